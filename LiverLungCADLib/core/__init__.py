@@ -1,0 +1,1 @@
+"""The values that every other layer shares. Needs only what Slicer bundles."""

@@ -1,0 +1,103 @@
+"""The model card: all that is needed to rebuild a network, feed it and judge it."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Literal
+
+from .phase import Phase
+from .records import read_json, require_positive, require_share
+
+CARD_FILE = "card.json"
+CARD_VERSION = 1
+
+Organ = Literal["liver", "lung"]
+Task = Literal["find_organ", "detect"]
+
+
+@dataclass(frozen=True)
+class Architecture:
+    kind: Literal["unet", "faster_rcnn", "retinanet", "retinanet_3d"]
+    backbone: Literal["resnet18", "resnet34", "resnet50", "resnet101"] = "resnet18"
+    stages: Literal[3, 4] = 3
+    fpn: bool = True
+    channels: int = 64
+    """Of the feature pyramid, or of the U-Net's first level."""
+    slices: Literal[1, 3] = 3
+    """1 is the paper's 2D input and 3 its 2.5D input."""
+    smallest_anchor: int = 10
+    """In pixels; it doubles with each pyramid level."""
+    proposals: int = 32
+    roi_size: int = 5
+    box_head_width: int = 128
+    mask_head: bool = False
+    nms: bool = True
+
+    def __post_init__(self) -> None:
+        require_positive(
+            self, "channels", "smallest_anchor", "proposals", "roi_size", "box_head_width"
+        )
+        if self.mask_head and not (self.fpn and self.kind in ("faster_rcnn", "retinanet")):
+            raise ValueError("mask_head needs fpn, and faster_rcnn or retinanet")
+        if self.is_3d and not self.fpn:
+            raise ValueError(f"{self.kind} cannot be built without fpn")
+
+    @property
+    def task(self) -> Task:
+        return "find_organ" if self.kind == "unet" else "detect"
+
+    @property
+    def is_3d(self) -> bool:
+        return self.kind in ("unet", "retinanet_3d")
+
+
+@dataclass(frozen=True)
+class InputSpec:
+    window_hu: tuple[float, float]
+    pixel_mm: float
+    slice_mm: float
+    """Thinner slices are averaged to this. Networks that work by slice keep thicker ones."""
+    organ_level_hu: float | None = None
+    """If set, all values are first shifted so that the organ's median lies here."""
+
+    def __post_init__(self) -> None:
+        require_positive(self, "pixel_mm", "slice_mm")
+        if self.window_hu[0] >= self.window_hu[1]:
+            raise ValueError("window_hu must go from low to high")
+
+
+@dataclass(frozen=True)
+class TrainingRecord:
+    data: str
+    """The source of the scans, in words."""
+    scans: tuple[str, ...]
+    """The voxel hashes of the scans trained on, so that none is ever used as a test."""
+    patients: int
+    fold: int | None
+    """The fold that was kept out."""
+    seed: int
+    minutes: float
+    recipe: dict[str, Any]
+
+
+@dataclass(frozen=True)
+class ModelCard:
+    name: str
+    task: Task
+    organ: Organ
+    architecture: Architecture
+    input: InputSpec
+    classes: tuple[str, ...]
+    threshold: float
+    training: TrainingRecord
+    licence: str
+    weights_sha256: str
+    phases: tuple[Phase, ...] = ()
+    """The contrast phases of the real scans that it learned from."""
+    results: dict[str, Any] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        require_share(self, "threshold")
+
+
+def read_card(folder: Path) -> ModelCard:
+    return read_json(ModelCard, folder / CARD_FILE, CARD_VERSION)

@@ -1,0 +1,93 @@
+"""One lesion: what a model proposed, and what a reader made of it."""
+
+import math
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from typing import Literal
+
+from .cuboid import Cuboid
+from .lesion_types import BENIGN_TYPES, MALIGNANT_TYPES
+from .measurements import Calliper, Measurements
+from .phase import Phase
+from .records import require_share
+
+Status = Literal["unreviewed", "accepted", "rejected", "drawn", "deleted"]
+"""A deleted finding stays in the record, so that detecting again does not bring it back."""
+
+
+def now() -> str:
+    """The time in UTC, in a form that sorts as text."""
+    return datetime.now(UTC).isoformat(timespec="microseconds")
+
+
+@dataclass(frozen=True)
+class Proposal:
+    cuboid: Cuboid
+    score: float
+    model: str
+    phases: tuple[Phase, ...] = ()
+    """The named phases in which it was seen."""
+
+    def __post_init__(self) -> None:
+        require_share(self, "score")
+
+
+@dataclass(frozen=True)
+class Change:
+    action: str
+    by: str
+    at: str
+
+
+@dataclass(frozen=True)
+class Finding:
+    id: str
+    status: Status
+    proposal: Proposal | None = None
+    """Never altered by a reader."""
+    correction: Cuboid | None = None
+    """The reader's cuboid, which wins over the proposal's."""
+    type: str | None = None
+    note: str = ""
+    calliper: Calliper | None = None
+    """The reader's long axis, which wins over the measured one."""
+    measurements: Measurements | None = None
+    history: tuple[Change, ...] = ()
+
+    def __post_init__(self) -> None:
+        if self.proposal is None and self.correction is None:
+            raise ValueError(f"finding {self.id} has neither a proposal nor a correction")
+
+    @property
+    def cuboid(self) -> Cuboid:
+        if self.correction is not None:
+            return self.correction
+        assert self.proposal is not None
+        return self.proposal.cuboid
+
+    @property
+    def score(self) -> float | None:
+        return None if self.proposal is None else self.proposal.score
+
+    @property
+    def long_axis_mm(self) -> float | None:
+        if self.calliper is not None:
+            return round(math.dist(*self.calliper), 1)
+        return None if self.measurements is None else self.measurements.long_axis_mm
+
+    @property
+    def has_readers_work(self) -> bool:
+        edits = (self.correction, self.type, self.note, self.calliper, self.history)
+        return self.status != "unreviewed" or any(edits)
+
+    def is_reported(self, threshold: float) -> bool:
+        if self.status == "unreviewed":
+            return self.score is None or self.score >= threshold
+        return self.status in ("accepted", "drawn")
+
+
+def most_worrying_first(finding: Finding) -> tuple[bool, int, float, float]:
+    """A sort key: malignant types before unknown before benign, then by score, then by size."""
+    concern = (finding.type in MALIGNANT_TYPES) - (finding.type in BENIGN_TYPES)
+    score = 1.0 if finding.score is None else round(finding.score, 1)
+    return finding.status == "rejected", -concern, -score, -finding.cuboid.volume_mm3

@@ -1,0 +1,95 @@
+"""The record of one case, as `labels.json` holds it."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
+
+from .card import Organ
+from .cuboid import Point
+from .finding import Finding, most_worrying_first
+from .identity import ScanIdentity
+from .organ_mask import PackedMask
+from .phase import Phase
+
+LABELS_VERSION = 1
+
+
+@dataclass(frozen=True)
+class CaseVolume:
+    identity: ScanIdentity
+    phase: Phase | None = None
+    shift_mm: Point = (0.0, 0.0, 0.0)
+    """Added to this volume's positions, it gives those of the case's reference."""
+    phase_from_user: bool = False
+
+
+@dataclass(frozen=True)
+class ModelUsed:
+    name: str
+    weights_sha256: str
+    licence: str
+
+
+@dataclass(frozen=True)
+class Detection:
+    """The latest run of the models."""
+
+    at: str
+    software: str
+    models: tuple[ModelUsed, ...]
+    threshold: float
+    notes: tuple[str, ...] = ()
+    organ_mask: PackedMask | None = None
+
+
+@dataclass(frozen=True)
+class OrganLabels:
+    findings: tuple[Finding, ...] = ()
+    detection: Detection | None = None
+    last_number: int = 0
+    """The highest number given to a finding, so that no id ever means two lesions."""
+
+    def __post_init__(self) -> None:
+        if len({finding.id for finding in self.findings}) < len(self.findings):
+            raise ValueError("two findings have the same id")
+
+    @property
+    def threshold(self) -> float:
+        return self.detection.threshold if self.detection else 0.0
+
+    def reported(self) -> list[Finding]:
+        """What the reader kept or drew, and what is unreviewed and reaches the threshold."""
+        findings = (finding for finding in self.findings if finding.is_reported(self.threshold))
+        return sorted(findings, key=most_worrying_first)
+
+    def finding(self, finding_id: str) -> Finding:
+        return {finding.id: finding for finding in self.findings}[finding_id]
+
+
+@dataclass(frozen=True)
+class Labels:
+    volumes: tuple[CaseVolume, ...]
+    """The first is the reference: every position in the record is in its LPS millimetres."""
+    organs: dict[Organ, OrganLabels] = field(default_factory=dict)
+    modified: str = ""
+    """When they last changed; empty until there is something to save."""
+    exports: dict[str, str] = field(default_factory=dict)
+    """The SHA-256 of files written beside it, to notice when someone has edited one."""
+
+    def __post_init__(self) -> None:
+        if not self.volumes:
+            raise ValueError("the labels name no scan")
+
+    def of(self, organ: Organ) -> OrganLabels:
+        return self.organs.get(organ, OrganLabels())
+
+    def with_organ(self, organ: Organ, labels: OrganLabels) -> "Labels":
+        return replace(self, organs={**self.organs, organ: labels})
+
+    def volume_matching(self, identity: ScanIdentity) -> CaseVolume | None:
+        matching = [one for one in self.volumes if one.identity.matches(identity)]
+        same_voxels = [v for v in matching if v.identity.voxels_sha256 == identity.voxels_sha256]
+        return next(iter(same_voxels or matching), None)
+
+    def belongs_to(self, identities: Iterable[ScanIdentity]) -> bool:
+        """A case is a set of volumes, so one in common makes it the same case."""
+        return any(self.volume_matching(identity) for identity in identities)

@@ -1,0 +1,50 @@
+"""The size and enhancement of a lesion."""
+
+from dataclasses import dataclass
+from itertools import groupby
+
+from .cuboid import Point
+from .phase import Phase
+
+# Readers call a difference of less than this "isodense".
+_SAME_AS_ORGAN_HU = 10
+
+Calliper = tuple[Point, Point]
+
+
+@dataclass(frozen=True)
+class Enhancement:
+    phase: Phase | None
+    lesion_hu: float
+    organ_hu: float | None
+    """Of the organ's tissue near the lesion, if there is any."""
+
+    @property
+    def comparison(self) -> str | None:
+        if self.organ_hu is None:
+            return None
+        if abs(self.lesion_hu - self.organ_hu) < _SAME_AS_ORGAN_HU:
+            return "similar"
+        return "brighter" if self.lesion_hu > self.organ_hu else "darker"
+
+
+@dataclass(frozen=True)
+class Measurements:
+    long_axis: Calliper
+    long_axis_mm: float
+    short_axis_mm: float
+    volume_ml: float
+    outlined: bool
+    """False if the lesion did not stand out, and the ellipsoid in its cuboid was measured."""
+    enhancement: tuple[Enhancement, ...]
+
+    def in_words(self, organ: str) -> str:
+        """Such as "brighter than liver in arterial, darker in portal"."""
+        compared = (one for one in self.enhancement if one.comparison)
+        parts: list[str] = []
+        for comparison, group in groupby(compared, lambda one: one.comparison):
+            *earlier, last = (one.phase or "" for one in group)
+            phases = " and ".join(filter(None, [", ".join(filter(None, earlier)), last]))
+            against = "" if parts else f" {'to' if comparison == 'similar' else 'than'} {organ}"
+            parts.append(f"{comparison}{against}" + (f" in {phases}" if phases else ""))
+        return ", ".join(parts)

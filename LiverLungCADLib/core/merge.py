@@ -1,0 +1,117 @@
+"""Joining new results to a case's labels without losing what a reader did."""
+
+from dataclasses import replace
+from itertools import count
+
+import numpy as np
+
+from .card import Organ
+from .cuboid import Cuboid, Point, as_point
+from .errors import InputError
+from .finding import Finding
+from .labels import Labels, OrganLabels
+from .measurements import Calliper
+
+_SAME_LESION_IOU = 0.2
+_SAME_LESION_SHARE = 0.7
+_SAME_LESION_SIZE_RATIO = 10
+
+
+def with_volumes_of(labels: Labels, other: Labels) -> tuple[Labels, Point]:
+    """Take over the phases of `other`. Also returns the shift from its frame to ours."""
+    pairs = [(labels.volume_matching(one.identity), one) for one in other.volumes]
+    shared = [(known, one) for known, one in pairs if known is not None]
+    if not shared:
+        raise InputError("These labels belong to another scan.")
+    anchor, twin = min(shared, key=lambda pair: labels.volumes.index(pair[0]))
+    shift = as_point(np.subtract(anchor.shift_mm, twin.shift_mm))
+    volumes = list(labels.volumes)
+    for known, one in pairs:
+        one = replace(one, shift_mm=as_point(np.add(one.shift_mm, shift)))
+        if known is None:
+            volumes.append(one)
+            continue
+        if not one.phase_from_user and (known.phase_from_user or one.phase is None):
+            one = replace(one, phase=known.phase, phase_from_user=known.phase_from_user)
+        volumes[labels.volumes.index(known)] = replace(one, identity=known.identity)
+    return replace(labels, volumes=tuple(volumes)), shift
+
+
+def merge_results(labels: Labels, results: Labels) -> Labels:
+    """Unreviewed proposals give way to the new ones; everything that a reader touched stays."""
+    labels, shift = with_volumes_of(labels, results)
+    for organ, new in results.organs.items():
+        labels = labels.with_organ(organ, _merged(organ, labels.of(organ), _moved(new, shift)))
+    return labels
+
+
+def new_id(organ: Organ, labels: OrganLabels) -> tuple[str, int]:
+    """An id that this case has never used, and its number."""
+    taken = {finding.id for finding in labels.findings}
+    number = next(n for n in count(labels.last_number + 1) if f"{organ}-{n}" not in taken)
+    return f"{organ}-{number}", number
+
+
+def _merged(organ: Organ, old: OrganLabels, new: OrganLabels) -> OrganLabels:
+    kept = [finding for finding in old.findings if finding.has_readers_work]
+    untouched = [finding for finding in old.findings if not finding.has_readers_work]
+    # Only a detection replaces the last one's proposals; imported boxes join them.
+    unreplaced = list(untouched) if new.detection is None else []
+    findings, last_number = list(kept), old.last_number
+    for finding in new.findings:
+        if finding.has_readers_work:
+            # Another reader's verdict is never dropped for merely overlapping this one's.
+            if any(_same_work(finding, other) for other in kept):
+                continue
+        elif any(_same_lesion(finding.cuboid, other) for other in kept + unreplaced):
+            continue
+        before = max(untouched, key=lambda other: finding.cuboid.iou(other.cuboid), default=None)
+        if before is not None and _same_lesion(finding.cuboid, before):
+            untouched.remove(before)
+            finding_id = before.id
+        else:
+            finding_id, last_number = new_id(organ, replace(old, last_number=last_number))
+        findings.append(replace(finding, id=finding_id))
+    findings += [finding for finding in unreplaced if finding in untouched]
+    return OrganLabels(tuple(findings), new.detection or old.detection, last_number)
+
+
+def _same_work(one: Finding, other: Finding) -> bool:
+    same_words = (one.status, one.type, one.note) == (other.status, other.type, other.note)
+    return same_words and one.calliper == other.calliper and one.cuboid.iou(other.cuboid) > 0.99
+
+
+def _same_lesion(cuboid: Cuboid, finding: Finding) -> bool:
+    """Whether a new proposal shows what the finding shows now, or showed when it was proposed."""
+    for known in (finding.cuboid, *([finding.proposal.cuboid] if finding.proposal else [])):
+        small, large = sorted([cuboid, known], key=lambda one: one.volume_mm3)
+        # A small lesion in the corner of a mass's cuboid is a lesion of its own.
+        alike = large.volume_mm3 < _SAME_LESION_SIZE_RATIO * small.volume_mm3
+        nested = alike and small.share_inside(large) >= _SAME_LESION_SHARE
+        if nested or cuboid.iou(known) >= _SAME_LESION_IOU:
+            return True
+    return False
+
+
+def _moved(labels: OrganLabels, shift: Point) -> OrganLabels:
+    if not any(shift):
+        return labels
+
+    def line(ends: Calliper) -> Calliper:
+        return as_point(np.add(ends[0], shift)), as_point(np.add(ends[1], shift))
+
+    def finding(old: Finding) -> Finding:
+        proposal, sizes = old.proposal, old.measurements
+        return replace(
+            old,
+            proposal=proposal and replace(proposal, cuboid=proposal.cuboid.moved(shift)),
+            correction=old.correction and old.correction.moved(shift),
+            calliper=old.calliper and line(old.calliper),
+            measurements=sizes and replace(sizes, long_axis=line(sizes.long_axis)),
+        )
+
+    detection = labels.detection
+    if detection and (mask := detection.organ_mask):
+        mask = replace(mask, first_voxel=as_point(np.add(mask.first_voxel, shift)))
+        detection = replace(detection, organ_mask=mask)
+    return replace(labels, findings=tuple(map(finding, labels.findings)), detection=detection)

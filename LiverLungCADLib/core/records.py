@@ -1,0 +1,120 @@
+"""Typed dataclasses to and from JSON and TOML values.
+
+Slicer bundles no validation library, and labels must open there with nothing installed.
+"""
+
+import dataclasses
+import json
+import math
+from functools import cache
+from pathlib import Path
+from types import NoneType, UnionType
+from typing import Any, Literal, TypeVar, Union, cast, get_args, get_origin, get_type_hints
+
+from .errors import InputError
+
+Record = TypeVar("Record")
+
+_KIND_NAMES = {bool: "true or false", int: "a whole number", float: "a number", str: "text"}
+_field_types = cache(get_type_hints)
+
+
+def to_json(record: Any, version: int) -> bytes:
+    """Serialise a dataclass, with its format version first."""
+    document = {"format_version": version, **vars(record)}
+    return json.dumps(document, indent=1, default=vars, allow_nan=False).encode() + b"\n"
+
+
+def read_json(kind: type[Record], path: Path, version: int) -> Record:
+    """Read what `to_json` wrote, refusing damaged files and other format versions."""
+    try:
+        return from_json(kind, path.read_bytes(), version)
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}.") from error
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"Cannot read {path}: {error}.") from error
+
+
+def from_json(kind: type[Record], content: bytes | str, version: int) -> Record:
+    document = json.loads(content)
+    if not isinstance(document, dict) or "format_version" not in document:
+        raise ValueError("it has no format_version, so LiverLungCAD did not write it")
+    found = document.pop("format_version")
+    if found != version:
+        raise ValueError(f"its format version is {found!r}, not {version}; update LiverLungCAD")
+    return from_plain(kind, document)
+
+
+def from_plain(kind: type[Record], value: object) -> Record:
+    """Build `kind` from dicts and lists. A ValueError names the field that does not fit."""
+    return cast(Record, _convert(kind, value, ""))
+
+
+def _convert(kind: Any, value: Any, where: str) -> Any:
+    origin, arguments = get_origin(kind), get_args(kind)
+    if kind is Any:
+        return value
+    if origin in (Union, UnionType):
+        (present,) = (argument for argument in arguments if argument is not NoneType)
+        return None if value is None else _convert(present, value, where)
+    if origin is Literal:
+        if not any(value == choice and type(value) is type(choice) for choice in arguments):
+            raise _mismatch(where, "one of " + ", ".join(map(str, arguments)), value)
+        return value
+    if origin is tuple:
+        return _convert_list(arguments, value, where)
+    if origin is dict or dataclasses.is_dataclass(kind):
+        if not isinstance(value, dict):
+            raise _mismatch(where, "a table of named values", value)
+        prefix = f"{where}." if where else ""
+        if origin is not dict:
+            return _convert_fields(kind, value, prefix)
+        return {
+            _convert(arguments[0], key, where): _convert(arguments[1], item, prefix + key)
+            for key, item in value.items()
+        }
+    if kind is float and type(value) is int:
+        return float(value)
+    if type(value) is not kind or (kind is float and not math.isfinite(value)):
+        raise _mismatch(where, _KIND_NAMES[kind], value)
+    return value
+
+
+def _convert_list(kinds: tuple[Any, ...], value: Any, where: str) -> tuple[Any, ...]:
+    if not isinstance(value, list | tuple):
+        raise _mismatch(where, "a list", value)
+    if kinds[-1] is Ellipsis:
+        kinds = kinds[:1] * len(value)
+    if len(kinds) != len(value):
+        raise _mismatch(where, f"a list of {len(kinds)}", value)
+    return tuple(_convert(kinds[n], item, f"{where}[{n}]") for n, item in enumerate(value))
+
+
+def _convert_fields(kind: Any, values: dict[str, Any], prefix: str) -> Any:
+    types = _field_types(kind)
+    for name in values.keys() - types.keys():
+        raise ValueError(f"{prefix}{name} is unknown; the choices are {', '.join(types)}")
+    for field in dataclasses.fields(kind):
+        required = field.default is field.default_factory is dataclasses.MISSING
+        if required and field.name not in values:
+            raise ValueError(f"{prefix}{field.name} is missing")
+    return kind(**{key: _convert(types[key], item, prefix + key) for key, item in values.items()})
+
+
+def _mismatch(where: str, expected: str, value: object) -> ValueError:
+    return ValueError(f"{where} must be {expected}, not {value!r:.60}")
+
+
+def require_positive(record: object, *names: str) -> None:
+    """Raise a ValueError unless the named fields, numbers or tuples of them, are above zero."""
+    for name in names:
+        value = getattr(record, name)
+        if min(value if isinstance(value, tuple) else [value], default=0) <= 0:
+            raise ValueError(f"{name} must be above zero, not {value}")
+
+
+def require_share(record: object, *names: str) -> None:
+    """Raise a ValueError unless the named fields lie from 0 to 1."""
+    for name in names:
+        if not 0 <= getattr(record, name) <= 1:
+            raise ValueError(f"{name} must be from 0 to 1, not {getattr(record, name)}")

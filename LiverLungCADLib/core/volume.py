@@ -1,0 +1,103 @@
+"""Voxels that know where they lie in the patient."""
+
+import itertools
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from .cuboid import Cuboid
+
+AIR_HU = -1000
+
+Array = NDArray[Any]
+Region = tuple[slice, slice, slice]
+"""A block of voxels, in the array's order: k, j, i."""
+
+
+@dataclass(frozen=True, eq=False)
+class Volume:
+    """A regular grid. This is the one place where voxel indices become millimetres."""
+
+    voxels: Array
+    """Indexed [k, j, i], as in SimpleITK and Slicer. Hounsfield units, unless it is a mask."""
+    affine: Array
+    """4 x 4, from (i, j, k, 1) to the voxel's centre in LPS millimetres. It may be sheared."""
+    instance_uids: tuple[str, ...] = ()
+    """The DICOM images that it was read from, if any."""
+    notes: tuple[str, ...] = ()
+    """What a reader of the results should know about the scan, such as missing slices."""
+
+    @property
+    def size(self) -> Array:
+        """Voxels along i, j and k."""
+        return np.array(self.voxels.shape[::-1])
+
+    @property
+    def spacing(self) -> Array:
+        """Millimetres between voxels along i, j and k."""
+        return np.asarray(np.linalg.norm(self.affine[:3, :3], axis=0))
+
+    @property
+    def voxel_ml(self) -> float:
+        return abs(float(np.linalg.det(self.affine[:3, :3]))) / 1000
+
+    @property
+    def bounds(self) -> Cuboid:
+        return self.cuboid_between((0, 0, 0), self.size)
+
+    def to_patient(self, ijk: ArrayLike) -> Array:
+        return np.asarray(np.asarray(ijk) @ self.affine[:3, :3].T + self.affine[:3, 3])
+
+    def to_index(self, lps: ArrayLike) -> Array:
+        inverse = np.linalg.inv(self.affine)
+        return np.asarray(np.asarray(lps) @ inverse[:3, :3].T + inverse[:3, 3])
+
+    def cuboid_between(self, start: ArrayLike, stop: ArrayLike) -> Cuboid:
+        """The cuboid from voxel edge `start` to voxel edge `stop`; voxel 0 spans edges 0 to 1."""
+        edges = np.array([start, stop]).T - 0.5
+        return Cuboid.around(self.to_patient(list(itertools.product(*edges))))
+
+    def cuboid_of(self, region: tuple[slice, ...]) -> Cuboid:
+        ijk = region[::-1]
+        return self.cuboid_between([axis.start for axis in ijk], [axis.stop for axis in ijk])
+
+    def region_of(self, cuboid: Cuboid) -> Region:
+        """The voxels between the edges nearest to the cuboid's: never empty, never outside."""
+        edges = np.floor(self.to_index(cuboid.corners) + 1.001).astype(int)
+        start = np.clip(edges.min(axis=0), 0, self.size - 1)
+        stop = np.clip(edges.max(axis=0), start + 1, self.size)
+        i, j, k = map(slice, start.tolist(), stop.tolist())
+        return k, j, i
+
+    def cropped(self, cuboid: Cuboid) -> "Volume":
+        region = self.region_of(cuboid)
+        affine = self.affine.copy()
+        affine[:3, 3] = self.to_patient([axis.start for axis in region[::-1]])
+        return Volume(self.voxels[region], affine)
+
+    def moved(self, shift_mm: ArrayLike) -> "Volume":
+        affine = self.affine.copy()
+        affine[:3, 3] += shift_mm
+        return replace(self, affine=affine)
+
+    def in_standard_order(self) -> "Volume":
+        """The same voxels, flipped and permuted so that i, j and k run nearest to L, P and S."""
+        directions = np.abs(self.affine[:3, :3]) / self.spacing
+        order = max(itertools.permutations(range(3)), key=lambda o: directions[:, list(o)].trace())
+        affine = self.affine[:, [*order, 3]].astype(float)
+        voxels = self.voxels.T.transpose(order)
+        for axis in range(3):
+            if affine[axis, axis] < 0:
+                voxels = np.flip(voxels, axis)
+                affine[:, 3] += affine[:, axis] * (voxels.shape[axis] - 1)
+                affine[:, axis] *= -1
+        return replace(self, voxels=voxels.T, affine=affine)
+
+
+def grid_affine(spacing: ArrayLike, first_voxel: ArrayLike) -> Array:
+    """The affine of a grid whose i, j and k run along L, P and S."""
+    affine = np.diag([*np.asarray(spacing, float), 1.0])
+    affine[:3, 3] = first_voxel
+    return affine
