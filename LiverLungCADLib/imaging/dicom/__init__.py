@@ -1,0 +1,1 @@
+"""DICOM: headers and sorting by pydicom, compressed pixels by SimpleITK."""

@@ -1,0 +1,5 @@
+"""A generated CT of chest and abdomen with lesions at known places. It is not a patient."""
+
+from .scanner import DEMO_LESIONS, Phantom, PhantomLesion, make_phantom, random_phantom
+
+__all__ = ["DEMO_LESIONS", "Phantom", "PhantomLesion", "make_phantom", "random_phantom"]

@@ -1,0 +1,76 @@
+"""Putting volumes on other grids without moving them."""
+
+from dataclasses import replace
+
+import numpy as np
+import SimpleITK as sitk
+from numpy.typing import ArrayLike
+
+from ..core.volume import AIR_HU, Array, Volume, grid_affine
+
+_NEGLIGIBLE_DRIFT_MM = 0.05
+
+
+def along_patient_axes(volume: Volume, *, is_mask: bool = False) -> Volume:
+    """The volume with i, j and k along L, P and S. Only oblique grids are interpolated."""
+    volume = volume.in_standard_order()
+    steps = volume.affine[:3, :3]
+    drift = np.abs(steps - np.diag(steps.diagonal())) @ volume.size
+    if drift.max() < _NEGLIGIBLE_DRIFT_MM:
+        return replace(volume, affine=grid_affine(steps.diagonal(), volume.affine[:3, 3]))
+    bounds, spacing = volume.bounds, steps.diagonal()
+    affine = grid_affine(spacing, np.add(bounds.low, spacing / 2))
+    size = np.ceil(bounds.size / spacing - 0.01).astype(int)
+    return replace(volume, voxels=_interpolate(volume, affine, size, is_mask), affine=affine)
+
+
+def mask_on_grid(mask: Volume, grid: Volume) -> Array:
+    """The nearest voxel of `mask` for each voxel of `grid`; zero where it has none."""
+    return _interpolate(mask, grid.affine, grid.size, is_mask=True)
+
+
+def _interpolate(volume: Volume, affine: Array, size: Array, is_mask: bool) -> Array:
+    # In index space, because an ITK image cannot be sheared.
+    to_source = np.linalg.inv(volume.affine) @ affine
+    voxels = volume.voxels.astype(np.uint8) if is_mask else volume.voxels
+    resampled = sitk.Resample(
+        sitk.GetImageFromArray(voxels),
+        size.tolist(),
+        sitk.AffineTransform(to_source[:3, :3].ravel().tolist(), to_source[:3, 3].tolist()),
+        sitk.sitkNearestNeighbor if is_mask else sitk.sitkLinear,
+        defaultPixelValue=0 if is_mask else AIR_HU,
+    )
+    return np.asarray(sitk.GetArrayFromImage(resampled))
+
+
+def overlap_weights(centres: Array, width: float, count: int) -> Array:
+    """How much each of `count` voxels adds to cells of `width` voxels centred on `centres`.
+
+    Wide cells average, cells one voxel wide interpolate linearly, and rows outside sum to zero.
+    """
+    half = max(width, 1.0) / 2
+    offsets = np.arange(count) - centres[:, None]
+    overlap = np.minimum(offsets + 0.5, half) - np.maximum(offsets - 0.5, -half)
+    overlap[overlap < 1e-4] = 0
+    return np.asarray(overlap / np.maximum(overlap.sum(axis=1, keepdims=True), 1e-9), np.float32)
+
+
+def with_spacing(volume: Volume, spacing: ArrayLike, window: tuple[float, float]) -> Volume:
+    """Clip an axis-aligned volume to `window`, then average it to about `spacing` (i, j, k).
+
+    The bounds stay as they are. Clipping comes first so that air and bone do not bleed into
+    their neighbours, and a plane at a time keeps memory low.
+    """
+    extent = volume.size * volume.spacing
+    size = np.maximum(1, np.floor(extent / np.asarray(spacing) + 0.501)).astype(int)
+    ratios = volume.size / size
+    across, down, through = (
+        overlap_weights((np.arange(new) + 0.5) * ratio - 0.5, ratio, old)
+        for new, old, ratio in zip(size, volume.size, ratios, strict=True)
+    )
+    voxels = np.empty(size[::-1], np.float32)
+    for plane, weights in zip(voxels, through, strict=True):
+        used = np.flatnonzero(weights)
+        slab = volume.voxels[used].astype(np.float32).clip(*window)
+        plane[:] = down @ np.tensordot(weights[used], slab, 1) @ across.T
+    return Volume(voxels, grid_affine(extent / size, volume.to_patient(ratios / 2 - 0.5)))

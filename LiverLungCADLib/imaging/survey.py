@@ -1,0 +1,148 @@
+"""What a set of files, folders and archives holds: its CT volumes, and what was left out."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from ..core.errors import InputError
+from ..core.progress import Progress, silent
+from ..core.volume import Array
+from .archives import FileLister
+from .dicom.frames import DamagedFile, Frame, UnusableFile, read_frames
+from .dicom.series import series_name, stack_source
+from .dicom.stacks import parallel_groups, split_into_stacks
+from .limits import FEWEST_SLICES
+from .source import Source
+from .volume_files import is_volume_file, parse_orientation, volume_file_sources
+
+
+@dataclass
+class Survey:
+    where: str
+    sources: list[Source] = field(default_factory=list)
+    """Users know them by their place here, counted from 1."""
+    left_out: list[str] = field(default_factory=list)
+    loose_files: int = 0
+    """Volume files that were found in a folder or archive, and not named one by one."""
+
+    def choose(self, numbers: Sequence[int] = ()) -> list[Source]:
+        """The numbered volumes, or all. They must be of one patient and one study."""
+        if not self.sources:
+            if len(self.left_out) == 1 and self.left_out[0].startswith(self.where):
+                raise InputError(self.left_out[0])
+            causes = " ".join(self.left_out[:6]) or "It holds no files."
+            raise InputError(f"There is no CT volume in {self.where}. {causes}")
+        for number in numbers:
+            if not 1 <= number <= len(self.sources):
+                raise InputError(f"There is no volume {number}. {self.listing()}")
+        chosen = [self.sources[n - 1] for n in dict.fromkeys(numbers)] or self.sources
+        if len({(source.patient, source.study) for source in chosen}) > 1:
+            raise SeveralCases(
+                f"{self.where} holds CT of several patients or studies, which are never mixed. "
+                f"Choose with --volume N. {self.listing()}"
+            )
+        # Nothing in a volume file says whose it is, so those found in a folder are not guessed at.
+        if not numbers and self.loose_files > 1:
+            raise SeveralCases(
+                f"{self.where} holds several volume files, which may be of different patients. "
+                f"Name the files of one case, or choose with --volume N. {self.listing()}"
+            )
+        return chosen
+
+    def listing(self) -> str:
+        lines = [f"  {number}: {describe(one)}" for number, one in enumerate(self.sources, 1)]
+        return "\n".join(["The volumes are:", *lines])
+
+
+class SeveralCases(InputError):
+    """The user must choose among the volumes."""
+
+
+def describe(source: Source) -> str:
+    slices = f"{source.slices} slices of {source.spacing[2]:.3g} mm"
+    return ", ".join(filter(None, [source.patient, source.study_date, source.name, slices]))
+
+
+@contextmanager
+def survey(
+    paths: Sequence[Path], orientation: str | None = None, progress: Progress = silent
+) -> Iterator[Survey]:
+    """Read headers only. The sources can be read until the block ends."""
+    axes = parse_orientation(orientation) if orientation else None
+    for path in paths:
+        if not path.exists():
+            raise InputError(f"{path} does not exist.")
+    with TemporaryDirectory(prefix="liverlungcad-") as scratch:
+        lister = FileLister(Path(scratch))
+        files = dict(item for path in paths for item in lister.files(path, str(path)))
+        found = Survey(", ".join(map(str, paths)))
+        skipped: dict[str, list[str]] = defaultdict(list)
+        for name, cause in lister.unreadable:
+            if Path(name) in paths:
+                raise InputError(f"Cannot open {name}: {cause}.")
+            skipped[cause].append(name)
+        images = {path: name for path, name in files.items() if not is_volume_file(path)}
+        _add_dicom(found, images, skipped, paths, progress)
+        for path in filter(is_volume_file, files):
+            _add_volume_file(found, path, files[path], axes, named=path in paths)
+        found.left_out += [f"{_some(names)}: {cause}." for cause, names in skipped.items()]
+        yield found
+
+
+def _add_volume_file(found: Survey, path: Path, name: str, axes: Array | None, named: bool) -> None:
+    if not named and name.lower().endswith(".seg.nrrd"):
+        found.left_out.append(f"{name}: a segmentation.")
+        return
+    try:
+        found.sources += volume_file_sources(path, name, axes)
+        found.loose_files += not named
+    except InputError as error:
+        if named:
+            raise
+        found.left_out.append(str(error))
+
+
+def _add_dicom(
+    found: Survey,
+    files: dict[Path, str],
+    skipped: dict[str, list[str]],
+    named: Sequence[Path],
+    progress: Progress,
+) -> None:
+    frames: list[Frame] = []
+    damaged = 0
+    for number, (path, name) in enumerate(files.items(), 1):
+        progress("Reading headers", number / len(files))
+        try:
+            frames += read_frames(path, name)
+        except UnusableFile as error:
+            other_formats = (
+                ", NIfTI, NRRD or MHA" if path in named and str(error) == "not DICOM" else ""
+            )
+            skipped[f"{error}{other_formats}"].append(name)
+            damaged += isinstance(error, DamagedFile)
+    # A lost first or last slice leaves no gap to notice. File names stay out of saved notes.
+    notes = [f"{damaged} damaged file(s) could not be read; slices may be missing."] * bool(damaged)
+    for group in parallel_groups(frames):
+        stacks, repeats = split_into_stacks(group)
+        if repeats:
+            skipped["a duplicate of another image"] += [frame.name for frame in repeats]
+        whole = [stack for stack in stacks if len(stack) >= FEWEST_SLICES]
+        if whole and (strays := [f.name for s in stacks if len(s) < FEWEST_SLICES for f in s]):
+            skipped["a repeat of a position in its series"] += strays
+        for rank, stack in enumerate(whole or stacks[:1]):
+            several = len(whole) > 1
+            name = series_name(stack[0]) + (f", pass {rank + 1}" if several else "")
+            try:
+                found.sources.append(stack_source(stack, name, rank if several else None, notes))
+            except InputError as error:
+                found.left_out.append(f"{error} It starts with {stack[0].name}.")
+    found.sources.sort(key=lambda s: (s.patient, s.study_date, s.study, s.acquisition.order[1:]))
+
+
+def _some(names: list[str]) -> str:
+    shown = ", ".join(names[:3])
+    return shown if len(names) <= 3 else f"{shown} and {len(names) - 3} more"

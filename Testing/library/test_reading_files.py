@@ -1,0 +1,157 @@
+import os
+from dataclasses import replace
+
+import nibabel
+import numpy as np
+import pytest
+import SimpleITK as sitk
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy.spatial.transform import Rotation
+
+from LiverLungCADLib.core.errors import InputError
+from LiverLungCADLib.core.identity import ScanIdentity
+from LiverLungCADLib.imaging.read import read_ct
+from LiverLungCADLib.imaging.survey import survey
+from LiverLungCADLib.imaging.volume_files import write_volume
+from made_ct import AFFINE, assert_markers_in_place, dicom_images, render, reordered, write_dicom
+
+SCAN = render()
+TO_RAS = np.diag([-1, -1, 1, 1])
+SUFFIXES = (".nii", ".nii.gz", ".nrrd", ".mha")
+
+
+def nifti(path, voxels=SCAN.voxels, sform=AFFINE, qform=None, kind=nibabel.Nifti1Image):
+    image = kind(voxels.T, None)
+    image.header.set_zooms((*SCAN.spacing, 1)[: voxels.ndim])
+    for form, affine in ((image.set_qform, qform), (image.set_sform, sform)):
+        if affine is not None:
+            form(TO_RAS @ affine, 1)
+    nibabel.save(image, path)
+    return path
+
+
+@given(st.sampled_from(SUFFIXES), st.permutations(range(3)), st.tuples(*[st.booleans()] * 3))
+def test_every_format_in_any_axis_order_is_the_same_scan(tmp_path, suffix, order, flips):
+    write_volume(reordered(SCAN, order, flips), tmp_path / f"печень{suffix}")
+    volume = read_ct(tmp_path / f"печень{suffix}")
+    assert_markers_in_place(volume)
+    assert ScanIdentity.of(volume).matches(ScanIdentity.of(SCAN))
+
+
+@given(st.tuples(*[st.sampled_from([0, 180, 90, -35, 12.5])] * 3), st.sampled_from([1, -1]))
+def test_a_qform_is_read_as_nibabel_wrote_it(tmp_path, angles, handedness):
+    affine = AFFINE.copy()
+    turn = Rotation.from_euler("xyz", angles, degrees=True).as_matrix()
+    affine[:3, :3] = turn @ AFFINE[:3, :3] * (1, 1, handedness)
+    volume = read_ct(nifti(tmp_path / "q.nii", sform=None, qform=affine))
+    np.testing.assert_allclose(volume.affine, affine, atol=1e-3)
+
+
+@pytest.mark.parametrize("suffix", SUFFIXES)
+def test_shear_is_kept(tmp_path, suffix):
+    affine = AFFINE.copy()
+    affine[1, 2] = 1.0
+    write_volume(render(affine), tmp_path / f"sheared{suffix}")
+    np.testing.assert_allclose(read_ct(tmp_path / f"sheared{suffix}").affine, affine, atol=1e-5)
+
+
+def test_nifti_2_big_endian_and_upper_case_names(tmp_path):
+    header = nibabel.Nifti2Header(endianness=">")
+    header.set_data_dtype(np.int16)
+    nibabel.save(
+        nibabel.Nifti2Image(SCAN.voxels.T * 1.0, TO_RAS @ AFFINE, header), tmp_path / "a.nii"
+    )
+    write_volume(SCAN, tmp_path / "a.nrrd")
+    for old, new in (("a.nii", "B.NII"), ("a.nrrd", "B.NRRD")):
+        np.testing.assert_array_equal(
+            read_ct((tmp_path / old).rename(tmp_path / new)).voxels, SCAN.voxels
+        )
+
+
+def test_the_sform_wins_and_a_difference_is_reported(tmp_path):
+    volume = read_ct(nifti(tmp_path / "a.nii", qform=SCAN.moved((30, 40, 0)).affine))
+    assert_markers_in_place(volume)
+    assert "differ by 50 mm" in volume.notes[0]
+
+
+def test_no_orientation_is_refused_until_it_is_stated(tmp_path):
+    path = nifti(tmp_path / "a.nii", sform=None)
+    with pytest.raises(InputError, match="left and right are unknown"):
+        read_ct(path)
+    with pytest.raises(InputError, match="one each of"):
+        read_ct(path, orientation="LRS")
+    assert read_ct(path, orientation="ras").affine.diagonal().tolist() == [-2, -2.5, 3, 1]
+
+
+def test_nan_is_air(tmp_path):
+    voxels = np.where(SCAN.voxels == -1000, np.nan, SCAN.voxels).astype(np.float32)
+    np.testing.assert_array_equal(read_ct(nifti(tmp_path / "a.nii", voxels)).voxels, SCAN.voxels)
+
+
+def test_a_file_with_several_volumes(tmp_path):
+    phases = np.stack([render(body=body).voxels for body in (40, 90, 140)])
+    sitk.WriteImage(
+        sitk.GetImageFromArray(np.moveaxis(phases, 0, -1), True), tmp_path / "a.seq.nrrd"
+    )
+    for path in (nifti(tmp_path / "a.nii.gz", phases), tmp_path / "a.seq.nrrd"):
+        with survey([path]) as found:
+            np.testing.assert_array_equal([one.read_ct().voxels for one in found.choose()], phases)
+
+
+def test_files_found_in_a_folder_are_not_taken_for_one_patient(tmp_path):
+    paths = [nifti(tmp_path / name) for name in ("a.nii", "b.nii")]
+    with survey(paths) as named, survey([tmp_path]) as found:
+        assert len(named.choose()) == 2
+        with pytest.raises(InputError, match="may be of different patients"):
+            found.choose()
+
+
+@pytest.mark.parametrize(
+    ("voxels", "cause"),
+    [
+        (SCAN.voxels + 1024, "offset"),
+        (np.pad(SCAN.voxels + 1024, 4, constant_values=-2000), "offset"),
+        (SCAN.voxels.clip(0, 255), "8 bits"),
+        (SCAN.voxels / 1000, "normalised"),
+        (SCAN.voxels * 0, "same value"),
+        (SCAN.voxels[:1], "not a volume"),
+    ],
+)
+def test_what_is_not_ct_is_refused_with_the_cause(tmp_path, voxels, cause):
+    with pytest.raises(InputError, match=cause):
+        read_ct(nifti(tmp_path / "a.nii", voxels))
+
+
+def test_ct_that_was_clipped_to_a_soft_tissue_window_is_accepted(tmp_path):
+    assert read_ct(nifti(tmp_path / "a.nii", SCAN.voxels.clip(-40, 160))).voxels.min() == -40
+
+
+@pytest.mark.parametrize("suffix", SUFFIXES)
+@pytest.mark.parametrize("share", [0, 0.05, 0.8])
+def test_a_truncated_file_is_refused_by_name(tmp_path, suffix, share):
+    noise = np.random.default_rng(0).integers(0, 9, SCAN.voxels.shape, np.int16)
+    write_volume(replace(SCAN, voxels=SCAN.voxels + noise), path := tmp_path / f"cut{suffix}")
+    os.truncate(path, int(share * path.stat().st_size))
+    with pytest.raises(InputError, match=path.name):
+        read_ct(path)
+
+
+def test_a_header_past_the_limit_is_refused_before_reading(tmp_path):
+    header = nibabel.load(nifti(tmp_path / "a.nii")).header
+    header.set_data_shape((4000, 4000, 4000))
+    header["vox_offset"] = 352
+    (tmp_path / "huge.nii").write_bytes(header.binaryblock + bytes(4))
+    with pytest.raises(InputError, match="limit"):
+        read_ct(tmp_path / "huge.nii")
+
+
+def test_convert_writes_what_the_product_reads(tmp_path, run):
+    folder = write_dicom(dicom_images(reordered(SCAN, (0, 2, 1))), tmp_path / "coronal")
+    run("convert", folder, tmp_path / "out.nii.gz")
+    image = nibabel.as_closest_canonical(nibabel.load(tmp_path / "out.nii.gz"))
+    np.testing.assert_array_equal(image.get_fdata()[::-1, ::-1].T, SCAN.voxels)
+    assert (
+        "no volume 2" in run("convert", folder, tmp_path / "b.nii", "--volume", 2, status=2).output
+    )
+    assert not (tmp_path / "b.nii").exists()
