@@ -1,0 +1,75 @@
+"""Importing and exporting one case's findings."""
+
+from dataclasses import replace
+from pathlib import Path
+
+from ..core.card import Organ
+from ..core.cuboid import Cuboid
+from ..core.errors import InputError
+from ..core.files import write_atomically
+from ..core.finding import Change, Finding, Proposal, Status, now
+from ..core.labels import Labels, OrganLabels
+from ..core.lesion_types import LESION_TYPES
+from .box import Box
+from .markups import findings_markups, read_markup_boxes
+from .store import read_labels
+from .table import findings_csv, read_csv_boxes
+
+_STATUSES: tuple[Status, ...] = ("unreviewed", "accepted", "rejected", "drawn")
+
+
+def export_findings(labels: Labels, path: Path) -> None:
+    name = path.name.lower()
+    if not name.endswith((".csv", ".mrk.json")):
+        raise InputError(f"{path.name} must end in .csv or .mrk.json.")
+    write_atomically({path: (findings_csv if name.endswith(".csv") else findings_markups)(labels)})
+
+
+def import_findings(path: Path, into: Labels, organ: Organ, field: Cuboid, reader: str) -> Labels:
+    """Read labels, Markups or CSV as results to merge `into` a case whose scan covers `field`."""
+    name = path.name.lower()
+    if name.endswith(".json") and not name.endswith(".mrk.json"):
+        labels = read_labels(path)
+        if not labels.belongs_to(volume.identity for volume in into.volumes):
+            raise InputError(f"{path} holds the labels of another scan.")
+        return labels
+    boxes = read_markup_boxes(path) if name.endswith(".json") else read_csv_boxes(path)
+    results = Labels(into.volumes)
+    for number, box in enumerate(boxes, 1):
+        where = f"Box {number} of {path}"
+        _check_origin(box, into, field, where)
+        its_organ = next((one for one in LESION_TYPES if one == (box.organ or organ)), None)
+        if its_organ is None:
+            raise InputError(f"{where} has the organ {box.organ!r}, not liver or lung.")
+        findings = (
+            *results.of(its_organ).findings,
+            _finding(box, number, its_organ, reader, where),
+        )
+        results = results.with_organ(its_organ, OrganLabels(findings))
+    return results
+
+
+def _check_origin(box: Box, into: Labels, field: Cuboid, where: str) -> None:
+    if box.scan and box.scan not in (volume.identity.short for volume in into.volumes):
+        raise InputError(f"{where} was made on another scan.")
+    if box.scan and box.scan != into.volumes[0].identity.short:
+        raise InputError(f"{where} was made on another phase. Import its labels.json instead.")
+    if not box.cuboid.overlap_mm3(field):
+        raise InputError(f"{where} lies outside this scan. Are its positions LPS millimetres?")
+
+
+def _finding(box: Box, number: int, organ: Organ, reader: str, where: str) -> Finding:
+    status = next((one for one in _STATUSES if one == (box.status or "drawn")), None)
+    if status is None:
+        raise InputError(f"{where} has the status {box.status!r}, not {', '.join(_STATUSES)}.")
+    if box.score is not None and not 0 <= box.score <= 1:
+        raise InputError(f"{where} has the score {box.score:g}, which is not from 0 to 1.")
+    spellings = {kind.lower(): kind for kind in LESION_TYPES[organ]}
+    kind = box.type and spellings.get(box.type.lower(), box.type)
+    finding = Finding(str(number), status, correction=box.cuboid, type=kind, note=box.note)
+    if box.score is not None:
+        proposal = Proposal(box.cuboid, box.score, "imported")
+        finding = replace(finding, proposal=proposal, correction=None)
+    if finding.has_readers_work:
+        finding = replace(finding, history=(Change("imported", reader, now()),))
+    return finding

@@ -1,0 +1,99 @@
+"""Findings as Slicer's Markups ROIs (`.mrk.json`)."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ..core.cuboid import Cuboid
+from ..core.errors import InputError
+from ..core.finding import Finding, Status
+from ..core.labels import Labels
+from ..core.records import from_plain
+from .box import Box
+
+SCHEMA = (
+    "https://raw.githubusercontent.com/slicer/slicer/master/Modules/Loadable/Markups/"
+    "Resources/Schema/markups-schema-v1.0.3.json#"
+)
+STATUS_COLOURS: dict[Status, tuple[float, float, float]] = {
+    "unreviewed": (1.0, 0.8, 0.1),
+    "accepted": (0.1, 0.85, 0.55),
+    "drawn": (0.35, 0.7, 1.0),
+    "rejected": (0.9, 0.35, 0.3),
+}
+# Slicer keeps a control point's description, and nothing else that could carry these.
+_DESCRIPTION_START = "LiverLungCAD "
+
+
+def findings_markups(labels: Labels) -> bytes:
+    markups = [
+        _roi(finding, organ, labels.volumes[0].identity.short)
+        for organ, organ_labels in labels.organs.items()
+        for finding in organ_labels.reported()
+    ]
+    return json.dumps({"@schema": SCHEMA, "markups": markups}, indent=1).encode()
+
+
+def _roi(finding: Finding, organ: str, scan: str) -> dict[str, Any]:
+    cuboid, colour = finding.cuboid, STATUS_COLOURS[finding.status]
+    facts = {name: getattr(finding, name) for name in ("status", "score", "type", "note")}
+    description = _DESCRIPTION_START + json.dumps({"organ": organ, "scan": scan, **facts})
+    return {
+        "type": "ROI",
+        "name": finding.id,
+        "coordinateSystem": "LPS",
+        "coordinateUnits": "mm",
+        "roiType": "Box",
+        "center": cuboid.centre,
+        "size": np.round(cuboid.size, 4).tolist(),
+        "orientation": [-1.0, 0.0, 0.0, 0.0, -1.0, 0.0, 0.0, 0.0, 1.0],
+        "controlPoints": [
+            {"id": "1", "label": finding.id, "description": description, "position": cuboid.centre}
+        ],
+        "display": {
+            "color": colour,
+            "selectedColor": colour,
+            "fillVisibility": False,
+            "propertiesLabelVisibility": False,
+            "pointLabelsVisibility": False,
+            "handlesInteractive": False,
+            "glyphScale": 0.5,
+        },
+    }
+
+
+def read_markup_boxes(path: Path) -> list[Box]:
+    """Every ROI in the file. A rotated one becomes the cuboid around it."""
+    try:
+        markups = json.loads(path.read_bytes())["markups"]
+        boxes = [_box(markup) for markup in markups if markup["type"] == "ROI"]
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}.") from error
+    except KeyError as error:
+        raise InputError(f"{path} is not a Markups file with boxes: {error} is missing.") from error
+    except (ValueError, TypeError, AttributeError) as error:
+        raise InputError(f"{path} is not a valid Markups file: {error}.") from error
+    if markups and not boxes:
+        raise InputError(f"{path} holds markups, but no ROI.")
+    return boxes
+
+
+def _box(markup: dict[str, Any]) -> Box:
+    point = (markup.get("controlPoints") or [{}])[0]
+    centre = np.array(markup.get("center") or point["position"], float).reshape(3)
+    size = np.array(markup["size"], float).reshape(3)
+    if not (size > 0).all():
+        raise ValueError(f"a box has the size {markup['size']}")
+    axes = np.array(markup.get("orientation", np.eye(3)), float).reshape(3, 3)
+    system, units = markup.get("coordinateSystem", "LPS"), markup.get("coordinateUnits", "mm")
+    if system not in ("LPS", "RAS") or (units if isinstance(units, str) else units[0]) != "mm":
+        raise ValueError(f"its coordinates are {system} in {units}, not LPS or RAS in mm")
+    signs = (-1, -1, 1) if system == "RAS" else (1, 1, 1)
+    cuboid = Cuboid.centred(centre * signs, np.abs(axes) @ size)
+    description = point.get("description", "")
+    if not description.startswith(_DESCRIPTION_START):
+        return Box(cuboid)
+    facts = json.loads(description.removeprefix(_DESCRIPTION_START))
+    return from_plain(Box, {**facts, "cuboid": vars(cuboid)})

@@ -1,0 +1,154 @@
+"""A case that a reader is working on: every change is measured, saved at once, and undoable."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from ..core.card import Organ
+from ..core.errors import InputError, explain
+from ..core.finding import now
+from ..core.identity import ScanIdentity
+from ..core.labels import LABELS_VERSION, CaseVolume, Labels, OrganLabels
+from ..core.merge import merge_results
+from ..core.phase import PHASES, Phase
+from ..core.records import to_json
+from ..core.volume import Volume
+from ..imaging.measure import measure
+from .store import LABELS_FILE, keep_copy, labels_in, write_labels
+
+
+class OpenCase:
+    def __init__(self, folder: Path, blank: Labels) -> None:
+        """`blank` serves if the folder holds no labels. Nothing is written before a change."""
+        self.folder = folder
+        self.labels = labels_in(folder) or blank
+        self.scans: list[tuple[ScanIdentity, Volume]] = []
+        """The volumes at hand for measuring, along the patient's axes."""
+        self.save_error: str | None = None
+        self.notices: list[str] = []
+        self._on_disk = self._read_disk()
+        self._undone: list[Labels] = []
+        self._done: list[Labels] = []
+
+    @property
+    def can_undo(self) -> bool:
+        return bool(self._done)
+
+    @property
+    def can_redo(self) -> bool:
+        return bool(self._undone)
+
+    def edit(self, organ: Organ, changed: OrganLabels) -> None:
+        self._apply(self.labels.with_organ(organ, changed), changed != self.labels.of(organ))
+
+    def merge(self, results: Labels) -> None:
+        """Take in a detection or imported labels, as one edit."""
+        if not self.labels.modified and results.belongs_to(v.identity for v in self.labels.volumes):
+            # Nothing is saved yet, so the reference that the models chose can still become ours.
+            unused = [v for v in self.labels.volumes if not results.volume_matching(v.identity)]
+            self.labels = Labels((*results.volumes, *unused))
+        self._apply(merge_results(self.labels, results))
+
+    def set_phase(self, scan: ScanIdentity, phase: Phase | None) -> None:
+        old = self.labels.volume_matching(scan)
+        volumes = tuple(
+            replace(one, phase=phase, phase_from_user=phase is not None) if one is old else one
+            for one in self.labels.volumes
+        )
+        self._apply(
+            _unmeasured(replace(self.labels, volumes=volumes)), volumes != self.labels.volumes
+        )
+
+    def add_volumes(self, volumes: Sequence[CaseVolume]) -> None:
+        """They are saved with the next change, and stay unmoved until a detection aligns them."""
+        new = tuple(one for one in volumes if not self.labels.volume_matching(one.identity))
+        for states in (self._done, self._undone):
+            states[:] = [replace(state, volumes=state.volumes + new) for state in states]
+        self.labels = replace(self.labels, volumes=self.labels.volumes + new)
+
+    def undo(self) -> None:
+        if self._done:
+            self._undone.append(self.labels)
+            self._become(self._done.pop())
+
+    def redo(self) -> None:
+        if self._undone:
+            self._done.append(self.labels)
+            self._become(self._undone.pop())
+
+    def meet(self, other: Labels) -> None:
+        """Other labels of this case, as from a saved scene: the newer win, the older are copied."""
+        if not other.modified or other.organs == self.labels.organs:
+            return
+        older, newer = sorted([other, self.labels], key=lambda labels: labels.modified)
+        if older.modified:
+            copy = keep_copy(to_json(older, LABELS_VERSION), self.folder / LABELS_FILE, "older")
+            source = "scene" if older is other else "workspace"
+            self.notices.append(f"The {source} held older labels. They are kept as {copy}.")
+        if newer is other:
+            self._done.clear()
+            self._undone.clear()
+            self.labels = newer
+            self.save()
+
+    def refresh(self) -> None:
+        """Take over what another program saved while this case was not shown."""
+        if not self.save_error and self._read_disk() != self._on_disk:
+            if (saved := labels_in(self.folder)) is not None:
+                self._done.append(self.labels)
+                self.labels, self._on_disk = saved, self._read_disk()
+            elif self.labels.modified:
+                self.save()
+
+    def save(self) -> None:
+        """A failure is kept in `save_error` until a later call succeeds."""
+        try:
+            found = self._read_disk()
+            if found is not None and found != self._on_disk:
+                copy = keep_copy(found, self.folder / LABELS_FILE, "conflict")
+                self.notices.append(
+                    f"Another program changed these labels meanwhile. Its version is kept as "
+                    f"{copy}; use Import to add its findings."
+                )
+                self._on_disk = found
+            write_labels(self.labels, self.folder)
+            self._on_disk, self.save_error = self._read_disk(), None
+        except (OSError, InputError) as error:
+            self.save_error = explain(error)
+
+    def _read_disk(self) -> bytes | None:
+        path = self.folder / LABELS_FILE
+        return path.read_bytes() if path.exists() else None
+
+    def _apply(self, labels: Labels, is_change: bool = True) -> None:
+        if is_change:
+            self._done.append(self.labels)
+            self._undone.clear()
+            self._become(self._measured(labels))
+
+    def _become(self, labels: Labels) -> None:
+        self.labels = replace(labels, modified=now())
+        self.save()
+
+    def _measured(self, labels: Labels) -> Labels:
+        known = [(one, v) for scan, v in self.scans if (one := labels.volume_matching(scan))]
+        known.sort(key=lambda item: [*PHASES, None].index(item[0].phase))
+        phases = [(one.phase, volume.moved(one.shift_mm)) for one, volume in known]
+        for organ, old in labels.organs.items():
+            packed = old.detection.organ_mask if old.detection else None
+            mask = packed.unpack() if packed else None
+            findings = tuple(
+                finding
+                if finding.measurements or finding.status == "deleted"
+                else replace(finding, measurements=measure(finding.cuboid, phases, mask))
+                for finding in old.findings
+            )
+            labels = labels.with_organ(organ, replace(old, findings=findings))
+        return labels
+
+
+def _unmeasured(labels: Labels) -> Labels:
+    for organ, old in labels.organs.items():
+        findings = tuple(replace(finding, measurements=None) for finding in old.findings)
+        labels = labels.with_organ(organ, replace(old, findings=findings))
+    return labels

@@ -1,0 +1,97 @@
+"""A picture of each finding in the axial, sagittal and coronal planes."""
+
+import io
+import math
+import textwrap
+
+import numpy as np
+from PIL import Image, ImageDraw, ImageFont
+
+from ..core.card import Organ
+from ..core.cuboid import Cuboid
+from ..core.finding import Finding
+from ..core.labels import OrganLabels
+from ..core.lesion_types import NOT_ASSESSED
+from ..core.volume import Volume
+from ..core.windows import WINDOWS_HU
+from .markups import STATUS_COLOURS
+
+NO_FINDINGS = "No finding reached the threshold. That does not mean that the scan is normal."
+DISCLAIMER = "For research; not a medical device."
+
+_TILE, _GAP, _LINE = 300, 6, 20
+_MOST_ROWS = 12
+# The plane's name, its axes from left to right and from top to bottom, and the letters there.
+_PLANES = (("Axial", 0, 1, "RLAP"), ("Sagittal", 1, 2, "APSI"), ("Coronal", 0, 2, "RLSI"))
+_FONT = ImageFont.load_default(14)
+
+
+def overview_png(volume: Volume, organ: Organ, labels: OrganLabels) -> bytes:
+    """`volume` is the case's reference, along the patient's axes."""
+    findings = labels.reported()
+    notes = [*(labels.detection.notes if labels.detection else ())]
+    heading = f"{len(findings)} {organ} finding(s)." if findings else NO_FINDINGS
+    lines = [
+        line for text in (f"{heading} {DISCLAIMER}", *notes) for line in textwrap.wrap(text, 125)
+    ]
+    strips = [_strip(volume, organ, one) for one in findings] or [_strip(volume, organ, None)]
+    columns = math.ceil(math.sqrt(len(strips) / _MOST_ROWS))
+    rows, top = math.ceil(len(strips) / columns), _LINE * len(lines) + _GAP
+    width, height = strips[0].size
+    page = Image.new("RGB", (columns * width, top + rows * height))
+    for number, line in enumerate(lines):
+        ImageDraw.Draw(page).text((_GAP, _GAP + number * _LINE), line, "white", _FONT)
+    for number, strip in enumerate(strips):
+        page.paste(strip, (number % columns * width, top + number // columns * height))
+    content = io.BytesIO()
+    page.save(content, "png", compress_level=3)
+    return content.getvalue()
+
+
+def _strip(volume: Volume, organ: Organ, finding: Finding | None) -> Image.Image:
+    strip = Image.new("RGB", (3 * (_TILE + _GAP) + _GAP, _TILE + _LINE + 2 * _GAP))
+    around = volume.bounds if finding is None else finding.cuboid
+    field_mm = max(around.size) if finding is None else max(180, 1.5 * max(around.size))
+    for place, (name, across, down, letters) in enumerate(_PLANES):
+        tile = _tile(volume, around, field_mm, (across, down), WINDOWS_HU[organ])
+        draw = ImageDraw.Draw(tile)
+        if finding is not None:
+            half = np.take(around.size, [across, down]) / field_mm * _TILE / 2
+            draw.rectangle([*(_TILE / 2 - half), *(_TILE / 2 + half)], None, _colour(finding), 2)
+        middle, far = _TILE // 2, _TILE - 10
+        places = [(34, 12), (10, middle), (far, middle), (middle, 10), (middle, far)]
+        for text, xy in zip([name, *letters], places, strict=True):
+            draw.text(xy, text, "white", _FONT, "mm", stroke_width=1, stroke_fill="black")
+        strip.paste(tile, (_GAP + place * (_TILE + _GAP), _LINE + _GAP))
+    if finding is not None:
+        ImageDraw.Draw(strip).text((_GAP, _GAP), _caption(finding), _colour(finding), _FONT)
+    return strip
+
+
+def _tile(
+    volume: Volume, around: Cuboid, field_mm: float, axes: tuple[int, int], window: tuple[int, int]
+) -> Image.Image:
+    through = 3 - sum(axes)
+    centre = volume.to_index(around.centre) + 0.5
+    index = [slice(None)] * 3
+    index[2 - through] = np.clip(int(centre[through]), 0, volume.size[through] - 1)
+    grey = np.interp(volume.voxels[tuple(index)], window, (0, 255)).astype(np.uint8)
+    middle, half = centre[list(axes)], field_mm / 2 / volume.spacing[list(axes)]
+    extent = (*(middle - half), *(middle + half))
+    tile = Image.fromarray(grey).transform(
+        (_TILE, _TILE), Image.Transform.EXTENT, extent, Image.Resampling.BILINEAR
+    )
+    return (tile.transpose(Image.Transpose.FLIP_TOP_BOTTOM) if 2 in axes else tile).convert("RGB")
+
+
+def _colour(finding: Finding) -> tuple[int, ...]:
+    return tuple(round(255 * part) for part in STATUS_COLOURS[finding.status])
+
+
+def _caption(finding: Finding) -> str:
+    parts = [finding.id, finding.status]
+    if finding.score is not None:
+        parts.append(f"score {finding.score:.2f}")
+    if finding.long_axis_mm is not None:
+        parts.append(f"long axis {finding.long_axis_mm:.0f} mm")
+    return "   ".join([*parts, f"type: {finding.type or NOT_ASSESSED}"])

@@ -1,0 +1,64 @@
+"""The four files of a results folder."""
+
+import hashlib
+import os
+from collections.abc import Iterable
+from dataclasses import replace
+from pathlib import Path
+
+from ..core.card import Organ
+from ..core.errors import InputError
+from ..core.finding import now
+from ..core.identity import ScanIdentity
+from ..core.labels import Labels
+from ..core.merge import merge_results, with_volumes_of
+from ..core.volume import Volume
+from .markups import findings_markups
+from .overview import overview_png
+from .store import LABELS_FILE, keep_copy, labels_in, write_labels
+from .table import findings_csv
+
+TABLE_FILE, MARKUPS_FILE, OVERVIEW_FILE = "findings.csv", "findings.mrk.json", "overview.png"
+
+
+def check_folder(folder: Path) -> Labels | None:
+    """Refuse a folder that cannot take results, before any work. Returns the labels it holds."""
+    nearest = next(path for path in (folder, *folder.resolve().parents) if path.exists())
+    if not nearest.is_dir():
+        raise InputError(f"Cannot write results to {folder}: {nearest} is a file.")
+    if not os.access(nearest, os.W_OK):
+        raise InputError(f"Cannot write results to {folder}: permission denied.")
+    return labels_in(folder)
+
+
+def check_same_case(labels: Labels | None, scans: Iterable[ScanIdentity], folder: Path) -> None:
+    if labels is not None and not labels.belongs_to(scans):
+        raise InputError(
+            f"{folder / LABELS_FILE} holds the labels of another scan. Choose another folder."
+        )
+
+
+def write_results(
+    results: Labels, organ: Organ, reference: Volume, folder: Path
+) -> tuple[Labels, list[Path]]:
+    """Merge into the labels that the folder holds by now, and write all four files.
+
+    Also returns the copies kept of files that someone had edited.
+    """
+    labels, saved = results, labels_in(folder)
+    check_same_case(saved, (volume.identity for volume in results.volumes), folder)
+    if saved is not None:
+        reference = reference.moved(with_volumes_of(saved, results)[1])
+        labels = merge_results(saved, results)
+    files = {
+        TABLE_FILE: findings_csv(labels),
+        MARKUPS_FILE: findings_markups(labels),
+        OVERVIEW_FILE: overview_png(reference, organ, labels.of(organ)),
+    }
+    copies = []
+    for path in (folder / name for name in files if (folder / name).is_file()):
+        content = path.read_bytes()
+        as_written = hashlib.sha256(content).hexdigest() == labels.exports.get(path.name)
+        if not as_written and content != files[path.name]:
+            copies.append(keep_copy(content, path, "edited"))
+    return write_labels(replace(labels, modified=now()), folder, files), copies

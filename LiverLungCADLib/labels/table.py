@@ -1,0 +1,79 @@
+"""Findings as a CSV table."""
+
+from pathlib import Path
+
+from ..core.card import Organ
+from ..core.cuboid import Cuboid
+from ..core.errors import InputError
+from ..core.finding import Finding
+from ..core.labels import Labels
+from ..core.lesion_types import NOT_ASSESSED
+from ..core.phase import PHASES
+from .box import Box
+from .spreadsheet import Row, read_rows, to_csv
+
+COORDINATES = ("min_l", "min_p", "min_s", "max_l", "max_p", "max_s")
+COLUMNS = (
+    *("id", "organ", "status", "score", "type", "malignancy", *COORDINATES),
+    *("long_axis_mm", "short_axis_mm", "volume_ml", "lesion_hu", "organ_hu"),
+    *(f"{tissue}_hu_{phase}" for phase in PHASES for tissue in ("lesion", "organ")),
+    *("enhancement", "seen_in", "note", "scan"),
+)
+
+
+def findings_csv(labels: Labels) -> bytes:
+    rows = (
+        _cells(finding, organ, labels)
+        for organ, organ_labels in labels.organs.items()
+        for finding in organ_labels.reported()
+    )
+    return to_csv(COLUMNS, ([row.get(column) for column in COLUMNS] for row in rows))
+
+
+def _cells(finding: Finding, organ: Organ, labels: Labels) -> dict[str, object]:
+    cells: dict[str, object] = {
+        "id": finding.id,
+        "organ": organ,
+        "status": finding.status,
+        "score": finding.score,
+        "type": finding.type or NOT_ASSESSED,
+        **dict(zip(COORDINATES, (*finding.cuboid.low, *finding.cuboid.high), strict=True)),
+        "long_axis_mm": finding.long_axis_mm,
+        "seen_in": " ".join(finding.proposal.phases) if finding.proposal else "",
+        "note": finding.note,
+        "scan": labels.volumes[0].identity.short,
+    }
+    if sizes := finding.measurements:
+        cells |= {
+            "short_axis_mm": sizes.short_axis_mm,
+            "volume_ml": sizes.volume_ml,
+            "enhancement": sizes.in_words(organ),
+        }
+        for one in reversed(sizes.enhancement):
+            suffixes = [f"_{one.phase}"] + [""] * (one.phase == labels.volumes[0].phase)
+            for suffix in suffixes:
+                cells |= {f"lesion_hu{suffix}": one.lesion_hu, f"organ_hu{suffix}": one.organ_hu}
+    return cells
+
+
+def read_csv_boxes(path: Path) -> list[Box]:
+    return [_box(row) for row in read_rows(path, COORDINATES)]
+
+
+def _box(row: Row) -> Box:
+    values = [row.number(column) for column in COORDINATES]
+    for axis in range(3):
+        if values[axis] >= values[axis + 3]:
+            raise InputError(
+                f"{row.where}: {COORDINATES[axis]} must be below {COORDINATES[axis + 3]}."
+            )
+    kind = row.text("type")
+    return Box(
+        Cuboid.around([values[:3], values[3:]]),
+        row.text("organ").lower() or None,
+        row.text("status").lower() or None,
+        row.number("score") if row.text("score") else None,
+        None if kind.lower() in ("", NOT_ASSESSED) else kind,
+        row.text("note"),
+        row.text("scan").lower(),
+    )

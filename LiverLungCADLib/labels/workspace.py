@@ -1,0 +1,44 @@
+"""A workspace: a folder with one subfolder of labels for each case."""
+
+from collections.abc import Sequence
+from itertools import count
+from pathlib import Path
+
+from ..core.identity import ScanIdentity
+from ..core.labels import Labels
+from .store import LABELS_FILE, read_labels
+
+
+def case_folders(workspace: Path, scans: Sequence[ScanIdentity]) -> list[Path]:
+    """The folders that hold labels of these scans, the one to work in first.
+
+    Folders may have any name, so results written there from a terminal are found too.
+    """
+    hashes = [h.encode() for s in scans for h in (s.voxels_sha256, s.instances_sha256) if h]
+    found: dict[Path, Labels] = {}
+    for path in (*workspace.glob(LABELS_FILE), *workspace.glob(f"*/{LABELS_FILE}")):
+        # Searching the bytes is far quicker than parsing every case.
+        if path.parent.name == scans[0].short or _mentions(path, hashes):
+            if (labels := read_labels(path)).belongs_to(scans):
+                found[path.parent] = labels
+    return sorted(found, key=lambda folder: _worth(found[folder]), reverse=True)
+
+
+def new_case_folder(workspace: Path, scan: ScanIdentity, taken: Sequence[Path] = ()) -> Path:
+    """Named by content, so that the name tells nothing about the patient. It is not made yet."""
+    name = scan.short
+    folders = (workspace / (f"{name}-{number}" if number > 1 else name) for number in count(1))
+    return next(one for one in folders if one not in taken and not (one / LABELS_FILE).exists())
+
+
+def _mentions(path: Path, hashes: list[bytes]) -> bool:
+    try:
+        content = path.read_bytes()
+    except OSError:  # Another case's unreadable file must not keep this one shut.
+        return False
+    return any(digest in content for digest in hashes)
+
+
+def _worth(labels: Labels) -> tuple[bool, str]:
+    findings = (finding for organ in labels.organs.values() for finding in organ.findings)
+    return any(finding.has_readers_work for finding in findings), labels.modified

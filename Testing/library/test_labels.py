@@ -1,0 +1,191 @@
+"""The record, its edits, and merging new results into it."""
+
+import json
+import os
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from LiverLungCADLib.core.cuboid import Cuboid
+from LiverLungCADLib.core.edits import Editor
+from LiverLungCADLib.core.errors import InputError
+from LiverLungCADLib.core.identity import ScanIdentity
+from LiverLungCADLib.core.labels import CaseVolume, Labels
+from LiverLungCADLib.core.merge import merge_results
+from LiverLungCADLib.labels.open_case import OpenCase
+from LiverLungCADLib.labels.store import read_labels, write_labels
+from LiverLungCADLib.labels.workspace import case_folders, new_case_folder
+from made_ct import render
+from made_labels import CUBOIDS, results_for
+
+SCAN = render()
+RESULTS = results_for(SCAN)
+IDENTITY = ScanIdentity.of(SCAN)
+ELSEWHERE = Cuboid.centred((-20, 40, -60), (8, 8, 8))
+EDITS = {
+    "accept": lambda editor, one: editor.accept([one]),
+    "reject": lambda editor, one: editor.reject([one]),
+    "delete": lambda editor, one: editor.delete([one]),
+    "type": lambda editor, one: editor.set_type(one, "cyst"),
+    "note": lambda editor, one: editor.set_note(one, "größer, 肝"),
+    "move": lambda editor, one: editor.reshape(one, editor.labels.finding(one).cuboid.moved(12)),
+    "draw": lambda editor, one: editor.draw(ELSEWHERE),
+    "merge": lambda editor, one: editor.merge(one, ["liver-1", "liver-2"]),
+}
+steps = st.lists(st.tuples(st.sampled_from(sorted(EDITS)), st.integers(1, 3)), max_size=8)
+
+
+def opened(folder):
+    case = OpenCase(folder, Labels(RESULTS.volumes))
+    case.scans = [(IDENTITY, SCAN)]
+    return case
+
+
+def edit(case, name, number=1):
+    editor = Editor("liver", case.labels.of("liver"), "reader")
+    case.edit("liver", EDITS[name](editor, f"liver-{number}"))
+
+
+@pytest.fixture
+def case(tmp_path):
+    case = opened(tmp_path / "case")
+    case.merge(RESULTS)
+    return case
+
+
+def test_version_1_as_released_opens_whole(tmp_path):
+    path = Path(__file__).parent / "stored" / "labels-1.json"
+    write_labels(read_labels(path), tmp_path)
+    assert json.loads((tmp_path / "labels.json").read_bytes()) == json.loads(path.read_bytes())
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "cause"),
+    [
+        ('"format_version": 1', '"format_version": 2', "update LiverLungCAD"),
+        ('"unreviewed"', '"maybe"', r"findings\[0\].status must be one of"),
+        ('"score": 0.9', '"score": NaN', "score must be a number"),
+        ('"note"', '"remark"', "remark is unknown"),
+        ('"liver-2"', '"liver-1"', "same id"),
+        ("}", "", "labels.json"),
+    ],
+)
+def test_a_damaged_file_is_refused_with_the_place(tmp_path, old, new, cause):
+    write_labels(RESULTS, tmp_path)
+    path = tmp_path / "labels.json"
+    path.write_text(path.read_text().replace(old, new, 1))
+    with pytest.raises(InputError, match=cause):
+        read_labels(path)
+
+
+@given(steps)
+def test_every_edit_is_saved_and_can_be_undone_and_redone(tmp_path_factory, steps):
+    case = opened(tmp_path_factory.mktemp("case"))
+    case.merge(RESULTS)
+    for name, number in steps:
+        edit(case, name, number)
+        assert read_labels(case.folder / "labels.json") == case.labels
+    final = case.labels.organs
+    while case.can_undo:
+        case.undo()
+    assert not read_labels(case.folder / "labels.json").organs
+    while case.can_redo:
+        case.redo()
+    assert read_labels(case.folder / "labels.json").organs == final
+
+
+@given(steps)
+def test_detecting_again_changes_nothing_that_a_reader_did(tmp_path_factory, steps):
+    case = opened(tmp_path_factory.mktemp("case"))
+    case.merge(RESULTS)
+    for name, number in steps:
+        edit(case, name, number)
+    before = case.labels.of("liver").findings
+    case.merge(results_for(SCAN, [cuboid.moved(0.5) for cuboid in CUBOIDS]))
+    after = case.labels.of("liver").findings
+    assert [f for f in after if f.has_readers_work] == [f for f in before if f.has_readers_work]
+    assert {finding.id for finding in after} <= {finding.id for finding in before}
+
+
+def test_a_correction_keeps_the_proposal_is_signed_and_is_measured_again(case):
+    before = case.labels.of("liver").finding("liver-1")
+    edit(case, "move")
+    after = case.labels.of("liver").finding("liver-1")
+    assert (after.proposal, after.status) == (before.proposal, "accepted")
+    assert [(change.action, change.by) for change in after.history] == [("reshaped", "reader")]
+    assert before.measurements.enhancement[0].lesion_hu == 1000
+    assert after.measurements.enhancement[0].lesion_hu == 40
+
+
+def test_merging_boxes_keeps_every_note_and_type(case):
+    editor = Editor("liver", case.labels.of("liver"), "reader")
+    editor = replace(editor, labels=editor.set_type("liver-1", "HCC"))
+    editor = replace(editor, labels=editor.set_type("liver-2", "cyst"))
+    editor = replace(editor, labels=editor.set_note("liver-2", "new"))
+    (merged,) = editor.merge("liver-1", ["liver-2"]).reported()
+    assert (merged.type, merged.note) == ("HCC", "new; liver-2 was cyst")
+    assert merged.cuboid == Cuboid(CUBOIDS[0].low, CUBOIDS[1].high)
+
+
+def test_an_id_is_never_given_to_another_lesion(case):
+    case.merge(results_for(SCAN, [ELSEWHERE, CUBOIDS[1]]))
+    assert [finding.id for finding in case.labels.of("liver").findings] == ["liver-4", "liver-2"]
+
+
+def test_a_small_lesion_inside_a_judged_mass_is_still_proposed(case):
+    case.merge(results_for(SCAN, [CUBOIDS[0].grown(30)]))
+    edit(case, "accept", 4)
+    case.merge(results_for(SCAN, [CUBOIDS[0].grown(28), CUBOIDS[0]]))
+    assert [one.status for one in case.labels.of("liver").findings] == ["accepted", "unreviewed"]
+
+
+def test_results_in_another_phases_frame_are_moved_into_the_saved_one():
+    portal = CaseVolume(ScanIdentity.of(render(body=110)), "portal")
+    results = replace(RESULTS, volumes=(portal, CaseVolume(IDENTITY, "arterial", (0, 0, 10))))
+    merged = merge_results(Labels((CaseVolume(IDENTITY),)), results)
+    assert [(one.phase, one.shift_mm[2]) for one in merged.volumes] == [
+        ("arterial", 0),
+        ("portal", -10),
+    ]
+    assert merged.of("liver").findings[0].cuboid == CUBOIDS[0].moved((0, 0, -10))
+
+
+def test_another_scans_results_are_refused(case):
+    with pytest.raises(InputError, match="another scan"):
+        case.merge(results_for(render(body=90)))
+
+
+def test_a_full_disk_leaves_the_last_labels_and_the_save_is_owed(case, monkeypatch):
+    def full(descriptor):
+        raise OSError(28, "No space left on device")
+
+    saved = case.labels
+    with monkeypatch.context() as patch:
+        patch.setattr(os, "fsync", full)
+        edit(case, "accept")
+    assert "No space left" in case.save_error
+    assert [read_labels(path) for path in case.folder.iterdir()] == [saved]
+    case.save()
+    assert case.save_error is None
+    assert read_labels(case.folder / "labels.json") == case.labels != saved
+
+
+def test_two_writers_lose_neither_version(case):
+    other = opened(case.folder)
+    edit(other, "reject", 2)
+    edit(case, "accept", 1)
+    (copy,) = case.folder.glob("labels-conflict-*.json")
+    assert read_labels(copy) == other.labels
+    assert copy.name in case.notices[0]
+
+
+def test_a_workspace_finds_a_case_by_content(case, tmp_path):
+    moved = ScanIdentity.of(SCAN.moved(5))
+    write_labels(RESULTS, new_case_folder(tmp_path, IDENTITY))
+    edit(case, "accept")
+    assert case_folders(tmp_path, [IDENTITY]) == [case.folder, tmp_path / IDENTITY.short]
+    assert case_folders(tmp_path, [moved]) == []
+    assert not new_case_folder(tmp_path, moved).exists()
