@@ -1,0 +1,1 @@
+"""The `liverlungcad` command. Heavy imports wait until a command needs them."""

@@ -1,0 +1,23 @@
+"""The list of commands."""
+
+from typing import Annotated
+
+import typer
+
+from .. import __version__
+from .detect import demo, detect
+from .learn import evaluate, train
+from .terminal import plain_errors
+from .volumes import convert, inspect
+
+app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+for command in (demo, detect, inspect, convert, train, evaluate):
+    app.command()(plain_errors()(command))
+
+
+@app.callback(invoke_without_command=True)
+def main(version: Annotated[bool, typer.Option("--version", help="Print it.")] = False) -> None:
+    """Find lesions in CT as cuboids. For research; not a medical device."""
+    if version:
+        print(f"LiverLungCAD {__version__}")
+        raise typer.Exit

@@ -1,0 +1,16 @@
+"""Arguments and options that several commands share."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+DeviceName = Annotated[str, Option("--device", help="auto, cpu, cuda or cuda:N.")]
+FullPrecision = Annotated[
+    bool, Option("--full-precision", help="Use float32 even where a faster format exists.")
+]
+Orientation = Annotated[
+    str | None,
+    Option(help="Where the axes point in a file that does not say, such as LPS or RAS."),
+]
+Data = Annotated[Path, Option(help="A folder in the Decathlon's layout, with dataset.json.")]

@@ -1,0 +1,1 @@
+"""Scoring models on patients that they have not seen."""

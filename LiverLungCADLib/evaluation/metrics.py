@@ -1,0 +1,158 @@
+"""Matching detections to lesions, and the figures that follow."""
+
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..core.cuboid import Cuboid
+from ..core.finding import Proposal
+from ..core.volume import Array
+
+HIT_IOU = 0.1
+SMALLEST_COUNTED_MM = 10.0
+FROC_RATES = (0.125, 0.25, 0.5, 1.0, 2.0, 4.0, 8.0)
+SIZE_GROUPS_MM = ((10, 20), (20, 50), (50, np.inf))
+
+
+@dataclass(frozen=True)
+class Lesion:
+    size_mm: float
+    score: float
+    """Of the detection that hit it; minus infinity if none did."""
+    iou: float
+
+
+@dataclass(frozen=True)
+class FalsePositive:
+    size_mm: float
+    score: float
+
+
+@dataclass(frozen=True)
+class ScanResult:
+    name: str
+    patient: str
+    lesions: tuple[Lesion, ...]
+    false_positives: tuple[FalsePositive, ...]
+
+
+def match(
+    name: str, patient: str, truth: Sequence[Cuboid], proposals: Sequence[Proposal]
+) -> ScanResult:
+    """One to one, best score first. A hit on a lesion too small to count is left out."""
+    counted = [cuboid for cuboid in truth if cuboid.axial_edge_mm >= SMALLEST_COUNTED_MM]
+    small = [cuboid for cuboid in truth if cuboid.axial_edge_mm < SMALLEST_COUNTED_MM]
+    lesions, false_positives = [], []
+    for proposal in sorted(proposals, key=lambda one: -one.score):
+        cuboid = proposal.cuboid
+        for waiting in (counted, small):
+            best = max(waiting, key=cuboid.iou, default=None)
+            if best is not None and cuboid.iou(best) >= HIT_IOU:
+                waiting.remove(best)
+                if waiting is counted:
+                    lesions.append(Lesion(best.axial_edge_mm, proposal.score, cuboid.iou(best)))
+                break
+        else:
+            false_positives.append(FalsePositive(cuboid.axial_edge_mm, proposal.score))
+    lesions += [Lesion(cuboid.axial_edge_mm, -np.inf, 0.0) for cuboid in counted]
+    return ScanResult(name, patient, tuple(lesions), tuple(false_positives))
+
+
+@dataclass(frozen=True)
+class Curve:
+    """One point for each distinct score, from the highest down."""
+
+    thresholds: Array
+    recall: Array
+    precision: Array
+    false_positives_per_scan: Array
+
+    @property
+    def average_precision(self) -> float:
+        """The sum of precision over the steps of recall, without interpolation."""
+        return float(np.diff(self.recall, prepend=0) @ self.precision)
+
+    def recall_at(self, false_positives_per_scan: float) -> float:
+        allowed = self.false_positives_per_scan <= false_positives_per_scan
+        return float(self.recall[allowed].max(initial=0))
+
+
+def curve(results: Sequence[ScanResult]) -> Curve:
+    hits = np.sort([lesion.score for scan in results for lesion in scan.lesions])
+    wrong = np.sort([one.score for scan in results for one in scan.false_positives])
+    thresholds = np.unique(np.concatenate([hits[np.isfinite(hits)], wrong]))[::-1]
+    true, false = (len(scores) - np.searchsorted(scores, thresholds) for scores in (hits, wrong))
+    return Curve(thresholds, true / max(len(hits), 1), true / (true + false), false / len(results))
+
+
+def figures(results: Sequence[ScanResult], threshold: float) -> dict[str, float]:
+    """NaN where there is nothing to divide by."""
+    lesions = [lesion for scan in results for lesion in scan.lesions]
+    hits = [lesion for lesion in lesions if lesion.score >= threshold]
+    false = sum(one.score >= threshold for scan in results for one in scan.false_positives)
+    recalls = [
+        np.mean(found)
+        for scans in _by_patient(results)
+        if (found := [lesion.score >= threshold for scan in scans for lesion in scan.lesions])
+    ]
+    points, undefined = curve(results), 0.0 if lesions else np.nan
+    return {
+        "ap": points.average_precision + undefined,
+        "precision": _ratio(len(hits), len(hits) + false),
+        "recall": _ratio(len(hits), len(lesions)),
+        "f1": _ratio(2 * len(hits), len(hits) + false + len(lesions)),
+        "mean_iou": _ratio(sum(hit.iou for hit in hits), len(hits)),
+        "mean_patient_recall": _ratio(float(sum(recalls)), len(recalls)),
+        "false_positives_per_scan": false / len(results),
+        **{f"recall_at_{rate:g}_fp": points.recall_at(rate) + undefined for rate in FROC_RATES},
+    }
+
+
+def of_size(results: Sequence[ScanResult], low_mm: float, high_mm: float) -> list[ScanResult]:
+    """Lesions by their true size, false positives by their own. The first group takes the rest."""
+    lowest = 0 if low_mm <= SMALLEST_COUNTED_MM else low_mm
+    return [
+        ScanResult(
+            scan.name,
+            scan.patient,
+            tuple(one for one in scan.lesions if lowest <= one.size_mm < high_mm),
+            tuple(one for one in scan.false_positives if lowest <= one.size_mm < high_mm),
+        )
+        for scan in results
+    ]
+
+
+def bootstrap(
+    results: Sequence[ScanResult],
+    measure: Callable[[Sequence[ScanResult]], dict[str, float]],
+    draws: int = 1000,
+) -> dict[str, tuple[float, float]]:
+    """95% intervals from drawing patients, each with all their scans."""
+    patients, rng = _by_patient(results), np.random.default_rng(0)
+    samples = defaultdict(list)
+    for _ in range(draws):
+        drawn = [
+            ScanResult(scan.name, str(place), scan.lesions, scan.false_positives)
+            for place, pick in enumerate(rng.integers(len(patients), size=len(patients)))
+            for scan in patients[pick]
+        ]
+        for name, value in measure(drawn).items():
+            if np.isfinite(value):
+                samples[name].append(value)
+    return {
+        name: (float(np.quantile(values, 0.025)), float(np.quantile(values, 0.975)))
+        for name, values in samples.items()
+    }
+
+
+def _by_patient(results: Sequence[ScanResult]) -> list[list[ScanResult]]:
+    patients = defaultdict(list)
+    for scan in results:
+        patients[scan.patient].append(scan)
+    return list(patients.values())
+
+
+def _ratio(part: float, whole: int) -> float:
+    return part / whole if whole else np.nan

@@ -1,0 +1,123 @@
+"""The figures, tables and plots of an evaluation."""
+
+import io
+import json
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from matplotlib.figure import Figure
+
+from ..core.files import write_atomically
+from ..labels.spreadsheet import to_csv
+from .evaluate import Run
+from .metrics import FROC_RATES, SIZE_GROUPS_MM, ScanResult, bootstrap, curve, figures, of_size
+
+
+def write_report(runs: Sequence[Run], folder: Path) -> dict[str, Any]:
+    """Write `metrics.json`, `detections.csv` and `curves.png`, and return the metrics."""
+    summaries = [_summary(run) for run in runs]
+    metrics = {"runs": summaries, "repeats": _means_of_repeats(summaries)}
+    write_atomically(
+        {
+            folder / "metrics.json": json.dumps(metrics, indent=1, allow_nan=False).encode(),
+            folder / "detections.csv": _detections(runs),
+            folder / "curves.png": _plots(runs),
+        }
+    )
+    return metrics
+
+
+def _summary(run: Run) -> dict[str, Any]:
+    return {
+        "name": run.name,
+        "seed": run.seed,
+        "threshold": run.threshold,
+        "scans": len(run.results),
+        "patients": len({scan.patient for scan in run.results}),
+        "scans_seen_by_finder": run.seen_by_finder,
+        "organ_dice": _plain(np.mean(run.organ_dice)) if run.organ_dice else None,
+        **_with_intervals(run.results, run.threshold),
+        "by_size": {
+            _size_name(*sizes): _with_intervals(of_size(run.results, *sizes), run.threshold)
+            for sizes in SIZE_GROUPS_MM
+        },
+    }
+
+
+def _with_intervals(results: Sequence[ScanResult], threshold: float) -> dict[str, Any]:
+    intervals = bootstrap(results, partial(figures, threshold=threshold))
+    return {
+        "lesions": sum(len(scan.lesions) for scan in results),
+        "figures": {name: _plain(value) for name, value in figures(results, threshold).items()},
+        "intervals_95": {name: list(map(_plain, ends)) for name, ends in intervals.items()},
+    }
+
+
+def _means_of_repeats(summaries: list[dict[str, Any]]) -> dict[str, Any]:
+    repeats = defaultdict(list)
+    for summary in summaries:
+        repeats[summary["name"]].append(summary["figures"])
+    return {
+        name: {
+            figure: {"mean": _plain(values.mean()), "sd": _plain(values.std(ddof=1))}
+            for figure in runs[0]
+            for values in [np.array([run[figure] for run in runs], float)]
+        }
+        for name, runs in repeats.items()
+        if len(runs) > 1
+    }
+
+
+def _plain(value: Any) -> float | None:
+    return round(float(value), 4) if np.isfinite(value) else None
+
+
+def _size_name(low: float, high: float) -> str:
+    return f"{low:g} to {high:g} mm" if np.isfinite(high) else f"{low:g} mm or more"
+
+
+def _detections(runs: Sequence[Run]) -> bytes:
+    rows: list[tuple[object, ...]] = []
+    for run in runs:
+        for scan in run.results:
+            start = (run.name, run.seed, scan.name)
+            for one in scan.lesions:
+                outcome = "hit" if one.iou else "missed"
+                rows.append((*start, outcome, one.size_mm, _plain(one.score), _plain(one.iou)))
+            rows += [
+                (*start, "false", one.size_mm, one.score, None) for one in scan.false_positives
+            ]
+    return to_csv(("model", "seed", "case", "outcome", "size_mm", "score", "iou"), rows)
+
+
+def _plots(runs: Sequence[Run]) -> bytes:
+    figure = Figure(figsize=(14, 4.2), layout="constrained")
+    froc, precision, by_size = figure.subplots(1, 3)
+    for axes, title in ((froc, "FROC"), (by_size, f"FROC by lesion size: {runs[0].name}")):
+        axes.set_xscale("log")
+        axes.set_xticks(FROC_RATES, [f"{rate:g}" for rate in FROC_RATES])
+        axes.minorticks_off()
+        axes.set(title=title, xlabel="False positives a scan", ylabel="Recall", ylim=(0, 1.02))
+    precision.set(title="Precision and recall", xlabel="Recall", ylabel="Precision")
+    precision.set(xlim=(0, 1), ylim=(0, 1.02))
+    rates = np.geomspace(FROC_RATES[0], FROC_RATES[-1], 200)
+    for run in runs:
+        points, label = curve(run.results), f"{run.name}, seed {run.seed}"
+        froc.plot(rates, [points.recall_at(rate) for rate in rates], label=label)
+        precision.step(points.recall, points.precision, label=f"AP {points.average_precision:.2f}")
+    for sizes in SIZE_GROUPS_MM:
+        # Against all false positives, so that the groups share their thresholds.
+        groups = zip(of_size(runs[0].results, *sizes), runs[0].results, strict=True)
+        points = curve([replace(a, false_positives=b.false_positives) for a, b in groups])
+        by_size.plot(rates, [points.recall_at(rate) for rate in rates], label=_size_name(*sizes))
+    for axes in (froc, precision, by_size):
+        axes.grid(alpha=0.3)
+        axes.legend(loc="lower right" if axes is not precision else "lower left")
+    content = io.BytesIO()
+    figure.savefig(content, format="png")
+    return content.getvalue()

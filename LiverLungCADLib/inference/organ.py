@@ -1,0 +1,68 @@
+"""Finding the organ, and telling whether the scan shows all of it."""
+
+from dataclasses import replace
+
+import numpy as np
+import torch
+from scipy import ndimage
+from torch.nn import functional
+
+from ..core.volume import Volume
+from ..models.device import Device
+from ..models.folder import Model
+from ..models.network import scale_to_window
+from ..models.organ_finder import OrganFinder
+from .prepare import crop_to_mask, network_input
+
+# Less than this is not told reliably from a stray response to another organ.
+SMALLEST_ORGAN_ML = 100
+_SURE = 0.95
+_SURE_SHARE = 0.3
+_CUT_FACE_CM2 = 15
+_SIDES = (("lower", "upper"), ("front", "back"), ("right", "left"))
+
+
+def find_organ(volume: Volume, finder: Model, device: Device) -> Volume | None:
+    """A coarse mask of the organ in an axis-aligned volume, cut to its bounds; None if absent."""
+    seen = network_input(volume, finder.card.input, finder.card.architecture)
+    probability = _probability(seen, finder, device)
+    parts, count = ndimage.label(probability >= 0.5)
+    if not count:
+        return None
+    sure = np.bincount(parts[probability >= _SURE], minlength=count + 1)
+    largest = parts == sure[1:].argmax() + 1
+    if (
+        largest.sum() * seen.voxel_ml < SMALLEST_ORGAN_ML
+        or sure.max() < _SURE_SHARE * largest.sum()
+    ):
+        return None
+    # A cut through the dome, or a gap between slices, leaves the organ in pieces.
+    inside = (sure >= 0.25 * sure.max())[parts]
+    filled = ndimage.binary_fill_holes(inside, ndimage.generate_binary_structure(2, 1)[None])
+    mask = replace(seen, voxels=filled.astype(np.uint8))
+    return crop_to_mask(mask, mask, (0, 0, 0))
+
+
+@torch.inference_mode()
+def _probability(seen: Volume, finder: Model, device: Device) -> np.ndarray:
+    spec, shape = finder.card.input, seen.voxels.shape
+    # Training patches have air beyond the scan's ends, so the network expects some there.
+    pads = [(4, 4 + -(edge + 8) % OrganFinder.STRIDE) for edge in shape]
+    padded = functional.pad(
+        torch.from_numpy(seen.voxels), sum(pads[::-1], ()), value=spec.window_hu[0]
+    )
+    with device.autocast():
+        logits = finder.network(scale_to_window(padded, spec)[None].to(device.handle))[0]
+    return np.asarray(logits[tuple(slice(4, 4 + edge) for edge in shape)].sigmoid().cpu().numpy())
+
+
+def cut_off_sides(mask: Volume, scan: Volume) -> list[str]:
+    """The sides on which the scan ends while the organ goes on."""
+    spacing, sides = mask.spacing[::-1], []
+    gaps = np.abs(np.subtract(mask.bounds.corners[[0, -1]], scan.bounds.corners[[0, -1]]))[:, ::-1]
+    for axis, names in enumerate(_SIDES):
+        for end, name in enumerate(names):
+            face_cm2 = mask.voxels.take(-end, axis).sum() * spacing.prod() / spacing[axis] / 100
+            if gaps[end, axis] < spacing[axis] / 2 and face_cm2 >= _CUT_FACE_CM2:
+                sides.append(name)
+    return sides

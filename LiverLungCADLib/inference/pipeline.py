@@ -1,0 +1,102 @@
+"""Detection from end to end. The command line and Slicer's worker both come through here."""
+
+from collections.abc import Callable
+
+from .. import __version__
+from ..core.errors import InputError
+from ..core.finding import Finding, Proposal, now
+from ..core.labels import Detection, Labels, ModelUsed, OrganLabels
+from ..core.organ_mask import PackedMask
+from ..core.phase import Phase
+from ..core.progress import Progress, silent
+from ..core.volume import Volume
+from ..imaging.measure import measure
+from ..models.folder import Model
+from .case import Case, Scan
+from .fuse import fuse_phases
+from .link import link_lesions
+from .model_set import ModelSet
+from .organ import cut_off_sides
+from .scan import scan_organ
+
+LOWEST_KEPT_SCORE = 0.05
+"""Proposals from here up to the threshold are kept in the labels, for a reader who lowers it."""
+
+
+def detect(
+    case: Case, models: ModelSet, min_score: float | None = None, progress: Progress = silent
+) -> Labels:
+    """Search every phase, and return new labels with one measured finding for each lesion."""
+    reference = case.scans[0]
+    detectors = [models.detector_for(scan.record.phase) for scan in case.scans]
+    threshold = detectors[0].card.threshold if min_score is None else min_score
+    if not 0 <= threshold <= 1:
+        raise InputError(f"The lowest score must be from 0 to 1, not {threshold}.")
+    by_phase, notes = [], list(case.notes)
+    for number, (scan, detector) in enumerate(zip(case.scans, detectors, strict=True)):
+
+        def report(done: float, number: int = number) -> None:
+            progress("Searching for lesions", (number + done) / len(case.scans))
+
+        proposals = propose(scan.volume, scan.organ, scan.record.phase, models, report)
+        by_phase.append(
+            [one for one in proposals if one.score >= min(threshold, LOWEST_KEPT_SCORE)]
+        )
+        notes += _notes(scan, detector, models)
+    findings = tuple(
+        Finding(
+            f"{models.organ}-{number}",
+            "unreviewed",
+            proposal,
+            measurements=measure(proposal.cuboid, case.in_time_order, reference.organ),
+        )
+        for number, proposal in enumerate(fuse_phases(by_phase, threshold), 1)
+    )
+    cards = {model.card.weights_sha256: model.card for model in (models.finder, *detectors)}
+    detection = Detection(
+        now(),
+        f"LiverLungCAD {__version__}",
+        tuple(ModelUsed(card.name, digest, card.licence) for digest, card in cards.items()),
+        threshold,
+        tuple(dict.fromkeys(notes)),
+        PackedMask.of(reference.organ),
+    )
+    organ_labels = OrganLabels(findings, detection, len(findings))
+    return Labels(tuple(scan.record for scan in case.scans), {models.organ: organ_labels})
+
+
+def propose(
+    volume: Volume,
+    organ: Volume,
+    phase: Phase | None,
+    models: ModelSet,
+    report: Callable[[float], None] = lambda _: None,
+) -> list[Proposal]:
+    """The lesions of one volume, with cuboids on the edges of its own voxels."""
+    detector = models.detector_for(phase)
+    evidence = scan_organ(volume, organ, detector, models.device, report)
+    phases = (phase,) if phase else ()
+    return [
+        Proposal(
+            volume.cuboid_of(volume.region_of(cuboid)),
+            round(score, 4),
+            detector.card.name,
+            phases,
+        )
+        for cuboid, score in link_lesions(evidence)
+    ]
+
+
+def _notes(scan: Scan, detector: Model, models: ModelSet) -> list[str]:
+    notes, card = list(scan.volume.notes), detector.card
+    if sides := cut_off_sides(scan.organ, scan.volume):
+        notes.append(
+            f"The {models.organ} is only partly covered: the {scan.title} cuts through its "
+            f"{' and '.join(sides)} part. Lesions beyond the scan cannot be found."
+        )
+    if scan.record.phase and card.phases and scan.record.phase not in card.phases:
+        notes.append(
+            f"The model {card.name} learned from {' and '.join(card.phases)} scans. Its results "
+            f"on the {scan.record.phase} phase are not validated."
+        )
+    return notes

@@ -1,0 +1,104 @@
+"""Running a detector over the organ, in batches of slices cut to it."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from scipy import ndimage
+from torch import Tensor
+from torch.nn import functional
+
+from ..core.volume import Array, Volume
+from ..imaging.resample import mask_on_grid
+from ..models.device import Device
+from ..models.folder import Model
+from ..models.network import Detector, scale_to_window
+from .prepare import crop_to_mask, network_input
+
+_CONTEXT_MM = 12
+_REACH_MM = 5
+_BATCH_PIXELS = {"cpu": 200_000, "cuda": 2_000_000}
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """All that a detector saw in one volume, before it is joined into lesions."""
+
+    grid: Volume
+    """The network's input. Everything else is in its voxels."""
+    search: Array
+    """The organ and a little around it, since its outline is coarse."""
+    boxes: Array
+    """Rows of z0, y0, x0, z1, y1, x1, in voxel edges."""
+    scores: Array
+    lesion_map: Array | None
+    """The probability of lesion in each voxel, if the network has a mask head."""
+    by_slice: bool
+
+
+@torch.inference_mode()
+def scan_organ(
+    volume: Volume, organ: Volume, model: Model, device: Device, report: Callable[[float], None]
+) -> Evidence:
+    card, network = model.card, model.network
+    assert isinstance(network, Detector)
+    margin = _CONTEXT_MM + _REACH_MM
+    part = crop_to_mask(volume, organ, (margin, margin, _CONTEXT_MM))
+    grid = network_input(part, card.input, card.architecture, organ)
+    search = mask_on_grid(_widened(organ), grid) > 0
+    image = scale_to_window(torch.from_numpy(grid.voxels), card.input).to(device.handle)
+    if card.architecture.is_3d:
+        with device.autocast():
+            (found,) = network.predict(_padded(image)[None])
+        report(1.0)
+        boxes, scores = found.boxes.float().cpu().numpy(), found.scores.float().cpu().numpy()
+        return Evidence(grid, search, boxes, scores, None, by_slice=False)
+
+    lesion_map = np.zeros_like(grid.voxels) if card.architecture.mask_head else None
+    rows = [np.empty((0, 7))]
+    reach = card.architecture.slices // 2
+    context = round(_CONTEXT_MM / card.input.pixel_mm)
+    batches = list(_batches(search, context, _BATCH_PIXELS[device.handle.type]))
+    for number, (planes, down, across) in enumerate(batches, 1):
+        neighbours = (planes[:, None] + np.arange(-reach, reach + 1)).clip(0, len(image) - 1)
+        images = _padded(image[:, down, across][torch.from_numpy(neighbours)])
+        with device.autocast():
+            predictions = network.predict(images.contiguous(memory_format=torch.channels_last))
+        for plane, found in zip(planes, predictions, strict=True):
+            x0, y0, x1, y1 = found.boxes.cpu().numpy().T + [[across.start], [down.start]] * 2
+            z0 = np.full(len(x0), plane)
+            rows.append(np.column_stack([z0, y0, x0, z0 + 1, y1, x1, found.scores.cpu().numpy()]))
+            if lesion_map is not None and found.maps is not None:
+                target = lesion_map[plane, down, across]
+                target[:] = found.maps[1, : target.shape[0], : target.shape[1]].cpu().numpy()
+        report(number / len(batches))
+    table = np.concatenate(rows)
+    return Evidence(grid, search, table[:, :6], table[:, 6], lesion_map, by_slice=True)
+
+
+def _widened(organ: Volume) -> Volume:
+    steps = max(1, round(_REACH_MM / organ.spacing.max()))
+    wider = ndimage.binary_dilation(np.pad(organ.voxels, steps), np.ones((3, 3, 3)), steps)
+    return Volume(wider, organ.affine).moved(-steps * organ.spacing)
+
+
+def _batches(search: Array, context: int, pixels: int) -> Iterator[tuple[Array, slice, slice]]:
+    """Neighbouring slices with one window around the organ. It is small near the dome and tip."""
+    planes = np.flatnonzero(search.any(axis=(1, 2)))
+    size = max(1, pixels // search[0].size)
+    for start in range(0, len(planes), size):
+        batch = planes[start : start + size]
+        ((down, across),) = ndimage.find_objects(search[batch].any(axis=0).astype(np.uint8))
+        yield batch, _window(down, context), _window(across, context)
+
+
+def _window(span: slice, context: int) -> slice:
+    # Starting on the network's stride gives a slice the same answer in whichever batch it falls.
+    start = max(0, span.start - context + 8) // 16 * 16
+    return slice(start, start + -(-(span.stop + context - 8 - start) // 16) * 16)
+
+
+def _padded(images: Tensor) -> Tensor:
+    """Rows and columns to a multiple of the network's stride, with the window's low end."""
+    return functional.pad(images, (0, -images.shape[-1] % 16, 0, -images.shape[-2] % 16), value=-2)

@@ -1,0 +1,172 @@
+"""Faster R-CNN and RetinaNet on one slice with its neighbours, from torchvision's parts."""
+
+from abc import abstractmethod
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+from torchvision.models.detection import FasterRCNN, RetinaNet
+from torchvision.models.detection.anchor_utils import AnchorGenerator
+from torchvision.models.detection.faster_rcnn import FastRCNNPredictor, TwoMLPHead
+from torchvision.models.detection.image_list import ImageList
+from torchvision.ops import Conv2dNormActivation, MultiScaleRoIAlign
+
+from ..core.card import Architecture
+from .backbone import Backbone
+from .network import LOWEST_BOX_SCORE, NMS_IOU, Batch, Detector, Prediction, dice_loss
+
+ASPECT_RATIOS = (1 / 1.5, 1.0, 1.5)
+OCTAVE_SCALES = (1.0, 2 ** (1 / 3), 2 ** (2 / 3))
+
+Features = dict[str, Tensor]
+Targets = list[dict[str, Tensor]]
+
+
+def paper_anchors(architecture: Architecture) -> AnchorGenerator:
+    """Nine anchors on each pyramid level; without a pyramid, all of them on the one map."""
+    sizes = [
+        tuple(architecture.smallest_anchor * 2**level * scale for scale in OCTAVE_SCALES)
+        for level in range(architecture.stages + 1)
+    ]
+    if not architecture.fpn:
+        sizes = [sum(sizes, ())]
+    return AnchorGenerator(tuple(sizes), (ASPECT_RATIOS,) * len(sizes))
+
+
+class MaskHead(nn.Sequential):
+    """Organ and lesion logits at half the input's resolution, from the finest pyramid level."""
+
+    def __init__(self, channels: int) -> None:
+        logits = nn.Conv2d(channels // 2, 2 * 4, 1)
+        super().__init__(
+            Conv2dNormActivation(channels, channels // 2),
+            Conv2dNormActivation(channels // 2, channels // 2),
+            logits,
+            nn.PixelShuffle(2),
+        )
+        nn.init.constant_(logits.get_parameter("bias")[4:], -4.0)  # Lesion pixels are rare.
+
+
+class SliceDetector(Detector):
+    """The shared frame. It skips torchvision's resizing: a pixel keeps its size in millimetres."""
+
+    def __init__(self, architecture: Architecture, model: nn.Module) -> None:
+        super().__init__()
+        self.model: Any = model
+        self.mask_head = MaskHead(architecture.channels) if architecture.mask_head else None
+
+    @abstractmethod
+    def box_losses(self, images: ImageList, features: Features, targets: Targets) -> Features: ...
+
+    @abstractmethod
+    def boxes(self, images: ImageList, features: Features) -> Targets: ...
+
+    def losses(self, batch: Batch) -> dict[str, Tensor]:
+        features = self.model.backbone(batch["images"])
+        targets = [
+            {"boxes": boxes, "labels": boxes.new_ones(len(boxes), dtype=torch.int64)}
+            for boxes in batch["boxes"]
+        ]
+        losses = self.box_losses(_image_list(batch["images"]), features, targets)
+        if self.mask_head is not None:
+            logits = self.mask_head(features["0"]).float()
+            truth = functional.avg_pool2d(batch["masks"][:, :, batch["masks"].shape[2] // 2], 2)
+            errors = functional.binary_cross_entropy_with_logits(logits, truth, reduction="none")
+            losses["organ_mask"] = errors[:, 0].mean()
+            losses["lesion_mask"] = 10 * errors[:, 1].mean() + 1.5 * dice_loss(
+                logits[:, 1], truth[:, 1], smoothing=8
+            )
+        return losses
+
+    def predict(self, images: Tensor) -> list[Prediction]:
+        features = self.model.backbone(images)
+        found = self.boxes(_image_list(images), features)
+        if self.mask_head is None:
+            return [Prediction(one["boxes"], one["scores"]) for one in found]
+        logits = self.mask_head(features["0"]).float().contiguous()
+        maps = functional.interpolate(logits, scale_factor=2, mode="bilinear").sigmoid()
+        return [Prediction(one["boxes"], one["scores"], maps[n]) for n, one in enumerate(found)]
+
+
+class FasterRcnn(SliceDetector):
+    def __init__(self, architecture: Architecture) -> None:
+        backbone = Backbone(architecture)
+        pooled = architecture.channels * architecture.roi_size**2
+        proposals = architecture.proposals
+        model = FasterRCNN(
+            backbone,
+            rpn_anchor_generator=paper_anchors(architecture),
+            rpn_pre_nms_top_n_train=2 * proposals,
+            rpn_pre_nms_top_n_test=2 * proposals,
+            rpn_post_nms_top_n_train=proposals,
+            rpn_post_nms_top_n_test=proposals,
+            rpn_fg_iou_thresh=0.6,
+            rpn_batch_size_per_image=min(256, 4 * proposals),
+            # An ROI four anchors wide belongs on the level of stride 16.
+            box_roi_pool=MultiScaleRoIAlign(
+                backbone.names,
+                architecture.roi_size,
+                sampling_ratio=1,
+                canonical_scale=6 * architecture.smallest_anchor,
+            ),
+            box_head=TwoMLPHead(pooled, architecture.box_head_width),
+            box_predictor=FastRCNNPredictor(architecture.box_head_width, 2),
+            box_batch_size_per_image=min(512, proposals),
+            box_positive_fraction=0.35,
+            box_score_thresh=LOWEST_BOX_SCORE,
+            box_nms_thresh=NMS_IOU if architecture.nms else 1.0,
+        )
+        model.rpn.head.register_forward_hook(_outputs_in_float32)
+        super().__init__(architecture, model)
+
+    def box_losses(self, images: ImageList, features: Features, targets: Targets) -> Features:
+        proposals, proposal_losses = self.model.rpn(images, features, targets)
+        with torch.autocast(images.tensors.device.type, enabled=False):
+            _, losses = self.model.roi_heads(features, proposals, images.image_sizes, targets)
+        return {**proposal_losses, **losses}
+
+    def boxes(self, images: ImageList, features: Features) -> Targets:
+        proposals, _ = self.model.rpn(images, features)
+        with torch.autocast(images.tensors.device.type, enabled=False):
+            found, _ = self.model.roi_heads(features, proposals, images.image_sizes)
+        return list(found)
+
+
+class Retina(SliceDetector):
+    def __init__(self, architecture: Architecture) -> None:
+        model = RetinaNet(
+            Backbone(architecture),
+            num_classes=2,
+            anchor_generator=paper_anchors(architecture),
+            score_thresh=LOWEST_BOX_SCORE,
+            nms_thresh=NMS_IOU if architecture.nms else 1.0,
+            topk_candidates=2 * architecture.proposals,
+        )
+        model.head.register_forward_hook(_outputs_in_float32)
+        super().__init__(architecture, model)
+
+    def box_losses(self, images: ImageList, features: Features, targets: Targets) -> Features:
+        maps = list(features.values())
+        anchors = self.model.anchor_generator(images, maps)
+        return dict(self.model.compute_loss(targets, self.model.head(maps), anchors))
+
+    def boxes(self, images: ImageList, features: Features) -> Targets:
+        maps = list(features.values())
+        a_place = self.model.anchor_generator.num_anchors_per_location()[0]
+        counts = [level.shape[2] * level.shape[3] * a_place for level in maps]
+        outputs = {name: out.split(counts, dim=1) for name, out in self.model.head(maps).items()}
+        anchors = [one.split(counts) for one in self.model.anchor_generator(images, maps)]
+        found = self.model.postprocess_detections(outputs, anchors, images.image_sizes)
+        return [{name: one[name][one["labels"] == 1] for name in one} for one in found]
+
+
+def _image_list(images: Tensor) -> ImageList:
+    return ImageList(images, [(images.shape[2], images.shape[3])] * len(images))
+
+
+def _outputs_in_float32(module: nn.Module, inputs: Any, outputs: Any) -> Any:
+    """Boxes are decoded in their offsets' type, and half precision would round them."""
+    if isinstance(outputs, dict):
+        return {name: output.float() for name, output in outputs.items()}
+    return tuple([level.float() for level in output] for output in outputs)

@@ -1,0 +1,1 @@
+"""From labelled scans and a recipe to a model folder. Needs the `train` extra."""

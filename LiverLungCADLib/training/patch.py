@@ -1,0 +1,106 @@
+"""Cutting a flipped, turned, zoomed and warped patch from a scan."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from numpy.random import Generator
+from torch.nn import functional
+
+from ..core.volume import Array
+from ..imaging.resample import overlap_weights
+from .recipe import Recipe
+from .scans import FULL, TrainingScan
+
+_THICKEST_SLICE_MM = 10.0
+_WARP_MM = 3.0
+_WARP_KNOTS = 5
+_RESHAPE_MM = 15.0
+
+
+@dataclass
+class Patch:
+    """Arrays of shape (z, y, x), which painting and augmentation change in place."""
+
+    image: Array
+    organ: Array
+    lesion: Array
+    spacing: Array
+    """Millimetres along z, y and x."""
+    floor: float
+
+
+def smooth_field(rng: Generator, knots: tuple[int, ...], shape: tuple[int, ...]) -> Array:
+    """Gaussian noise on a coarse 3D grid of `knots`, interpolated to `shape`."""
+    coarse = torch.from_numpy(rng.standard_normal(knots, np.float32))[None, None]
+    return functional.interpolate(coarse, shape, mode="trilinear", align_corners=True)[0, 0].numpy()
+
+
+def cut_patch(scan: TrainingScan, centre: Array, recipe: Recipe, rng: Generator) -> Patch:
+    """The patch around voxel `centre` (z, y, x). Beyond the scan lies its lowest value."""
+    changes, is_3d = recipe.augmentation, recipe.architecture.is_3d
+    depth = recipe.sampling.patch[0]
+    zoom = changes.zoom_limit ** rng.uniform(-1, 1)
+    step = thickness = zoom * changes.zoom_limit ** rng.uniform(-0.5, 0.5) if is_3d else 1.0
+    if rng.random() < changes.thick_slices:
+        thickest = max(1.0, min(3.0, _THICKEST_SLICE_MM / scan.spacing[0]))
+        thickness = rng.uniform(min(1.5, thickest), thickest)
+        step = step if is_3d else thickness
+    direction = -1 if rng.random() < changes.flip else 1
+    planes = round(centre[0]) + (np.arange(depth) - depth // 2) * step * direction
+    layers = scan.layers()
+    # At the scan's ends a slice stands in for its missing neighbour, as in inference.
+    planes = planes if is_3d else planes.clip(0, len(layers) - 1)
+    weights = overlap_weights(planes, thickness, len(layers))
+    used = np.flatnonzero(weights.any(axis=0))
+    slab = layers[used].astype(np.float32)
+    slab[:, 0] -= scan.floor
+    warped = functional.grid_sample(
+        torch.from_numpy(slab).flatten(0, 1)[None],
+        _sampling_grid(scan, layers.shape[2:], centre, zoom, recipe, rng),
+        align_corners=False,
+    )
+    mixed = torch.from_numpy(weights[:, used]) @ warped.reshape(len(used), -1)
+    mixed = mixed.reshape(depth, 3, *warped.shape[2:]).transpose(0, 1)
+    if recipe.architecture.task == "find_organ" and rng.random() < changes.elastic:
+        mixed = _reshaped(mixed, scan.spacing, rng)
+    image, organ, lesion = mixed.numpy()
+    spacing = scan.spacing * (1.0 if is_3d else step, 1, 1)
+    return Patch(image + np.float32(scan.floor), organ / FULL, lesion / FULL, spacing, scan.floor)
+
+
+def _reshaped(layers: torch.Tensor, spacing: Array, rng: Generator) -> torch.Tensor:
+    """A broad warp in 3D. Without it a finder learns where a lobe usually ends, not its look."""
+    shape = tuple(layers.shape[1:])
+    shifts = [
+        smooth_field(rng, (3, 4, 4), shape) * (2 * _RESHAPE_MM / (shape[axis] * spacing[axis]))
+        for axis in (2, 1, 0)
+    ]
+    grid = functional.affine_grid(torch.eye(3, 4)[None], [1, *layers.shape], align_corners=False)
+    grid += torch.from_numpy(np.stack(shifts, axis=-1))
+    return functional.grid_sample(layers[None], grid, padding_mode="border", align_corners=False)[0]
+
+
+def _sampling_grid(
+    scan: TrainingScan,
+    shape: tuple[int, ...],
+    centre: Array,
+    zoom: float,
+    recipe: Recipe,
+    rng: Generator,
+) -> torch.Tensor:
+    changes = recipe.augmentation
+    _, rows, columns = recipe.sampling.patch
+    pixels = np.stack(np.meshgrid(np.arange(columns) - columns // 2, np.arange(rows) - rows // 2))
+    offsets: Array = pixels.astype(np.float32)
+    if rng.random() < changes.elastic:
+        reach = _WARP_MM / scan.spacing[1]
+        offsets += reach * smooth_field(rng, (2, _WARP_KNOTS, _WARP_KNOTS), offsets.shape)
+    matrix = np.diag(np.where(rng.random(2) < changes.flip, -1.0, 1.0))
+    # Interpolation smooths noise, so some patches keep their pixels as they are.
+    if rng.random() < 0.8:
+        angle = np.radians(rng.uniform(-1, 1) * changes.rotation_degrees)
+        turn = np.array([[np.cos(angle), -np.sin(angle)], [np.sin(angle), np.cos(angle)]])
+        matrix = zoom * turn @ matrix * changes.zoom_limit ** rng.uniform(-0.3, 0.3, 2)
+    pixels = np.einsum("ab,byx->yxa", matrix.astype(np.float32), offsets) + np.rint(centre[:0:-1])
+    return torch.from_numpy(((2 * pixels + 1) / shape[::-1] - 1).astype(np.float32))[None]

@@ -1,0 +1,100 @@
+"""The stream of training samples. A seed, an epoch and an index fix each one."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from numpy.random import Generator
+from scipy import ndimage
+from torch.utils.data import Dataset
+
+from ..core.volume import Array
+from ..models.network import Batch, scale_to_window
+from .appearance import vary_appearance
+from .patch import Patch, cut_patch
+from .recipe import Recipe
+from .scans import TrainingScan
+from .synthetic import paint_lesions
+
+_SMALLEST_BOX_VOXELS = 6
+
+
+class Samples(Dataset[Batch]):
+    """Patients take equal turns, so that one with many scans or lesions cannot dominate."""
+
+    def __init__(
+        self, scans: Sequence[TrainingScan], recipe: Recipe, count: int, epoch: int
+    ) -> None:
+        self.recipe, self.count, self.epoch = recipe, count, epoch
+        self.patients = _by_patient(scans)
+        self.with_lesions = _by_patient([scan for scan in scans if scan.lesion_points])
+
+    def __len__(self) -> int:
+        return self.count
+
+    def __getitem__(self, index: int) -> Batch:
+        rng = np.random.default_rng([self.recipe.seed, self.epoch, index])
+        patch = cut_patch(*self._place(rng), self.recipe, rng)
+        if rng.random() < self.recipe.sampling.painted:
+            paint_lesions(patch, self.recipe.sampling.painted_mm, rng)
+        vary_appearance(patch, self.recipe, rng)
+        return self._as_batch(patch)
+
+    def _place(self, rng: Generator) -> tuple[TrainingScan, Array]:
+        sampling, draw = self.recipe.sampling, rng.random()
+        patch = np.array(sampling.patch)
+        if draw < sampling.on_lesion and self.with_lesions:
+            # The root is a compromise between equal patients and equal lesions.
+            counts = [max(len(scan.lesion_points) for scan in one) for one in self.with_lesions]
+            shares = np.sqrt(counts) / np.sqrt(counts).sum()
+            scans = self.with_lesions[rng.choice(len(shares), p=shares)]
+            scan = scans[rng.integers(len(scans))]
+            sizes = np.array([len(points) for points in scan.lesion_points]) ** 0.3
+            points = scan.lesion_points[rng.choice(len(sizes), p=sizes / sizes.sum())]
+            return scan, rng.choice(points) + rng.uniform(-0.3, 0.3, 3) * patch
+        scans = self.patients[rng.integers(len(self.patients))]
+        scan = scans[rng.integers(len(scans))]
+        size = np.array(scan.layers()[:, 0].shape)
+        if draw > 1 - sampling.anywhere or not len(scan.organ_points):
+            return scan, rng.uniform(0, size - 1)
+        # The spread along z reaches the dome and the tip, where partial volume mimics lesions.
+        spread = np.maximum(patch * 0.13, 14 / scan.spacing)
+        return scan, (rng.choice(scan.organ_points) + rng.normal(0, spread)).clip(0, size - 1)
+
+    def _as_batch(self, patch: Patch) -> Batch:
+        architecture = self.recipe.architecture
+        image = torch.from_numpy(patch.image.astype(np.float32))
+        masks = torch.from_numpy(np.stack([patch.organ, patch.lesion]).clip(0, 1))
+        if architecture.is_3d:
+            boxes = _boxes(patch.lesion) if architecture.task == "detect" else torch.empty(0, 6)
+        else:
+            boxes = _boxes(patch.lesion[1])[:, [1, 0, 3, 2]]
+            image, masks = image if architecture.slices == 3 else image[1:2], masks[:, 1:2]
+        images = scale_to_window(image, self.recipe.input)[None]
+        return Batch(images=images, masks=masks[None], boxes=[boxes])
+
+
+def join_batches(batches: list[Batch]) -> Batch:
+    return Batch(
+        images=torch.cat([batch["images"] for batch in batches]),
+        masks=torch.cat([batch["masks"] for batch in batches]),
+        boxes=[boxes for batch in batches for boxes in batch["boxes"]],
+    )
+
+
+def _by_patient(scans: Sequence[TrainingScan]) -> list[list[TrainingScan]]:
+    patients = defaultdict(list)
+    for scan in scans:
+        patients[scan.patient].append(scan)
+    return list(patients.values())
+
+
+def _boxes(lesion: Array) -> torch.Tensor:
+    groups, _ = ndimage.label(lesion >= 0.45)
+    boxes = [
+        [*(axis.start for axis in region), *(axis.stop for axis in region)]
+        for region in ndimage.find_objects(groups)
+        if groups[region].size >= _SMALLEST_BOX_VOXELS
+    ]
+    return torch.tensor(boxes, dtype=torch.float32).reshape(-1, 2 * lesion.ndim)

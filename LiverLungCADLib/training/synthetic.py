@@ -1,0 +1,117 @@
+"""Painting synthetic lesions into a real organ, keeping the scan's own noise."""
+
+from typing import Literal, get_args
+
+import numpy as np
+from numpy.random import Generator
+from scipy.spatial.transform import Rotation
+from scipy.special import expit
+
+from ..core.volume import Array
+from .appearance import blurred
+from .patch import Patch, smooth_field
+
+Look = Literal["dark", "cyst", "bright", "rimmed", "necrotic"]
+LOOKS: tuple[Look, ...] = get_args(Look)
+_LOOK_SHARES = (0.52, 0.08, 0.14, 0.13, 0.13)
+# Below this a bright spot is a vessel in cross-section, and a core or rim cannot be seen.
+_SMALLEST_STRUCTURED_MM = 12
+
+
+def paint_lesions(patch: Patch, sizes_mm: tuple[float, float], rng: Generator) -> None:
+    """Add a few lesions of random size and look, which cross the patch's middle slices."""
+    depth = len(patch.image)
+    middle = slice(depth // 3, depth - depth // 3)
+    places = np.argwhere((patch.organ[middle] > 0.9) & (patch.lesion[middle] == 0))
+    if len(places) < 50:
+        return
+    for _ in range(rng.choice([1, 2, 3, 6], p=[0.35, 0.3, 0.25, 0.1])):
+        smallest, largest = sizes_mm
+        # Even in the logarithm, tilted towards the small lesions that are commonest.
+        diameter = smallest * (largest / smallest) ** rng.beta(1.3, 2.0)
+        look = LOOKS[rng.choice(len(LOOKS), p=_LOOK_SHARES)]
+        centre = (places[rng.integers(len(places))] + (middle.start, 0, 0)) * patch.spacing
+        centre[0] += rng.uniform(-0.45, 0.45) * diameter
+        look = look if diameter >= _SMALLEST_STRUCTURED_MM or look == "cyst" else "dark"
+        paint_lesion(patch, centre, diameter, look, rng)
+
+
+def paint_lesion(patch: Patch, centre: Array, diameter: float, look: Look, rng: Generator) -> None:
+    """Paint at `centre` (z, y, x in mm from the first voxel), unless a lesion is in the way."""
+    reach = 0.8 * diameter + 4
+    start = np.maximum(np.ceil((centre - reach) / patch.spacing), 0).astype(int)
+    stop = np.minimum((centre + reach) // patch.spacing + 1, patch.image.shape).astype(int)
+    if (stop - start < (1, 3, 3)).any():
+        return
+    region = tuple(map(slice, start, stop))
+    image, organ, lesion = patch.image[region], patch.organ[region], patch.lesion[region]
+    depths = _depths_inside(region, patch.spacing, centre, diameter, look, rng)
+    edge_mm = 0.35 if look == "cyst" else rng.uniform(0.35, 0.8 + min(diameter, 60) / 40)
+    cover = expit(depths / edge_mm).mean(axis=0) * organ
+    inside = cover >= 0.45
+    if not inside.any() or (lesion[cover > 0.1] > 0).any():
+        return
+    smooth = blurred(image, 1.5)
+    healthy = (organ > 0.9) & (lesion == 0)
+    if not healthy.any():
+        return
+    level = float(np.median(smooth[healthy]))
+    noise = image - smooth
+    spread = 1.5 * float(np.median(np.abs(noise[healthy])))
+    contrast = _contrast(look, depths.mean(axis=0), diameter, patch.spacing, spread, rng)
+    # Lesions displace most vessels, but partial volume at the organ's edge still darkens them.
+    through = (
+        np.minimum(smooth - level, 0) * 0.7 + np.maximum(smooth - level, 0) * rng.random() ** 2
+    )
+    painted = level + through + contrast + noise.clip(-2.5 * spread, 2.5 * spread)
+    image += cover * (np.maximum(painted, patch.floor) - image)
+    lesion[inside] = 1
+
+
+def _depths_inside(
+    region: tuple[slice, ...],
+    spacing: Array,
+    centre: Array,
+    diameter: float,
+    look: Look,
+    rng: Generator,
+) -> Array:
+    """Millimetres below the surface of a lobed ellipsoid, at two heights within each slice."""
+    z, y, x = (
+        (axis * step - middle).astype(np.float32)
+        for axis, step, middle in zip(np.ogrid[region], spacing, centre, strict=True)
+    )
+    z = z + np.array([-0.28, 0.28], np.float32).reshape(2, 1, 1, 1) * float(spacing[0])
+    axes = Rotation.from_quat(rng.normal(size=4)).as_matrix() / rng.uniform(0.75, 1.15, (3, 1))
+    radius = np.sqrt(sum((a * z + b * y + c * x) ** 2 for a, b, c in axes.tolist()))
+    lobes = _texture(radius.shape[1:], spacing, diameter / rng.uniform(2, 5), rng)
+    roughness = rng.uniform(0, 0.03 if look == "cyst" else 0.09) * diameter
+    return np.asarray(diameter / 2 - radius + roughness * lobes)
+
+
+def _contrast(
+    look: Look, depth: Array, diameter: float, spacing: Array, noise: float, rng: Generator
+) -> Array:
+    """Hounsfield units above the organ, voxel by voxel."""
+    if look == "cyst":
+        return np.full(depth.shape, -rng.uniform(50, 115), np.float32)
+    # Fainter lesions teach the network to flag any quiet stretch of liver between its vessels.
+    faintest = min(34.0, max(19.0, 20 * noise / diameter))
+    strength = faintest * (80 / faintest) ** rng.random()
+    mottle = _texture(depth.shape, spacing, rng.uniform(3, 5 + diameter / 5), rng)
+    contrast = strength * (mottle * rng.uniform(0, min(0.45, 0.15 + diameter / 100)) - 1)
+    if look == "bright":
+        return np.asarray(-contrast * 0.8 - 6)
+    if look == "rimmed":
+        rim = expit((rng.uniform(1.2, 2 + diameter / 12) - depth) / 0.6)
+        return np.asarray(contrast * (1 - rim) + rim * rng.uniform(10, 55))
+    if look == "necrotic":
+        core = expit((depth + mottle * diameter / 12 - diameter * rng.uniform(0.1, 0.33)) / 1.2)
+        shell = contrast * rng.choice([0.7, 0.9, -0.7]).item()
+        return np.asarray(shell * (1 - core) - core * rng.uniform(40, 85))
+    return np.asarray(contrast)
+
+
+def _texture(shape: tuple[int, ...], spacing: Array, grain_mm: float, rng: Generator) -> Array:
+    knots = np.ceil((np.array(shape) - 1) * spacing / grain_mm).astype(int) + 1
+    return smooth_field(rng, tuple(knots), shape)

@@ -1,0 +1,235 @@
+"""The shipped models and the `detect` command, on the phantom."""
+
+import json
+import shutil
+import subprocess
+import sys
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+from PIL import Image
+
+from LiverLungCADLib.core.card import read_card
+from LiverLungCADLib.core.cuboid import Cuboid
+from LiverLungCADLib.core.edits import Editor
+from LiverLungCADLib.core.errors import InputError
+from LiverLungCADLib.imaging.volume_files import write_volume
+from LiverLungCADLib.inference.model_set import ModelSet
+from LiverLungCADLib.labels.markups import read_markup_boxes
+from LiverLungCADLib.labels.store import read_labels, write_labels
+from LiverLungCADLib.labels.table import read_csv_boxes
+from LiverLungCADLib.models import device as devices
+from LiverLungCADLib.models.folder import SHIPPED, load_model
+from made_ct import SHARED, dicom_images, needs_shared_data, render, reordered, write_dicom
+
+FOUR_FILES = ["findings.csv", "findings.mrk.json", "labels.json", "overview.png"]
+
+
+@pytest.fixture(scope="module")
+def demo(tmp_path_factory, run):
+    folder = tmp_path_factory.mktemp("demo")
+    assert "Ran on the" in run("demo", "--out", folder).output
+    return folder
+
+
+@pytest.fixture
+def detect(run, tmp_path):
+    def command(scan, *options, status=0):
+        if hasattr(scan, "voxels"):
+            write_volume(scan, scan := tmp_path / "scan.nii")
+        arguments = ("detect", scan, "--organ", "liver", "--out", tmp_path / "out", *options)
+        return run(*arguments, status=status).output
+
+    return command
+
+
+def reported(folder):
+    return read_labels(folder / "labels.json").of("liver").reported()
+
+
+def test_the_demo_finds_its_lesions_and_nothing_else(demo, phantom):
+    found = [finding.cuboid for finding in reported(demo)]
+    assert len(found) == len(phantom.lesions)
+    assert all(max(map(lesion.cuboid.iou, found)) > 0.5 for lesion in phantom.lesions)
+
+
+def test_the_four_files_agree(demo):
+    found = [finding.cuboid for finding in reported(demo)]
+    assert [box.cuboid for box in read_csv_boxes(demo / "findings.csv")] == found
+    assert [box.cuboid for box in read_markup_boxes(demo / "findings.mrk.json")] == found
+    picture = np.array(Image.open(demo / "overview.png"))
+    assert (picture == (255, 204, 26)).all(axis=-1).sum() > 9 * 200
+
+
+@pytest.mark.parametrize(
+    ("order", "flips", "origin", "as_dicom"),
+    [
+        ((2, 0, 1), (True, False, True), (0, 0, 0), False),
+        ((0, 1, 2), (True, True, False), (31.3, -207.7, -1412.9), False),
+        ((0, 2, 1), (False, True, False), (0, 0, 0), True),
+    ],
+)
+def test_storage_does_not_move_a_cuboid(
+    demo, phantom, detect, tmp_path, order, flips, origin, as_dicom
+):
+    scan = reordered(phantom.volume, order, flips).moved(origin)
+    detect(write_dicom(dicom_images(scan), tmp_path / "dicom") if as_dicom else scan)
+    assert sorted(path.name for path in (tmp_path / "out").iterdir()) == FOUR_FILES
+    for found, expected in zip(reported(tmp_path / "out"), reported(demo), strict=True):
+        np.testing.assert_allclose(
+            found.cuboid.corners, expected.cuboid.corners + origin, atol=0.01
+        )
+        assert found.score == pytest.approx(expected.score, abs=0.005)
+    assert b"MADE-1" not in (tmp_path / "out" / "labels.json").read_bytes()
+
+
+def test_reduced_precision_changes_no_score_by_more_than_a_twentieth(demo, detect, tmp_path):
+    assert "float32" in detect(demo / "phantom.nii.gz", "--full-precision")
+    for exact in reported(tmp_path / "out"):
+        quick = max(reported(demo), key=lambda one: one.cuboid.iou(exact.cuboid))
+        assert quick.cuboid.iou(exact.cuboid) > 0.8
+        assert quick.score == pytest.approx(exact.score, abs=0.05)
+
+
+def test_corrections_and_edited_files_are_kept(demo, detect, tmp_path):
+    out = shutil.copytree(demo, tmp_path / "out")
+    labels = read_labels(out / "labels.json")
+    editor = Editor("liver", labels.of("liver"), "reader")
+    editor = replace(editor, labels=editor.reject(["liver-1"]))
+    corrected = editor.reshape("liver-2", editor.labels.finding("liver-2").cuboid.grown(3))
+    write_labels(labels.with_organ("liver", corrected), out)
+    (out / "findings.csv").write_text("my own remarks")
+    detect(demo / "phantom.nii.gz")
+    after = read_labels(out / "labels.json").of("liver")
+    assert after.findings[:2] == corrected.findings[:2]
+    assert sorted(finding.id for finding in after.reported()) == ["liver-2", "liver-3"]
+    assert [path.read_text() for path in out.glob("*-edited-*")] == ["my own remarks"]
+
+
+def test_a_folder_with_another_scans_labels_is_refused_untouched(demo, phantom, detect, tmp_path):
+    out = shutil.copytree(demo, tmp_path / "out")
+    before = {path: path.read_bytes() for path in out.iterdir()}
+    assert "another scan" in detect(phantom.volume.moved(20), status=2)
+    assert {path: path.read_bytes() for path in out.iterdir()} == before
+
+
+@pytest.mark.parametrize("heights", [(90, 240), (-170, -115), None])
+def test_a_scan_without_a_liver_is_refused(phantom, detect, tmp_path, heights):
+    part = heights and Cuboid((-200, -200, heights[0]), (200, 200, heights[1]))
+    assert "No liver was found" in detect(
+        phantom.volume.cropped(part) if part else render(), status=2
+    )
+    assert not (tmp_path / "out").exists()
+
+
+@needs_shared_data
+def test_a_real_head_is_refused(detect):
+    assert "No liver was found" in detect(SHARED / "formats" / "philips-tilt", status=2)
+
+
+def test_a_partly_covered_liver_is_reported(demo, phantom, detect, tmp_path):
+    output = detect(phantom.volume.cropped(Cuboid((-200, -200, -5), (200, 200, 240))))
+    assert "only partly covered" in output and "its lower part" in output
+    assert b"partly covered" in (tmp_path / "out" / "labels.json").read_bytes()
+    assert b"partly covered" not in (demo / "labels.json").read_bytes()
+
+
+def test_no_findings_never_reads_as_normal(demo, detect):
+    assert "does not mean that the scan is normal" in detect(
+        demo / "phantom.nii.gz", "--min-score", 1
+    )
+
+
+@pytest.mark.parametrize(
+    ("file", "damage", "cause"),
+    [
+        ("weights.safetensors", lambda content: content[:-9], "damaged"),
+        ("weights.safetensors", None, "Cannot read"),
+        ("card.json", lambda content: content[:-9], "Cannot read"),
+        (
+            "card.json",
+            lambda content: content.replace(b'"channels": 64', b'"channels": 8'),
+            "not fit",
+        ),
+        ("card.json", None, "not a model"),
+    ],
+)
+def test_a_broken_model_gets_one_message_and_leaves_no_files(
+    demo, detect, tmp_path, file, damage, cause
+):
+    path = shutil.copytree(SHIPPED / "liver-detector", tmp_path / "model") / file
+    path.write_bytes(damage(path.read_bytes())) if damage else path.unlink()
+    output = detect(demo / "phantom.nii.gz", "--model", path.parent, status=2)
+    assert cause in output and output.count("Error:") == 1
+    assert not (tmp_path / "out").exists()
+
+
+@pytest.mark.parametrize(
+    ("name", "cause"),
+    [
+        ("absent.nii", "does not exist"),
+        ("empty", "no files"),
+        ("[red]text", "not DICOM"),
+        ("a.zip", "damaged"),
+    ],
+)
+def test_bad_input_gets_one_message_and_leaves_no_files(detect, tmp_path, name, cause):
+    (tmp_path / "empty").mkdir()
+    for text_file in ("[red]text", "a.zip"):
+        (tmp_path / text_file).write_text("Dear colleague")
+    output = detect(tmp_path / name, status=2)
+    assert name in output and cause in output and output.count("Error:") == 1
+    assert not (tmp_path / "out").exists()
+
+
+def test_a_model_set_may_hold_a_detector_for_each_phase(tmp_path):
+    for phase in ("arterial", "portal"):
+        card = shutil.copytree(SHIPPED / "liver-detector", tmp_path / phase) / "card.json"
+        card.write_text(
+            json.dumps({**json.loads(card.read_text()), "name": phase, "phases": [phase]})
+        )
+    models = ModelSet.load("liver", devices.choose_device("cpu"), [tmp_path])
+    names = [
+        models.detector_for(phase).card.name for phase in ("arterial", "portal", "delayed", None)
+    ]
+    assert names == ["arterial", "portal", "portal", "portal"]
+    shutil.copytree(tmp_path / "portal", tmp_path / "second")
+    with pytest.raises(InputError, match="one detector for each phase"):
+        ModelSet.load("liver", models.device, [tmp_path])
+
+
+def test_a_gpu_that_fails_gives_way_to_the_cpu_unless_it_was_named(monkeypatch):
+    def fail(gpu):
+        raise RuntimeError("no kernel image is available")
+
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    monkeypatch.setattr(devices, "_try_out", fail)
+    assert str(devices.choose_device()).startswith("CPU")
+    assert "no kernel image" in str(devices.choose_device())
+    with pytest.raises(InputError, match="no kernel image"):
+        devices.choose_device("cuda")
+
+
+def test_tuning_does_not_change_what_a_network_computes():
+    tuned = ModelSet.load("liver", devices.choose_device("cpu", full_precision=True))
+    images = torch.randn(1, 32, 64, 64, generator=torch.Generator().manual_seed(0))
+    with torch.inference_mode():
+        plain = load_model(SHIPPED / "liver-finder").network(images)
+        torch.testing.assert_close(tuned.finder.network(images), plain, atol=1e-3, rtol=1e-3)
+        (plain,) = load_model(SHIPPED / "liver-detector").network.predict(images[:, :3])
+        (quick,) = tuned.detectors[0].network.predict(images[:, :3])
+        torch.testing.assert_close(quick.maps, plain.maps, atol=1e-3, rtol=1e-3)
+
+
+@pytest.mark.parametrize(("name", "megabytes"), [("liver-detector", 7), ("liver-finder", 3)])
+def test_shipped_models_are_small_and_name_their_source(name, megabytes):
+    assert (SHIPPED / name / "weights.safetensors").stat().st_size <= megabytes * 1e6
+    card = read_card(SHIPPED / name)
+    assert "LiTS" in card.training.data and "research use only" in card.licence.lower()
+
+
+def test_help_imports_no_network_library():
+    code = "import sys, LiverLungCADLib.cli.main; sys.exit('torch' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", code], cwd=SHIPPED.parents[2]).returncode == 0

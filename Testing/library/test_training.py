@@ -1,0 +1,265 @@
+"""Training and evaluation, on tiny recipes. They test the machinery, not accuracy."""
+
+import json
+import shutil
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import safetensors.torch
+import torch
+import torchvision
+
+from LiverLungCADLib.core.card import read_card
+from LiverLungCADLib.core.cuboid import Cuboid
+from LiverLungCADLib.core.errors import InputError
+from LiverLungCADLib.imaging.phantom import DEMO_LESIONS, make_phantom
+from LiverLungCADLib.imaging.volume_files import write_volume
+from LiverLungCADLib.inference.link import link_lesions
+from LiverLungCADLib.inference.scan import scan_organ
+from LiverLungCADLib.labels.decathlon import read_data_set
+from LiverLungCADLib.models.build import build_network
+from LiverLungCADLib.models.device import choose_device
+from LiverLungCADLib.models.folder import SHIPPED, load_model
+from LiverLungCADLib.training import start
+from LiverLungCADLib.training.loop import Loop
+from LiverLungCADLib.training.patch import Patch
+from LiverLungCADLib.training.recipe import Augmentation, read_recipe
+from LiverLungCADLib.training.samples import Samples
+from LiverLungCADLib.training.scans import prepare_scan
+from LiverLungCADLib.training.synthetic import paint_lesion
+from LiverLungCADLib.training.train import train
+
+CPU = choose_device("cpu")
+CASES = "case,patient,fold\ns0,a,0\ns1,a,0\ns2,b,1\ns3,c,1\n"
+TINY = [
+    *("optimisation.pretrained=''", "optimisation.epochs=2", "optimisation.batch_size=2"),
+    *("optimisation.patches_per_epoch=4", "input.pixel_mm=4", "input.slice_mm=8"),
+    "sampling.patch=[3, 64, 64]",
+]
+
+
+@pytest.fixture(scope="module")
+def data(tmp_path_factory):
+    """Three patients. The first has two scans, and the last has no lesion."""
+    folder = tmp_path_factory.mktemp("data")
+    listing = [
+        {"image": f"imagesTr/s{n}.nii.gz", "label": f"labelsTr/s{n}.nii.gz"} for n in range(4)
+    ]
+    for seed, paths in enumerate(listing):
+        phantom = make_phantom(seed, spacing=(2.5, 2.5, 5), lesions=DEMO_LESIONS[: 2 * (seed < 3)])
+        for volume, path in zip((phantom.volume, phantom.mask), paths.values(), strict=True):
+            (folder / path).parent.mkdir(exist_ok=True)
+            write_volume(volume, folder / path)
+    (folder / "dataset.json").write_text(json.dumps({"name": "Phantoms", "training": listing}))
+    (folder / "cases.csv").write_text(CASES)
+    return folder
+
+
+def prepared(data, recipe, folder):
+    return prepare_scan(*read_data_set(data).scans[0].read(), "a", recipe, folder / "scan.npy")
+
+
+def test_the_paper_recipe_is_the_papers(data, tmp_path):
+    recipe = read_recipe("paper")
+    network, settings = build_network(recipe.architecture), recipe.optimisation
+    assert len(network.model.backbone.resnet.layer3) == 23
+    assert network.model.rpn.anchor_generator.num_anchors_per_location() == [9] * 5
+    assert network.model.roi_heads.nms_thresh == 0.5
+    assert recipe.sampling.patch == (3, 512, 512)
+    assert (settings.optimiser, settings.epochs, settings.batch_size) == ("adam", 200, 8)
+    loop = Loop(network, recipe, ([prepared(data, recipe, tmp_path)], []), 0, None, None)
+    rates = [loop.rate_factor(epoch * loop.steps_per_epoch) for epoch in (0, 39, 40, 80, 120, 199)]
+    assert np.multiply(rates, settings.learning_rate) == pytest.approx(
+        [1e-3, 1e-3, 1e-4, 1e-5, 1e-6, 1e-6]
+    )
+
+
+def test_a_recipe_file_changes_its_base(tmp_path):
+    (tmp_path / "mine.toml").write_text('\ufeffbase = "paper"\r\n[architecture]\r\nslices = 1\r\n')
+    recipe = read_recipe(str(tmp_path / "mine.toml"), ["architecture.backbone=resnet50"])
+    expected = replace(read_recipe("paper").architecture, slices=1, backbone="resnet50")
+    assert (recipe.name, recipe.architecture) == ("mine", expected)
+
+
+@pytest.mark.parametrize(
+    ("setting", "cause"),
+    [
+        ("architecture.fnp=false", "architecture.fnp is unknown"),
+        ("optimisation.epochs=many", "epochs must be a whole number"),
+        ("optimisation.epochs=0", "above zero"),
+        ("augmentation.flip=2", "from 0 to 1"),
+        ("architecture.kind=yolo", "one of unet"),
+        ("epochs", "name=value"),
+    ],
+)
+def test_a_wrong_setting_is_named(setting, cause):
+    with pytest.raises(InputError, match=cause):
+        read_recipe("liver-detector", [setting])
+
+
+@pytest.mark.parametrize(
+    ("table", "cause"),
+    [
+        (CASES.replace("s1,a,0", "s1,A ,1"), "line 3: patient A is in two folds"),
+        (CASES.replace("s3,c,1\n", ""), "patient of s3"),
+        (CASES.replace("s2,b", "s2,"), "line 4: s2 has no patient"),
+    ],
+)
+def test_a_table_that_could_leak_a_patient_is_refused(data, tmp_path, table, cause):
+    (shutil.copytree(data, tmp_path / "data") / "cases.csv").write_text(table)
+    with pytest.raises(InputError, match=cause):
+        read_data_set(tmp_path / "data")
+
+
+def test_folds_that_are_dealt_out_keep_a_patient_together(data, tmp_path):
+    (shutil.copytree(data, tmp_path / "d") / "cases.csv").write_text(
+        "Case;Patient\ns0;a\ns1;a\ns2;b\ns3;c"
+    )
+    folds = [scan.fold for scan in read_data_set(tmp_path / "d").scans]
+    assert folds[0] == folds[1] and len(set(folds)) == 3
+
+
+def test_boxes_follow_their_lesions_through_augmentation(data, tmp_path):
+    recipe = read_recipe("liver-detector", ["sampling.painted=0", "sampling.on_lesion=1"])
+    samples = Samples([prepared(data, recipe, tmp_path)], recipe, 30, epoch=0)
+    contrasts = []
+    for sample in (samples[index] for index in range(30)):
+        image, organ = sample["images"][0, 1], sample["masks"][0, 0, 0]
+        for x0, y0, x1, y1 in sample["boxes"][0].int().tolist():
+            if min(x0, y0, 128 - x1, 128 - y1) > 0 and min(x1 - x0, y1 - y0) > 10:
+                middle = image[(y0 + y1) // 2, (x0 + x1) // 2]
+                contrasts.append(middle - image[organ > 0.9].quantile(0.75))
+    assert len(contrasts) > 10 and np.quantile(contrasts, 0.9) < -0.3
+
+
+@pytest.mark.parametrize("name", vars(Augmentation()))
+def test_every_augmentation_changes_patches(data, tmp_path, name):
+    plain = replace(
+        read_recipe("liver-detector", [*TINY, "input.slice_mm=5"]), augmentation=Augmentation()
+    )
+    plain = replace(plain, sampling=replace(plain.sampling, painted=0.0))
+    strength = {"rotation_degrees": 30, "zoom_limit": 1.3}.get(name, 1)
+    changed = replace(plain, augmentation=Augmentation(**{name: strength}))
+    scans = [prepared(data, plain, tmp_path)]
+    one, same, other = (
+        torch.cat([Samples(scans, recipe, 4, 0)[index]["images"] for index in range(4)])
+        for recipe in (plain, plain, changed)
+    )
+    assert torch.equal(one, same) and not torch.equal(one, other)
+
+
+@pytest.mark.parametrize(
+    ("look", "core", "edge"),
+    [("dark", -1, -1), ("cyst", -1, -1), ("bright", 1, 1), ("rimmed", -1, 1), ("necrotic", -1, 0)],
+)
+def test_painted_lesions_have_their_look_and_stay_in_the_organ(look, core, edge):
+    organ = np.ones((3, 96, 96), np.float32)
+    organ[:, :, 60:] = 0
+    patch = Patch(organ * 90, organ, organ * 0, np.array([2.5, 1, 1]), floor=-40)
+    paint_lesion(patch, np.array([2.5, 48, 48]), 44, look, np.random.default_rng(3))
+    row = patch.image[1, 48, patch.lesion[1, 48] > 0] - 90
+    assert np.sign(patch.image[1, 48, 48] - 90) == core
+    assert not edge or np.sign(row[0]) == edge
+    assert not patch.lesion[:, :, 60:].any() and not patch.image[:, :, 60:].any()
+
+
+def test_an_interrupted_run_resumes_to_the_same_weights(data, tmp_path):
+    def interrupt(stage, done):
+        if stage == "Training" and done == 1:
+            raise OSError("The power failed")
+
+    recipe, scans = read_recipe("liver-detector", TINY), read_data_set(data)
+    train(recipe, scans, tmp_path / "whole", CPU, fold=1)
+    with pytest.raises(OSError, match="power"):
+        train(recipe, scans, tmp_path / "cut", CPU, 1, interrupt)
+    with pytest.raises(InputError, match="another recipe"):
+        train(replace(recipe, seed=5), scans, tmp_path / "cut", CPU, fold=1)
+    steps = []
+    train(recipe, scans, tmp_path / "cut", CPU, 1, lambda *step: steps.append(step))
+    assert [done for stage, done in steps if stage == "Training"] == [0.75, 1]
+    whole, cut = (read_card(tmp_path / name) for name in ("whole", "cut"))
+    assert whole.weights_sha256 == cut.weights_sha256
+    assert (cut.training.patients, len(cut.training.scans), cut.training.fold) == (1, 2, 1)
+    assert len((tmp_path / "cut" / "curves.csv").read_text().splitlines()) == 3
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        ["architecture.slices=1"],
+        ["architecture.fpn=false"],
+        ["architecture.nms=false", "optimisation.head_std=0.01", "optimisation.schedule=steps"],
+        ["architecture.kind=retinanet"],
+        [
+            "architecture.kind=retinanet_3d",
+            "architecture.channels=8",
+            "sampling.patch=[32, 32, 32]",
+        ],
+    ],
+)
+def test_the_papers_comparisons_train_and_detect(data, tmp_path, settings):
+    recipe = read_recipe("liver-detector", [*TINY, "architecture.mask_head=false", *settings])
+    scans = read_data_set(data)
+    (folder,) = train(recipe, replace(scans, scans=scans.scans[2:]), tmp_path, CPU)
+    model, (image, mask) = load_model(folder), scans.scans[0].read()
+    assert model.card.architecture == recipe.architecture
+    if "retinanet" in recipe.architecture.kind:  # Four steps leave every score at its low prior.
+        owner = getattr(model.network.model, "box_selector", model.network.model)
+        owner.score_thresh = 0.0
+    organ = mask.cropped(Cuboid((-130, -40, -20), (-50, 60, 30)))
+    lesions = link_lesions(scan_organ(image, organ, model, CPU, lambda done: None))
+    assert lesions and all(organ.bounds.grown(20).contains(cuboid.centre) for cuboid, _ in lesions)
+
+
+def test_folds_and_repeats_are_scored_only_on_patients_kept_out(data, tmp_path, run):
+    options = [part for setting in [*TINY, "repeats=2"] for part in ("--set", setting)]
+    run("train", "liver-detector", "--data", data, "--fold", 0, "--out", tmp_path / "run", *options)
+    assert (
+        "over its seeds"
+        in run("evaluate", tmp_path / "run", "--data", data, "--out", tmp_path).output
+    )
+    metrics = json.loads((tmp_path / "metrics.json").read_text())
+    assert [(r["seed"], r["scans"], r["patients"], r["lesions"]) for r in metrics["runs"]] == [
+        (0, 2, 1, 4),
+        (1, 2, 1, 4),
+    ]
+    mean = np.mean([one["figures"]["ap"] for one in metrics["runs"]])
+    assert metrics["repeats"]["liver-detector"]["ap"]["mean"] == pytest.approx(mean, abs=1e-3)
+    assert len({read_card(folder).weights_sha256 for folder in (tmp_path / "run").iterdir()}) == 2
+
+
+def test_a_model_is_never_scored_on_its_own_patients(data, tmp_path, run):
+    recipe, scans = read_recipe("liver-detector", TINY), read_data_set(data)
+    train(recipe, replace(scans, scans=scans.scans[1:]), tmp_path, CPU)
+    output = run("evaluate", tmp_path, "--data", data, "--out", tmp_path, status=2).output
+    assert "trained on every patient" in output
+
+
+def test_evaluate_counts_the_shipped_models_hits(data, tmp_path, run):
+    run("evaluate", SHIPPED, "--data", data, "--out", tmp_path)
+    (metrics,) = json.loads((tmp_path / "metrics.json").read_text())["runs"]
+    assert (metrics["scans"], metrics["lesions"], metrics["figures"]["recall"]) == (4, 6, 1)
+    assert (tmp_path / "curves.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_the_finder_trains(data, tmp_path):
+    recipe = read_recipe(
+        "liver-finder", [*TINY, "sampling.patch=[32, 32, 32]", "sampling.phantoms=0"]
+    )
+    (folder,) = train(recipe, read_data_set(data), tmp_path, CPU, fold=1)
+    assert load_model(folder).card.task == "find_organ"
+
+
+def test_a_backbone_starts_from_its_file_or_not_at_all(tmp_path, monkeypatch):
+    def offline(*arguments):
+        raise ConnectionError
+
+    recipe, weights = read_recipe("liver-detector"), torchvision.models.resnet18().state_dict()
+    safetensors.torch.save_file(weights, path := tmp_path / "model.safetensors")
+    network = build_network(recipe.architecture)
+    start.initialise(network, replace(recipe.optimisation, pretrained=str(path)))
+    assert torch.equal(network.model.backbone.resnet.conv1.weight, weights["conv1.weight"])
+    monkeypatch.setattr(start, "hf_hub_download", offline)
+    with pytest.raises(InputError, match=r"--set optimisation\.pretrained="):
+        start.initialise(network, recipe.optimisation)
