@@ -1,0 +1,11 @@
+file(GLOB_RECURSE MODULE_SCRIPTS CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *.py)
+
+slicerMacroBuildScriptedModule(
+  NAME LiverLungCAD
+  SCRIPTS ${MODULE_SCRIPTS}
+  WITH_GENERIC_TESTS
+  )
+
+if(BUILD_TESTING)
+  slicer_add_python_unittest(SCRIPT LiverLungCAD.py)
+endif()

@@ -1,0 +1,1 @@
+"""What the Slicer module is made of: the panel, the scene binding and the worker's client."""

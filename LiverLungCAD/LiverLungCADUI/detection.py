@@ -1,0 +1,80 @@
+"""Running detection for a case, and delivering the results to that case alone."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Protocol
+
+from slicer.i18n import tr as _
+
+from LiverLungCADLib.core.card import Organ
+from LiverLungCADLib.core.errors import InputError, explain
+from LiverLungCADLib.core.jobs import Job, Reply
+from LiverLungCADLib.labels.open_case import OpenCase
+
+from .cases import Cases
+from .observers import Signal, timer
+from .worker_client import make_job
+
+
+class Worker(Protocol):
+    def submit(self, job: Job, on_reply: Callable[[Reply], None]) -> None: ...
+    def cancel(self) -> None: ...
+    def close(self) -> None: ...
+
+
+class Detection:
+    def __init__(self, cases: Cases, worker: Worker, reader_is_busy: Callable[[], bool]) -> None:
+        self._cases, self._worker, self._reader_is_busy = cases, worker, reader_is_busy
+        self.progress: tuple[str, float] | None = None
+        """The stage and its share done, while a job runs."""
+        self.progressed, self.arrived = Signal(), Signal()
+        self._answer: tuple[OpenCase, Reply] | None = None
+        self._wait = timer(100, self._deliver_when_idle)
+
+    def start(self, organ: Organ, device: str, models: Sequence[str] = ()) -> None:
+        case = self._cases.current
+        if case is None or self.progress is not None:
+            return
+        job = make_job(case.volumes, case.labels, organ, device, models)
+        self._worker.submit(job, partial(self._on_reply, case.work))
+        self.progress = (_("Starting"), 0.0)
+        self._cases.tell("")
+
+    def cancel(self) -> None:
+        self._worker.cancel()
+        self._answer = self.progress = None
+        self._cases.tell(_("Detection was cancelled."))
+
+    def close(self) -> None:
+        self._wait.stop()
+        self._worker.close()
+
+    def _on_reply(self, work: OpenCase, reply: Reply) -> None:
+        if reply.results is None and reply.error is None:
+            self.progress = (reply.stage, reply.done)
+            self.progressed.emit()
+        else:
+            self._answer = (work, reply)
+            self._deliver_when_idle()
+
+    def _deliver_when_idle(self) -> None:
+        # Results must not replace a box while the reader is dragging it or writing its note.
+        if self._answer is None or self._reader_is_busy():
+            if self._answer is not None:
+                self._wait.start()
+            return
+        (work, reply), self._answer, self.progress = self._answer, None, None
+        if reply.results is None:
+            self._cases.tell(reply.error or "")
+            return
+        try:
+            work.merge(reply.results)
+        except InputError as error:
+            self._cases.tell(explain(error))
+            return
+        if self._cases.current is not None and self._cases.current.work is work:
+            self._cases.message = _("Ran on the {device}.").format(device=reply.device)
+            self.arrived.emit()
+        else:
+            self._cases.message = _("Detection finished for the case that you left.")
+        self._cases.changed.emit()

@@ -1,0 +1,151 @@
+"""The middle of the panel: the findings, and every step that a key or button takes on them."""
+
+from dataclasses import dataclass
+from functools import partial
+
+import qt
+from slicer.i18n import tr as _
+
+from LiverLungCADLib.core.lesion_types import LESION_TYPES
+from LiverLungCADLib.core.windows import WINDOWS_HU
+
+from .cases import Cases
+from .findings_table import FindingsTable
+from .overlay import Overlay
+from .review import Review
+from .widgets import Action, Guard, button, column, combo, label, row, set_items, show_text
+from .words import describe_finding, type_names
+
+
+@dataclass(frozen=True)
+class Step:
+    keys: tuple[str, ...]
+    text: str
+    tip: str
+    action: Action
+
+
+class ReviewSection:
+    def __init__(self, cases: Cases, review: Review, overlay: Overlay, guard: Guard) -> None:
+        self._cases, self._review, self._overlay = cases, review, overlay
+        self._noted: str | None = None
+        self.steps = self._steps()
+        self.buttons = {
+            name: button(
+                f"{step.text} ({step.keys[0]})" if step.keys else step.text,
+                step.tip,
+                guard(step.action),
+                checkable=name in ("draw", "calliper", "hide"),
+            )
+            for name, step in self.steps.items()
+            if step.text
+        }
+        self.slider, self._score = qt.QSlider(), label()
+        self.slider.setOrientation(qt.Qt.Horizontal)
+        self.slider.setRange(0, 100)
+        self.slider.setFocusPolicy(qt.Qt.TabFocus)
+        self.slider.setToolTip(_("Hides unreviewed findings with a lower score"))
+        self.slider.valueChanged.connect(
+            guard(lambda: review.set_min_score(self.slider.value / 100))
+        )
+        self.table, self.details = FindingsTable(review, guard), label()
+        self.type = combo(guard(lambda: self._set_type(self.type.currentIndex)))
+        self.note = qt.QLineEdit()
+        self.note.setPlaceholderText(_("Note (E)"))
+        # Leaving the field, or any other step, ends the note: the guard calls `finish_note`.
+        self.note.editingFinished.connect(guard(lambda: None))
+        self.note.returnPressed.connect(lambda *_: self.table.widget.setFocus())
+        self.widget = column(
+            row(self._score, self.slider, stretch=(2, 3)),
+            self.table.widget,
+            self.details,
+            row(self.type, self.note, stretch=(2, 3)),
+            self._row("accept", "reject", "previous", "next"),
+            self._row("draw", "merge", "calliper", "delete"),
+            self._row("undo", "redo", "accept_rest", "reject_rest"),
+            self._row("hide", "liver_window", "lung_window"),
+        )
+        cases.closing.connect(self.finish_note)
+
+    @property
+    def is_writing(self) -> bool:
+        return bool(self.note.modified)
+
+    def finish_note(self) -> None:
+        if self.is_writing and self._noted is not None:
+            self.note.setModified(False)
+            self._review.set_note(self._noted, self.note.text)
+
+    def refresh(self) -> None:
+        review, case = self._review, self._cases.current
+        finding, shown = review.current, review.shown
+        self.widget.setEnabled(case is not None)
+        self.table.refresh()
+        hidden = sum(one.status != "deleted" for one in review.labels.findings) - len(shown)
+        text = _("Score {score:.2f}+ ({count} hidden)") if hidden else _("Score {score:.2f}+")
+        self._score.setText(text.format(score=review.min_score, count=hidden))
+        self.slider.blockSignals(True)
+        self.slider.setValue(round(100 * review.min_score))
+        self.slider.blockSignals(False)
+        nothing = _("No finding reaches this score. That does not mean that the scan is normal.")
+        no_rows = nothing if review.labels.detection and not shown else ""
+        show_text(self.details, describe_finding(finding) if finding else no_rows)
+        kinds, names = self._kinds(), type_names()
+        items = [f"{names.get(kind, kind)} ({key})" for key, kind in enumerate(kinds)]
+        set_items(self.type, items, kinds.index(finding.type) if finding else 0)
+        if not self.is_writing:
+            self._noted, note = (finding.id, finding.note) if finding else (None, "")
+            if self.note.text != note:
+                self.note.setText(note)
+        for name in ("accept", "reject", "merge", "calliper", "delete"):
+            self.buttons[name].setEnabled(finding is not None)
+        for field in (self.type, self.note):
+            field.setEnabled(finding is not None)
+        for name in ("accept_rest", "reject_rest"):
+            self.buttons[name].setEnabled(any(one.status == "unreviewed" for one in shown))
+        self.buttons["undo"].setEnabled(bool(case and case.work.can_undo))
+        self.buttons["redo"].setEnabled(bool(case and case.work.can_redo))
+        self.buttons["draw"].setChecked(self._overlay.draw_tool.active)
+        self.buttons["calliper"].setChecked(self._overlay.calliper_shown)
+        self.buttons["hide"].setChecked(self._overlay.hidden)
+
+    def _kinds(self) -> list[str | None]:
+        finding, kinds = self._review.current, [None, *LESION_TYPES[self._review.organ]]
+        return kinds + ([finding.type] if finding and finding.type not in kinds else [])
+
+    def _set_type(self, number: int) -> None:
+        if number < len(kinds := self._kinds()):
+            self._review.set_type(kinds[number])
+
+    def _row(self, *names: str) -> object:
+        return row(*(self.buttons[name] for name in names))
+
+    def _steps(self) -> dict[str, Step]:
+        """Slicer's views keep R, T, F, B, G, V, S and the arrow keys for themselves."""
+        review, overlay = self._review, self._overlay
+        rest = _("Every unreviewed row that is shown")
+        liver, lung = (partial(overlay.set_window, WINDOWS_HU[organ]) for organ in WINDOWS_HU)
+        return {
+            "accept": Step(("A",), _("Accept"), _("It is a lesion"), review.accept),
+            "reject": Step(("X",), _("Reject"), _("It is not a lesion"), review.reject),
+            "previous": Step(("P",), _("Back"), _("The row above"), partial(review.step, -1)),
+            "next": Step(("N",), _("Next"), _("The row below"), partial(review.step, 1)),
+            "draw": Step(("D",), _("Draw"), _("Add a missed lesion"), overlay.toggle_drawing),
+            "merge": Step(("M",), _("Merge"), _("Join selected or touching boxes"), review.merge),
+            "calliper": Step(
+                ("C",), _("Calliper"), _("Edit the long axis"), overlay.toggle_calliper
+            ),
+            "delete": Step(("Del",), _("Delete"), _("Take it off the list"), review.delete),
+            "undo": Step(("Z", "Ctrl+Z"), _("Undo"), "", review.undo),
+            "redo": Step(("Y", "Ctrl+Y", "Ctrl+Shift+Z"), _("Redo"), "", review.redo),
+            "accept_rest": Step((), _("Accept rest"), rest, review.accept_rest),
+            "reject_rest": Step((), _("Reject rest"), rest, review.reject_rest),
+            "hide": Step(("H",), _("Hide"), _("See the scan without boxes"), overlay.toggle_hidden),
+            "liver_window": Step(("W",), _("Liver window"), "", liver),
+            "lung_window": Step(("L",), _("Lung window"), "", lung),
+            "note": Step(("E",), "", "", lambda: self.note.setFocus()),
+            "move": Step(("J",), "", "", overlay.move_to_cursor),
+            "grow": Step(("+", "="), "", "", partial(review.grow, 1)),
+            "shrink": Step(("-",), "", "", partial(review.grow, -1)),
+            **{f"type_{n}": Step((str(n),), "", "", partial(self._set_type, n)) for n in range(8)},
+        }

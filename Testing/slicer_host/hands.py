@@ -1,0 +1,81 @@
+"""A reader's hands: real Qt mouse and key events."""
+
+import time
+
+import slicer
+from PyQt5 import QtCore, QtGui, QtTest, QtWidgets
+
+Qt = QtCore.Qt
+
+
+def settle(seconds=0.03):
+    QtTest.QTest.qWait(round(1000 * seconds))
+
+
+def wait_until(condition, seconds=300):
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < deadline, "Gave up waiting"
+        settle()
+
+
+def press(window, keys):
+    """Such as "A" or "Ctrl+Z", sent to whichever widget has the focus."""
+    window.activateWindow()
+    slicer.app.processEvents()
+    QtTest.QTest.keySequence(
+        QtWidgets.QApplication.focusWidget() or window, QtGui.QKeySequence(keys)
+    )
+    settle()
+
+
+def type_text(text):
+    QtTest.QTest.keyClicks(QtWidgets.QApplication.focusWidget(), text)
+
+
+def mouse(view, kind, pixel, button=Qt.LeftButton):
+    """`kind` is "Move", "ButtonPress" or "ButtonRelease"."""
+    button = Qt.NoButton if kind == "Move" else button
+    event_type = getattr(QtCore.QEvent, f"Mouse{kind}")
+    event = QtGui.QMouseEvent(event_type, QtCore.QPointF(*pixel), button, button, Qt.NoModifier)
+    QtWidgets.QApplication.sendEvent(view, event)
+
+
+def hover(view, pixel):
+    view.pixels()
+    mouse(view, "Move", (pixel[0] + 1, pixel[1]))
+    mouse(view, "Move", pixel)
+
+
+def click(view, pixel, button=Qt.LeftButton):
+    hover(view, pixel)
+    mouse(view, "ButtonPress", pixel, button)
+    mouse(view, "ButtonRelease", pixel, button)
+    settle()
+
+
+def drag(view, start, end, *, release=True):
+    hover(view, start)
+    mouse(view, "ButtonPress", start)
+    for step in range(1, 5):
+        mouse(view, "Move", [a + (b - a) * step // 4 for a, b in zip(start, end, strict=True)])
+    if release:
+        mouse(view, "ButtonRelease", end)
+    settle()
+
+
+def click_row(table, row, modifier=Qt.NoModifier):
+    middle = table.visualItemRect(table.item(row, 0)).center()
+    QtTest.QTest.mouseClick(table.viewport(), Qt.LeftButton, modifier, middle)
+    settle()
+
+
+def choose(box, index):
+    box.setCurrentIndex(index)
+    box.activated.emit(index)
+    settle()
+
+
+def screenshot(window, path):
+    settle(0.1)
+    window.grab().save(str(path))

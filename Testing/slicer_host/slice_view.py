@@ -1,0 +1,109 @@
+"""One slice view: Slicer's own rendering and mouse handling, shown in a label."""
+
+import numpy as np
+import slicer
+import vtk
+from PyQt5 import QtCore, QtGui, QtWidgets
+from vtk.util.numpy_support import vtk_to_numpy
+
+_BUTTONS = {
+    QtCore.Qt.LeftButton: "LeftButton",
+    QtCore.Qt.MiddleButton: "MiddleButton",
+    QtCore.Qt.RightButton: "RightButton",
+}
+
+
+class SliceView(QtWidgets.QLabel):
+    def __init__(self, node):
+        super().__init__()
+        self.setMouseTracking(True)
+        self.setFocusPolicy(QtCore.Qt.ClickFocus)
+        self.setSizePolicy(QtWidgets.QSizePolicy.Ignored, QtWidgets.QSizePolicy.Ignored)
+        self.node, application = node, slicer.app.applicationLogic()
+        self.logic = slicer.vtkMRMLSliceLogic()
+        self.logic.SetMRMLApplicationLogic(application)
+        self.logic.SetMRMLScene(slicer.mrmlScene)
+        self.logic.SetSliceNode(node)
+        application.GetSliceLogics().AddItem(self.logic)
+        self._mapper, self._image = vtk.vtkImageMapper(), vtk.vtkActor2D()
+        self._mapper.SetColorWindow(255)
+        self._mapper.SetColorLevel(127.5)
+        self._image.SetMapper(self._mapper)
+        self._image.GetProperty().SetDisplayLocationToBackground()
+        renderer = vtk.vtkRenderer()
+        renderer.GetActiveCamera().ParallelProjectionOn()
+        renderer.AddViewProp(self._image)
+        self._window = vtk.vtkRenderWindow()
+        self._window.SetOffScreenRendering(True)
+        self._window.SetMultiSamples(0)
+        self._window.AddRenderer(renderer)
+        self.interactor = vtk.vtkGenericRenderWindowInteractor()
+        self.interactor.SetInteractorStyle(vtk.vtkInteractorStyleUser())
+        self.interactor.SetRenderWindow(self._window)
+        self.interactor.EnableRenderOff()
+        self.interactor.Initialize()
+        factory = slicer.vtkMRMLSliceViewDisplayableManagerFactory.GetInstance()
+        self._managers = slicer.vtkMRMLDisplayableManagerGroup()
+        self._managers.Initialize(factory, renderer)
+        self._managers.SetMRMLDisplayableNode(node)
+        self._style = slicer.vtkMRMLSliceViewInteractorStyle()
+        self._style.SetSliceLogic(self.logic)
+        self._style.SetDisplayableManagers(self._managers)
+        self._style.SetInteractor(self.interactor)
+        self._soon = QtCore.QTimer()
+        self._soon.setSingleShot(True)
+        self._soon.timeout.connect(self.pixels)
+        self._managers.AddObserver(vtk.vtkCommand.UpdateEvent, lambda *_: self._soon.start(15))
+        self.logic.AddObserver(vtk.vtkCommand.ModifiedEvent, lambda *_: self._soon.start(15))
+        self._resize(400, 400)
+
+    def pixels(self):
+        """Render now, and return (rows from the top, columns, RGB)."""
+        self._soon.stop()
+        connection = self.logic.GetImageDataConnection()
+        self._mapper.SetInputConnection(connection)
+        self._image.SetVisibility(connection is not None)
+        self._window.Render()
+        (width, height), data = self._window.GetSize(), vtk.vtkUnsignedCharArray()
+        self._window.GetPixelData(0, 0, width - 1, height - 1, 1, data, 0)
+        rgb = np.ascontiguousarray(vtk_to_numpy(data).reshape(height, width, 3)[::-1])
+        image = QtGui.QImage(rgb.data, width, height, 3 * width, QtGui.QImage.Format_RGB888)
+        self.setPixmap(QtGui.QPixmap.fromImage(image))
+        return rgb
+
+    def pixel_of(self, ras):
+        """The column and the row from the top at which a world point is drawn."""
+        x, y, *_ = np.linalg.inv(slicer.util.arrayFromVTKMatrix(self.node.GetXYToRAS())) @ [*ras, 1]
+        return round(x), self._window.GetSize()[1] - 1 - round(y)
+
+    def _resize(self, width, height):
+        self.interactor.UpdateSize(width, height)
+        self.logic.ResizeSliceNode(width, height)
+
+    def resizeEvent(self, event):
+        self._resize(event.size().width(), event.size().height())
+
+    def _send(self, name, event):
+        held = event.modifiers()
+        control, shift = (
+            bool(held & QtCore.Qt.ControlModifier),
+            bool(held & QtCore.Qt.ShiftModifier),
+        )
+        self.interactor.SetEventInformationFlipY(event.x(), event.y(), control, shift)
+        self.interactor.InvokeEvent(name)
+
+    def mouseMoveEvent(self, event):
+        self._send("MouseMoveEvent", event)
+
+    def mousePressEvent(self, event):
+        self._send(f"{_BUTTONS.get(event.button())}PressEvent", event)
+
+    def mouseReleaseEvent(self, event):
+        self._send(f"{_BUTTONS.get(event.button())}ReleaseEvent", event)
+
+    def wheelEvent(self, event):
+        way = "Forward" if event.angleDelta().y() > 0 else "Backward"
+        self._send(f"MouseWheel{way}Event", event)
+
+    def leaveEvent(self, event):
+        self.interactor.InvokeEvent("LeaveEvent")
