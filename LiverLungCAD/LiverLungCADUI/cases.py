@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import slicer
 import vtk
 from slicer.i18n import tr as _
@@ -52,6 +53,8 @@ class Cases:
         records = records_of(nodes)
         nodes = list(dict.fromkeys([*nodes, *(n for one in records for n in record_volumes(one))]))
         volumes = [SceneVolume(node) for node in nodes]
+        if len({volume.study for volume in volumes} - {""}) > 1:
+            raise InputError(_("These volumes are of different studies, which are never mixed."))
         work, message = self._work_for(volumes)
         own = self.current.record_node if self.current else None
         for labels in (record_labels(record) for record in records if record is not own):
@@ -75,6 +78,14 @@ class Cases:
             self.current.work.scans = []
             self.current, self.message = None, ""
             self.changed.emit()
+
+    def drop(self, volume: SceneVolume) -> None:
+        """Take a volume out of the open case. It stays in the scene."""
+        if self.current is not None and len(self.current.volumes) > 1:
+            others = [node for node in self.current.nodes if node is not volume.node]
+            self.current.work.remove_volume(volume.identity)
+            volume.align(np.zeros(3), volume.user_transform)
+            self._reopen(others)
 
     def restore(self) -> None:
         """Reopen the case that was open when the scene was saved or the module reloaded."""
@@ -138,6 +149,15 @@ class Cases:
         work.refresh()
         return work, [folder for folder in folders if folder != work.folder]
 
+    def _reopen(self, nodes: list[Any]) -> None:
+        """Go on with only some of the case's volumes, or with none."""
+        record = self.current.record_node if self.current else None
+        self.close()
+        if record and slicer.mrmlScene.IsNodePresent(record):
+            slicer.mrmlScene.RemoveNode(record)
+        if nodes:
+            self.open(nodes)
+
     def _check_volumes(self) -> None:
         """Labels belong to the voxels that were opened, not to the node that held them."""
         if self.current is None:
@@ -146,13 +166,8 @@ class Cases:
         if len(intact) == len(self.current.volumes):
             self.changed.emit()
             return
-        record = self.current.record_node
-        self.close()
-        if slicer.mrmlScene.IsNodePresent(record):
-            slicer.mrmlScene.RemoveNode(record)
-        if intact:
-            self.open(intact)
-        else:
+        self._reopen(intact)
+        if not intact:
             self.tell(
                 _("The scan was changed or removed, so its case was closed. Its labels are saved.")
             )

@@ -8,7 +8,9 @@ from slicer.i18n import tr as _
 
 from LiverLungCADLib.core.card import Organ
 from LiverLungCADLib.core.errors import InputError, explain
+from LiverLungCADLib.core.identity import ScanIdentity
 from LiverLungCADLib.core.jobs import Job, Reply
+from LiverLungCADLib.core.labels import Labels
 from LiverLungCADLib.labels.open_case import OpenCase
 
 from .cases import Cases
@@ -29,6 +31,7 @@ class Detection:
         """The stage and its share done, while a job runs."""
         self.progressed, self.arrived = Signal(), Signal()
         self._answer: tuple[OpenCase, Reply] | None = None
+        self._sent: list[ScanIdentity] = []
         self._wait = timer(100, self._deliver_when_idle)
 
     def start(self, organ: Organ, device: str, models: Sequence[str] = ()) -> None:
@@ -37,6 +40,7 @@ class Detection:
             return
         job = make_job(case.volumes, case.labels, organ, device, models)
         self._worker.submit(job, partial(self._on_reply, case.work))
+        self._sent = [volume.identity for volume in case.volumes]
         self.progress = (_("Starting"), 0.0)
         self._cases.tell("")
 
@@ -73,8 +77,16 @@ class Detection:
             self._cases.tell(explain(error))
             return
         if self._cases.current is not None and self._cases.current.work is work:
+            self._drop_strangers(reply.results)
             self._cases.message = _("Ran on the {device}.").format(device=reply.device)
             self.arrived.emit()
         else:
             self._cases.message = _("Detection finished for the case that you left.")
         self._cases.changed.emit()
+
+    def _drop_strangers(self, results: Labels) -> None:
+        """A volume that detection could not match to the others may be another patient's."""
+        for volume in self._cases.current.volumes[1:] if self._cases.current else ():
+            was_sent = volume.identity in self._sent
+            if was_sent and not volume.study and not results.volume_matching(volume.identity):
+                self._cases.drop(volume)

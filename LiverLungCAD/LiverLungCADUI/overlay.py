@@ -21,7 +21,7 @@ from .tools import CalliperTool, DrawTool
 class Overlay:
     def __init__(self, cases: Cases, review: Review) -> None:
         self._cases, self._review = cases, review
-        self.hidden = self.calliper_shown = False
+        self.hidden = self.calliper_shown = self._zoomed = False
         self.boxes = Boxes(lambda one: review.select([one], go_there=False), self._on_boxes_changed)
         self.draw_tool = DrawTool(self._on_drawn)
         self.calliper = CalliperTool(review.set_calliper)
@@ -100,7 +100,7 @@ class Overlay:
 
     def _on_opened(self) -> None:
         if case := self._cases.current:
-            self._reference, self.hidden = case.nodes[0], False
+            self._reference, self.hidden, self._zoomed = case.nodes[0], False, False
             self.set_window(WINDOWS_HU[self._review.organ])
             views.show_scan(case.nodes[0], fit=True)
             self._review.select_first_unreviewed()
@@ -153,7 +153,9 @@ class Overlay:
                 self.show_scan()
             line = self._long_axis()
             centre = np.mean(line, axis=0) if line else finding.cuboid.centre
-            views.centre_on(case.frame.to_world(centre)[0])
+            # Only the first time: after that the zoom is the reader's.
+            views.centre_on(case.frame.to_world(centre)[0], zoom_in=not self._zoomed)
+            self._zoomed = True
 
     def _watch_view(self, node: object) -> None:
         if isinstance(node, slicer.vtkMRMLSliceCompositeNode):

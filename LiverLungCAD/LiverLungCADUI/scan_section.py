@@ -53,8 +53,13 @@ class ScanSection:
         names = [phase_name(phase) for phase in (None, *PHASES)]
         self.phases = [combo(guard(partial(self._on_phase, n)), names) for n in range(_MOST_PHASES)]
         self._phase_names = [label() for _combo in self.phases]
-        pairs = zip(self._phase_names, self.phases, strict=True)
-        self._phase_rows = [row(name, box, stretch=(2, 1)) for name, box in pairs]
+        tip = _("Take this volume out of the case")
+        self.removers = [
+            button(_("Remove"), tip, guard(partial(self._on_removed, n)))
+            for n in range(_MOST_PHASES)
+        ]
+        parts = zip(self._phase_names, self.phases, self.removers, strict=True)
+        self._phase_rows = [row(*widgets, stretch=(8, 5, 3)) for widgets in parts]
         self.add_phase = combo(guard(self._on_phase_added))
         self.side_by_side = button(
             _("Side by side"),
@@ -101,6 +106,7 @@ class ScanSection:
         self._phase_tools.setVisible(bool(nodes) and len(self._scans) > 1)
         for place, holder in enumerate(self._phase_rows):
             holder.setVisible(place < len(volumes))
+            self.removers[place].setVisible(len(volumes) > 1)
             if case and place < len(volumes):
                 self._phase_names[place].setText(
                     volumes[place].name if len(nodes) > 1 else _("Phase")
@@ -159,6 +165,10 @@ class ScanSection:
         if (case := self._cases.current) and self.add_phase.currentIndex > 0:
             with wait_cursor():
                 self._cases.open([*case.nodes, self._addable[self.add_phase.currentIndex - 1]])
+
+    def _on_removed(self, place: int) -> None:
+        if case := self._cases.current:
+            self._cases.drop(case.volumes[place])
 
     def _on_phase(self, place: int) -> None:
         if case := self._cases.current:

@@ -51,7 +51,7 @@ class SceneVolume:
             raise InputError(_("{name} holds no grey image.").format(name=self.name))
         check_size(self.name, node.GetImageData().GetDimensions())
         facts = json.loads(node.GetAttribute(_SOURCE) or "{}")
-        self.study = str(facts.get("study", ""))
+        self.study = str(facts.get("study", "")) or _study_in_hierarchy(node)
         self.acquisition = from_plain(
             Acquisition, facts.get("acquisition", {"description": self.name})
         )
@@ -126,6 +126,13 @@ class SceneVolume:
         scalars = image.GetPointData().GetScalars() if image else None
         changed = scalars.GetMTime() if scalars else None
         return changed, self._affine().round(4).tolist(), self._acquisition_transform
+
+
+def _study_in_hierarchy(node: Any) -> str:
+    """The study's UID, for a volume that Slicer's DICOM module loaded."""
+    hierarchy = slicer.mrmlScene.GetSubjectHierarchyNode()
+    item = hierarchy.GetItemByDataNode(node)
+    return str(hierarchy.GetItemUID(hierarchy.GetItemParent(item), "DICOM")) if item else ""
 
 
 def _is_alignment(transform: Any) -> bool:

@@ -10,6 +10,7 @@ from LiverLungCADLib.core.volume import Array
 _PLANES = {"Red": "Axial", "Yellow": "Sagittal", "Green": "Coronal"}
 _PHASE_VIEW = "LiverLungCADPhase"
 _FIRST_LAYOUT_ID = 7410
+_READING_FIELD_MM = 230
 
 
 def composite_nodes() -> list[Any]:
@@ -32,19 +33,27 @@ def views_showing(volumes: Sequence[Any]) -> tuple[str, ...]:
 
 
 def show_scan(volume: Any, *, fit: bool) -> None:
+    logic = slicer.app.applicationLogic()
+    logic.GetSelectionNode().SetActiveVolumeID(volume.GetID())
     for name, plane in _PLANES.items():
-        _composite_node(name).SetBackgroundVolumeID(volume.GetID())
+        # A view exists only once a layout has shown it.
+        if (composite := _composite_node(name)) is None:
+            continue
+        composite.SetBackgroundVolumeID(volume.GetID())
         if fit:
             # What was laid over another scan does not belong on this one.
-            _composite_node(name).SetForegroundVolumeID(None)
-            _composite_node(name).SetLabelVolumeID(None)
+            composite.SetForegroundVolumeID(None)
+            composite.SetLabelVolumeID(None)
             _slice_node(name).SetOrientation(plane)
     if fit:
-        slicer.app.applicationLogic().FitSliceToAll()
+        logic.FitSliceToAll()
 
 
-def centre_on(ras: Array) -> None:
+def centre_on(ras: Array, *, zoom_in: bool) -> None:
     for node in slicer.util.getNodesByClass("vtkMRMLSliceNode"):
+        width, height, depth = node.GetFieldOfView()
+        if zoom_in and (scale := _READING_FIELD_MM / min(width, height)) < 1:
+            node.SetFieldOfView(scale * width, scale * height, depth)
         node.JumpSliceByCentering(*ras)
 
 

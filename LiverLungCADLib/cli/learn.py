@@ -58,6 +58,10 @@ def evaluate(
     ],
     data: Data,
     out: Annotated[Path, Option(help="The folder for the figures and plots.")],
+    record_in: Annotated[
+        list[Path] | None,
+        Option(help="Put the figures into the card of this model, made by the same recipe."),
+    ] = None,
     device: DeviceName = "auto",
     full_precision: FullPrecision = False,
 ) -> None:
@@ -66,12 +70,14 @@ def evaluate(
 
     scans = read_data_set(data)
     from ..evaluation import evaluate as scorer
-    from ..evaluation.report import write_report
+    from ..evaluation.report import record_results, write_report
     from ..models.device import choose_device
 
     processor = choose_device(device, full_precision=full_precision)
     with progress_bar() as progress:
         metrics = write_report(scorer.evaluate(models, scans, processor, progress), out)
+    for folder in record_in or ():
+        record_results(metrics, folder)
     for run in metrics["runs"]:
         _show_run(run)
     for name, means in metrics["repeats"].items():

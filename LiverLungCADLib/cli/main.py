@@ -1,5 +1,7 @@
 """The list of commands."""
 
+import io
+import sys
 from typing import Annotated
 
 import typer
@@ -18,6 +20,8 @@ for command in (demo, detect, inspect, convert, train, evaluate):
 @app.callback(invoke_without_command=True)
 def main(version: Annotated[bool, typer.Option("--version", help="Print it.")] = False) -> None:
     """Find lesions in CT as cuboids. For research; not a medical device."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")  # A name may not fit a pipe's code page.
     if version:
         print(f"LiverLungCAD {__version__}")
         raise typer.Exit

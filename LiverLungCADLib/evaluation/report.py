@@ -12,7 +12,10 @@ from typing import Any
 import numpy as np
 from matplotlib.figure import Figure
 
+from ..core.card import CARD_FILE, CARD_VERSION, read_card
+from ..core.errors import InputError
 from ..core.files import write_atomically
+from ..core.records import to_json
 from ..labels.spreadsheet import to_csv
 from .evaluate import Run
 from .metrics import FROC_RATES, SIZE_GROUPS_MM, ScanResult, bootstrap, curve, figures, of_size
@@ -30,6 +33,22 @@ def write_report(runs: Sequence[Run], folder: Path) -> dict[str, Any]:
         }
     )
     return metrics
+
+
+def record_results(metrics: dict[str, Any], folder: Path) -> None:
+    """Give a model that was trained on all patients the figures of its recipe's folds."""
+    card = read_card(folder)
+    runs = [run for run in metrics["runs"] if card.task != "detect" or run["name"] == card.name]
+    if not runs:
+        raise InputError(f"{folder} was made by the recipe {card.name}, which was not evaluated.")
+    keys = ["scans", "patients", "scans_seen_by_finder", "organ_dice"]
+    keys += ["threshold", "lesions", "figures", "intervals_95"] * (card.task == "detect")
+    method = (
+        "Measured with models that had not seen the patients. If settings were chosen by these "
+        "figures, as for the shipped models, they are development figures."
+    )
+    results = {"method": method, **{key: runs[0][key] for key in keys}}
+    write_atomically({folder / CARD_FILE: to_json(replace(card, results=results), CARD_VERSION)})
 
 
 def _summary(run: Run) -> dict[str, Any]:

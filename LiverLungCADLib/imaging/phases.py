@@ -15,13 +15,16 @@ from .source import Acquisition
 
 # "AP" is left out: it means abdomen and pelvis as often as arterial phase.
 _WORDS: dict[Phase, str] = {
-    "unenhanced": r"un ?enhanced|non ?(contrast|con|enhanced)|pre( ?contrast)?|nativ[e]?|plain"
-    r"|nc|nect|(without|no|w o|wo) (iv )?contrast",
+    "unenhanced": r"un ?enhanced|non ?(contrast|con|enhanced)|pre ?contrast|native?"
+    r"|nect|(without|no|w o|wo) (iv )?contrast",
     "arterial": r"art|arterial|arteriell?e?|hap|lap",
     "portal": r"portal|porto ?venous|portalven\w+|venous|ven[oö]e?s|pvp?",
     "delayed": r"delay(ed)?|equilibrium|late(?! art)|\d+ ?min",
 }
+# These may also mean "before treatment" or anything else, so the image overrules them.
+_VAGUELY_UNENHANCED = r"\b(pre|nc)\b"
 _LATEST_SECONDS: dict[Phase, float] = {"unenhanced": 0, "arterial": 48, "portal": 115}
+_LONGEST_PASS_SECONDS = 15
 _GRID_MM = 2.5
 
 
@@ -96,9 +99,24 @@ def _aorta_hu(grid: Volume, smooth: Array, liver: Cuboid) -> float:
 
 def described_phase(acquisition: Acquisition) -> Phase | None:
     """The phase that a description or file name states, if it states only one."""
-    words = re.sub(r"[\W_]+", " ", acquisition.description.lower())
+    words = _words(acquisition)
     named = [phase for phase in PHASES if re.search(rf"\b({_WORDS[phase]})\b", words)]
     return named[0] if len(named) == 1 else None
+
+
+def _words(acquisition: Acquisition) -> str:
+    return re.sub(r"[\W_]+", " ", acquisition.description.lower())
+
+
+def are_separate_passes(one: Acquisition, other: Acquisition) -> bool:
+    """Whether the tags show that two volumes are more than reconstructions of one pass."""
+    if len({described_phase(one), described_phase(other)} - {None}) > 1:
+        return True
+    if len(one.order) < 3 or len(other.order) < 3:
+        return False
+    (time, series, rank), (other_time, other_series, other_rank) = one.order, other.order
+    far_apart = min(time, other_time) > 0 and abs(time - other_time) > _LONGEST_PASS_SECONDS
+    return far_apart or (series == other_series and rank != other_rank)
 
 
 def timed_phase(acquisition: Acquisition) -> Phase | None:
@@ -119,6 +137,8 @@ def name_phases(volumes: Sequence[tuple[Acquisition, Look | None]]) -> list[Phas
         phase = phase or (seen if seen in ("unenhanced", "arterial") else timed_phase(acquisition))
         if phase is None and look is not None and seen is not None:
             guessed.append((number, look))
+        if look is None and re.search(_VAGUELY_UNENHANCED, _words(acquisition)):
+            phase = phase or "unenhanced"
         phases.append(phase or seen)
     # Of passes that all look venous, the first is portal, unless it is clearly still arterial.
     passes: list[tuple[Look, list[int]]] = []

@@ -17,7 +17,7 @@ class Acquisition:
 
     description: str = ""
     order: tuple[float, ...] = ()
-    """Sorts the volumes of a study by time. Empty if unknown."""
+    """Sorts a study's volumes by time. From DICOM: second of the day, series number and pass."""
     seconds_after_contrast: float | None = None
     derived: bool = False
 

@@ -10,7 +10,7 @@ from ..core.phase import PHASES, PREFERRED_PHASES, Phase
 from ..core.progress import Progress, silent
 from ..core.volume import Volume
 from ..imaging.align import find_shift
-from ..imaging.phases import Look, look_of, name_phases
+from ..imaging.phases import Look, are_separate_passes, look_of, name_phases
 from ..imaging.resample import along_patient_axes
 from ..imaging.source import Source
 from ..models.device import Device
@@ -147,5 +147,5 @@ def _same_pass(scan: Scan, other: Scan) -> bool:
         return True
     if scan.record.phase_from_user and other.record.phase_from_user:
         return False
-    from_dicom = bool(scan.source.study)
-    return from_dicom and scan.look.resembles(other.look)
+    separate = are_separate_passes(scan.source.acquisition, other.source.acquisition)
+    return bool(scan.source.study) and not separate and scan.look.resembles(other.look)

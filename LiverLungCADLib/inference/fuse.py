@@ -1,41 +1,51 @@
 """One proposal for each lesion, from those of several phases."""
 
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 from ..core.finding import Proposal
 from ..core.phase import PHASES
 
 _SAME_LESION_IOU = 0.1
 _PART_OF_SHARE = 0.7
+_DOUBT = 0.45
 
 
-def fuse_phases(by_phase: Sequence[Sequence[Proposal]], threshold: float) -> list[Proposal]:
-    """`by_phase` has the most trusted phase first; all cuboids are in one frame.
+@dataclass(frozen=True)
+class Sighting:
+    proposal: Proposal
+    scan: int
+    """The place of its volume in the case; the reference is 0."""
+    needs_support: bool = False
+    """If no other phase shows it, its score is cut to below one half."""
 
-    A lesion keeps its best score, and the cuboid from the first phase that is sure of it.
-    """
-    waiting = [(place, one) for place, proposals in enumerate(by_phase) for one in proposals]
-    waiting.sort(key=lambda item: (item[1].score < threshold, item[0], -item[1].score))
-    lesions: list[tuple[int, list[Proposal]]] = []
-    for place, proposal in waiting:
+    @property
+    def score(self) -> float:
+        return round(self.proposal.score * (_DOUBT if self.needs_support else 1), 4)
+
+
+def fuse_phases(sightings: Sequence[Sighting], threshold: float) -> list[Proposal]:
+    """A lesion keeps its best score, and the cuboid from the first volume that is sure of it."""
+    lesions: list[list[Sighting]] = []
+    for one in sorted(sightings, key=lambda one: (one.score < threshold, one.scan, -one.score)):
         # Two proposals of one phase are two lesions, however close they lie.
-        others = [views for first_place, views in lesions if first_place != place]
-        nearest = max(others, key=lambda views: _likeness(proposal, views[0]), default=None)
-        if nearest is not None and _likeness(proposal, nearest[0]):
-            nearest.append(proposal)
+        others = [lesion for lesion in lesions if lesion[0].scan != one.scan]
+        nearest = max(others, key=lambda lesion: _likeness(one, lesion[0]), default=None)
+        if nearest is not None and _likeness(one, nearest[0]):
+            nearest.append(one)
         else:
-            lesions.append((place, [proposal]))
-    return sorted((_fused(views, threshold) for _, views in lesions), key=lambda one: -one.score)
+            lesions.append([one])
+    return sorted((_fused(lesion, threshold) for lesion in lesions), key=lambda one: -one.score)
 
 
-def _likeness(proposal: Proposal, lesion: Proposal) -> float:
-    iou = proposal.cuboid.iou(lesion.cuboid)
-    is_part = proposal.cuboid.share_inside(lesion.cuboid) >= _PART_OF_SHARE
-    return iou if iou >= _SAME_LESION_IOU or is_part else 0.0
+def _likeness(sighting: Sighting, lesion: Sighting) -> float:
+    cuboid, known = sighting.proposal.cuboid, lesion.proposal.cuboid
+    iou = cuboid.iou(known)
+    return iou if iou >= _SAME_LESION_IOU or cuboid.share_inside(known) >= _PART_OF_SHARE else 0.0
 
 
-def _fused(views: list[Proposal], threshold: float) -> Proposal:
-    sure = [view for view in views if view.score >= threshold] or views
-    seen = tuple(phase for phase in PHASES if any(phase in view.phases for view in sure))
-    return replace(views[0], score=max(view.score for view in views), phases=seen)
+def _fused(lesion: list[Sighting], threshold: float) -> Proposal:
+    proposals = [one.proposal for one in lesion]
+    sure = [proposal for proposal in proposals if proposal.score >= threshold] or proposals
+    seen = tuple(phase for phase in PHASES if any(phase in proposal.phases for proposal in sure))
+    return replace(proposals[0], score=max(one.score for one in lesion), phases=seen)

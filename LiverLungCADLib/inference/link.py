@@ -1,43 +1,37 @@
 """From a detector's boxes and outlines to one cuboid and one score for each lesion."""
 
-from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
-from scipy import ndimage
 
 from ..core.cuboid import Cuboid
-from ..core.volume import Array
+from .outlines import outlined_lesions
 from .scan import Evidence
 from .tracks import Candidate, follow_boxes
 
-_OUTLINE = 0.15
-_FEWEST_VOXELS = 6
+# Where the mask head outlines nothing, boxes alone are seldom right.
+_UNOUTLINED_SHARE = 0.1
 
 
 def link_lesions(evidence: Evidence) -> list[tuple[Cuboid, float]]:
     """Best score first."""
-    centres = ((evidence.boxes[:, :3] + evidence.boxes[:, 3:]) / 2).astype(int)
-    inside = evidence.search[tuple(np.minimum(centres, np.array(evidence.search.shape) - 1).T)]
-    inside &= (evidence.boxes[:, 3:] - evidence.boxes[:, :3]).min(axis=1, initial=1) > 0.1
-    boxes, scores = evidence.boxes[inside], evidence.scores[inside]
-    if evidence.lesion_map is not None:
-        candidates = list(_outlined(evidence.lesion_map * evidence.search, boxes, scores))
-    elif evidence.by_slice:
+    boxes, search = evidence.boxes, evidence.search
+    centres = np.minimum((boxes[:, :3] + boxes[:, 3:]) // 2, np.array(search.shape) - 1).astype(int)
+    usable = search[tuple(centres.T)] & (boxes[:, 3:] - boxes[:, :3] > 0.1).all(axis=1)
+    boxes, scores = boxes[usable], evidence.scores[usable]
+    if not evidence.by_slice:
+        candidates = list(map(Candidate, boxes, scores.tolist()))
+    elif evidence.lesion_map is None:
         candidates = follow_boxes(boxes, scores)
     else:
-        candidates = [
-            Candidate(box, float(score)) for box, score in zip(boxes, scores, strict=True)
-        ]
+        spacing = evidence.grid.spacing[::-1]
+        candidates = outlined_lesions(evidence.lesion_map * search, spacing, boxes, scores)
+        alone = scores >= 0.3
+        for one in candidates:
+            alone &= ((boxes[:, 3:] <= one.edges[:3]) | (boxes[:, :3] >= one.edges[3:])).any(axis=1)
+        tracks = follow_boxes(boxes[alone], scores[alone])
+        candidates += [replace(one, score=_UNOUTLINED_SHARE * one.score) for one in tracks]
     return [
         (evidence.grid.cuboid_between(one.edges[2::-1], one.edges[:2:-1]), one.score)
         for one in sorted(candidates, key=lambda one: -one.score)
     ]
-
-
-def _outlined(probability: Array, boxes: Array, scores: Array) -> Iterator[Candidate]:
-    parts, _ = ndimage.label(probability > _OUTLINE)
-    for number, region in enumerate(ndimage.find_objects(parts), 1):
-        inside = parts[region] == number
-        if inside.sum() >= _FEWEST_VOXELS:
-            edges = np.array([axis.start for axis in region] + [axis.stop for axis in region])
-            yield Candidate(edges, float(probability[region][inside].max()) ** 8)

@@ -15,9 +15,9 @@ from ..models.organ_finder import OrganFinder
 from .prepare import crop_to_mask, network_input
 
 # Less than this is not told reliably from a stray response to another organ.
-SMALLEST_ORGAN_ML = 100
+SMALLEST_ORGAN_ML = 150
 _SURE = 0.95
-_SURE_SHARE = 0.3
+_SURE_SHARE = 0.5
 _CUT_FACE_CM2 = 15
 _SIDES = (("lower", "upper"), ("front", "back"), ("right", "left"))
 

@@ -2,18 +2,21 @@
 
 from collections.abc import Callable
 
+import numpy as np
+
 from .. import __version__
+from ..core.cuboid import Cuboid
 from ..core.errors import InputError
 from ..core.finding import Finding, Proposal, now
 from ..core.labels import Detection, Labels, ModelUsed, OrganLabels
 from ..core.organ_mask import PackedMask
-from ..core.phase import Phase
+from ..core.phase import PHASES, Phase
 from ..core.progress import Progress, silent
 from ..core.volume import Volume
 from ..imaging.measure import measure
 from ..models.folder import Model
 from .case import Case, Scan
-from .fuse import fuse_phases
+from .fuse import Sighting, fuse_phases
 from .link import link_lesions
 from .model_set import ModelSet
 from .organ import cut_off_sides
@@ -21,6 +24,7 @@ from .scan import scan_organ
 
 LOWEST_KEPT_SCORE = 0.05
 """Proposals from here up to the threshold are kept in the labels, for a reader who lowers it."""
+_BRIGHTER_HU = 15
 
 
 def detect(
@@ -32,17 +36,23 @@ def detect(
     threshold = detectors[0].card.threshold if min_score is None else min_score
     if not 0 <= threshold <= 1:
         raise InputError(f"The lowest score must be from 0 to 1, not {threshold}.")
-    by_phase, notes = [], list(case.notes)
+    sightings, notes = [], list(case.notes)
+    covered = [_covers(one, scan) for one, scan in zip(detectors, case.scans, strict=True)]
     for number, (scan, detector) in enumerate(zip(case.scans, detectors, strict=True)):
 
         def report(done: float, number: int = number) -> None:
             progress("Searching for lesions", (number + done) / len(case.scans))
 
-        proposals = propose(scan.volume, scan.organ, scan.record.phase, models, report)
-        by_phase.append(
-            [one for one in proposals if one.score >= min(threshold, LOWEST_KEPT_SCORE)]
-        )
+        # Veins that are not yet filled look like dark lesions, so a phase that the model does
+        # not know must agree with one that it does. What is bright may show in one phase alone.
+        unproven = any(covered) and not covered[number]
+        sightings += [
+            Sighting(one, number, unproven and not _is_bright(one.cuboid, scan))
+            for one in propose(scan.volume, scan.organ, scan.record.phase, models, report)
+        ]
         notes += _notes(scan, detector, models)
+    lowest = min(threshold, LOWEST_KEPT_SCORE)
+    proposals = fuse_phases([one for one in sightings if one.proposal.score >= lowest], threshold)
     findings = tuple(
         Finding(
             f"{models.organ}-{number}",
@@ -50,7 +60,7 @@ def detect(
             proposal,
             measurements=measure(proposal.cuboid, case.in_time_order, reference.organ),
         )
-        for number, proposal in enumerate(fuse_phases(by_phase, threshold), 1)
+        for number, proposal in enumerate(proposals, 1)
     )
     cards = {model.card.weights_sha256: model.card for model in (models.finder, *detectors)}
     detection = Detection(
@@ -87,6 +97,15 @@ def propose(
     ]
 
 
+def _covers(detector: Model, scan: Scan) -> bool:
+    return scan.record.phase in (None, *(detector.card.phases or PHASES))
+
+
+def _is_bright(cuboid: Cuboid, scan: Scan) -> bool:
+    middle = scan.volume.cropped(Cuboid.centred(cuboid.centre, np.multiply(cuboid.size, 0.6)))
+    return bool(np.median(middle.voxels) > scan.look.liver + _BRIGHTER_HU)
+
+
 def _notes(scan: Scan, detector: Model, models: ModelSet) -> list[str]:
     notes, card = list(scan.volume.notes), detector.card
     if sides := cut_off_sides(scan.organ, scan.volume):
@@ -94,7 +113,7 @@ def _notes(scan: Scan, detector: Model, models: ModelSet) -> list[str]:
             f"The {models.organ} is only partly covered: the {scan.title} cuts through its "
             f"{' and '.join(sides)} part. Lesions beyond the scan cannot be found."
         )
-    if scan.record.phase and card.phases and scan.record.phase not in card.phases:
+    if not _covers(detector, scan):
         notes.append(
             f"The model {card.name} learned from {' and '.join(card.phases)} scans. Its results "
             f"on the {scan.record.phase} phase are not validated."

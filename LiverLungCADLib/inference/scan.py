@@ -16,8 +16,9 @@ from ..models.folder import Model
 from ..models.network import Detector, scale_to_window
 from .prepare import crop_to_mask, network_input
 
-_CONTEXT_MM = 12
-_REACH_MM = 5
+# The finder's outline is coarse. Lesions count within the first distance of it, and within the
+# second where the detector's own mask head sees organ.
+_ALWAYS_MM, _AT_MOST_MM = 5, 15
 _BATCH_PIXELS = {"cpu": 200_000, "cuda": 2_000_000}
 
 
@@ -43,10 +44,9 @@ def scan_organ(
 ) -> Evidence:
     card, network = model.card, model.network
     assert isinstance(network, Detector)
-    margin = _CONTEXT_MM + _REACH_MM
-    part = crop_to_mask(volume, organ, (margin, margin, _CONTEXT_MM))
+    part = crop_to_mask(volume, organ, (_AT_MOST_MM + 5, _AT_MOST_MM + 5, _AT_MOST_MM))
     grid = network_input(part, card.input, card.architecture, organ)
-    search = mask_on_grid(_widened(organ), grid) > 0
+    search, near = (mask_on_grid(_widened(organ, mm), grid) > 0 for mm in (_ALWAYS_MM, _AT_MOST_MM))
     image = scale_to_window(torch.from_numpy(grid.voxels), card.input).to(device.handle)
     if card.architecture.is_3d:
         with device.autocast():
@@ -58,8 +58,7 @@ def scan_organ(
     lesion_map = np.zeros_like(grid.voxels) if card.architecture.mask_head else None
     rows = [np.empty((0, 7))]
     reach = card.architecture.slices // 2
-    context = round(_CONTEXT_MM / card.input.pixel_mm)
-    batches = list(_batches(search, context, _BATCH_PIXELS[device.handle.type]))
+    batches = list(_batches(near, _BATCH_PIXELS[device.handle.type]))
     for number, (planes, down, across) in enumerate(batches, 1):
         neighbours = (planes[:, None] + np.arange(-reach, reach + 1)).clip(0, len(image) - 1)
         images = _padded(image[:, down, across][torch.from_numpy(neighbours)])
@@ -70,33 +69,35 @@ def scan_organ(
             z0 = np.full(len(x0), plane)
             rows.append(np.column_stack([z0, y0, x0, z0 + 1, y1, x1, found.scores.cpu().numpy()]))
             if lesion_map is not None and found.maps is not None:
-                target = lesion_map[plane, down, across]
-                target[:] = found.maps[1, : target.shape[0], : target.shape[1]].cpu().numpy()
+                window = (plane, down, across)
+                height, width = near[window].shape
+                in_organ, lesion_map[window] = found.maps[:, :height, :width].cpu().numpy()
+                search[window] |= near[window] & (in_organ > 0.5)
         report(number / len(batches))
     table = np.concatenate(rows)
     return Evidence(grid, search, table[:, :6], table[:, 6], lesion_map, by_slice=True)
 
 
-def _widened(organ: Volume) -> Volume:
-    steps = max(1, round(_REACH_MM / organ.spacing.max()))
-    wider = ndimage.binary_dilation(np.pad(organ.voxels, steps), np.ones((3, 3, 3)), steps)
-    return Volume(wider, organ.affine).moved(-steps * organ.spacing)
+def _widened(organ: Volume, millimetres: float) -> Volume:
+    steps = int(millimetres // organ.spacing.min()) + 1
+    outside = ndimage.distance_transform_edt(np.pad(organ.voxels, steps) == 0, organ.spacing[::-1])
+    reach = millimetres + organ.spacing.min() / 4  # Between centres, so a little more.
+    return Volume(outside <= reach, organ.affine).moved(-steps * organ.spacing)
 
 
-def _batches(search: Array, context: int, pixels: int) -> Iterator[tuple[Array, slice, slice]]:
+def _batches(search: Array, pixels: int) -> Iterator[tuple[Array, slice, slice]]:
     """Neighbouring slices with one window around the organ. It is small near the dome and tip."""
     planes = np.flatnonzero(search.any(axis=(1, 2)))
     size = max(1, pixels // search[0].size)
     for start in range(0, len(planes), size):
         batch = planes[start : start + size]
         ((down, across),) = ndimage.find_objects(search[batch].any(axis=0).astype(np.uint8))
-        yield batch, _window(down, context), _window(across, context)
+        yield batch, _window(down), _window(across)
 
 
-def _window(span: slice, context: int) -> slice:
+def _window(span: slice) -> slice:
     # Starting on the network's stride gives a slice the same answer in whichever batch it falls.
-    start = max(0, span.start - context + 8) // 16 * 16
-    return slice(start, start + -(-(span.stop + context - 8 - start) // 16) * 16)
+    return slice(span.start // 16 * 16, -(-span.stop // 16) * 16)
 
 
 def _padded(images: Tensor) -> Tensor:

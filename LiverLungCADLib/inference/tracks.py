@@ -42,7 +42,7 @@ def follow_boxes(boxes: Array, scores: Array) -> list[Candidate]:
         sure = [member for member in track if scores[member] >= _FADED * scores[seed]]
         best = np.sort(scores[track])[::-1][:3]
         candidates.append(
-            Candidate(_circumscribed(boxes[sure]), float(best.sum() / max(2, len(best))))
+            Candidate(circumscribed(boxes[sure]), float(best.sum() / max(2, len(best))))
         )
     return candidates
 
@@ -64,7 +64,7 @@ def _follow(seed: int, step: int, boxes: Array, scores: Array, free: Array) -> l
         track.append(following)
 
 
-def _circumscribed(boxes: Array) -> Array:
+def circumscribed(boxes: Array) -> Array:
     """The smallest cuboid around a track. A median over slices lets no single box inflate it."""
     steady = ndimage.median_filter(boxes, size=(3, 1), mode="mirror") if len(boxes) > 2 else boxes
     edges = np.concatenate([steady[:, :3].min(axis=0), steady[:, 3:].max(axis=0)])

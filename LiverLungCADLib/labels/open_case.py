@@ -66,6 +66,25 @@ class OpenCase:
             states[:] = [replace(state, volumes=state.volumes + new) for state in states]
         self.labels = replace(self.labels, volumes=self.labels.volumes + new)
 
+    def remove_volume(self, scan: ScanIdentity) -> None:
+        """For a volume that was added by mistake. Undo does not bring it back."""
+        record = self.labels.volume_matching(scan)
+        if record is None:
+            return
+        if record is self.labels.volumes[0] and self.labels.modified:
+            raise InputError("The labels were made on this volume, so it stays in the case.")
+
+        def without(labels: Labels) -> Labels:
+            others = tuple(one for one in labels.volumes if one.identity != record.identity)
+            return replace(labels, volumes=others or labels.volumes)
+
+        for states in (self._done, self._undone):
+            states[:] = map(without, states)
+        self.labels = without(self.labels)
+        self.scans = [item for item in self.scans if item[0] != scan]
+        if self.labels.modified:
+            self._become(self._measured(_unmeasured(self.labels)))
+
     def undo(self) -> None:
         if self._done:
             self._undone.append(self.labels)

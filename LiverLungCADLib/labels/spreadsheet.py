@@ -10,7 +10,9 @@ from pathlib import Path
 from ..core.errors import InputError
 
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
-_NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d{1,2})?")
+_NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)([eE][+-]?\d{1,2})?")
+_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}([.,])\d{3}")
+_SUMMARIES = {"total", "totals", "grand total", "sum", "mean", "average"}
 
 
 def to_csv(header: Sequence[str], rows: Iterable[Sequence[object]]) -> bytes:
@@ -32,17 +34,23 @@ class Row:
     where: str
     """The file and line, for messages."""
     cells: dict[str, str]
+    decimal_mark: str
+    """The file's, or empty if its numbers do not show it."""
 
     def text(self, column: str) -> str:
         cell = self.cells.get(column, "")
         return cell[1:] if cell.startswith("'") and _looks_like_formula(cell) else cell
 
     def number(self, column: str) -> float:
-        """A comma is a decimal mark: no column that we read reaches the thousands with one."""
-        text = self.text(column).replace("\N{MINUS SIGN}", "-").replace(",", ".")
-        if not _NUMBER.fullmatch(text):
-            raise InputError(f"{self.where}: {column} must be a number, not {self.text(column)!r}.")
-        return float(text)
+        cell = self.text(column).replace("\N{MINUS SIGN}", "-")
+        if not _NUMBER.fullmatch(cell):
+            raise InputError(f"{self.where}: {column} must be a number, not {cell!r}.")
+        if (match := _THOUSANDS.fullmatch(cell)) and match[1] != self.decimal_mark:
+            raise InputError(
+                f"{self.where}: {column} is {cell}, which may be thousands or a fraction. "
+                "Save numbers without a thousands separator."
+            )
+        return float(cell.replace(",", "."))
 
 
 def read_rows(path: Path, required: Sequence[str]) -> list[Row]:
@@ -62,18 +70,23 @@ def read_rows(path: Path, required: Sequence[str]) -> list[Row]:
         for place, (_, cells) in enumerate(lines):
             header = [re.sub(r"[\s-]+", "_", cell.lower()) for cell in cells]
             if set(required) <= set(header):
-                return _rows(path, header, lines[place + 1 :])
+                return _rows(path, header, lines[place + 1 :], delimiter)
     raise InputError(f"{path} needs a header line with the columns {', '.join(required)}.")
 
 
-def _rows(path: Path, header: list[str], lines: list[tuple[int, list[str]]]) -> list[Row]:
+def _rows(
+    path: Path, header: list[str], lines: list[tuple[int, list[str]]], delimiter: str
+) -> list[Row]:
     for name in {name for name in header if name and header.count(name) > 1}:
         raise InputError(f"{path} has two columns named {name}.")
+    numbers = (cell for _, cells in lines for cell in cells if _NUMBER.fullmatch(cell))
+    marks = {c for cell in numbers if not _THOUSANDS.fullmatch(cell) for c in cell if c in ".,"}
+    mark = marks.pop() if len(marks) == 1 else "." * (delimiter == ",")
     rows = []
     for number, cells in lines:
         where = f"{path}, line {number}"
         if any(cells[len(header) :]):
             raise InputError(f"{where} has more cells than the header; quote cells with commas.")
-        if any(cells):
-            rows.append(Row(where, dict(zip(header, cells, strict=False))))
+        if any(cells) and cells[0].lower().rstrip(":") not in _SUMMARIES:
+            rows.append(Row(where, dict(zip(header, cells, strict=False)), mark))
     return rows

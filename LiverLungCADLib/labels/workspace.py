@@ -1,9 +1,10 @@
 """A workspace: a folder with one subfolder of labels for each case."""
 
 from collections.abc import Sequence
-from itertools import count
+from itertools import combinations, count
 from pathlib import Path
 
+from ..core.errors import InputError
 from ..core.identity import ScanIdentity
 from ..core.labels import Labels
 from .store import LABELS_FILE, read_labels
@@ -21,6 +22,12 @@ def case_folders(workspace: Path, scans: Sequence[ScanIdentity]) -> list[Path]:
         if path.parent.name == scans[0].short or _mentions(path, hashes):
             if (labels := read_labels(path)).belongs_to(scans):
                 found[path.parent] = labels
+    for one, other in combinations(found, 2):
+        if not found[one].belongs_to(volume.identity for volume in found[other].volumes):
+            raise InputError(
+                f"These scans have labels of their own, in {one} and {other}, so they are not "
+                "opened as phases of one case."
+            )
     return sorted(found, key=lambda folder: _worth(found[folder]), reverse=True)
 
 

@@ -68,6 +68,8 @@ def test_importing_an_export_adds_nothing(tmp_path, suffix):
     "text",
     [
         CLEAN,
+        CLEAN + "Total,6.25,-95.5,-9,13.75,-86.5,\n",
+        CLEAN.replace("6.25", "6.250").replace(",", ";").replace(".", ","),
         "\ufeff" + CLEAN.replace("\n", "\r\n"),
         CLEAN.replace(",", ";").replace(".", ","),
         CLEAN.replace(",", "\t").upper(),
@@ -86,6 +88,7 @@ def test_tables_as_spreadsheets_save_them(tmp_path, text):
     [
         ("a.csv", CLEAN.replace("6.25", "six"), "line 2: min_p must be a number"),
         ("a.csv", CLEAN.replace("6.25", "6,25"), "line 2 has more cells"),
+        ("a.csv", CLEAN.replace("-95.5", '"-1,095"'), "may be thousands"),
         ("a.csv", CLEAN.replace("-19", "19"), "min_l must be below max_l"),
         ("a.csv", CLEAN.replace("-95.5", "86").replace("-86.5", "95"), "outside this scan"),
         ("a.csv", CLEAN.replace("max_s", "top"), "needs a header line"),

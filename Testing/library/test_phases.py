@@ -14,10 +14,10 @@ from LiverLungCADLib.core.phase import PHASES
 from LiverLungCADLib.imaging.align import find_shift
 from LiverLungCADLib.imaging.measure import measure
 from LiverLungCADLib.imaging.phantom import DEMO_LESIONS, make_phantom
-from LiverLungCADLib.imaging.phases import Look, name_phases
+from LiverLungCADLib.imaging.phases import Look, are_separate_passes, name_phases
 from LiverLungCADLib.imaging.source import Acquisition
 from LiverLungCADLib.imaging.volume_files import write_volume
-from LiverLungCADLib.inference.fuse import fuse_phases
+from LiverLungCADLib.inference.fuse import Sighting, fuse_phases
 from LiverLungCADLib.inference.organ import find_organ
 from LiverLungCADLib.labels.store import read_labels
 from made_ct import SHARED, dicom_images, needs_shared_data, write_dicom
@@ -50,6 +50,25 @@ def phases():
 )
 def test_tags_name_a_phase_only_when_they_are_clear(description, seconds, phase):
     assert name_phases([(Acquisition(description, (), seconds), None)]) == [phase]
+
+
+def test_a_vague_word_gives_way_to_the_image():
+    enhanced = Look(110, 50, 160, False)
+    volumes = [(Acquisition(name), enhanced) for name in ("pre_surgery.nii", "pre-contrast")]
+    assert name_phases(volumes) == ["portal", "unenhanced"]
+
+
+@pytest.mark.parametrize(
+    ("one", "other", "separate"),
+    [
+        (Acquisition("soft", (100, 2, 0)), Acquisition("sharp", (101, 3, 0)), False),
+        (Acquisition("", (100, 2, 0)), Acquisition("", (160, 3, 0)), True),
+        (Acquisition("", (0, 2, 0)), Acquisition("", (0, 2, 1)), True),
+        (Acquisition("portal", (0, 2, 0)), Acquisition("delayed", (0, 3, 0)), True),
+    ],
+)
+def test_tags_tell_passes_from_reconstructions(one, other, separate):
+    assert are_separate_passes(one, other) == separate
 
 
 def test_of_two_venous_passes_the_later_is_delayed():
@@ -119,13 +138,20 @@ def test_a_phase_that_cannot_be_aligned_is_reported_and_not_used(tmp_path, phase
     assert len(read_labels(tmp_path / "labels.json").volumes) == 1
 
 
-def test_fusing_never_joins_neighbours_of_one_phase():
+def test_fusing_keeps_neighbours_apart_and_doubts_what_only_an_unproven_phase_shows():
     left, right = (Cuboid.centred((x, 0, 0), (20, 20, 20)) for x in (0, 12))
-    portal = [Proposal(left, 0.9, "", ("portal",)), Proposal(right, 0.6, "", ("portal",))]
-    fused = fuse_phases([portal, [Proposal(right.moved(1), 0.8, "", ("arterial",))]], 0.5)
+    sightings = [
+        Sighting(Proposal(left, 0.9, "", ("portal",)), 0),
+        Sighting(Proposal(right, 0.6, "", ("portal",)), 0),
+        Sighting(Proposal(right.moved(1), 0.8, "", ("arterial",)), 1),
+        Sighting(Proposal(left.moved(1), 1.0, "", ("unenhanced",)), 2, needs_support=True),
+        Sighting(Proposal(left.moved(90), 1.0, "", ("unenhanced",)), 2, needs_support=True),
+    ]
+    fused = fuse_phases(sightings, 0.5)
     assert [(one.cuboid, one.score, one.phases) for one in fused] == [
-        (left, 0.9, ("portal",)),
+        (left, 0.9, ("unenhanced", "portal")),
         (right, 0.8, ("arterial", "portal")),
+        (left.moved(90), 0.45, ("unenhanced",)),
     ]
 
 
@@ -143,7 +169,7 @@ def test_sizes_come_from_the_outline_and_not_from_the_box(phantom, lesion, slack
 
 
 def test_a_box_on_plain_tissue_says_that_it_has_no_outline(phantom):
-    plain = Cuboid.centred((-125, 0, -45), (14, 14, 14))
+    plain = Cuboid.centred((-85, -5, 31), (14, 14, 14))
     assert not measure(plain, [(None, phantom.volume)], phantom.mask).outlined
     assert measure(plain.moved(900), [(None, phantom.volume)], phantom.mask) is None
 

@@ -237,7 +237,9 @@ def test_a_model_is_never_scored_on_its_own_patients(data, tmp_path, run):
 
 
 def test_evaluate_counts_the_shipped_models_hits(data, tmp_path, run):
-    run("evaluate", SHIPPED, "--data", data, "--out", tmp_path)
+    copy = shutil.copytree(SHIPPED / "liver-detector", tmp_path / "copy")
+    run("evaluate", SHIPPED, "--data", data, "--out", tmp_path, "--record-in", copy)
+    assert read_card(copy).results["lesions"] == 6
     (metrics,) = json.loads((tmp_path / "metrics.json").read_text())["runs"]
     assert (metrics["scans"], metrics["lesions"], metrics["figures"]["recall"]) == (4, 6, 1)
     assert (tmp_path / "curves.png").read_bytes().startswith(b"\x89PNG")

@@ -50,7 +50,6 @@ def panel(window):
 def scan(panel):
     """The small made-up CT, open, with three proposals of which two reach the threshold."""
     from LiverLungCADUI.scene_volume import add_scan
-
     from made_ct import render
     from made_labels import results_for
 

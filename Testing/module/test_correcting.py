@@ -44,7 +44,7 @@ def test_a_row_centres_all_three_views_and_alone_has_handles(window, panel):
     press(window, "N")
     assert panel.review.current.id == "liver-1"
     press(window, "P")
-    assert [item.text() for item in panel.findings.table.widget.selectedItems()][0] == "liver-2"
+    assert panel.findings.table.widget.selectedItems()[0].text() == "liver-2"
 
 
 def test_clicking_a_box_selects_its_row(window, panel):
@@ -60,7 +60,7 @@ def test_clicking_a_box_selects_its_row(window, panel):
 def test_one_drag_is_one_step(window, panel, handle):
     view, box = window.views["Red"], CUBOIDS[0]
     grip = np.add(box.centre, (box.size[0] / 2 if handle == "face" else 0, 0, 0))
-    drag(view, view.pixel_of(ras(grip)), view.pixel_of(ras(grip + (6, 0, 0))))
+    drag(view, view.pixel_of(ras(grip)), view.pixel_of(ras(np.add(grip, (6, 0, 0)))))
     finding = saved_findings(panel)["liver-1"]
     assert finding.cuboid.high[0] == pytest.approx(box.high[0] + 6, abs=0.4)
     assert finding.cuboid.low[0] == pytest.approx(box.low[0] + 6 * (handle == "centre"), abs=0.4)

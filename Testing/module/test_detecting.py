@@ -94,6 +94,16 @@ def test_results_go_to_the_case_that_asked(panel, held):
     assert saved_statuses(panel) == ["unreviewed"]
 
 
+def test_a_volume_that_detection_could_not_match_leaves_the_case(panel, scan, held):
+    from LiverLungCADUI.scene_volume import add_scan
+
+    held.answer(results_for(render()))
+    panel.cases.open([scan, add_scan(render(body=90), "another patient")])
+    panel.detect.start.click()
+    held.answer(results_for(render()))
+    assert panel.cases.current.nodes == [scan] and len(panel.cases.current.labels.volumes) == 1
+
+
 def test_a_dead_worker_is_reported_and_replaced_and_a_live_one_stays_warm(panel, scan):
     panel.detect.start.click()
     subprocess.run(["kill", "-9", descendants(panel)[0].name], check=True)

@@ -226,3 +226,35 @@ def test_phases_side_by_side_are_aligned_linked_and_share_one_box(window, panel,
     panel.scans.open_paths([tmp_path / "art.nii"])
     expected = ras(np.add(CUBOIDS[0].centre, (4, -6, 12)))
     np.testing.assert_allclose(rois()["liver-1"].GetCenterWorld(), expected)
+
+
+def test_a_volume_added_by_mistake_can_be_taken_out_again(panel, scan):
+    from LiverLungCADUI.scene_volume import add_scan
+
+    other = add_scan(render(body=90), "another patient")
+    settle()
+    choose(panel.scans.add_phase, 1)
+    panel.review.accept()
+    panel.scans.removers[0].click()
+    assert "stays in the case" in panel.message.text
+    panel.scans.removers[1].click()
+    panel.review.undo()
+    panel.cases.open([other])
+    assert not panel.review.shown
+
+
+def test_another_study_or_another_labelled_case_is_not_added_as_a_phase(panel, scan):
+    from LiverLungCADUI.scene_volume import add_scan
+
+    nodes = [add_scan(render(body=body), "other") for body in (90, 120)]
+    hierarchy = slicer.mrmlScene.GetSubjectHierarchyNode()
+    for number, node in enumerate(nodes):
+        study = hierarchy.CreateStudyItem(hierarchy.GetSceneItemID(), "study")
+        hierarchy.SetItemUID(study, "DICOM", f"2.25.{number}")
+        hierarchy.CreateItem(study, node)
+    panel.cases.open(nodes[:1])
+    panel.review.draw(CUBOIDS[0])
+    settle()
+    for choice, cause in ((1, "labels of their own"), (2, "different studies")):
+        choose(panel.scans.add_phase, choice)
+        assert cause in panel.message.text and panel.cases.current.nodes == nodes[:1]

@@ -31,7 +31,7 @@ class PhantomLesion:
 
 DEMO_LESIONS = (
     PhantomLesion("like a metastasis", (-100, 34, 4), (40, 36, 38), (40, 50, 58, 60)),
-    PhantomLesion("like a cyst", (-8, -62, 24), (20, 18, 19), (8, 8, 10, 10)),
+    PhantomLesion("like a cyst", (-48, -56, -6), (20, 18, 19), (8, 8, 10, 10)),
     PhantomLesion("like an HCC", (-102, -30, -24), (24, 27, 25), (46, 125, 74, 60)),
 )
 

@@ -1,0 +1,50 @@
+"""What the benchmarks share. Their figures are ratios within one run, on a quiet machine."""
+
+import subprocess
+import sys
+import time
+from dataclasses import replace
+
+import numpy as np
+from scipy import ndimage
+
+from LiverLungCADLib.core.cuboid import Cuboid
+from LiverLungCADLib.core.volume import grid_affine
+from LiverLungCADLib.imaging.phantom import make_phantom
+
+
+def seconds(action, repeats=1):
+    """The median of several runs."""
+    times = []
+    for _ in range(repeats):
+        start = time.perf_counter()
+        action()
+        times.append(time.perf_counter() - start)
+    return float(np.median(times))
+
+
+def in_new_process(*arguments):
+    """The seconds and the peak gigabytes of a fresh Python."""
+    # A forked child inherits its parent's peak, so a small go-between starts it.
+    output = subprocess.check_output(
+        [sys.executable, "-S", "-c", _GO_BETWEEN, *map(str, arguments)]
+    )
+    return tuple(map(float, output.split()))
+
+
+_GO_BETWEEN = """
+import resource, subprocess, sys, time
+start = time.perf_counter()
+subprocess.run([sys.executable, *sys.argv[1:]], check=True, capture_output=True)
+print(time.perf_counter() - start, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 1e6)
+"""
+
+
+def clinical_size_scan():
+    """The phantom's abdomen as 512 x 512 x 300 voxels of 0.7 x 0.7 x 1 mm."""
+    coarse = make_phantom().volume.cropped(Cuboid((-180, -140, -170), (180, 150, 130)))
+    square = np.pad(coarse.voxels, ((0, 0), (28, 28), (0, 0)), constant_values=-1000)
+    voxels = ndimage.zoom(square, np.divide((300, 512, 512), square.shape), order=1)
+    return replace(
+        coarse, voxels=voxels, affine=grid_affine((360 / 512, 360 / 512, 1), (-180, -175, -170))
+    )
