@@ -50,6 +50,14 @@ class Overlay:
         if case := self._cases.current:
             views.show_scan(case.nodes[0], fit=not self.scan_is_shown)
 
+    def show_results(self) -> None:
+        """Go to the first proposal or, with none to judge, to the organ that was searched."""
+        self._review.select_first_unreviewed()
+        case, detection = self._cases.current, self._review.labels.detection
+        if case and detection and detection.organ_mask and not self._review.current:
+            middle = detection.organ_mask.unpack().bounds.centre
+            views.centre_on(case.frame.to_world(middle)[0], zoom_in=False)
+
     def toggle_hidden(self) -> None:
         self.hidden = not self.hidden
         self._cases.changed.emit()
@@ -100,7 +108,8 @@ class Overlay:
 
     def _on_opened(self) -> None:
         if case := self._cases.current:
-            self._reference, self.hidden, self._zoomed = case.nodes[0], False, False
+            self._reference = case.nodes[0]
+            self.hidden = self.calliper_shown = self._zoomed = False
             self.set_window(WINDOWS_HU[self._review.organ])
             views.show_scan(case.nodes[0], fit=True)
             self._review.select_first_unreviewed()

@@ -58,7 +58,7 @@ class Panel:
             self._saved_in,
         )
         self._shortcuts: list[Any] = []
-        self.detection.arrived.connect(review.select_first_unreviewed)
+        self.detection.arrived.connect(overlay.show_results)
         cases.changed.connect(self._refresh)
         cases.restore()
         self._refresh()

@@ -74,6 +74,8 @@ class CalliperTool:
         if self.node is None or not slicer.mrmlScene.IsNodePresent(self.node):
             self.hide()
             self.node = node = new_markup("vtkMRMLMarkupsLineNode", "long axis")
+            node.GetDisplayNode().SetGlyphScale(2.2)
+            node.GetDisplayNode().SetLineThickness(0.35)
             self._observers.add(node, node.PointStartInteractionEvent, self._begin)
             self._observers.add(node, node.PointEndInteractionEvent, self._soon.start)
         if not self.dragging and self._shown != (calliper, frame, tuple(views)):

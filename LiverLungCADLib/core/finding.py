@@ -89,5 +89,5 @@ class Finding:
 def most_worrying_first(finding: Finding) -> tuple[bool, int, float, float]:
     """A sort key: malignant types before unknown before benign, then by score, then by size."""
     concern = (finding.type in MALIGNANT_TYPES) - (finding.type in BENIGN_TYPES)
-    score = 1.0 if finding.score is None else round(finding.score, 1)
+    score = 1.0 if finding.score is None else finding.score
     return finding.status == "rejected", -concern, -score, -finding.cuboid.volume_mm3

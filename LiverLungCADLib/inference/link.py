@@ -5,9 +5,10 @@ from dataclasses import replace
 import numpy as np
 
 from ..core.cuboid import Cuboid
-from .outlines import outlined_lesions
+from .outlines import find_outlines
 from .scan import Evidence
-from .tracks import Candidate, follow_boxes
+from .scoring import score_outline
+from .tracks import Candidate, circumscribed, follow_boxes
 
 # Where the mask head outlines nothing, boxes alone are seldom right.
 _UNOUTLINED_SHARE = 0.1
@@ -25,7 +26,10 @@ def link_lesions(evidence: Evidence) -> list[tuple[Cuboid, float]]:
         candidates = follow_boxes(boxes, scores)
     else:
         spacing = evidence.grid.spacing[::-1]
-        candidates = outlined_lesions(evidence.lesion_map * search, spacing, boxes, scores)
+        candidates = [
+            Candidate(circumscribed(outline.sections), score_outline(outline, evidence))
+            for outline in find_outlines(evidence.lesion_map * search, spacing)
+        ]
         alone = scores >= 0.3
         for one in candidates:
             alone &= ((boxes[:, 3:] <= one.edges[:3]) | (boxes[:, :3] >= one.edges[3:])).any(axis=1)

@@ -1,9 +1,11 @@
 """The models that work together on one organ."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Self, get_args
+
+import torch
 
 from ..core.card import CARD_FILE, Organ, Task, read_card
 from ..core.errors import InputError
@@ -59,6 +61,9 @@ def _shipped(organ: Organ, task: Task) -> list[Path]:
 
 def _ready(folder: Path, device: Device) -> Model:
     model = load_model(folder)
+    if model.card.task == "find_organ":
+        # One voxel more or less in the outline would shift the detector's crop, and its scores.
+        device = replace(device, dtype=torch.float32)
     tune_for_inference(model.network, device)
     return model
 

@@ -51,8 +51,7 @@ def _probability(seen: Volume, finder: Model, device: Device) -> np.ndarray:
     padded = functional.pad(
         torch.from_numpy(seen.voxels), sum(pads[::-1], ()), value=spec.window_hu[0]
     )
-    with device.autocast():
-        logits = finder.network(scale_to_window(padded, spec)[None].to(device.handle))[0]
+    logits = finder.network(scale_to_window(padded, spec)[None].to(device.handle))[0]
     return np.asarray(logits[tuple(slice(4, 4 + edge) for edge in shape)].sigmoid().cpu().numpy())
 
 

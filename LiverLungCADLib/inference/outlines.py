@@ -1,56 +1,55 @@
-"""Lesions from the mask head's map, scored together with the boxes that lie on them."""
+"""Cutting the mask head's map into one outline for each lesion."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 from scipy import ndimage
-from scipy.special import expit, logit
 
 from ..core.volume import Array
-from .tracks import Candidate, circumscribed, in_plane_iou
 
 _OUTLINE = 0.2
 _FEWEST_VOXELS = 6
 _NECKS_MM = (2.5, 3.5, 5, 7, 10, 14)
 _NECK_SHARE = 0.5
-# The score is a logistic of the map's peak and the boxes' support, set in cross-validation.
-_PEAK_WEIGHT, _BOX_WEIGHT, _BIAS = 0.6, 0.5, -3.3
 
 
 @dataclass(frozen=True)
-class _Outline:
+class Outline:
     region: tuple[slice, ...]
     inside: Array
+    """Of the region's shape."""
+
+    @property
+    def sections(self) -> Array:
+        """Its box on each of its slices: z0, y0, x0, z1, y1, x1."""
+        by_slice = self.inside * np.arange(1, len(self.inside) + 1)[:, None, None]
+        regions = filter(None, ndimage.find_objects(by_slice))
+        edges = [[axis.start for axis in one] + [axis.stop for axis in one] for one in regions]
+        return np.asarray(np.array(edges) + [axis.start for axis in self.region] * 2)
+
+    def grown(self, margins: Array, shape: tuple[int, ...]) -> "Outline":
+        """The same voxels in a wider region, which stays within `shape`."""
+        start, stop = np.array([(axis.start, axis.stop) for axis in self.region]).T
+        before, after = np.minimum(margins, start), np.minimum(margins, shape - stop)
+        region = tuple(map(slice, start - before, stop + after))
+        return Outline(region, np.pad(self.inside, np.column_stack([before, after])))
 
 
-def outlined_lesions(
-    probability: Array, spacing: Array, boxes: Array, scores: Array
-) -> list[Candidate]:
-    """`spacing` is along z, y and x; `boxes` and `scores` are those of single slices."""
-    candidates = []
-    for whole in _groups(probability > _OUTLINE):
-        for outline in _split_at_necks(whole, spacing):
-            if outline.inside.sum() >= _FEWEST_VOXELS:
-                sections = _sections(outline)
-                peak = logit(np.clip(probability[outline.region][outline.inside].max(), 0, 0.99999))
-                support = _support(sections, boxes, scores)
-                score = expit(_PEAK_WEIGHT * peak + _BOX_WEIGHT * support + _BIAS)
-                candidates.append(Candidate(circumscribed(sections), float(score)))
-    return candidates
+def find_outlines(probability: Array, spacing: Array) -> list[Outline]:
+    """`spacing` is along z, y and x."""
+    groups = _numbered(ndimage.label(probability > _OUTLINE)[0], (0, 0, 0))
+    outlines = (outline for group in groups for outline in _split_at_necks(group, spacing))
+    return [outline for outline in outlines if outline.inside.sum() >= _FEWEST_VOXELS]
 
 
-def _groups(inside: Array) -> list[_Outline]:
-    return list(_numbered(ndimage.label(inside)[0], (0, 0, 0)))
-
-
-def _numbered(numbers: Array, start: tuple[int, ...]) -> Iterator[_Outline]:
+def _numbered(numbers: Array, start: tuple[int, ...]) -> Iterator[Outline]:
     for number, region in enumerate(ndimage.find_objects(numbers), 1):
         moved = (slice(r.start + s, r.stop + s) for r, s in zip(region, start, strict=True))
-        yield _Outline(tuple(moved), numbers[region] == number)
+        yield Outline(tuple(moved), numbers[region] == number)
 
 
-def _split_at_necks(outline: _Outline, spacing: Array) -> list[_Outline]:
+def _split_at_necks(outline: Outline, spacing: Array) -> list[Outline]:
     """Two lesions that touch are joined by a neck much thinner than either. A lobed mass is not."""
     if (outline.inside.shape * spacing).max() < 4 * _NECKS_MM[0] / _NECK_SHARE:
         return [outline]
@@ -65,23 +64,3 @@ def _split_at_necks(outline: _Outline, spacing: Array) -> list[_Outline]:
             pieces = _numbered(numbers, tuple(axis.start for axis in outline.region))
             return [part for piece in pieces for part in _split_at_necks(piece, spacing)]
     return [outline]
-
-
-def _sections(outline: _Outline) -> Array:
-    """The outline's box on each of its slices."""
-    start = [axis.start for axis in outline.region]
-    by_slice = outline.inside * np.arange(1, len(outline.inside) + 1)[:, None, None]
-    regions = filter(None, ndimage.find_objects(by_slice))
-    edges = [[axis.start for axis in one] + [axis.stop for axis in one] for one in regions]
-    return np.asarray(np.array(edges) + start * 2)
-
-
-def _support(sections: Array, boxes: Array, scores: Array) -> float:
-    """The mean score of the best boxes on the two slices where they agree most with the outline."""
-    best = []
-    for section in sections:
-        here = boxes[:, 0] == section[0]
-        best.append(
-            (scores[here] * (in_plane_iou(section, boxes[here]) / 0.4).clip(0, 1)).max(initial=0)
-        )
-    return float(np.mean(sorted(best)[-2:]))

@@ -1,5 +1,6 @@
 """Detection from end to end. The command line and Slicer's worker both come through here."""
 
+from collections import defaultdict
 from collections.abc import Callable
 
 import numpy as np
@@ -36,9 +37,10 @@ def detect(
     threshold = detectors[0].card.threshold if min_score is None else min_score
     if not 0 <= threshold <= 1:
         raise InputError(f"The lowest score must be from 0 to 1, not {threshold}.")
-    sightings, notes = [], list(case.notes)
+    sightings = []
+    notes = [*case.notes, *(note for scan in case.scans for note in scan.volume.notes)]
     covered = [_covers(one, scan) for one, scan in zip(detectors, case.scans, strict=True)]
-    for number, (scan, detector) in enumerate(zip(case.scans, detectors, strict=True)):
+    for number, scan in enumerate(case.scans):
 
         def report(done: float, number: int = number) -> None:
             progress("Searching for lesions", (number + done) / len(case.scans))
@@ -50,7 +52,6 @@ def detect(
             Sighting(one, number, unproven and not _is_bright(one.cuboid, scan))
             for one in propose(scan.volume, scan.organ, scan.record.phase, models, report)
         ]
-        notes += _notes(scan, detector, models)
     lowest = min(threshold, LOWEST_KEPT_SCORE)
     proposals = fuse_phases([one for one in sightings if one.proposal.score >= lowest], threshold)
     findings = tuple(
@@ -68,7 +69,7 @@ def detect(
         f"LiverLungCAD {__version__}",
         tuple(ModelUsed(card.name, digest, card.licence) for digest, card in cards.items()),
         threshold,
-        tuple(dict.fromkeys(notes)),
+        tuple(dict.fromkeys(notes + _coverage_notes(case, models))),
         PackedMask.of(reference.organ),
     )
     organ_labels = OrganLabels(findings, detection, len(findings))
@@ -106,16 +107,19 @@ def _is_bright(cuboid: Cuboid, scan: Scan) -> bool:
     return bool(np.median(middle.voxels) > scan.look.liver + _BRIGHTER_HU)
 
 
-def _notes(scan: Scan, detector: Model, models: ModelSet) -> list[str]:
-    notes, card = list(scan.volume.notes), detector.card
-    if sides := cut_off_sides(scan.organ, scan.volume):
-        notes.append(
-            f"The {models.organ} is only partly covered: the {scan.title} cuts through its "
-            f"{' and '.join(sides)} part. Lesions beyond the scan cannot be found."
-        )
-    if not _covers(detector, scan):
-        notes.append(
-            f"The model {card.name} learned from {' and '.join(card.phases)} scans. Its results "
-            f"on the {scan.record.phase} phase are not validated."
-        )
-    return notes
+def _coverage_notes(case: Case, models: ModelSet) -> list[str]:
+    """What the scans do not show of the organ, and what the models do not know of the scans."""
+    notes, unproven = [], defaultdict(list)
+    for scan in case.scans:
+        if sides := cut_off_sides(scan.organ, scan.volume):
+            notes.append(
+                f"The {models.organ} is only partly covered: the {scan.title} cuts through its "
+                f"{' and '.join(sides)} part. Lesions beyond the scan cannot be found."
+            )
+        if not _covers(detector := models.detector_for(scan.record.phase), scan):
+            unproven[detector.card.name, detector.card.phases].append(str(scan.record.phase))
+    return notes + [
+        f"The model {name} learned from {' and '.join(known)} scans. Its results on the "
+        f"{' and '.join(phases)} phase are not validated."
+        for (name, known), phases in unproven.items()
+    ]

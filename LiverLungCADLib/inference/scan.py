@@ -28,6 +28,8 @@ class Evidence:
 
     grid: Volume
     """The network's input. Everything else is in its voxels."""
+    organ: Array
+    """As the finder outlined it."""
     search: Array
     """The organ and a little around it, since its outline is coarse."""
     boxes: Array
@@ -47,13 +49,14 @@ def scan_organ(
     part = crop_to_mask(volume, organ, (_AT_MOST_MM + 5, _AT_MOST_MM + 5, _AT_MOST_MM))
     grid = network_input(part, card.input, card.architecture, organ)
     search, near = (mask_on_grid(_widened(organ, mm), grid) > 0 for mm in (_ALWAYS_MM, _AT_MOST_MM))
+    inside = mask_on_grid(organ, grid) > 0
     image = scale_to_window(torch.from_numpy(grid.voxels), card.input).to(device.handle)
     if card.architecture.is_3d:
         with device.autocast():
             (found,) = network.predict(_padded(image)[None])
         report(1.0)
         boxes, scores = found.boxes.float().cpu().numpy(), found.scores.float().cpu().numpy()
-        return Evidence(grid, search, boxes, scores, None, by_slice=False)
+        return Evidence(grid, inside, search, boxes, scores, None, by_slice=False)
 
     lesion_map = np.zeros_like(grid.voxels) if card.architecture.mask_head else None
     rows = [np.empty((0, 7))]
@@ -75,7 +78,7 @@ def scan_organ(
                 search[window] |= near[window] & (in_organ > 0.5)
         report(number / len(batches))
     table = np.concatenate(rows)
-    return Evidence(grid, search, table[:, :6], table[:, 6], lesion_map, by_slice=True)
+    return Evidence(grid, inside, search, table[:, :6], table[:, 6], lesion_map, by_slice=True)
 
 
 def _widened(organ: Volume, millimetres: float) -> Volume:

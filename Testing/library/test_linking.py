@@ -27,8 +27,11 @@ def linked(lesions, outlined, search=True):
     ]
     lesion_map = 0.9999 * np.any(lesions, axis=0) if outlined else None
     search = np.broadcast_to(search, GRID.voxels.shape)
+    scan = Volume(90.0 - 50 * np.any(lesions, axis=0), GRID.affine)
     scores = np.full(len(boxes), 0.9)
-    evidence = Evidence(GRID, search, np.array(boxes, float), scores, lesion_map, by_slice=True)
+    evidence = Evidence(
+        scan, search, search, np.array(boxes, float), scores, lesion_map, by_slice=True
+    )
     return [cuboid for cuboid, score in link_lesions(evidence) if score > 0.5]
 
 

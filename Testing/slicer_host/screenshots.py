@@ -1,0 +1,44 @@
+"""Make the manual's pictures: Testing/run tool python -m slicer_host.screenshots"""
+
+import os
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from LiverLungCADLib.imaging.phantom import DEMO_LESIONS, make_phantom
+
+from .application import start
+from .hands import press, screenshot, wait_until
+from .window import MainWindow
+
+PICTURES = Path(__file__).parents[2] / "Resources" / "Screenshots"
+
+
+def detect():
+    panel.detect.start.click()
+    wait_until(lambda: panel.detection.progress is None)
+
+
+os.environ.setdefault("QT_QPA_PLATFORM", "offscreen")
+with TemporaryDirectory() as folder:
+    os.chdir(folder)  # So that the panel shows a short path.
+    application = start(Path(folder), testing=True)
+    window = MainWindow()
+    from LiverLungCADUI.scene_volume import add_scan
+
+    panel = window.panel
+    panel.cases.set_workspace(Path("Labels"))
+    panel.scans.open_demo()
+    detect()
+    press(window, "3")
+    screenshot(window, PICTURES / "review.png")
+
+    phases = ("portal", "unenhanced", "arterial")
+    panel.cases.open([add_scan(make_phantom(1, one).volume, f"Phantom, {one}") for one in phases])
+    detect()
+    panel.scans.side_by_side.click()
+    panel.review.select(
+        [max(panel.review.shown, key=lambda one: one.cuboid.iou(DEMO_LESIONS[2].cuboid)).id]
+    )
+    press(window, "C")
+    screenshot(window, PICTURES / "phases.png")
+    window.module.self().cleanup()
