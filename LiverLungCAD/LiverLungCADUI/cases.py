@@ -38,7 +38,7 @@ class Cases:
         self._scene.add(scene, scene.StartCloseEvent, self.close)
         self._scene.add(scene, scene.EndImportEvent, self._restore.start)
         self._scene.add(scene, scene.NodeRemovedEvent, self._check.start)
-        self.changed.connect(lambda: self.current and self.current.update_record())
+        self.changed.connect(self._update_record)
 
     @property
     def unsaved(self) -> list[OpenCase]:
@@ -125,6 +125,10 @@ class Cases:
         self._scene.clear()
         for one in (self._check, self._restore, self._retry):
             one.stop()
+
+    def _update_record(self) -> None:
+        if self.current is not None:
+            self.current.update_record()
 
     def _work_for(self, volumes: list[SceneVolume]) -> tuple[OpenCase, str]:
         phases = name_phases([(volume.acquisition, None) for volume in volumes])

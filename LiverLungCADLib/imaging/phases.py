@@ -61,7 +61,7 @@ class Look:
 def look_of(volume: Volume, liver: Volume) -> Look:
     """`volume` is axis-aligned, and `liver` is a mask cut to the liver's bounds."""
     bounds = liver.bounds
-    around = volume.cropped(Cuboid.around([bounds.low, np.add(bounds.high, (120, 25, 0))]))
+    around = volume.cropped(Cuboid(bounds.low, bounds.moved((120, 25, 0)).high))
     grid = with_spacing(around, (_GRID_MM, _GRID_MM, max(5.0, around.spacing[2])), (-200, 700))
     smooth = ndimage.gaussian_filter(grid.voxels, 0.7, axes=(1, 2))
     inside = mask_on_grid(liver, grid) > 0

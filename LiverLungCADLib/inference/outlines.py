@@ -51,7 +51,7 @@ def _numbered(numbers: Array, start: tuple[int, ...]) -> Iterator[Outline]:
 
 def _split_at_necks(outline: Outline, spacing: Array) -> list[Outline]:
     """Two lesions that touch are joined by a neck much thinner than either. A lobed mass is not."""
-    if (outline.inside.shape * spacing).max() < 4 * _NECKS_MM[0] / _NECK_SHARE:
+    if (spacing * outline.inside.shape).max() < 4 * _NECKS_MM[0] / _NECK_SHARE:
         return [outline]
     solid = ndimage.binary_fill_holes(outline.inside, ndimage.generate_binary_structure(2, 1)[None])
     depth = ndimage.distance_transform_edt(np.pad(solid, 1), spacing)[1:-1, 1:-1, 1:-1]
