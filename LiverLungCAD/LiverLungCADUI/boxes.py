@@ -46,7 +46,12 @@ class Boxes:
         return self._boxes[finding_id].node
 
     def show(
-        self, findings: Sequence[Finding], frame: Frame, selected: str | None, views: Sequence[str]
+        self,
+        findings: Sequence[Finding],
+        frame: Frame,
+        selected: str | None,
+        views: Sequence[str],
+        handles: bool,
     ) -> None:
         """Only what differs from the last call is touched, which keeps long lists quick."""
         self._showing = True
@@ -59,9 +64,16 @@ class Boxes:
                 if box.placed != (finding.cuboid, frame):
                     place_roi(box.node, finding.cuboid, frame)
                     box.placed = (finding.cuboid, frame)
-                look = (finding.status, tuple(views), finding.id == selected)
+                chosen = finding.id == selected
+                look = (finding.status, tuple(views), chosen, chosen and handles)
                 if box.styled != look:
-                    style(box.node, STATUS_COLOURS[finding.status], views, handles=look[2])
+                    style(
+                        box.node,
+                        STATUS_COLOURS[finding.status],
+                        views,
+                        selected=chosen,
+                        handles=look[3],
+                    )
                     box.styled = look
         finally:
             self._showing = False

@@ -20,8 +20,7 @@ def new_markup(class_name: str, name: str) -> Any:
     for part in (node, display):
         part.SetSaveWithScene(False)
     with slicer.util.NodeModify(display):
-        display.SetFillOpacity(0)  # With the fill switched off, the outline takes no clicks.
-        display.SetFillVisibility(True)
+        display.SetFillOpacity(0)
         display.SetPropertiesLabelVisibility(False)
         display.SetPointLabelsVisibility(False)
         display.SetHandlesInteractive(False)
@@ -38,7 +37,12 @@ def remove_markup(node: Any) -> None:
 
 
 def style(
-    node: Any, colour: Sequence[float], views: Sequence[str], *, handles: bool = False
+    node: Any,
+    colour: Sequence[float],
+    views: Sequence[str],
+    *,
+    selected: bool = False,
+    handles: bool = False,
 ) -> None:
     display = node.GetDisplayNode()
     with slicer.util.NodeModify(display):
@@ -46,6 +50,9 @@ def style(
         display.SetSelectedColor(*colour)
         display.SetActiveColor(*(0.5 + part / 2 for part in colour))
         display.SetHandlesInteractive(handles)
+        # Only an ROI with a fill, however clear, takes clicks on its outline. On the selected
+        # one they would be stolen from the handles and the calliper.
+        display.SetFillVisibility(not selected)
         display.SetViewNodeIDs(list(views))
         display.SetVisibility(bool(views))  # An empty list would mean every view.
 

@@ -136,13 +136,9 @@ class Overlay:
                 self._show_phases()
         shown_in = () if self.hidden else self._views
         # Handles would take the clicks that are meant for the tool in use.
-        has_handles = current and not (self.calliper_shown or self.draw_tool.active)
-        self.boxes.show(
-            self._review.shown,
-            case.frame,
-            current.id if current and has_handles else None,
-            shown_in,
-        )
+        handles = not (self.calliper_shown or self.draw_tool.active)
+        selected = current.id if current else None
+        self.boxes.show(self._review.shown, case.frame, selected, shown_in, handles)
         if line := self._long_axis():
             self.calliper.show(line, case.frame, shown_in)
         else:

@@ -1,5 +1,6 @@
 """MONAI's 3D RetinaNet, one of the paper's comparisons. MONAI comes with the `train` extra."""
 
+import math
 from typing import Any
 
 import torch
@@ -57,7 +58,8 @@ class Retina3d(Detector):
 
     def predict(self, images: Tensor) -> list[Prediction]:
         with _full_precision(images):
-            found = self.model.float()(images[:, None], use_inferer=True)
+            is_large = images[0].numel() > math.prod(_WINDOW)
+            found = self.model.float()(images[:, None], use_inferer=is_large)
         return [Prediction(one["boxes"], one["labels_scores"]) for one in found]
 
 
