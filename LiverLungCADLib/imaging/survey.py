@@ -12,6 +12,7 @@ from ..core.progress import Progress, silent
 from ..core.volume import Array
 from .archives import FileLister
 from .dicom.frames import DamagedFile, Frame, UnusableFile, read_frames
+from .dicom.header import HeaderReader
 from .dicom.series import series_name, stack_source
 from .dicom.stacks import parallel_groups, split_into_stacks
 from .limits import FEWEST_SLICES
@@ -113,11 +114,11 @@ def _add_dicom(
     progress: Progress,
 ) -> None:
     frames: list[Frame] = []
-    damaged = 0
+    damaged, reader = 0, HeaderReader()
     for number, (path, name) in enumerate(files.items(), 1):
         progress("Reading headers", number / len(files))
         try:
-            frames += read_frames(path, name)
+            frames += read_frames(path, name, reader)
         except UnusableFile as error:
             other_formats = (
                 ", NIfTI, NRRD or MHA" if path in named and str(error) == "not DICOM" else ""

@@ -14,7 +14,8 @@ from pydicom import Dataset
 from ...core.errors import InputError
 from ...core.volume import Array
 from ..hounsfield import LOWEST_HU
-from .frames import Frame, read_header
+from .frames import Frame
+from .header import read_whole
 
 _LAYOUT = ("Rows", "Columns", "BitsAllocated", "BitsStored", "PixelRepresentation")
 
@@ -29,7 +30,7 @@ def decode(frames: list[Frame]) -> Array:
             values *= frame.slope
         values += frame.intercept
         # Low padding is clipped below. A value that tissue can have is never taken for padding.
-        if values[0, 0] > 2000 and frame.header.get("PixelPaddingValue") == stored[0, 0]:
+        if values[0, 0] > 2000 and frame.header.tags.get("PixelPaddingValue") == stored[0, 0]:
             values[stored == stored[0, 0]] = LOWEST_HU
         voxels[number] = np.rint(values, out=values).clip(LOWEST_HU, 32767, out=values)
     return voxels
@@ -47,26 +48,25 @@ def _stored_planes(frames: list[Frame]) -> Iterator[tuple[int, Array]]:
                 stored = _stored(first, Path(folder) / "bare.dcm").reshape(-1, *first.shape)
                 planes = [stored[frames[number].index] for number in numbers]
             except Exception as error:  # Each decoder has errors of its own.
-                syntax = first.header.file_meta.TransferSyntaxUID.name
+                syntax = first.header.syntax.name
                 raise InputError(f"The pixels of {first.name} ({syntax}) are damaged.") from error
             yield from zip(numbers, planes, strict=True)
 
 
 def _stored(frame: Frame, scratch: Path) -> Array:
     header = frame.header
-    syntax = header.file_meta.TransferSyntaxUID
+    syntax = header.syntax
     if syntax.is_compressed:
-        return _decompressed(read_header(frame.path, with_pixels=True), scratch)
-    if syntax.is_deflated or not syntax.is_little_endian or header.BitsAllocated != 16:
-        return np.asarray(read_header(frame.path, with_pixels=True).pixel_array)
+        return _decompressed(read_whole(frame.path), scratch)
+    if syntax.is_deflated or not syntax.is_little_endian or header.tags["BitsAllocated"] != 16:
+        return np.asarray(read_whole(frame.path).pixel_array)
     # The commonest case, without parsing the header a second time.
-    pixels = header.get_item("PixelData", keep_deferred=True)
-    offset = getattr(pixels, "value_tell", None) or getattr(pixels, "file_tell", 0)
-    count = int(header.get("NumberOfFrames") or 1) * frame.shape[0] * frame.shape[1]
+    offset = header.pixels[0] if header.pixels else 0
+    count = int(header.tags.get("NumberOfFrames") or 1) * frame.shape[0] * frame.shape[1]
     stored = np.fromfile(
-        frame.path, "<i2" if header.PixelRepresentation else "<u2", count, "", offset
+        frame.path, "<i2" if header.tags["PixelRepresentation"] else "<u2", count, "", offset
     )
-    unused_bits = 16 - int(header.BitsStored)
+    unused_bits = 16 - int(header.tags["BitsStored"])
     return np.asarray(stored << unused_bits >> unused_bits) if unused_bits else stored
 
 

@@ -11,7 +11,10 @@ from .pixels import decode
 
 
 def series_name(frame: Frame) -> str:
-    number, description = frame.header.get("SeriesNumber"), frame.header.get("SeriesDescription")
+    number, description = (
+        frame.header.tags.get("SeriesNumber"),
+        frame.header.tags.get("SeriesDescription"),
+    )
     name = "Series" if number is None else f"Series {number}"
     return f"{name} ({description})" if description else name
 
@@ -30,7 +33,7 @@ def stack_source(stack: list[Frame], name: str, rank: int | None, notes: Sequenc
         _acquisition(min(stack, key=lambda frame: (frame.acquisition, frame.instance)), rank),
         patient=first.series[0],
         study=first.series[1],
-        study_date=str(first.header.get("StudyDate") or ""),
+        study_date=str(first.header.tags.get("StudyDate") or ""),
         instance_uids=tuple(frame.uid for frame in stack),
         notes=(*notes, *stacking.notes),
     )
@@ -42,7 +45,7 @@ def _acquisition(earliest: Frame, rank: int | None) -> Acquisition:
     injected = seconds_of_day(header, "ContrastBolusStartTime")
     return Acquisition(
         # One description cannot tell the passes of a series apart.
-        str(header.get("SeriesDescription") or "") if rank is None else "",
+        str(header.tags.get("SeriesDescription") or "") if rank is None else "",
         (taken or 0.0, earliest.series_number, rank or 0),
         taken - injected if taken and injected else None,  # Anonymisers write midnight.
         derived="DERIVED" in image_types(header),
