@@ -81,4 +81,6 @@ def convert(
         say(f"Left out: {line}")
     for note in ct.notes:
         say(f"Note: {note}", "yellow")
+    if ct.is_sheared and suffix.startswith(".nii"):
+        say("Note: The grid is sheared. For Slicer and other ITK programs, write .nrrd.", "yellow")
     say(f"Wrote {source.name}, {source.slices} slices, to {out}")

@@ -44,6 +44,11 @@ class Volume:
         return abs(float(np.linalg.det(self.affine[:3, :3]))) / 1000
 
     @property
+    def is_sheared(self) -> bool:
+        directions = self.affine[:3, :3] / self.spacing
+        return not np.allclose(directions.T @ directions, np.eye(3), rtol=0, atol=1e-4)
+
+    @property
     def bounds(self) -> Cuboid:
         return self.cuboid_between((0, 0, 0), self.size)
 

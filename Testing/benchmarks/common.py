@@ -42,7 +42,7 @@ print(time.perf_counter() - start, resource.getrusage(resource.RUSAGE_CHILDREN).
 
 def clinical_size_scan():
     """The phantom's abdomen as 512 x 512 x 300 voxels of 0.7 x 0.7 x 1 mm."""
-    coarse = make_phantom().volume.cropped(Cuboid((-180, -140, -170), (180, 150, 130)))
+    coarse = make_phantom(0).volume.cropped(Cuboid((-180, -140, -170), (180, 150, 130)))
     square = np.pad(coarse.voxels, ((0, 0), (28, 28), (0, 0)), constant_values=-1000)
     voxels = ndimage.zoom(square, np.divide((300, 512, 512), square.shape), order=1)
     return replace(

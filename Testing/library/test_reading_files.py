@@ -155,3 +155,13 @@ def test_convert_writes_what_the_product_reads(tmp_path, run):
         "no volume 2" in run("convert", folder, tmp_path / "b.nii", "--volume", 2, status=2).output
     )
     assert not (tmp_path / "b.nii").exists()
+
+
+def test_convert_says_which_format_itk_needs_for_a_tilted_scan(tmp_path, run):
+    affine = AFFINE.copy()
+    affine[1, 2] = 1.0
+    folder = write_dicom(dicom_images(render(affine)), tmp_path / "tilted")
+    assert "write .nrrd" in run("convert", folder, tmp_path / "a.nii.gz").output
+    assert "sheared" not in run("convert", folder, tmp_path / "a.nrrd").output
+    corner = sitk.ReadImage(tmp_path / "a.nrrd").TransformIndexToPhysicalPoint((0, 0, 19))
+    np.testing.assert_allclose(corner, (-40, -1, -43), atol=1e-4)

@@ -33,7 +33,7 @@ with TemporaryDirectory() as folder:
     screenshot(window, PICTURES / "review.png")
 
     phases = ("portal", "unenhanced", "arterial")
-    panel.cases.open([add_scan(make_phantom(1, one).volume, f"Phantom, {one}") for one in phases])
+    panel.cases.open([add_scan(make_phantom(2, one).volume, f"Phantom, {one}") for one in phases])
     detect()
     panel.scans.side_by_side.click()
     panel.review.select(

@@ -45,7 +45,7 @@ class Phantom:
 
 
 def make_phantom(
-    seed: int = 0,
+    seed: int = 1,
     phase: Phase = "portal",
     spacing: Point = (1.25, 1.25, 2.5),
     lesions: Sequence[PhantomLesion] = DEMO_LESIONS,
