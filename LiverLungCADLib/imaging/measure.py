@@ -31,7 +31,8 @@ class _View:
     smooth: Array
     radius: Array
     """From the centre; 1 on the ellipsoid that touches the cuboid's faces."""
-    in_cuboid: Array
+    allowed: Array
+    """Where the outline may lie."""
     organ_hu: float | None
     core_hu: float
 
@@ -81,14 +82,18 @@ def _view(cuboid: Cuboid, phase: Phase | None, volume: Volume, organ: Volume | N
     centre, radii = grid.to_index(cuboid.centre), np.divide(cuboid.size, 2 * grid.spacing)
     axes = zip(np.indices(smooth.shape, sparse=True), centre[::-1], radii[::-1], strict=True)
     radius = np.sqrt(sum(((index - middle) / reach) ** 2 for index, middle, reach in axes))
-    in_cuboid = np.zeros(smooth.shape, bool)
-    in_cuboid[grid.region_of(cuboid)] = True
+    allowed = np.zeros(smooth.shape, bool)
+    allowed[grid.region_of(cuboid)] = True
     ring = (radius > 1.2) & (smooth > _TISSUE_HU[0]) & (smooth < _TISSUE_HU[1])
     if organ is not None:
-        ring &= mask_on_grid(organ, grid) > 0
+        in_organ = mask_on_grid(organ, grid) > 0
+        ring &= in_organ
+        # Muscle beside the organ can match a lesion inside it. One that bulges out is left whole.
+        if in_organ[radius <= max(0.7, radius.min())].mean() > 0.95:
+            allowed &= in_organ
     organ_hu = float(np.median(smooth[ring])) if ring.sum() >= 20 else None
     core_hu = float(np.median(smooth[radius <= max(0.35, radius.min())]))
-    return _View(phase, grid, smooth, radius, in_cuboid, organ_hu, core_hu)
+    return _View(phase, grid, smooth, radius, allowed, organ_hu, core_hu)
 
 
 def _outline(view: _View) -> Array | None:
@@ -98,7 +103,7 @@ def _outline(view: _View) -> Array | None:
     likeness = (view.smooth - view.organ_hu) / view.contrast
     # Asking for more towards the corners keeps vessels and neighbouring tissue out.
     needed = 0.5 + 1.2 * np.maximum(view.radius - 0.9, 0)
-    alike = view.in_cuboid & (likeness > needed) & (view.smooth > _TISSUE_HU[0])
+    alike = view.allowed & (likeness > needed) & (view.smooth > _TISSUE_HU[0])
     parts, count = ndimage.label(ndimage.binary_opening(alike, np.ones((1, 3, 3))))
     central = np.bincount(parts[view.radius < 0.8], minlength=count + 1)[1:]
     if not central.any():
