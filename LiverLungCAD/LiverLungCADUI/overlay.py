@@ -7,7 +7,7 @@ from slicer.i18n import tr as _
 
 from LiverLungCADLib.core.cuboid import Cuboid
 from LiverLungCADLib.core.measurements import Calliper
-from LiverLungCADLib.core.phase import PHASES
+from LiverLungCADLib.core.phase import time_order
 from LiverLungCADLib.core.windows import WINDOWS_HU
 
 from . import views
@@ -101,9 +101,7 @@ class Overlay:
         case = self._cases.current
         if case and len(case.volumes) > 1:
             self.show_scan()
-            in_time = sorted(
-                case.volumes, key=lambda v: [*PHASES, None].index(case.record(v).phase)
-            )
+            in_time = sorted(case.volumes, key=lambda v: time_order(case.record(v).phase))
             self.phase_layout.show([volume.node for volume in in_time], case.nodes[0])
 
     def _on_opened(self) -> None:

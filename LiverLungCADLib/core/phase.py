@@ -8,3 +8,8 @@ PHASES: tuple[Phase, ...] = get_args(Phase)
 
 PREFERRED_PHASES: tuple[Phase | None, ...] = ("portal", None, "delayed", "arterial", "unenhanced")
 """The first of these that a case has becomes its reference. None is an unknown phase."""
+
+
+def time_order(phase: Phase | None) -> int:
+    """A sort key: as acquired, with an unknown phase last."""
+    return (*PHASES, None).index(phase)

@@ -12,6 +12,7 @@ from ..core.cuboid import Cuboid, as_point
 from ..core.measurements import Calliper, Enhancement, Measurements
 from ..core.phase import Phase
 from ..core.volume import Array, Volume
+from .masks import filled_in_plane
 from .resample import mask_on_grid, with_spacing
 
 _RING_MM = 10
@@ -108,8 +109,7 @@ def _outline(view: _View) -> Array | None:
     central = np.bincount(parts[view.radius < 0.8], minlength=count + 1)[1:]
     if not central.any():
         return None
-    in_plane = ndimage.generate_binary_structure(2, 1)[None]
-    inside = np.asarray(ndimage.binary_fill_holes(parts == central.argmax() + 1, in_plane))
+    inside = filled_in_plane(parts == central.argmax() + 1)
     return inside if inside.sum() >= 0.05 * _ellipsoid(view).sum() else None
 
 

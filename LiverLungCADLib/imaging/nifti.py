@@ -42,7 +42,7 @@ _TYPES = {
     1024: "i8",
 }
 _MILLIMETRES_PER_UNIT = {1: 1000.0, 3: 0.001}
-_RAS_TO_LPS = np.diag([-1.0, -1.0, 1.0, 1.0])
+FLIP_RAS_LPS = np.diag([-1.0, -1.0, 1.0, 1.0])
 
 
 @dataclass(frozen=True)
@@ -125,7 +125,7 @@ def _geometry(
         if apart > 0.5:
             notes.append(f"The file's sform and qform differ by {apart:.0f} mm; the sform is used.")
     if has_sform or has_qform:
-        affine = _RAS_TO_LPS @ (sform if has_sform else qform)
+        affine = FLIP_RAS_LPS @ (sform if has_sform else qform)
     else:
         affine = stated_affine(stated_axes, spacing, name)
     affine[:3] *= _MILLIMETRES_PER_UNIT.get(int(header["units"]) & 7, 1.0)

@@ -14,7 +14,7 @@ import SimpleITK as sitk
 from ..core.errors import InputError
 from ..core.volume import Array, Volume
 from .limits import check_size
-from .nifti import nifti_sources, stated_affine
+from .nifti import FLIP_RAS_LPS, nifti_sources, stated_affine
 from .source import Acquisition, Source
 
 NIFTI_SUFFIXES = (".nii", ".nii.gz")
@@ -96,7 +96,7 @@ def write_volume(volume: Volume, path: Path) -> None:
     if path.name.lower().endswith(NIFTI_SUFFIXES):
         import nibabel  # SimpleITK would square a sheared grid. Slicer never gets here.
 
-        nifti = nibabel.Nifti1Image(volume.voxels.T, np.diag([-1, -1, 1, 1]) @ volume.affine)
+        nifti = nibabel.Nifti1Image(volume.voxels.T, FLIP_RAS_LPS @ volume.affine)
         nifti.header.set_xyzt_units("mm")
         nifti.set_sform(nifti.affine, "scanner")
         nibabel.save(nifti, path)

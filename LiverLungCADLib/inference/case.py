@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from ..core.errors import InputError
 from ..core.identity import ScanIdentity
 from ..core.labels import CaseVolume, Labels
-from ..core.phase import PHASES, PREFERRED_PHASES, Phase
+from ..core.phase import PREFERRED_PHASES, Phase, time_order
 from ..core.progress import Progress, silent
 from ..core.volume import Volume
 from ..imaging.align import find_shift
@@ -48,7 +48,7 @@ class Case:
 
     @property
     def in_time_order(self) -> list[tuple[Phase | None, Volume]]:
-        scans = sorted(self.scans, key=lambda scan: [*PHASES, None].index(scan.record.phase))
+        scans = sorted(self.scans, key=lambda scan: time_order(scan.record.phase))
         return [(scan.record.phase, scan.volume) for scan in scans]
 
 

@@ -8,6 +8,7 @@ from scipy import ndimage
 from torch.nn import functional
 
 from ..core.volume import Volume
+from ..imaging.masks import filled_in_plane
 from ..models.device import Device
 from ..models.folder import Model
 from ..models.network import scale_to_window
@@ -38,8 +39,7 @@ def find_organ(volume: Volume, finder: Model, device: Device) -> Volume | None:
         return None
     # A cut through the dome, or a gap between slices, leaves the organ in pieces.
     inside = (sure >= 0.25 * sure.max())[parts]
-    filled = ndimage.binary_fill_holes(inside, ndimage.generate_binary_structure(2, 1)[None])
-    mask = replace(seen, voxels=filled.astype(np.uint8))
+    mask = replace(seen, voxels=filled_in_plane(inside).astype(np.uint8))
     return crop_to_mask(mask, mask, (0, 0, 0))
 
 

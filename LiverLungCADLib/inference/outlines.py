@@ -7,6 +7,7 @@ import numpy as np
 from scipy import ndimage
 
 from ..core.volume import Array
+from ..imaging.masks import filled_in_plane
 
 _OUTLINE = 0.2
 _FEWEST_VOXELS = 6
@@ -53,7 +54,7 @@ def _split_at_necks(outline: Outline, spacing: Array) -> list[Outline]:
     """Two lesions that touch are joined by a neck much thinner than either. A lobed mass is not."""
     if (spacing * outline.inside.shape).max() < 4 * _NECKS_MM[0] / _NECK_SHARE:
         return [outline]
-    solid = ndimage.binary_fill_holes(outline.inside, ndimage.generate_binary_structure(2, 1)[None])
+    solid = filled_in_plane(outline.inside)
     depth = ndimage.distance_transform_edt(np.pad(solid, 1), spacing)[1:-1, 1:-1, 1:-1]
     for neck in (neck for neck in _NECKS_MM if neck < _NECK_SHARE * depth.max()):
         parts, _ = ndimage.label(depth > neck)

@@ -10,7 +10,7 @@ from ..core.finding import now
 from ..core.identity import ScanIdentity
 from ..core.labels import LABELS_VERSION, CaseVolume, Labels, OrganLabels
 from ..core.merge import merge_results
-from ..core.phase import PHASES, Phase
+from ..core.phase import Phase, time_order
 from ..core.records import to_json
 from ..core.volume import Volume
 from ..imaging.measure import measure
@@ -151,7 +151,7 @@ class OpenCase:
 
     def _measured(self, labels: Labels) -> Labels:
         known = [(one, v) for scan, v in self.scans if (one := labels.volume_matching(scan))]
-        known.sort(key=lambda item: [*PHASES, None].index(item[0].phase))
+        known.sort(key=lambda item: time_order(item[0].phase))
         phases = [(one.phase, volume.moved(one.shift_mm)) for one, volume in known]
         for organ, old in labels.organs.items():
             packed = old.detection.organ_mask if old.detection else None

@@ -1,20 +1,18 @@
 """Loss curves, as a table and a picture."""
 
-import csv
 import io
 from pathlib import Path
 
 from matplotlib.figure import Figure
 
 from ..core.files import write_atomically
+from ..labels.spreadsheet import to_csv
 from .loop import History
 
 
 def write_curves(history: History, folder: Path) -> None:
-    table = io.StringIO()
-    writer = csv.DictWriter(table, list(history[0]))
-    writer.writeheader()
-    writer.writerows({name: f"{value:.5g}" for name, value in row.items()} for row in history)
+    columns = list(history[0])
+    table = to_csv(columns, ([f"{row[name]:.5g}" for name in columns] for row in history))
     figure = Figure(figsize=(6, 4), layout="constrained")
     axes = figure.add_subplot(xlabel="Epoch", ylabel="Loss")
     for name, label in (("training", "Training patches"), ("kept_out", "Patients kept out")):
@@ -25,7 +23,7 @@ def write_curves(history: History, folder: Path) -> None:
     figure.savefig(picture, format="png")
     write_atomically(
         {
-            folder / "curves.csv": table.getvalue().encode(),
+            folder / "curves.csv": table,
             folder / "curves.png": picture.getvalue(),
         }
     )
