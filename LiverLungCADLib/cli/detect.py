@@ -10,7 +10,6 @@ from typer import Argument, Option
 
 from ..core.card import Organ
 from ..core.errors import InputError
-from ..core.lesion_types import NOT_ASSESSED
 from ..core.phase import PHASES, Phase
 from .options import DeviceName, FullPrecision, Orientation
 from .terminal import progress_bar, say, show_table
@@ -140,7 +139,7 @@ def _show_findings(labels: OrganLabels, organ: Organ) -> None:
             "" if finding.score is None else f"{finding.score:.2f}",
             "" if finding.long_axis_mm is None else f"{finding.long_axis_mm:.0f} mm",
             _millimetres(finding.cuboid.centre),
-            finding.type or NOT_ASSESSED,
+            finding.type_in_words,
             finding.measurements.in_words(organ) if finding.measurements else "",
         ]
         for finding in labels.reported()

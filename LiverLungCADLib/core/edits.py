@@ -98,12 +98,13 @@ def _affirmed(finding: Finding) -> Status:
 
 
 def _placed_at(finding: Finding, cuboid: Cuboid) -> dict[str, Any]:
-    """The old measurements go, and so does a calliper that the cuboid has left behind."""
+    """Old measurements and opinions go, and so does a calliper that the cuboid has left behind."""
     calliper = finding.calliper
     stays = calliper is not None and cuboid.contains(np.mean(calliper, axis=0))
     return {
         "correction": cuboid,
         "status": _affirmed(finding),
         "measurements": None,
+        "opinions": (),
         "calliper": calliper if stays else None,
     }

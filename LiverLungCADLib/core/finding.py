@@ -6,8 +6,9 @@ from datetime import UTC, datetime
 from typing import Literal
 
 from .cuboid import Cuboid
-from .lesion_types import BENIGN_TYPES, MALIGNANT_TYPES
+from .lesion_types import BENIGN_TYPES, MALIGNANT_TYPES, NOT_ASSESSED
 from .measurements import Calliper, Measurements
+from .opinion import Opinion, Question
 from .phase import Phase
 from .records import require_share
 
@@ -53,6 +54,8 @@ class Finding:
     """The reader's long axis, which wins over the measured one."""
     measurements: Measurements | None = None
     history: tuple[Change, ...] = ()
+    opinions: tuple[Opinion, ...] = ()
+    """The classifiers', of the cuboid as it is now. The reader's type wins over them."""
 
     def __post_init__(self) -> None:
         if self.proposal is None and self.correction is None:
@@ -76,6 +79,29 @@ class Finding:
         return None if self.measurements is None else self.measurements.long_axis_mm
 
     @property
+    def suggestion(self) -> Opinion | None:
+        """The opinion that stands in for a type until the reader gives one."""
+        return self.opinion_on("type") or self.opinion_on("malignancy")
+
+    @property
+    def type_in_words(self) -> str:
+        return self.type or (self.suggestion.in_words if self.suggestion else NOT_ASSESSED)
+
+    @property
+    def malignancy(self) -> float | None:
+        """The probability of the malignant classes, from a model that learned from patients."""
+        opinion = self.opinion_on("malignancy") or self.opinion_on("type")
+        if opinion is None or opinion.simulated:
+            return None
+        classes = opinion.probabilities.keys()
+        if not (classes & MALIGNANT_TYPES and classes & BENIGN_TYPES):
+            return None
+        return round(sum(opinion.probabilities[name] for name in classes & MALIGNANT_TYPES), 4)
+
+    def opinion_on(self, question: Question) -> Opinion | None:
+        return next((one for one in self.opinions if one.question == question), None)
+
+    @property
     def has_readers_work(self) -> bool:
         edits = (self.correction, self.type, self.note, self.calliper, self.history)
         return self.status != "unreviewed" or any(edits)
@@ -88,6 +114,7 @@ class Finding:
 
 def most_worrying_first(finding: Finding) -> tuple[bool, int, float, float]:
     """A sort key: malignant types before unknown before benign, then by score, then by size."""
+    # Only the reader's type counts: rows must not move as opinions arrive.
     concern = (finding.type in MALIGNANT_TYPES) - (finding.type in BENIGN_TYPES)
     score = 1.0 if finding.score is None else finding.score
     return finding.status == "rejected", -concern, -score, -finding.cuboid.volume_mm3

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
+from typing import Literal
 
 from .card import Organ
 from .cuboid import Point
@@ -10,7 +11,11 @@ from .identity import ScanIdentity
 from .organ_mask import PackedMask
 from .phase import Phase
 
-LABELS_VERSION = 1
+LABELS_VERSION = 2
+
+ReviewStatus = Literal[
+    "unreviewed", "in progress", "done", "confirmed normal", "unusable", "second opinion"
+]
 
 
 @dataclass(frozen=True)
@@ -42,11 +47,21 @@ class Detection:
 
 
 @dataclass(frozen=True)
+class Review:
+    """Where a reader left the case."""
+
+    status: ReviewStatus
+    by: str
+    at: str
+
+
+@dataclass(frozen=True)
 class OrganLabels:
     findings: tuple[Finding, ...] = ()
     detection: Detection | None = None
     last_number: int = 0
     """The highest number given to a finding, so that no id ever means two lesions."""
+    review: Review | None = None
 
     def __post_init__(self) -> None:
         if len({finding.id for finding in self.findings}) < len(self.findings):
@@ -55,6 +70,22 @@ class OrganLabels:
     @property
     def threshold(self) -> float:
         return self.detection.threshold if self.detection else 0.0
+
+    @property
+    def review_status(self) -> ReviewStatus:
+        if self.review is not None:
+            return self.review.status
+        touched = any(finding.has_readers_work for finding in self.findings)
+        return "in progress" if touched else "unreviewed"
+
+    @property
+    def is_finished(self) -> bool:
+        """A reader vouches that `confirmed` holds every lesion."""
+        return self.review_status in ("done", "confirmed normal")
+
+    def confirmed(self) -> list[Finding]:
+        """What a reader accepted or drew."""
+        return [finding for finding in self.reported() if finding.status != "unreviewed"]
 
     def reported(self) -> list[Finding]:
         """What the reader kept or drew, and what is unreviewed and reaches the threshold."""

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from itertools import groupby
+from typing import Literal
 
 from .cuboid import Point
 from .phase import Phase
@@ -37,6 +38,12 @@ class Measurements:
     outlined: bool
     """False if the lesion did not stand out, and the ellipsoid in its cuboid was measured."""
     enhancement: tuple[Enhancement, ...]
+    side: Literal["left", "right"] | None = None
+    """The lung that it lies in."""
+
+    @property
+    def mean_diameter_mm(self) -> float:
+        return round((self.long_axis_mm + self.short_axis_mm) / 2, 1)
 
     def in_words(self, organ: str) -> str:
         """Such as "brighter than liver in arterial, darker in portal"."""

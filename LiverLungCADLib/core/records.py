@@ -26,7 +26,7 @@ def to_json(record: Any, version: int) -> bytes:
 
 
 def read_json(kind: type[Record], path: Path, version: int) -> Record:
-    """Read what `to_json` wrote, refusing damaged files and other format versions."""
+    """Read what `to_json` wrote, refusing damaged files and newer format versions."""
     try:
         return from_json(kind, path.read_bytes(), version)
     except OSError as error:
@@ -40,7 +40,8 @@ def from_json(kind: type[Record], content: bytes | str, version: int) -> Record:
     if not isinstance(document, dict) or "format_version" not in document:
         raise ValueError("it has no format_version, so LiverLungCAD did not write it")
     found = document.pop("format_version")
-    if found != version:
+    # Each version has only added fields, whose defaults say what an older file meant.
+    if found not in range(1, version + 1):
         raise ValueError(f"its format version is {found!r}, not {version}; update LiverLungCAD")
     return from_plain(kind, document)
 

@@ -25,6 +25,7 @@ STATUS_COLOURS: dict[Status, tuple[float, float, float]] = {
 }
 # Slicer keeps a control point's description, and nothing else that could carry these.
 _DESCRIPTION_START = "LiverLungCAD "
+_SUGGESTION = "suggested_type"
 
 
 def findings_markups(labels: Labels) -> bytes:
@@ -39,6 +40,8 @@ def findings_markups(labels: Labels) -> bytes:
 def _roi(finding: Finding, organ: str, scan: str) -> dict[str, Any]:
     cuboid, colour = finding.cuboid, STATUS_COLOURS[finding.status]
     facts = {name: getattr(finding, name) for name in ("status", "score", "type", "note")}
+    if finding.suggestion:
+        facts[_SUGGESTION] = finding.suggestion.in_words
     description = _DESCRIPTION_START + json.dumps({"organ": organ, "scan": scan, **facts})
     return {
         "type": "ROI",
@@ -96,4 +99,5 @@ def _box(markup: dict[str, Any]) -> Box:
     if not description.startswith(_DESCRIPTION_START):
         return Box(cuboid)
     facts = json.loads(description.removeprefix(_DESCRIPTION_START))
+    facts.pop(_SUGGESTION, None)
     return from_plain(Box, {**facts, "cuboid": vars(cuboid)})

@@ -11,7 +11,6 @@ from ..core.card import Organ
 from ..core.cuboid import Cuboid
 from ..core.finding import Finding
 from ..core.labels import OrganLabels
-from ..core.lesion_types import NOT_ASSESSED
 from ..core.volume import Volume
 from ..core.windows import WINDOWS_HU
 from .markups import STATUS_COLOURS
@@ -94,4 +93,4 @@ def _caption(finding: Finding) -> str:
         parts.append(f"score {finding.score:.2f}")
     if finding.long_axis_mm is not None:
         parts.append(f"long axis {finding.long_axis_mm:.0f} mm")
-    return "   ".join([*parts, f"type: {finding.type or NOT_ASSESSED}"])
+    return "   ".join([*parts, f"type: {finding.type_in_words}"])

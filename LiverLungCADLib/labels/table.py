@@ -12,12 +12,14 @@ from ..core.phase import PHASES
 from .box import Box
 from .spreadsheet import Row, read_rows, to_csv
 
+_READER = "reader"
 COORDINATES = ("min_l", "min_p", "min_s", "max_l", "max_p", "max_s")
 COLUMNS = (
     *("id", "organ", "status", "score", "type", "malignancy", *COORDINATES),
     *("long_axis_mm", "short_axis_mm", "volume_ml", "lesion_hu", "organ_hu"),
     *(f"{tissue}_hu_{phase}" for phase in PHASES for tissue in ("lesion", "organ")),
     *("enhancement", "seen_in", "note", "scan"),
+    *("side", "mean_diameter_mm", "type_by", "suggested_type", "probabilities", "second_opinion"),
 )
 
 
@@ -36,16 +38,27 @@ def _cells(finding: Finding, organ: Organ, labels: Labels) -> dict[str, object]:
         "organ": organ,
         "status": finding.status,
         "score": finding.score,
-        "type": finding.type or NOT_ASSESSED,
+        "type": finding.type_in_words,
+        "malignancy": finding.malignancy,
         **dict(zip(COORDINATES, (*finding.cuboid.low, *finding.cuboid.high), strict=True)),
         "long_axis_mm": finding.long_axis_mm,
         "seen_in": " ".join(finding.proposal.phases) if finding.proposal else "",
         "note": finding.note,
         "scan": labels.volumes[0].identity.short,
     }
+    if finding.type:
+        cells["type_by"] = _READER
+    if opinion := finding.suggestion:
+        cells.setdefault("type_by", opinion.model)
+        cells["suggested_type"] = opinion.in_words
+        cells["probabilities"] = ", ".join(f"{n} {p:.2f}" for n, p in opinion.probabilities.items())
+    if (opinion := finding.opinion_on("lesion")) and not opinion.simulated:
+        cells["second_opinion"] = opinion.probabilities.get("lesion")
     if sizes := finding.measurements:
         cells |= {
             "short_axis_mm": sizes.short_axis_mm,
+            "side": sizes.side,
+            "mean_diameter_mm": sizes.mean_diameter_mm,
             "volume_ml": sizes.volume_ml,
             "enhancement": sizes.in_words(organ),
         }
@@ -68,12 +81,14 @@ def _box(row: Row) -> Box:
                 f"{row.where}: {COORDINATES[axis]} must be below {COORDINATES[axis + 3]}."
             )
     kind = row.text("type")
+    # A model's suggestion must not come back as a reader's word, unless someone typed over it.
+    suggested = "" if row.text("type_by").lower() == _READER else row.text("suggested_type")
     return Box(
         Cuboid.around([values[:3], values[3:]]),
         row.text("organ").lower() or None,
         row.text("status").lower() or None,
         row.number("score") if row.text("score") else None,
-        None if kind.lower() in ("", NOT_ASSESSED) else kind,
+        None if kind.lower() in ("", NOT_ASSESSED, suggested.lower()) else kind,
         row.text("note"),
         row.text("scan").lower(),
     )

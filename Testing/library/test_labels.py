@@ -56,16 +56,27 @@ def case(tmp_path):
     return case
 
 
+def assert_holds(new, old):
+    """Everything in `old` is in `new`, whose tables may have more fields."""
+    if isinstance(old, dict | list):
+        assert isinstance(old, dict) or len(new) == len(old)
+        for key in old if isinstance(old, dict) else range(len(old)):
+            assert_holds(new[key], old[key])
+    else:
+        assert new == old
+
+
 def test_version_1_as_released_opens_whole(tmp_path):
     path = Path(__file__).parent / "stored" / "labels-1.json"
     write_labels(read_labels(path), tmp_path)
-    assert json.loads((tmp_path / "labels.json").read_bytes()) == json.loads(path.read_bytes())
+    old = json.loads(path.read_bytes()) | {"format_version": 2}
+    assert_holds(json.loads((tmp_path / "labels.json").read_bytes()), old)
 
 
 @pytest.mark.parametrize(
     ("old", "new", "cause"),
     [
-        ('"format_version": 1', '"format_version": 2', "update LiverLungCAD"),
+        ('"format_version": 2', '"format_version": 3', "update LiverLungCAD"),
         ('"unreviewed"', '"maybe"', r"findings\[0\].status must be one of"),
         ('"score": 0.9', '"score": NaN', "score must be a number"),
         ('"note"', '"remark"', "remark is unknown"),
