@@ -8,8 +8,9 @@ import numpy as np
 
 from .card import Organ
 from .cuboid import Cuboid
+from .errors import InputError
 from .finding import Change, Finding, Status, now
-from .labels import OrganLabels
+from .labels import OrganLabels, Review, ReviewStatus
 from .measurements import Calliper
 from .merge import new_id
 
@@ -19,6 +20,13 @@ class Editor:
     organ: Organ
     labels: OrganLabels
     reader: str
+
+    def set_status(self, status: ReviewStatus) -> OrganLabels:
+        """Of the case. "unreviewed" withdraws the status, and leaves the findings as they are."""
+        if obstacle := self.labels.obstacle_to(status):
+            raise InputError(obstacle)
+        review = None if status == "unreviewed" else Review(status, self.reader, now())
+        return replace(self.labels, review=review)
 
     def accept(self, ids: Collection[str]) -> OrganLabels:
         labels = self.labels
@@ -58,7 +66,8 @@ class Editor:
         finding_id, number = new_id(self.organ, self.labels)
         history = (Change("drew", self.reader, now()),)
         finding = Finding(finding_id, "drawn", correction=cuboid, history=history)
-        return replace(self.labels, findings=(*self.labels.findings, finding), last_number=number)
+        findings = (*self.labels.findings, finding)
+        return replace(self.labels, findings=findings, last_number=number).reopened_if_due()
 
     def merge(self, into_id: str, other_ids: Collection[str]) -> OrganLabels:
         """One cuboid around all. The others' notes, and a type that differs, join its note."""
@@ -89,7 +98,7 @@ class Editor:
             return labels
         changed = replace(changed, history=(*finding.history, Change(action, self.reader, now())))
         findings = tuple(changed if one.id == finding.id else one for one in labels.findings)
-        return replace(labels, findings=findings)
+        return replace(labels, findings=findings).reopened_if_due()
 
 
 def _affirmed(finding: Finding) -> Status:

@@ -6,7 +6,7 @@ from typing import Literal
 
 from .card import Organ
 from .cuboid import Point
-from .finding import Finding, most_worrying_first
+from .finding import Finding, most_worrying_first, now
 from .identity import ScanIdentity
 from .organ_mask import PackedMask
 from .phase import Phase
@@ -16,6 +16,9 @@ LABELS_VERSION = 2
 ReviewStatus = Literal[
     "unreviewed", "in progress", "done", "confirmed normal", "unusable", "second opinion"
 ]
+FINISHED: tuple[ReviewStatus, ...] = ("done", "confirmed normal")
+CLOSED: tuple[ReviewStatus, ...] = (*FINISHED, "unusable")
+"""No reader needs to look at these again."""
 
 
 @dataclass(frozen=True)
@@ -81,7 +84,26 @@ class OrganLabels:
     @property
     def is_finished(self) -> bool:
         """A reader vouches that `confirmed` holds every lesion."""
-        return self.review_status in ("done", "confirmed normal")
+        return self.review_status in FINISHED
+
+    def obstacle_to(self, status: ReviewStatus) -> str | None:
+        """Why the findings do not allow this status, in words for the reader."""
+        if status not in FINISHED:
+            return None
+        confirmed = len(self.confirmed())
+        if waiting := len(self.reported()) - confirmed:
+            return f"Accept or reject the {waiting} unreviewed finding(s) first."
+        if status == "confirmed normal" and confirmed:
+            return f"A case with {confirmed} accepted or drawn finding(s) is not normal."
+        if status == "done" and not confirmed:
+            return 'No finding is accepted or drawn. If there is none, choose "confirmed normal".'
+        return None
+
+    def reopened_if_due(self) -> "OrganLabels":
+        """Back in progress, if the findings no longer bear out that it is finished."""
+        if self.review is None or self.obstacle_to(self.review.status) is None:
+            return self
+        return replace(self, review=Review("in progress", self.review.by, now()))
 
     def confirmed(self) -> list[Finding]:
         """What a reader accepted or drew."""

@@ -73,7 +73,8 @@ def _merged(organ: Organ, old: OrganLabels, new: OrganLabels) -> OrganLabels:
             finding_id, last_number = new_id(organ, replace(old, last_number=last_number))
         findings.append(replace(finding, id=finding_id))
     findings += [finding for finding in unreplaced if finding in untouched]
-    return OrganLabels(tuple(findings), new.detection or old.detection, last_number, old.review)
+    merged = OrganLabels(tuple(findings), new.detection or old.detection, last_number, old.review)
+    return merged.reopened_if_due()
 
 
 def _same_work(one: Finding, other: Finding) -> bool:

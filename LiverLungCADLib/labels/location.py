@@ -1,6 +1,8 @@
 """Where a case's scans lie. A path may name the patient, so it is kept apart from the labels."""
 
-from dataclasses import dataclass
+import os
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from ..core.errors import InputError
@@ -24,6 +26,13 @@ class Location:
     orientation: str | None = None
     patient: str = ""
     """The user's own key for the patient, never a DICOM tag."""
+    name: str = ""
+    """What the user calls the case. For the screen only, since it may come from a path."""
+    relative: tuple[str, ...] = field(default=(), compare=False)
+    """The paths from the case's folder, for a share that is mounted elsewhere or was moved."""
+
+    def exists(self, folder: Path) -> bool:
+        return bool(self.paths) and all((folder / path).exists() for path in self.paths)
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,18 +45,42 @@ class FoundVolume:
 
 
 def write_location(location: Location, folder: Path) -> None:
+    with suppress(ValueError):  # No path leads from one Windows drive to another.
+        start = folder.resolve()
+        steps = (Path(os.path.relpath(start / path, start)).as_posix() for path in location.paths)
+        location = replace(location, relative=tuple(steps))
     write_atomically({folder / LOCATION_FILE: to_json(location, LOCATION_VERSION)})
 
 
 def read_location(folder: Path) -> Location:
     if not (folder / LOCATION_FILE).exists():
         raise InputError(f"{folder} has no {LOCATION_FILE}, which says where its scans are.")
-    return read_json(Location, folder / LOCATION_FILE, LOCATION_VERSION)
+    location = read_json(Location, folder / LOCATION_FILE, LOCATION_VERSION)
+    moved = replace(location, paths=location.relative)
+    return moved if not location.exists(folder) and moved.exists(folder) else location
+
+
+def location_in(folder: Path) -> Location | None:
+    """None also for a damaged file, which the next one written replaces."""
+    try:
+        return read_location(folder)
+    except InputError:
+        return None
 
 
 def read_volumes(labels: Labels, location: Location, folder: Path) -> list[FoundVolume]:
     """The case's volumes that lie there, the reference first. They are known by their content."""
-    found: dict[int, FoundVolume] = {}
+    return [
+        FoundVolume(record, source, along_patient_axes(stored).moved(record.shift_mm))
+        for record, source, stored in read_stored_volumes(labels, location, folder)
+    ]
+
+
+def read_stored_volumes(
+    labels: Labels, location: Location, folder: Path
+) -> list[tuple[CaseVolume, Source, Volume]]:
+    """The same, each on its own grid and unmoved."""
+    found = {}
     with survey([folder / path for path in location.paths], location.orientation) as there:
         for source in there.sources:
             try:
@@ -55,8 +88,7 @@ def read_volumes(labels: Labels, location: Location, folder: Path) -> list[Found
             except InputError:  # A study may hold series of no use.
                 continue
             if record := labels.volume_matching(ScanIdentity.of(stored)):
-                volume = along_patient_axes(stored).moved(record.shift_mm)
-                found[labels.volumes.index(record)] = FoundVolume(record, source, volume)
+                found[labels.volumes.index(record)] = (record, source, stored)
             if len(found) == len(labels.volumes):
                 break
     if 0 not in found:

@@ -14,19 +14,20 @@ from ..core.phase import Phase, time_order
 from ..core.records import to_json
 from ..core.volume import Volume
 from ..imaging.measure import measure
-from .store import LABELS_FILE, keep_copy, labels_in, write_labels
+from .store import LABELS_FILE, keep_copy, labels_in, locked, stored_bytes, write_labels
 
 
 class OpenCase:
     def __init__(self, folder: Path, blank: Labels) -> None:
         """`blank` serves if the folder holds no labels. Nothing is written before a change."""
         self.folder = folder
+        # Before the labels, so that a save in between shows as a conflict and is not missed.
+        self._on_disk = stored_bytes(folder)
         self.labels = labels_in(folder) or blank
         self.scans: list[tuple[ScanIdentity, Volume]] = []
         """The volumes at hand for measuring, along the patient's axes."""
         self.save_error: str | None = None
         self.notices: list[str] = []
-        self._on_disk = self._read_disk()
         self._undone: list[Labels] = []
         self._done: list[Labels] = []
 
@@ -37,6 +38,14 @@ class OpenCase:
     @property
     def can_redo(self) -> bool:
         return bool(self._undone)
+
+    @property
+    def changed_elsewhere(self) -> bool:
+        """Whether someone else has saved this case since it was read or saved here."""
+        try:
+            return stored_bytes(self.folder) not in (None, self._on_disk)
+        except OSError:  # The next save will say what is wrong with the folder.
+            return False
 
     def edit(self, organ: Organ, changed: OrganLabels) -> None:
         self._apply(self.labels.with_organ(organ, changed), changed != self.labels.of(organ))
@@ -112,32 +121,32 @@ class OpenCase:
 
     def refresh(self) -> None:
         """Take over what another program saved while this case was not shown."""
-        if not self.save_error and self._read_disk() != self._on_disk:
+        if not self.save_error and (found := stored_bytes(self.folder)) != self._on_disk:
             if (saved := labels_in(self.folder)) is not None:
                 self._done.append(self.labels)
-                self.labels, self._on_disk = saved, self._read_disk()
+                self.labels, self._on_disk = saved, found
             elif self.labels.modified:
                 self.save()
 
     def save(self) -> None:
         """A failure is kept in `save_error` until a later call succeeds."""
         try:
-            found = self._read_disk()
-            if found is not None and found != self._on_disk:
-                copy = keep_copy(found, self.folder / LABELS_FILE, "conflict")
-                self.notices.append(
-                    f"Another program changed these labels meanwhile. Its version is kept as "
-                    f"{copy}; use Import to add its findings."
-                )
-                self._on_disk = found
-            write_labels(self.labels, self.folder)
-            self._on_disk, self.save_error = self._read_disk(), None
+            with locked(self.folder):
+                self._keep_others_version()
+                write_labels(self.labels, self.folder)
+                self._on_disk, self.save_error = stored_bytes(self.folder), None
         except (OSError, InputError) as error:
             self.save_error = explain(error)
 
-    def _read_disk(self) -> bytes | None:
-        path = self.folder / LABELS_FILE
-        return path.read_bytes() if path.exists() else None
+    def _keep_others_version(self) -> None:
+        found = stored_bytes(self.folder)
+        if found is not None and found != self._on_disk:
+            copy = keep_copy(found, self.folder / LABELS_FILE, "conflict")
+            self.notices.append(
+                f"Another reader or program changed these labels meanwhile. That version is kept "
+                f"as {copy}; use Import to add its findings."
+            )
+            self._on_disk = found
 
     def _apply(self, labels: Labels, is_change: bool = True) -> None:
         if is_change:
@@ -154,12 +163,13 @@ class OpenCase:
         known.sort(key=lambda item: time_order(item[0].phase))
         phases = [(one.phase, volume.moved(one.shift_mm)) for one, volume in known]
         for organ, old in labels.organs.items():
-            packed = old.detection.organ_mask if old.detection else None
+            due = {f.id for f in old.findings if not f.measurements and f.status != "deleted"}
+            packed = old.detection.organ_mask if due and old.detection else None
             mask = packed.unpack() if packed else None
             findings = tuple(
-                finding
-                if finding.measurements or finding.status == "deleted"
-                else replace(finding, measurements=measure(finding.cuboid, phases, mask))
+                replace(finding, measurements=measure(finding.cuboid, phases, mask))
+                if finding.id in due
+                else finding
                 for finding in old.findings
             )
             labels = labels.with_organ(organ, replace(old, findings=findings))

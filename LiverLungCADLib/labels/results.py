@@ -15,7 +15,7 @@ from ..core.merge import merge_results, with_volumes_of
 from ..core.volume import Volume
 from .markups import findings_markups
 from .overview import overview_png
-from .store import LABELS_FILE, keep_copy, labels_in, write_labels
+from .store import LABELS_FILE, keep_copy, labels_in, locked, stored_bytes, write_labels
 from .table import findings_csv
 
 TABLE_FILE, MARKUPS_FILE, OVERVIEW_FILE = "findings.csv", "findings.mrk.json", "overview.png"
@@ -45,20 +45,36 @@ def write_results(
 
     Also returns the copies kept of files that someone had edited.
     """
+    while True:
+        before = stored_bytes(folder)
+        labels, files = _merged_files(results, organ, reference, folder)
+        with locked(folder):
+            # Drawing takes a while, in which a reader may have saved.
+            if stored_bytes(folder) == before:
+                copies = _keep_edited(labels, files, folder)
+                return write_labels(replace(labels, modified=now()), folder, files), copies
+
+
+def _merged_files(
+    results: Labels, organ: Organ, reference: Volume, folder: Path
+) -> tuple[Labels, dict[str, bytes]]:
     labels, saved = results, labels_in(folder)
     check_same_case(saved, (volume.identity for volume in results.volumes), folder)
     if saved is not None:
         reference = reference.moved(with_volumes_of(saved, results)[1])
         labels = merge_results(saved, results)
-    files = {
+    return labels, {
         TABLE_FILE: findings_csv(labels),
         MARKUPS_FILE: findings_markups(labels),
         OVERVIEW_FILE: overview_png(reference, organ, labels.of(organ)),
     }
+
+
+def _keep_edited(labels: Labels, files: dict[str, bytes], folder: Path) -> list[Path]:
     copies = []
     for path in (folder / name for name in files if (folder / name).is_file()):
         content = path.read_bytes()
         as_written = hashlib.sha256(content).hexdigest() == labels.exports.get(path.name)
         if not as_written and content != files[path.name]:
             copies.append(keep_copy(content, path, "edited"))
-    return write_labels(replace(labels, modified=now()), folder, files), copies
+    return copies

@@ -1,7 +1,9 @@
 """Reading and writing `labels.json`."""
 
 import hashlib
-from collections.abc import Mapping
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -10,6 +12,8 @@ from ..core.labels import LABELS_VERSION, Labels
 from ..core.records import read_json, to_json
 
 LABELS_FILE = "labels.json"
+LOCK_FILE = ".labels.lock"
+_ABANDONED_AFTER_S = 10.0
 
 
 def read_labels(path: Path) -> Labels:
@@ -19,6 +23,37 @@ def read_labels(path: Path) -> Labels:
 def labels_in(folder: Path) -> Labels | None:
     path = folder / LABELS_FILE
     return read_labels(path) if path.exists() else None
+
+
+def stored_bytes(folder: Path) -> bytes | None:
+    """To tell whether anyone has saved since."""
+    path = folder / LABELS_FILE
+    return path.read_bytes() if path.exists() else None
+
+
+@contextmanager
+def locked(folder: Path) -> Iterator[None]:
+    """Keep other programs from saving between a look at the labels and the write that follows.
+
+    A plain file, which works on any share and with Slicer's own packages. One that stays for
+    seconds was left by a killed program; machines' clocks differ, so we time that ourselves.
+    """
+    folder.mkdir(parents=True, exist_ok=True)
+    lock, holder, since = folder / LOCK_FILE, None, time.monotonic()
+    while True:
+        with suppress(FileExistsError):
+            lock.touch(exist_ok=False)
+            break
+        with suppress(FileNotFoundError):
+            if (made := lock.stat().st_mtime_ns) != holder:
+                holder, since = made, time.monotonic()
+            elif time.monotonic() - since > _ABANDONED_AFTER_S:
+                lock.unlink()
+        time.sleep(0.01)
+    try:
+        yield
+    finally:
+        lock.unlink(missing_ok=True)
 
 
 def write_labels(labels: Labels, folder: Path, beside: Mapping[str, bytes] | None = None) -> Labels:

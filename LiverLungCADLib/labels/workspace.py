@@ -47,5 +47,4 @@ def _mentions(path: Path, hashes: list[bytes]) -> bool:
 
 
 def _worth(labels: Labels) -> tuple[bool, str]:
-    findings = (finding for organ in labels.organs.values() for finding in organ.findings)
-    return any(finding.has_readers_work for finding in findings), labels.modified
+    return any(one.review_status != "unreviewed" for one in labels.organs.values()), labels.modified

@@ -1,0 +1,111 @@
+"""`batch`."""
+
+from __future__ import annotations
+
+import uuid
+from collections import Counter
+from contextlib import closing
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Exit, Option
+
+from ..core.card import Organ
+from ..core.errors import InputError
+from .options import DeviceName, FullPrecision, Orientation
+from .terminal import BAD_INPUT, progress_bar, say, show_table
+
+if TYPE_CHECKING:
+    from ..inference.batch.inputs import CaseInput
+    from ..inference.batch.run import Batch
+
+_SOME_FAILED = 1
+_MOST_ROWS = 40
+
+
+def batch(
+    path: Annotated[
+        Path, Argument(help="A folder tree, or a CSV with the columns path, case and patient.")
+    ],
+    organ: Annotated[Organ, Option(case_sensitive=False, help="Where to search.")],
+    out: Annotated[Path, Option(help="Gets one folder a case. Corrections in it are kept.")],
+    min_score: Annotated[
+        float | None, Option(min=0, max=1, help="Report from this score, not the model's own.")
+    ] = None,
+    model: Annotated[
+        list[Path] | None, Option(help="A model folder, or a folder of them, to use instead.")
+    ] = None,
+    cluster: Annotated[
+        str | None, Option(help="A Dask scheduler's address, whose workers do the cases.")
+    ] = None,
+    again: Annotated[
+        bool, Option("--again", help="Also search cases that are done, reviewed ones included.")
+    ] = False,
+    orientation: Orientation = None,
+    device: DeviceName = "auto",
+    full_precision: FullPrecision = False,
+) -> None:
+    """Find lesions in many cases. Run it again to resume."""
+    from ..imaging.volume_files import parse_orientation
+    from ..inference.batch.case import Settings
+    from ..inference.batch.run import Batch
+    from ..inference.batch.runners import ClusterRunner, LocalRunner
+    from ..labels.results import check_folder
+
+    if check_folder(out) is not None:
+        raise InputError(f"{out} holds the results of one case. Choose a folder for many.")
+    if orientation:
+        parse_orientation(orientation)
+    cases = _find_cases(path, out)
+    models = tuple(folder.absolute() for folder in model or ())
+    options = (min_score, orientation, device, full_precision, again)
+    settings = Settings(organ, out.absolute(), models, *options, run=uuid.uuid4().hex)
+    say(f"Found {len(cases)} case(s). Loading the models...", error=True)
+    with closing(ClusterRunner(cluster) if cluster else LocalRunner()) as runner:
+        work = Batch(cases, settings, runner)
+        with progress_bar() as progress:
+            progress("Searching the cases", 0)
+            for count, (number, outcome) in enumerate(work.run(), 1):
+                progress("Searching the cases", count / len(cases))
+                if outcome.result in ("detected", "failed"):
+                    what = f"{outcome.result}: {outcome.folder or outcome.problem}"
+                    say(f"[{count}/{len(cases)}] Input {number} {what}", error=True)
+    _show_summary(work)
+
+
+def _find_cases(path: Path, out: Path) -> list[CaseInput]:
+    from ..inference.batch.inputs import read_case_list
+    from ..inference.batch.tree import find_cases
+
+    if not path.exists():
+        raise InputError(f"{path} does not exist.")
+    if path.suffix.lower() in (".xlsx", ".xls", ".ods"):
+        raise InputError(f'Save {path} as "CSV UTF-8".')
+    if path.suffix.lower() in (".csv", ".tsv", ".txt") and not path.is_dir():
+        cases = read_case_list(path)
+    else:
+        with progress_bar() as progress:
+            cases, left_out = find_cases(path, out, progress)
+        for cause, count in left_out.most_common():
+            say(f"Left out {count} file(s): {cause}.", error=True)
+    if not cases:
+        raise InputError(f"There is no CT case in {path}.")
+    return cases
+
+
+def _show_summary(work: Batch) -> None:
+    from ..inference.batch.run import SUMMARY_COLUMNS
+    from ..labels.overview import DISCLAIMER
+
+    rows = work.summary()
+    if len(rows) > _MOST_ROWS:
+        rows = [row for row in rows if "failed" in row][:_MOST_ROWS]
+    if rows:
+        show_table([column.capitalize() for column in SUMMARY_COLUMNS], rows)
+    results = Counter(outcome.result for outcome in work.outcomes.values())
+    say(", ".join(f"{count} {result}" for result, count in results.most_common()) + ".", "bold")
+    say(f"Ran on the {work.processor}. No findings does not mean that a scan is normal.")
+    say(f"The table is {work.summary_file.name}; {work.inputs_file.name} has each input's path.")
+    say(DISCLAIMER, "dim")
+    if results["failed"]:
+        raise Exit(BAD_INPUT if results["failed"] == len(work.cases) else _SOME_FAILED)
