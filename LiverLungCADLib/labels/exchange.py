@@ -3,6 +3,8 @@
 from dataclasses import replace
 from pathlib import Path
 
+from pydicom.misc import is_dicom
+
 from ..core.card import Organ
 from ..core.cuboid import Cuboid
 from ..core.errors import InputError
@@ -26,14 +28,14 @@ def export_findings(labels: Labels, path: Path) -> None:
 
 
 def import_findings(path: Path, into: Labels, organ: Organ, field: Cuboid, reader: str) -> Labels:
-    """Read labels, Markups or CSV as results to merge `into` a case whose scan covers `field`."""
+    """Read labels, Markups, CSV or SR as results to merge `into` a case that covers `field`."""
     name = path.name.lower()
     if name.endswith(".json") and not name.endswith(".mrk.json"):
         labels = read_labels(path)
         if not labels.belongs_to(volume.identity for volume in into.volumes):
             raise InputError(f"{path} holds the labels of another scan.")
         return labels
-    boxes = read_markup_boxes(path) if name.endswith(".json") else read_csv_boxes(path)
+    boxes = _read_boxes(path, into)
     results = Labels(into.volumes)
     for number, box in enumerate(boxes, 1):
         where = f"Box {number} of {path}"
@@ -47,6 +49,15 @@ def import_findings(path: Path, into: Labels, organ: Organ, field: Cuboid, reade
         )
         results = results.with_organ(its_organ, OrganLabels(findings))
     return results
+
+
+def _read_boxes(path: Path, into: Labels) -> list[Box]:
+    # A PACS hands DICOM files back under any name.
+    if path.suffix.lower() == ".dcm" or (path.is_file() and is_dicom(path)):
+        from .export.sr_reading import read_sr_boxes  # DICOM's codes are slow to import.
+
+        return read_sr_boxes(path, into)
+    return read_markup_boxes(path) if path.suffix.lower() == ".json" else read_csv_boxes(path)
 
 
 def _check_origin(box: Box, into: Labels, field: Cuboid, where: str) -> None:

@@ -17,11 +17,11 @@ from .markups import STATUS_COLOURS
 
 NO_FINDINGS = "No finding reached the threshold. That does not mean that the scan is normal."
 DISCLAIMER = "For research; not a medical device."
+PLANES = {"Axial": (0, 1, "RLAP"), "Sagittal": (1, 2, "APSI"), "Coronal": (0, 2, "RLSI")}
+"""Each one's axes from left to right and from top to bottom, and the letters there."""
 
 _TILE, _GAP, _LINE = 300, 6, 20
 _MOST_ROWS = 12
-# The plane's name, its axes from left to right and from top to bottom, and the letters there.
-_PLANES = (("Axial", 0, 1, "RLAP"), ("Sagittal", 1, 2, "APSI"), ("Coronal", 0, 2, "RLSI"))
 _FONT = ImageFont.load_default(14)
 
 
@@ -47,20 +47,27 @@ def overview_png(volume: Volume, organ: Organ, labels: OrganLabels) -> bytes:
     return content.getvalue()
 
 
-def _strip(volume: Volume, organ: Organ, finding: Finding | None) -> Image.Image:
-    strip = Image.new("RGB", (3 * (_TILE + _GAP) + _GAP, _TILE + _LINE + 2 * _GAP))
+def key_image(volume: Volume, organ: Organ, finding: Finding | None, plane: str) -> Image.Image:
+    """One of the `PLANES` through a finding's centre, or through the whole volume's."""
+    across, down, letters = PLANES[plane]
     around = volume.bounds if finding is None else finding.cuboid
     field_mm = max(around.size) if finding is None else max(180, 1.5 * max(around.size))
-    for place, (name, across, down, letters) in enumerate(_PLANES):
-        tile = _tile(volume, around, field_mm, (across, down), WINDOWS_HU[organ])
-        draw = ImageDraw.Draw(tile)
-        if finding is not None:
-            half = np.take(around.size, [across, down]) / field_mm * _TILE / 2
-            draw.rectangle([*(_TILE / 2 - half), *(_TILE / 2 + half)], None, _colour(finding), 2)
-        middle, far = _TILE // 2, _TILE - 10
-        places = [(34, 12), (10, middle), (far, middle), (middle, 10), (middle, far)]
-        for text, xy in zip([name, *letters], places, strict=True):
-            draw.text(xy, text, "white", _FONT, "mm", stroke_width=1, stroke_fill="black")
+    tile = _tile(volume, around, field_mm, (across, down), WINDOWS_HU[organ])
+    draw = ImageDraw.Draw(tile)
+    if finding is not None:
+        half = np.take(around.size, [across, down]) / field_mm * _TILE / 2
+        draw.rectangle([*(_TILE / 2 - half), *(_TILE / 2 + half)], None, _colour(finding), 2)
+    middle, far = _TILE // 2, _TILE - 10
+    places = [(34, 12), (10, middle), (far, middle), (middle, 10), (middle, far)]
+    for text, xy in zip([plane, *letters], places, strict=True):
+        draw.text(xy, text, "white", _FONT, "mm", stroke_width=1, stroke_fill="black")
+    return tile
+
+
+def _strip(volume: Volume, organ: Organ, finding: Finding | None) -> Image.Image:
+    strip = Image.new("RGB", (3 * (_TILE + _GAP) + _GAP, _TILE + _LINE + 2 * _GAP))
+    for place, plane in enumerate(PLANES):
+        tile = key_image(volume, organ, finding, plane)
         strip.paste(tile, (_GAP + place * (_TILE + _GAP), _LINE + _GAP))
     if finding is not None:
         ImageDraw.Draw(strip).text((_GAP, _GAP), _caption(finding), _colour(finding), _FONT)

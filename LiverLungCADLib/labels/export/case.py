@@ -1,0 +1,92 @@
+"""A saved case, with the way to its scans."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Self
+
+from ...core.card import Organ
+from ...core.errors import InputError
+from ...core.identity import ScanIdentity
+from ...core.labels import Labels
+from ...core.volume import Volume
+from ...imaging.source import Source
+from ...imaging.survey import survey
+from ..location import LOCATION_FILE, FoundVolume, Location, read_location, read_volumes
+from ..store import LABELS_FILE, read_labels
+
+
+class Unfinished(InputError):
+    """The format would pass an unfinished review off as the truth."""
+
+
+@dataclass(frozen=True)
+class SavedCase:
+    folder: Path
+    labels: Labels
+    """Of the organs to export."""
+    location: Location
+
+    @classmethod
+    def read(
+        cls,
+        folder: Path,
+        organ: Organ | None = None,
+        ct: Sequence[Path] = (),
+        orientation: str | None = None,
+    ) -> Self:
+        """`ct` and `orientation` win over what the folder says of its scans."""
+        labels = read_labels(folder / LABELS_FILE)
+        if organ is not None:
+            labels = replace(labels, organs={organ: labels.of(organ)})
+        if not labels.organs:
+            raise Unfinished(f"No organ has been searched or reviewed in {folder}.")
+        saved = read_location(folder) if (folder / LOCATION_FILE).exists() else Location(())
+        paths = tuple(str(path.absolute()) for path in ct) or saved.paths
+        return cls(folder, labels, Location(paths, orientation or saved.orientation, saved.patient))
+
+    @property
+    def scan(self) -> ScanIdentity:
+        return self.labels.volumes[0].identity
+
+    def ct_paths(self) -> list[Path]:
+        if not self.location.paths:
+            raise InputError(
+                f"{self.folder} does not say where its scan is. Export it alone, with --ct PATH."
+            )
+        return [self.folder / path for path in self.location.paths]
+
+    def read_phases(self) -> list[FoundVolume]:
+        self.ct_paths()
+        return read_volumes(self.labels, self.location, self.folder)
+
+    def read_reference(self) -> Volume:
+        """On the grid on which it is stored."""
+        with survey(self.ct_paths(), self.location.orientation) as there:
+            for source in there.sources:
+                if volume := self.as_reference(source):
+                    return volume
+        raise InputError(f"The scan on which {self.folder} was labelled is not in {there.where}.")
+
+    def as_reference(self, source: Source) -> Volume | None:
+        """The source's voxels, if it is the volume on which the cuboids lie."""
+        try:
+            volume = source.read_ct()
+        except InputError:  # A study may hold series of no use.
+            return None
+        identity = ScanIdentity.of(volume)
+        return volume if self.labels.volume_matching(identity) == self.labels.volumes[0] else None
+
+
+def find_cases(path: Path) -> list[Path]:
+    """The results folder that `path` is, or those in the workspace that it is."""
+    if path.name == LABELS_FILE and path.is_file():
+        return [path.parent]
+    if not path.is_dir():
+        raise InputError(f"{path} is not a folder." if path.exists() else f"{path} does not exist.")
+    # A case that has a location and no labels has failed, which the export should say.
+    patterns = (LABELS_FILE, f"*/{LABELS_FILE}", f"*/{LOCATION_FILE}")
+    folders = sorted({file.parent for pattern in patterns for file in path.glob(pattern)})
+    if not folders:
+        raise InputError(f"There is no {LABELS_FILE} in {path} or in its subfolders.")
+    return folders

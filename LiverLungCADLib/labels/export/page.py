@@ -1,0 +1,52 @@
+"""The report as one HTML file, with its key images inside it."""
+
+import base64
+import io
+from pathlib import Path
+
+import jinja2
+
+from ... import __version__
+from ...core.card import Organ
+from ...core.finding import Finding
+from ...core.phase import time_order
+from ..location import FoundVolume
+from ..overview import DISCLAIMER, PLANES, key_image
+from . import wording
+from .case import SavedCase
+
+_TEMPLATES = jinja2.Environment(
+    loader=jinja2.FileSystemLoader(Path(__file__).parent),
+    autoescape=True,
+    undefined=jinja2.StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+)
+
+
+def report_html(case: SavedCase) -> str:
+    has_findings = any(labels.confirmed() for labels in case.labels.organs.values())
+    phases = case.read_phases() if has_findings else []
+    return _TEMPLATES.get_template("report.html").render(
+        wording=wording,
+        labels=case.labels,
+        subject=wording.subject(case.labels, case.location.patient),
+        key_images=lambda organ, finding: _key_images(phases, organ, finding),
+        disclaimer=DISCLAIMER,
+        version=__version__,
+    )
+
+
+def _key_images(phases: list[FoundVolume], organ: Organ, finding: Finding) -> list[tuple[str, str]]:
+    """Captions and base 64 PNG: the reference's three planes, then each other phase's axial."""
+    reference, *others = phases
+    others.sort(key=lambda one: time_order(one.record.phase))
+    images = []
+    for found, plane in [*((reference, one) for one in PLANES), *((o, "Axial") for o in others)]:
+        # The nearest slice of a phase that does not reach the lesion would show something else.
+        if found.volume.bounds.contains(finding.cuboid.centre):
+            content = io.BytesIO()
+            key_image(found.volume, organ, finding, plane).save(content, "png")
+            caption = ", ".join(filter(None, [plane, found.record.phase]))
+            images.append((caption, base64.b64encode(content.getvalue()).decode()))
+    return images

@@ -1,0 +1,123 @@
+"""What every report says of a review and of a finding, and the report as plain text."""
+
+from ...core.card import Organ
+from ...core.finding import Finding
+from ...core.labels import Labels, OrganLabels, ReviewStatus
+from ...core.lesion_types import NOT_ASSESSED
+from ..overview import DISCLAIMER
+
+TITLE = "LiverLungCAD report"
+
+_REVIEWS: dict[ReviewStatus, str] = {
+    "unreviewed": "is NOT FINISHED: no reader has begun it",
+    "in progress": "is NOT FINISHED: it is in progress",
+    "second opinion": "is NOT FINISHED: it awaits a second opinion",
+    "unusable": "is NOT FINISHED: the scan was marked unusable",
+    "done": "is finished",
+    "confirmed normal": "is finished",
+}
+
+
+def is_confirmed_normal(labels: OrganLabels) -> bool:
+    return labels.review_status == "confirmed normal" and not labels.confirmed()
+
+
+def unreviewed_count(labels: OrganLabels) -> int:
+    return len(labels.reported()) - len(labels.confirmed())
+
+
+def summary(organ: Organ, labels: OrganLabels) -> str:
+    """Whether the review is finished, and what its list of findings means."""
+    sentences = [f"The review of the {organ} {_REVIEWS[labels.review_status]}."]
+    if count := len(labels.confirmed()):
+        sentences.append(f"{count} finding(s) were accepted or drawn.")
+    elif is_confirmed_normal(labels):
+        sentences.append(f"The reader confirmed the {organ} as normal.")
+    else:
+        sentences.append(
+            f"No finding was accepted or drawn. That does not mean that the {organ} is normal."
+        )
+    if waiting := unreviewed_count(labels):
+        sentences.append(f"{waiting} unreviewed proposal(s) are left out.")
+    return " ".join(sentences)
+
+
+def remarks(labels: OrganLabels) -> list[str]:
+    """Who reviewed it, which models searched it, and their notes on the scan."""
+    lines = []
+    if review := labels.review:
+        lines.append(f'Marked "{review.status}" by {review.by} on {review.at[:10]}.')
+    if detection := labels.detection:
+        models = ", ".join(model.name for model in detection.models) or detection.software
+        lines += [f"Searched by {models}, from a score of {detection.threshold:g}."]
+        lines += detection.notes
+    return lines
+
+
+def suggestion(finding: Finding) -> str:
+    """Every classifier's opinion on type and malignancy, each under its model's name."""
+    return "; ".join(
+        f"{opinion.in_words}, by the model {opinion.model}"
+        + (f", probability {share:.2f}" if share is not None and not opinion.simulated else "")
+        + (", which learned from simulated lesions alone" if opinion.simulated else "")
+        for opinion in finding.opinions
+        if opinion.question != "lesion"
+        for share in [opinion.probabilities.get(opinion.answer)]
+    )
+
+
+def facts(organ: Organ, finding: Finding) -> dict[str, str]:
+    """The lines of a finding, by their captions."""
+    sizes = finding.measurements
+    origin = "drawn by the reader"
+    if proposal := finding.proposal:
+        verdict = "corrected" if finding.correction else "accepted"
+        origin = f"proposed by {proposal.model} (score {proposal.score:.2f}), {verdict} by a reader"
+    lines = {
+        "Reader's type": finding.type or NOT_ASSESSED,
+        "Model's suggestion": suggestion(finding),
+        "Side": sizes and sizes.side,
+        "Size": _size(organ, finding),
+        "Enhancement": sizes and organ == "liver" and sizes.in_words(organ),
+        "Box": " x ".join(f"{edge:.0f}" for edge in finding.cuboid.size)
+        + f" mm, centred at LPS ({', '.join(str(round(mm)) for mm in finding.cuboid.centre)}) mm",
+        "Origin": origin,
+        "Note": finding.note.strip(),
+    }
+    return {caption: text for caption, text in lines.items() if text}
+
+
+def _size(organ: Organ, finding: Finding) -> str:
+    parts = [f"long axis {finding.long_axis_mm:g} mm by the reader"] if finding.calliper else []
+    if sizes := finding.measurements:
+        mean = f"mean diameter {sizes.mean_diameter_mm:g} mm, " * (organ == "lung")
+        how = "from an automatic outline" if sizes.outlined else "estimated from the box"
+        parts.append(
+            f"{sizes.long_axis_mm:g} x {sizes.short_axis_mm:g} mm, {mean}"
+            f"{sizes.volume_ml:g} ml, {how}"
+        )
+    return "; ".join(parts)
+
+
+def subject(labels: Labels, patient: str = "") -> str:
+    """`patient` is the user's own key. Nothing here comes from the scan's tags."""
+    reference = labels.volumes[0]
+    parts = [patient, reference.identity.short, reference.phase and f"{reference.phase} phase"]
+    return ", ".join(filter(None, parts))
+
+
+def report_text(labels: Labels, patient: str = "") -> str:
+    """The report without pictures, for the clipboard. It needs no scan and no install."""
+    blocks = [f"{TITLE}: {subject(labels, patient)}"]
+    for organ, its in labels.organs.items():
+        blocks.append("\n".join([organ.upper(), summary(organ, its), *remarks(its)]))
+        for finding in its.confirmed():
+            # Indented, so that the lines of a note cannot pass for the report's own.
+            lines = [
+                f"  {caption}: " + "\n    ".join(text.splitlines())
+                for caption, text in facts(organ, finding).items()
+            ]
+            blocks.append("\n".join([finding.id, *lines]))
+    if not labels.organs:
+        blocks.append("No organ has been reviewed. That does not mean that the scan is normal.")
+    return "\n\n".join([*blocks, DISCLAIMER]) + "\n"
