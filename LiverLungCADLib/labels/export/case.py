@@ -10,9 +10,14 @@ from ...core.errors import InputError
 from ...core.identity import ScanIdentity
 from ...core.labels import Labels
 from ...core.volume import Volume
-from ...imaging.source import Source
-from ...imaging.survey import survey
-from ..location import LOCATION_FILE, FoundVolume, Location, read_location, read_volumes
+from ..location import (
+    LOCATION_FILE,
+    FoundVolume,
+    Location,
+    read_location,
+    read_stored_volumes,
+    read_volumes,
+)
 from ..store import LABELS_FILE, read_labels
 
 
@@ -49,33 +54,21 @@ class SavedCase:
     def scan(self) -> ScanIdentity:
         return self.labels.volumes[0].identity
 
-    def ct_paths(self) -> list[Path]:
+    def known_location(self) -> Location:
         if not self.location.paths:
             raise InputError(
                 f"{self.folder} does not say where its scan is. Export it alone, with --ct PATH."
             )
-        return [self.folder / path for path in self.location.paths]
+        return self.location
 
     def read_phases(self) -> list[FoundVolume]:
-        self.ct_paths()
-        return read_volumes(self.labels, self.location, self.folder)
+        return read_volumes(self.labels, self.known_location(), self.folder)
 
     def read_reference(self) -> Volume:
         """On the grid on which it is stored."""
-        with survey(self.ct_paths(), self.location.orientation) as there:
-            for source in there.sources:
-                if volume := self.as_reference(source):
-                    return volume
-        raise InputError(f"The scan on which {self.folder} was labelled is not in {there.where}.")
-
-    def as_reference(self, source: Source) -> Volume | None:
-        """The source's voxels, if it is the volume on which the cuboids lie."""
-        try:
-            volume = source.read_ct()
-        except InputError:  # A study may hold series of no use.
-            return None
-        identity = ScanIdentity.of(volume)
-        return volume if self.labels.volume_matching(identity) == self.labels.volumes[0] else None
+        alone = replace(self.labels, volumes=self.labels.volumes[:1])
+        ((_, _, volume),) = read_stored_volumes(alone, self.known_location(), self.folder)
+        return volume
 
 
 def find_cases(path: Path) -> list[Path]:

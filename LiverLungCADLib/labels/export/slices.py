@@ -12,6 +12,7 @@ import pydicom
 
 from ...core.cuboid import Cuboid
 from ...core.errors import InputError
+from ...core.identity import ScanIdentity
 from ...core.volume import Array
 from ...imaging.archives import FileLister
 from ...imaging.dicom.frames import Frame, UnusableFile, read_frames
@@ -75,7 +76,7 @@ def read_slices(case: SavedCase) -> Slices:
     with TemporaryDirectory(prefix="liverlungcad-") as scratch:
         lister, reader = FileLister(Path(scratch)), HeaderReader()
         frames: list[Frame] = []
-        for path in case.ct_paths():
+        for path in (case.folder / one for one in case.known_location().paths):
             for file, name in lister.files(path, str(path)):
                 with suppress(UnusableFile):
                     frames += read_frames(file, name, reader)
@@ -100,6 +101,7 @@ def read_slices(case: SavedCase) -> Slices:
 
 def _is_reference(stack: list[Frame], case: SavedCase) -> bool:
     try:
-        return case.as_reference(stack_source(stack, "", None, ())) is not None
-    except InputError:  # Not a volume.
+        identity = ScanIdentity.of(stack_source(stack, "", None, ()).read_ct())
+    except InputError:  # A study may hold series of no use.
         return False
+    return case.labels.volume_matching(identity) == case.labels.volumes[0]
