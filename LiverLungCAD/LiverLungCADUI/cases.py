@@ -18,7 +18,7 @@ from LiverLungCADLib.labels.workspace import case_folders, new_case_folder
 
 from .observers import Observers, Signal, timer
 from .scene_case import SceneCase, record_labels, record_volumes, records_of, scene_records
-from .scene_volume import SceneVolume
+from .scene_volume import SceneVolume, remove_scan
 
 
 class Cases:
@@ -32,7 +32,9 @@ class Cases:
         self._scene, self._volumes = Observers(), Observers()
         self._check = timer(0, self._check_volumes)
         self._restore = timer(0, self.restore)
-        self._retry = timer(2000, self.retry_saves, repeating=True)
+        self.saved_elsewhere = False
+        """Someone else has saved the open case since it was read here."""
+        self._retry = timer(2000, self._look_at_the_disk, repeating=True)
         self._retry.start()
         scene = slicer.mrmlScene
         self._scene.add(scene, scene.StartCloseEvent, self.close)
@@ -48,14 +50,17 @@ class Cases:
         self.message = message
         self.changed.emit()
 
-    def open(self, nodes: Sequence[Any]) -> None:
-        """Open the case of these volumes; of equally good references, the first is taken."""
+    def open(self, nodes: Sequence[Any], folder: Path | None = None) -> None:
+        """Open the case of these volumes; of equally good references, the first is taken.
+
+        `folder` holds their labels. Without it, the workspace is searched.
+        """
         records = records_of(nodes)
         nodes = list(dict.fromkeys([*nodes, *(n for one in records for n in record_volumes(one))]))
         volumes = [SceneVolume(node) for node in nodes]
         if len({volume.study for volume in volumes} - {""}) > 1:
             raise InputError(_("These volumes are of different studies, which are never mixed."))
-        work, message = self._work_for(volumes)
+        work, message = self._work_for(volumes, folder)
         own = self.current.record_node if self.current else None
         for labels in (record_labels(record) for record in records if record is not own):
             if labels.belongs_to(volume.identity for volume in volumes):
@@ -76,8 +81,16 @@ class Cases:
             self._volumes.clear()
             self.current.update_record()
             self.current.work.scans = []
-            self.current, self.message = None, ""
+            self.current, self.message, self.saved_elsewhere = None, "", False
             self.changed.emit()
+
+    def unload(self, nodes: Sequence[Any]) -> None:
+        """Take volumes out of the scene, unless the open case needs them."""
+        idle = [node for node in nodes if not (self.current and node in self.current.nodes)]
+        for record in records_of(idle):
+            slicer.mrmlScene.RemoveNode(record)
+        for node in idle:
+            remove_scan(node)
 
     def drop(self, volume: SceneVolume) -> None:
         """Take a volume out of the open case. It stays in the scene."""
@@ -101,14 +114,14 @@ class Cases:
 
     def set_workspace(self, workspace: Path) -> None:
         """The open case, and any that could not be saved, go on in the new workspace."""
-        moving = [(work, work.labels) for work in self.unsaved]
         nodes = self.current.nodes if self.current else []
         self.close()
-        self.workspace = workspace
-        self._known = [work for work in self._known if work.save_error]
-        for work, labels in moving:
-            self._known.remove(work)
-            self._saved_or_new(labels)[0].meet(labels)
+        self.workspace, self._known = workspace, self.unsaved
+        for old in self.unsaved:
+            self._known.remove(old)
+            work = self._saved_or_new(old.labels)[0]
+            work.locate(old.paths)
+            work.meet(old.labels)
         if nodes:
             self.open(nodes)
         self.changed.emit()
@@ -126,30 +139,40 @@ class Cases:
         for one in (self._check, self._restore, self._retry):
             one.stop()
 
+    def _look_at_the_disk(self) -> None:
+        self.retry_saves()
+        if self.current and self.current.work.changed_elsewhere and not self.saved_elsewhere:
+            self.changed.emit()
+
     def _update_record(self) -> None:
         if self.current is not None:
             self.current.update_record()
+            self.saved_elsewhere = self.current.work.changed_elsewhere
 
-    def _work_for(self, volumes: list[SceneVolume]) -> tuple[OpenCase, str]:
+    def _work_for(self, volumes: list[SceneVolume], folder: Path | None) -> tuple[OpenCase, str]:
         phases = name_phases([(volume.acquisition, None) for volume in volumes])
         records = [CaseVolume(v.identity, phase) for v, phase in zip(volumes, phases, strict=True)]
         records.sort(key=lambda record: PREFERRED_PHASES.index(record.phase))
-        work, others = self._saved_or_new(Labels(tuple(records)))
+        work, others = self._saved_or_new(Labels(tuple(records)), folder)
         work.add_volumes(records)
         message = _("There are more labels of this scan in {folders}. Use Import to add them.")
         return work, message.format(folders=", ".join(map(str, others))) if others else ""
 
-    def _saved_or_new(self, labels: Labels) -> tuple[OpenCase, list[Path]]:
+    def _saved_or_new(
+        self, labels: Labels, folder: Path | None = None
+    ) -> tuple[OpenCase, list[Path]]:
         scans = [volume.identity for volume in labels.volumes]
-        folders = case_folders(self.workspace, scans)
-        work = next((one for one in self._known if one.labels.belongs_to(scans)), None)
+        folders = [folder] if folder else case_folders(self.workspace, scans)
+        latest_first = (one for one in reversed(self._known) if folder in (None, one.folder))
+        work = next((one for one in latest_first if one.labels.belongs_to(scans)), None)
         if work is not None and folders and not work.labels.modified and work.folder not in folders:
             self._known.remove(work)
             work = None
         if work is None:
             taken = [one.folder for one in self._known]
             folder = folders[0] if folders else new_case_folder(self.workspace, scans[0], taken)
-            self._known.append(work := OpenCase(folder, Labels(labels.volumes)))
+            work = OpenCase(folder, Labels(labels.volumes))
+        self._known = [*(one for one in self._known if one is not work), work]
         work.refresh()
         return work, [folder for folder in folders if folder != work.folder]
 

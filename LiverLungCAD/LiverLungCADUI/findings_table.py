@@ -8,7 +8,7 @@ from slicer.i18n import tr as _
 from LiverLungCADLib.labels.markups import STATUS_COLOURS
 
 from .review import Review
-from .widgets import Guard
+from .widgets import Guard, table
 from .words import status_names, type_names
 
 _STATUS_COLUMN = 4
@@ -19,24 +19,14 @@ class FindingsTable:
         self._review = review
         self._rows: list[tuple[str, ...]] = []
         self._filling = False
-        self.widget = table = qt.QTableWidget()
-        table.setColumnCount(5)
-        table.setHorizontalHeaderLabels([_("Id"), _("Score"), _("Type"), _("Size"), _("Status")])
-        table.setSelectionBehavior(qt.QAbstractItemView.SelectRows)
-        table.setSelectionMode(qt.QAbstractItemView.ExtendedSelection)
-        table.setEditTriggers(qt.QAbstractItemView.NoEditTriggers)
-        table.setWordWrap(False)
-        table.setMinimumHeight(130)
-        table.verticalHeader().setVisible(False)
-        table.verticalHeader().setDefaultSectionSize(22)
-        table.horizontalHeader().setStretchLastSection(True)
-        table.horizontalHeader().setHighlightSections(False)
-        for place, width in enumerate((62, 46, 94, 58, 90)):
-            table.setColumnWidth(place, width)
+        headers = [_("Id"), _("Score"), _("Type"), _("Size"), _("Status")]
+        self.widget = table(headers, (62, 46, 94, 58, 90))
+        self.widget.setSelectionMode(qt.QAbstractItemView.ExtendedSelection)
+        self.widget.setMinimumHeight(130)
         on_selection = guard(self._on_selection)
-        table.itemSelectionChanged.connect(lambda *_: self._filling or on_selection())
+        self.widget.itemSelectionChanged.connect(lambda *_: self._filling or on_selection())
         # A click on the row that is already selected brings the views back to it.
-        table.cellClicked.connect(guard(review.moved_on.emit))
+        self.widget.cellClicked.connect(guard(review.moved_on.emit))
 
     def refresh(self) -> None:
         findings, types, statuses = self._review.shown, type_names(), status_names()

@@ -110,7 +110,7 @@ class Overlay:
             self.hidden = self.calliper_shown = self._zoomed = False
             self.set_window(WINDOWS_HU[self._review.organ])
             views.show_scan(case.nodes[0], fit=True)
-            self._review.select_first_unreviewed()
+            self.show_results()
 
     def _on_closing(self) -> None:
         self.boxes.dragging = False

@@ -12,6 +12,7 @@ from slicer.i18n import tr as _
 
 from LiverLungCADLib.core.errors import InputError, explain
 from LiverLungCADLib.labels.exchange import export_findings
+from LiverLungCADLib.labels.store import conflict_copies
 
 from .cases import Cases
 from .detect_section import DetectSection
@@ -22,6 +23,8 @@ from .review_section import ReviewSection
 from .scan_section import ScanSection
 from .widgets import Action, button, column, label, row, show_text
 from .worker_client import WorkerClient
+from .worklist import Worklist
+from .worklist_section import READER_SETTING, WorklistSection
 
 _WORKSPACE_SETTING = "LiverLungCAD/Workspace"
 
@@ -37,6 +40,10 @@ class Panel:
             cases, worker, lambda: overlay.reader_is_busy or self.findings.is_writing
         )
         self.detect = DetectSection(cases, review, overlay, self.detection, self.guard)
+        self.worklist = Worklist(cases, review)
+        self.listing = WorklistSection(
+            cases, review, self.worklist, self.guard, self.scans.choosing.setHidden
+        )
         self.unsaved = label(style="background: #b3261e; color: white; padding: 6px")
         self.message, self._saved_in = label(), label(style="color: gray")
         self.notes = label(style="background: #fff3cd; color: #4d3c00; padding: 4px")
@@ -49,13 +56,16 @@ class Panel:
         )
         self.widget = column(
             self.unsaved,
+            self.listing.widget,
             self.scans.widget,
             self.detect.widget,
             self.message,
             self.notes,
             self.findings.widget,
+            self.listing.verdicts,
             row(*self._exchange, workspace_button),
             self._saved_in,
+            growing=self.findings.widget,
         )
         self._shortcuts: list[Any] = []
         self.detection.arrived.connect(overlay.show_results)
@@ -66,7 +76,8 @@ class Panel:
     @classmethod
     def with_defaults(cls) -> Self:
         workspace = slicer.util.settingsValue(_WORKSPACE_SETTING, str(Path.home() / "LiverLungCAD"))
-        return cls(Path(workspace), WorkerClient(), getpass.getuser())
+        reader = slicer.util.settingsValue(READER_SETTING, "") or getpass.getuser()
+        return cls(Path(workspace), WorkerClient(), reader)
 
     def guard(self, action: Action) -> Callable[..., None]:
         """Every button and key comes through here: half-made edits land first, errors are shown."""
@@ -83,7 +94,7 @@ class Panel:
 
     def enter(self) -> None:
         self.exit()
-        for step in self.findings.steps.values():
+        for step in (*self.findings.steps.values(), *self.listing.steps.values()):
             for key in step.keys:
                 shortcut = qt.QShortcut(slicer.util.mainWindow() or self.widget)
                 shortcut.setKey(qt.QKeySequence(key))
@@ -101,12 +112,14 @@ class Panel:
     def close(self) -> None:
         self.exit()
         self.detection.close()
+        self.worklist.close()
         self.cases.shut_down()
         self.overlay.close()
         self.scans.close()
 
     def _refresh(self) -> None:
-        for section in (self.scans, self.detect, self.findings):
+        self.worklist.follow()
+        for section in (self.listing, self.scans, self.detect, self.findings):
             section.refresh()
         case = self.cases.current
         failure = _("NOT SAVED: {cause} Retrying; or choose another workspace.")
@@ -124,6 +137,16 @@ class Panel:
             return []
         detection = self.review.labels.detection
         notes = [*case.work.notices, *(note for one in case.volumes for note in one.volume.notes)]
+        if self.cases.saved_elsewhere:
+            notes.append(
+                _(
+                    "Someone else has just saved this case. Click it in the worklist to load their "
+                    "version. If you go on instead, theirs is kept as a copy."
+                )
+            )
+        if not case.work.notices and (copies := conflict_copies(case.work.folder)):
+            text = _("Readers worked on this case at once. Import adds the other version: {files}")
+            notes.append(text.format(files=", ".join(copies[:3])))
         if not self.overlay.scan_is_shown:
             notes.append(
                 _("The views show another scan, so the boxes are hidden. Click a row to return.")
@@ -132,7 +155,8 @@ class Panel:
 
     def _import(self) -> None:
         kinds = _("Findings") + " (*.json *.csv)"
-        if name := qt.QFileDialog.getOpenFileName(self.widget, _("Import findings"), "", kinds):
+        start = str(case.work.folder) if (case := self.cases.current) else ""
+        if name := qt.QFileDialog.getOpenFileName(self.widget, _("Import findings"), start, kinds):
             self.review.import_file(Path(name))
 
     def _export(self) -> None:

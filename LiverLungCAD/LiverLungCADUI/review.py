@@ -11,7 +11,7 @@ from LiverLungCADLib.core.card import Organ
 from LiverLungCADLib.core.cuboid import Cuboid
 from LiverLungCADLib.core.edits import Editor
 from LiverLungCADLib.core.finding import Finding, most_worrying_first
-from LiverLungCADLib.core.labels import OrganLabels
+from LiverLungCADLib.core.labels import FINISHED, OrganLabels, ReviewStatus
 from LiverLungCADLib.core.measurements import Calliper
 from LiverLungCADLib.labels.exchange import import_findings
 
@@ -101,6 +101,13 @@ class Review:
 
     def reject_rest(self) -> None:
         self._edit(lambda editor: editor.reject(self._unreviewed()))
+
+    def set_status(self, status: ReviewStatus) -> None:
+        if status in FINISHED and self.labels.obstacle_to(status):
+            # Show what stands in the way, even if the slider hid it.
+            self._min_score = None
+            self.select_first_unreviewed()
+        self._edit(lambda editor: editor.set_status(status))
 
     def set_type(self, kind: str | None) -> None:
         if finding := self.current:

@@ -1,6 +1,5 @@
 """The middle of the panel: the findings, and every step that a key or button takes on them."""
 
-from dataclasses import dataclass
 from functools import partial
 
 import qt
@@ -13,16 +12,8 @@ from .cases import Cases
 from .findings_table import FindingsTable
 from .overlay import Overlay
 from .review import Review
-from .widgets import Action, Guard, button, column, combo, label, row, set_items, show_text
+from .widgets import Guard, Step, button, column, combo, label, row, set_items, show_text
 from .words import describe_finding, type_names
-
-
-@dataclass(frozen=True)
-class Step:
-    keys: tuple[str, ...]
-    text: str
-    tip: str
-    action: Action
 
 
 class ReviewSection:
@@ -32,7 +23,7 @@ class ReviewSection:
         self.steps = self._steps()
         self.buttons = {
             name: button(
-                f"{step.text} ({step.keys[0]})" if step.keys else step.text,
+                step.caption,
                 step.tip,
                 guard(step.action),
                 checkable=name in ("draw", "calliper", "hide"),

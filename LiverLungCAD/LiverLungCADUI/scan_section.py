@@ -18,7 +18,7 @@ from LiverLungCADLib.imaging.survey import SeveralCases, Survey, describe, surve
 from .cases import Cases
 from .observers import Observers, timer
 from .overlay import Overlay
-from .scene_volume import add_scan, scans_in_scene
+from .scene_volume import add_scan, node_name, scans_in_scene
 from .widgets import Guard, button, column, combo, label, row, set_items, wait_cursor
 from .words import phase_name
 
@@ -31,6 +31,7 @@ class ScanSection:
         self._scans: list[Any] = []
         self._addable: list[Any] = []
         self._survey: Survey | None = None
+        self._paths: Sequence[Path] = ()
         self._unpacked = ExitStack()
         self.scan = combo(guard(self._on_scan_chosen))
         self.scan.setToolTip(_("A CT volume in the scene"))
@@ -68,7 +69,8 @@ class ScanSection:
             checkable=True,
         )
         self._phase_tools = row(self.add_phase, self.side_by_side, stretch=(2, 1))
-        self.widget = column(openers, self.chooser, self.scan, *self._phase_rows, self._phase_tools)
+        self.choosing = column(openers, self.chooser, self.scan, *self._phase_rows)
+        self.widget = column(self.choosing, self._phase_tools)
         self._soon, self._observers = timer(0, self.refresh), Observers()
         for event in (slicer.mrmlScene.NodeAddedEvent, slicer.mrmlScene.NodeRemovedEvent):
             self._observers.add(slicer.mrmlScene, event, self._soon.start)
@@ -79,6 +81,7 @@ class ScanSection:
 
     def open_paths(self, paths: Sequence[Path]) -> None:
         self._end_choosing()
+        self._paths = paths
         with wait_cursor():
             self._survey = found = self._unpacked.enter_context(survey(paths))
         try:
@@ -142,7 +145,7 @@ class ScanSection:
         with wait_cursor():
             scans = [(source.read_ct(), source) for source in sources]
             self._end_choosing()
-            self._cases.open([add_scan(scan, _node_name(source), source) for scan, source in scans])
+            self._cases.open([add_scan(ct, node_name(one), one, self._paths) for ct, one in scans])
         lines = [
             self._cases.message,
             *(_("Left out: {what}").format(what=one) for one in left_out[:3]),
@@ -179,7 +182,3 @@ class ScanSection:
 
 def _names(nodes: Sequence[Any]) -> list[str]:
     return [node.GetName() for node in nodes]
-
-
-def _node_name(source: Source) -> str:
-    return source.name if source.study else Path(source.name).name

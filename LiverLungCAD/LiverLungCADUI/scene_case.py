@@ -26,6 +26,7 @@ class SceneCase:
         self.record_node: Any = None
         self._recorded: Labels | None = None
         work.scans = [(volume.identity, volume.aligned) for volume in volumes]
+        work.locate(list(dict.fromkeys(path for volume in volumes for path in volume.paths)))
 
     @property
     def labels(self) -> Labels:

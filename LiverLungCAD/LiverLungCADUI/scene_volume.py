@@ -1,7 +1,9 @@
 """A volume node, seen as the library sees a scan."""
 
 import json
+from collections.abc import Sequence
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -18,6 +20,7 @@ from LiverLungCADLib.imaging.limits import check_size
 from LiverLungCADLib.imaging.resample import along_patient_axes
 from LiverLungCADLib.imaging.source import Acquisition, Source
 from LiverLungCADLib.imaging.stacking import Stacking
+from LiverLungCADLib.imaging.volume_files import is_volume_file
 
 from .frame import between, flipped, flipped_affine
 
@@ -34,14 +37,39 @@ def scans_in_scene() -> list[Any]:
     return list(filter(is_scan, slicer.util.getNodesByClass("vtkMRMLScalarVolumeNode")))
 
 
-def add_scan(volume: Volume, name: str, source: Source | None = None) -> Any:
+def add_scan(
+    volume: Volume, name: str, source: Source | None = None, paths: Sequence[Path] = ()
+) -> Any:
+    """`paths` are the files or folders among which the source was found."""
     node = slicer.util.addVolumeFromArray(volume.voxels, flipped_affine(volume.affine), name)
     if volume.instance_uids:
         node.SetAttribute(_UIDS, " ".join(volume.instance_uids))
     if source is not None:
         facts = {"study": source.study, "notes": volume.notes, "acquisition": source.acquisition}
+        file = Path(source.name)
+        places = [file] if not volume.instance_uids and file.is_file() else paths
+        facts["paths"] = [str(path.absolute()) for path in places]
         node.SetAttribute(_SOURCE, json.dumps(facts, default=vars))
     return node
+
+
+def node_name(source: Source) -> str:
+    return source.name if source.study else Path(source.name).name
+
+
+def remove_scan(node: Any) -> None:
+    """With its display node, which would keep the voxels alive, and its alignment."""
+    if slicer.mrmlScene.IsNodePresent(node):
+        parent = node.GetParentTransformNode()
+        parts = [
+            node,
+            node.GetDisplayNode(),
+            node.GetStorageNode(),
+            _is_alignment(parent) and parent,
+        ]
+        for part in filter(None, parts):
+            if slicer.mrmlScene.IsNodePresent(part):  # Slicer may have taken it along.
+                slicer.mrmlScene.RemoveNode(part)
 
 
 class SceneVolume:
@@ -56,6 +84,9 @@ class SceneVolume:
             Acquisition, facts.get("acquisition", {"description": self.name})
         )
         uids, notes = tuple((node.GetAttribute(_UIDS) or "").split()), tuple(facts.get("notes", ()))
+        places = [*map(Path, facts.get("paths", ())), *_read_by_slicer(node, uids)]
+        self.paths = [path for path in dict.fromkeys(places) if path.exists()]
+        """Where it can be read again, as far as that is known."""
         # A copy, because the node may be changed or freed while a job still needs the voxels.
         voxels = as_hounsfield(np.array(slicer.util.arrayFromVolume(node)), self.name)
         self.volume = self._as_acquired(Volume(voxels, self._affine(), uids, notes))
@@ -126,6 +157,17 @@ class SceneVolume:
         scalars = image.GetPointData().GetScalars() if image else None
         changed = scalars.GetMTime() if scalars else None
         return changed, self._affine().round(4).tolist(), self._acquisition_transform
+
+
+def _read_by_slicer(node: Any, uids: Sequence[str]) -> list[Path]:
+    """The volume's file, or the folders of its images in Slicer's DICOM database."""
+    storage = node.GetStorageNode()
+    if storage and storage.GetFileName() and not node.GetModifiedSinceRead():
+        file = Path(storage.GetFileName())
+        return [file if is_volume_file(file) else file.parent]
+    database = getattr(slicer, "dicomDatabase", None)  # Slicer's DICOM module adds it.
+    files = map(database.fileForInstance, uids) if database else ()
+    return [Path(file).parent for file in files if file]
 
 
 def _study_in_hierarchy(node: Any) -> str:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass
 from typing import Any
 
 import qt
@@ -9,6 +10,20 @@ import qt
 Action = Callable[[], object]
 Guard = Callable[[Action], Callable[..., None]]
 """Wraps what a widget triggers, so that an error becomes a message in the panel."""
+
+
+@dataclass(frozen=True)
+class Step:
+    """What a key does, and its button if it has a text."""
+
+    keys: tuple[str, ...]
+    text: str
+    tip: str
+    action: Action
+
+    @property
+    def caption(self) -> str:
+        return f"{self.text} ({self.keys[0]})" if self.keys else self.text
 
 
 def button(text: str, tip: str, slot: Callable[..., None], *, checkable: bool = False) -> Any:
@@ -55,6 +70,23 @@ def set_items(box: Any, items: Sequence[str], current: int) -> None:
     box.setCurrentIndex(current)
 
 
+def table(headers: Sequence[str], widths: Sequence[int]) -> Any:
+    """Read-only, and selected by rows."""
+    result = qt.QTableWidget()
+    result.setColumnCount(len(headers))
+    result.setHorizontalHeaderLabels(list(headers))
+    result.setSelectionBehavior(qt.QAbstractItemView.SelectRows)
+    result.setEditTriggers(qt.QAbstractItemView.NoEditTriggers)
+    result.setWordWrap(False)
+    result.verticalHeader().setVisible(False)
+    result.verticalHeader().setDefaultSectionSize(22)
+    result.horizontalHeader().setStretchLastSection(True)
+    result.horizontalHeader().setHighlightSections(False)
+    for place, width in enumerate(widths):
+        result.setColumnWidth(place, width)
+    return result
+
+
 def row(*widgets: Any, stretch: Sequence[int] = ()) -> Any:
     holder = qt.QWidget()
     layout = qt.QHBoxLayout(holder)
@@ -65,13 +97,14 @@ def row(*widgets: Any, stretch: Sequence[int] = ()) -> Any:
     return holder
 
 
-def column(*widgets: Any) -> Any:
+def column(*widgets: Any, growing: Any = None) -> Any:
+    """`growing` gets all spare height."""
     holder = qt.QWidget()
     layout = qt.QVBoxLayout(holder)
     layout.setContentsMargins(0, 0, 0, 0)
     layout.setSpacing(4)
     for widget in widgets:
-        layout.addWidget(widget)
+        layout.addWidget(widget, int(widget is growing))
     return holder
 
 

@@ -4,6 +4,7 @@ from slicer.i18n import tr as _
 
 from LiverLungCADLib.core.card import Organ
 from LiverLungCADLib.core.finding import Finding, Status
+from LiverLungCADLib.core.labels import ReviewStatus
 from LiverLungCADLib.core.phase import Phase
 
 
@@ -28,6 +29,18 @@ def status_names() -> dict[Status, str]:
         "accepted": _("accepted"),
         "rejected": _("rejected"),
         "drawn": _("drawn"),
+    }
+
+
+def review_names() -> dict[ReviewStatus | None, str]:
+    return {
+        "unreviewed": _("unreviewed"),
+        "in progress": _("in progress"),
+        "done": _("done"),
+        "confirmed normal": _("confirmed normal"),
+        "unusable": _("unusable"),
+        "second opinion": _("second opinion"),
+        None: _("unreadable"),
     }
 
 

@@ -1,6 +1,8 @@
 """Where a case's scans lie. A path may name the patient, so it is kept apart from the labels."""
 
+import hashlib
 import os
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -31,9 +33,6 @@ class Location:
     relative: tuple[str, ...] = field(default=(), compare=False)
     """The paths from the case's folder, for a share that is mounted elsewhere or was moved."""
 
-    def exists(self, folder: Path) -> bool:
-        return bool(self.paths) and all((folder / path).exists() for path in self.paths)
-
 
 @dataclass(frozen=True, eq=False)
 class FoundVolume:
@@ -56,8 +55,19 @@ def read_location(folder: Path) -> Location:
     if not (folder / LOCATION_FILE).exists():
         raise InputError(f"{folder} has no {LOCATION_FILE}, which says where its scans are.")
     location = read_json(Location, folder / LOCATION_FILE, LOCATION_VERSION)
-    moved = replace(location, paths=location.relative)
-    return moved if not location.exists(folder) and moved.exists(folder) else location
+    paths = list(location.paths)
+    for place, (path, relative) in enumerate(zip(paths, location.relative, strict=False)):
+        if not os.path.exists(folder / path) and os.path.exists(folder / relative):  # noqa: PTH110
+            paths[place] = str((folder / relative).parent.resolve() / Path(relative).name)
+    return replace(location, paths=tuple(paths))
+
+
+def add_paths(paths: Sequence[Path], folder: Path) -> None:
+    """Note further places of a case's scans. The known ones stay: they may serve other readers."""
+    old = location_in(folder) or Location((), name=paths[0].name)
+    known = {folder / path for path in old.paths}
+    if new := [str(path) for path in paths if not known & {path, *path.parents}]:
+        write_location(replace(old, paths=(*new, *old.paths)), folder)
 
 
 def location_in(folder: Path) -> Location | None:
@@ -81,8 +91,11 @@ def read_stored_volumes(
 ) -> list[tuple[CaseVolume, Source, Volume]]:
     """The same, each on its own grid and unmoved."""
     found = {}
-    with survey([folder / path for path in location.paths], location.orientation) as there:
-        for source in there.sources:
+    paths = [folder / path for path in location.paths]
+    wanted = {volume.identity.instances_sha256 for volume in labels.volumes}
+    with survey(list(filter(os.path.exists, paths)) or paths, location.orientation) as there:
+        # The likely ones first, which spares decoding a study's other series.
+        for source in sorted(there.sources, key=lambda one: _instances(one) not in wanted):
             try:
                 stored = source.read_ct()
             except InputError:  # A study may hold series of no use.
@@ -94,3 +107,7 @@ def read_stored_volumes(
     if 0 not in found:
         raise InputError(f"The scan on which {folder} was labelled is not in {there.where}.")
     return [found[place] for place in sorted(found)]
+
+
+def _instances(source: Source) -> str:
+    return hashlib.sha256(" ".join(sorted(source.instance_uids)).encode()).hexdigest()

@@ -1,6 +1,7 @@
 """A case that a reader is working on: every change is measured, saved at once, and undoable."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -14,6 +15,7 @@ from ..core.phase import Phase, time_order
 from ..core.records import to_json
 from ..core.volume import Volume
 from ..imaging.measure import measure
+from .location import add_paths
 from .store import LABELS_FILE, keep_copy, labels_in, locked, stored_bytes, write_labels
 
 
@@ -26,10 +28,13 @@ class OpenCase:
         self.labels = labels_in(folder) or blank
         self.scans: list[tuple[ScanIdentity, Volume]] = []
         """The volumes at hand for measuring, along the patient's axes."""
+        self.paths: Sequence[Path] = ()
+        """Where the scans were read from."""
         self.save_error: str | None = None
         self.notices: list[str] = []
         self._undone: list[Labels] = []
         self._done: list[Labels] = []
+        self._taken_over: list[Labels] = []
 
     @property
     def can_undo(self) -> bool:
@@ -46,6 +51,13 @@ class OpenCase:
             return stored_bytes(self.folder) not in (None, self._on_disk)
         except OSError:  # The next save will say what is wrong with the folder.
             return False
+
+    def locate(self, paths: Sequence[Path]) -> None:
+        """They go into `location.json` once the case has labels."""
+        self.paths = paths
+        if paths and self._on_disk is not None:
+            with suppress(OSError):  # The next save tries again, and shows the cause.
+                add_paths(paths, self.folder)
 
     def edit(self, organ: Organ, changed: OrganLabels) -> None:
         self._apply(self.labels.with_organ(organ, changed), changed != self.labels.of(organ))
@@ -96,6 +108,8 @@ class OpenCase:
 
     def undo(self) -> None:
         if self._done:
+            if any(self.labels.organs == other.organs for other in self._taken_over):
+                self._on_disk = None  # This step undoes someone else's work, so a copy is kept.
             self._undone.append(self.labels)
             self._become(self._done.pop())
 
@@ -124,6 +138,8 @@ class OpenCase:
         if not self.save_error and (found := stored_bytes(self.folder)) != self._on_disk:
             if (saved := labels_in(self.folder)) is not None:
                 self._done.append(self.labels)
+                self._undone.clear()
+                self._taken_over.append(saved)
                 self.labels, self._on_disk = saved, found
             elif self.labels.modified:
                 self.save()
@@ -135,6 +151,8 @@ class OpenCase:
                 self._keep_others_version()
                 write_labels(self.labels, self.folder)
                 self._on_disk, self.save_error = stored_bytes(self.folder), None
+            if self.paths:
+                add_paths(self.paths, self.folder)
         except (OSError, InputError) as error:
             self.save_error = explain(error)
 

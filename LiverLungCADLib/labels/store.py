@@ -25,6 +25,11 @@ def labels_in(folder: Path) -> Labels | None:
     return read_labels(path) if path.exists() else None
 
 
+def conflict_copies(folder: Path) -> list[str]:
+    """The names of the versions that were set aside because two readers saved at once."""
+    return sorted(path.name for path in folder.glob("labels-conflict-*.json"))
+
+
 def stored_bytes(folder: Path) -> bytes | None:
     """To tell whether anyone has saved since."""
     path = folder / LABELS_FILE

@@ -1,7 +1,6 @@
 """The cases of a workspace, and how far their review has come."""
 
 import json
-import os
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
@@ -11,7 +10,7 @@ from typing import Any, get_args
 from ..core.card import Organ
 from ..core.labels import ReviewStatus
 from .location import LOCATION_FILE
-from .store import LABELS_FILE
+from .store import LABELS_FILE, conflict_copies
 
 STATUSES: tuple[ReviewStatus, ...] = get_args(ReviewStatus)
 _READERS_FIELDS = ("correction", "type", "note", "calliper", "history")
@@ -39,8 +38,7 @@ def read_entry(folder: Path, organ: Organ) -> Entry:
     entry = Entry(folder, _name(folder))
     try:
         labels = json.loads((folder / LABELS_FILE).read_bytes())["organs"].get(organ, {})
-        conflicts = sum(name.startswith("labels-conflict-") for name in os.listdir(folder))  # noqa: PTH208
-        return _summarised(replace(entry, conflicts=conflicts), labels)
+        return _summarised(replace(entry, conflicts=len(conflict_copies(folder))), labels)
     except _UNREADABLE:
         return entry
 

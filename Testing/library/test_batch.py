@@ -32,7 +32,7 @@ JANE = {"PatientName": "Roe^Jane", "PatientID": "MRN4711", "StudyInstanceUID": "
 @cache
 def liver(shift=0, phase="portal"):
     """Another `shift` makes another scan."""
-    return _phantom(phase).cropped(Cuboid((-160 + 2 * shift, -110, -70), (70, 110, 70)))
+    return _phantom(phase).cropped(Cuboid((-160 + 2 * shift, -110, -45), (70, 110, 30)))
 
 
 @cache
@@ -168,6 +168,12 @@ def test_a_wrong_list_is_refused_before_any_work(batch, tmp_path, out, text, cau
     (tmp_path / "cases.csv").write_text(text)
     assert cause in batch(tmp_path / "cases.csv", status=2)
     assert not out.exists()
+
+
+def test_rows_whose_case_is_missing_in_other_words_stay_apart(tmp_path):
+    rows = (f"{name},{name}{n}.nii" for name in ("n/a", "#N/A", "NaN", "-") for n in (1, 2))
+    (tmp_path / "cases.csv").write_text("\n".join(["case,path", *rows]))
+    assert len(read_case_list(tmp_path / "cases.csv")) == 8
 
 
 @given(st.lists(st.sampled_from(["", "1", "01", "a,b", "größer"]), max_size=8))

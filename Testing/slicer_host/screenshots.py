@@ -1,10 +1,15 @@
 """Make the manual's pictures: Testing/run tool python -m slicer_host.screenshots"""
 
 import os
+import subprocess
+import sys
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+import slicer
+
 from LiverLungCADLib.imaging.phantom import DEMO_LESIONS, make_phantom
+from LiverLungCADLib.imaging.volume_files import write_volume
 
 from .application import start
 from .hands import press, screenshot, wait_until
@@ -41,4 +46,20 @@ with TemporaryDirectory() as folder:
     )
     press(window, "C")
     screenshot(window, PICTURES / "phases.png")
+
+    for number in range(1, 7):
+        write_volume(make_phantom(number + 2).volume, Path(f"Phantom {number}.nii"))
+    batch = ["batch", ".", "--organ", "liver", "--out", "Study"]
+    subprocess.run([sys.executable, "-m", "LiverLungCADLib", *batch], check=True)
+    slicer.mrmlScene.Clear(0)
+    panel.cases.set_workspace(Path("Study"))
+    panel.listing.reader.setText("Reader 1")
+    panel.listing.reader.editingFinished.emit()
+    press(window, "Shift+N")
+    panel.review.accept_rest()
+    press(window, "K")
+    panel.review.set_status("second opinion")
+    press(window, "Shift+N")
+    press(window, "A")
+    screenshot(window, PICTURES / "worklist.png")
     window.module.self().cleanup()

@@ -148,7 +148,7 @@ def _stated_phases(sources: list[Source], given: CaseInput) -> dict[Source, Phas
 def _locate(given: CaseInput, settings: Settings, folder: Path, covers_all: bool) -> None:
     """Keeps what is known already: the patient's key, and phases that this input lacks."""
     old = location_in(folder) or Location(())
-    kept = old.paths if not covers_all and old.exists(folder) else ()
+    kept = () if covers_all else old.paths
     paths = tuple(dict.fromkeys([*kept, *map(str, given.paths)]))
     orientation = settings.orientation or old.orientation
     write_location(Location(paths, orientation, given.patient or old.patient, given.name), folder)

@@ -2,6 +2,8 @@
 
 import hashlib
 import os
+import re
+import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field
@@ -10,6 +12,8 @@ from pathlib import Path
 from ...core.errors import InputError
 from ...core.phase import PHASES, Phase
 from ...labels.spreadsheet import Row, read_rows
+
+_MISSING = re.compile(r"#[A-Z/0]+[!?]?|n/?a|nan|null|none|unknown|[-?.]+", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -45,18 +49,24 @@ def read_case_list(path: Path) -> list[CaseInput]:
     for row in read_rows(path, ["path"]):
         if not row.text("path"):
             raise InputError(f"{row.where} has no path.")
-        cases[row.text("case") or row.where].append(row)
+        cases[_key(row, "case") or row.where].append(row)
     return [_case(rows, path.resolve().parent) for rows in cases.values()]
 
 
 def _case(rows: list[Row], folder: Path) -> CaseInput:
-    patient, *others = dict.fromkeys(filter(None, (row.text("patient") for row in rows))) or [""]
+    patient, *others = dict.fromkeys(filter(None, (_key(row, "patient") for row in rows))) or [""]
     if others:
         raise InputError(f"{rows[-1].where}: one case is given to several patients.")
     paths = [_path(row.text("path"), folder) for row in rows]
     phases = {p: _phase(row) for p, row in zip(paths, rows, strict=True) if row.text("phase")}
-    name = rows[0].text("case") or rows[0].text("path")
+    name = _key(rows[0], "case") or rows[0].text("path")
     return CaseInput(name, tuple(dict.fromkeys(paths)), patient, phases)
+
+
+def _key(row: Row, column: str) -> str:
+    """Rows that all say "n/a" are not one case, or one patient."""
+    text = unicodedata.normalize("NFKC", row.text(column))
+    return "" if _MISSING.fullmatch(text) else text
 
 
 def _path(text: str, folder: Path) -> Path:

@@ -1,0 +1,205 @@
+"""The worklist: going through a workspace, finishing cases, and sharing them."""
+
+import shutil
+import threading
+from dataclasses import replace
+from types import SimpleNamespace
+
+import pytest
+import slicer
+
+from LiverLungCADLib.core.edits import Editor
+from LiverLungCADLib.core.finding import now
+from LiverLungCADLib.imaging.volume_files import write_volume
+from LiverLungCADLib.labels.location import Location, read_location, read_volumes, write_location
+from LiverLungCADLib.labels.open_case import OpenCase
+from LiverLungCADLib.labels.store import read_labels, write_labels
+from made_ct import dicom_images, render, write_dicom
+from made_labels import CUBOIDS, results_for
+from slicer_host.hands import choose, click_row, press, type_text, wait_until
+from slicer_host.probes import rois
+
+
+@pytest.fixture
+def folders(window, tmp_path):
+    """Four cases as a batch leaves them. The body of case N has N HU."""
+    made = []
+    for number in range(1, 5):
+        scan, folder = render(body=number), tmp_path / "batch" / f"scan-{9 - number}"
+        write_volume(scan, tmp_path / f"{number}.nrrd")
+        write_labels(replace(results_for(scan), modified=now()), folder)
+        write_location(Location((str(tmp_path / f"{number}.nrrd"),), name=f"case {number}"), folder)
+        made.append(folder)
+    window.panel.cases.set_workspace(tmp_path / "batch")
+    return made
+
+
+def scan_in_the_views():
+    (node,) = slicer.util.getNodesByClass("vtkMRMLScalarVolumeNode")
+    red = slicer.mrmlScene.GetSingletonNode("Red", "vtkMRMLSliceCompositeNode")
+    assert red.GetBackgroundVolumeID() == node.GetID()
+    return slicer.util.arrayFromVolume(node)[0, 20, 24]
+
+
+def listed(panel, column):
+    table = panel.listing.table
+    return [table.item(row, column).text() for row in range(table.rowCount)]
+
+
+def liver(folder):
+    return read_labels(folder / "labels.json").of("liver")
+
+
+def as_colleague(folder, change):
+    work = OpenCase(folder, None)
+    work.edit("liver", change(Editor("liver", work.labels.of("liver"), "colleague")))
+
+
+def test_keys_lead_through_the_cases_and_finish_them(window, panel, folders):
+    press(window, "Shift+N")
+    assert scan_in_the_views() == 1 and len(rois()) == 2
+    nodes = slicer.mrmlScene.GetNumberOfNodes()
+    panel.review.set_min_score(0.95)
+    press(window, "K")
+    assert "2 unreviewed" in panel.message.text and scan_in_the_views() == 1
+    for key in "AXO":
+        press(window, key)
+    assert "is not normal" in panel.message.text
+    for key in "KXXO":
+        press(window, key)
+    assert scan_in_the_views() == 3
+    choose(panel.listing.status, 4)
+    assert listed(panel, 1) == ["done", "confirmed normal", "unusable", "unreviewed"]
+    assert listed(panel, 3) == 3 * [panel.review.reader] + [""]
+    assert "3/4" in panel.listing.toggle.text
+    press(window, "Shift+P")
+    assert scan_in_the_views() == 2
+    panel.review.draw(CUBOIDS[2])
+    assert listed(panel, 1)[1] == liver(folders[1]).review_status == "in progress"
+    press(window, "Z")
+    assert liver(folders[1]).review_status == "confirmed normal"
+    click_row(panel.listing.table, 0)
+    assert scan_in_the_views() == 1 and panel.listing.status.currentText == "done"
+    assert slicer.mrmlScene.GetNumberOfNodes() == nodes
+    assert not panel.scans.scan.visible
+    panel.listing.toggle.click()
+    assert panel.scans.scan.visible and panel.listing.title.text == "case 1"
+
+
+def test_the_filter_narrows_the_list_and_the_keys(window, panel, folders):
+    as_colleague(folders[2], lambda editor: editor.set_status("second opinion"))
+    panel.worklist.reload()
+    choose(panel.listing.filter, 7)
+    assert listed(panel, 0) == ["case 3"]
+    press(window, "Shift+N")
+    assert scan_in_the_views() == 3
+    choose(panel.listing.filter, 0)
+    panel.listing.search.setFocus()
+    type_text("SE 4\r")
+    press(window, "Shift+P")
+    assert scan_in_the_views() == 4 and listed(panel, 0) == ["case 4"]
+
+
+def test_the_next_day_resumes_where_one_stopped_under_ones_name(window, panel, folders):
+    panel.listing.reader.setFocus()
+    panel.listing.reader.selectAll()
+    type_text("second reader\r")
+    click_row(panel.listing.table, 2)
+    press(window, "A")
+    slicer.mrmlScene.Clear(0)
+    slicer.util.reloadScriptedModule("LiverLungCAD")
+    window.panel.cases.set_workspace(folders[0].parent)
+    assert window.panel.listing.buttons["next"].text == "Resume"
+    window.panel.listing.buttons["next"].click()
+    assert scan_in_the_views() == 3 and window.panel.review.current.id == "liver-2"
+    assert window.panel.review.reader == listed(window.panel, 3)[2] == "second reader"
+
+
+def test_the_next_case_is_read_ahead_but_its_labels_are_not(window, panel, folders, monkeypatch):
+    from LiverLungCADUI import case_loader
+
+    threads, read = [], case_loader.read_stored_volumes
+
+    def watched(labels, location, folder):
+        threads.append((folder, threading.current_thread() is threading.main_thread()))
+        return read(labels, location, folder)
+
+    monkeypatch.setattr(case_loader, "read_stored_volumes", watched)
+    press(window, "Shift+N")
+    wait_until(lambda: not panel.worklist.loader.is_reading)
+    as_colleague(folders[1], lambda editor: editor.accept(["liver-1"]))
+    press(window, "Shift+N")
+    assert scan_in_the_views() == 2 and panel.review.shown[0].status == "accepted"
+    assert [folder for folder, waited_for in threads if waited_for] == [folders[0]]
+
+
+def test_a_case_that_cannot_be_opened_is_named_and_passed(window, panel, folders, tmp_path):
+    shutil.copy(tmp_path / "4.nrrd", tmp_path / "2.nrrd")  # Another patient under its name.
+    (folders[2] / "labels.json").write_text("{ damaged")
+    press(window, "Shift+N")
+    for name in ("case 2", "case 3"):
+        press(window, "Shift+N")
+        assert f"{name} was not opened" in panel.message.text and scan_in_the_views() == 1
+    press(window, "Shift+N")
+    assert scan_in_the_views() == 4 and listed(panel, 1)[2] == "unreadable"
+
+
+def test_finishing_skips_what_a_colleague_has_taken_meanwhile(window, panel, folders):
+    press(window, "Shift+N")
+    as_colleague(folders[1], lambda editor: editor.accept(["liver-1"]))
+    for key in "AAK":
+        press(window, key)
+    assert scan_in_the_views() == 3 and listed(panel, 3)[1] == "colleague"
+
+
+def test_two_readers_on_one_case_are_told_and_both_versions_survive(window, panel, folders):
+    press(window, "Shift+N")
+    panel.review.accept_rest()
+    as_colleague(folders[0], lambda editor: editor.reject(["liver-1"]))
+    wait_until(lambda: "Someone else has just saved" in panel.notes.text, 10)
+    press(window, "K")
+    (copy,) = folders[0].glob("labels-conflict-*.json")
+    assert scan_in_the_views() == 1 and copy.name in panel.notes.text
+    assert "CONFLICT" in listed(panel, 1)[0]
+    assert read_labels(copy).of("liver").finding("liver-1").status == "rejected"
+    assert liver(folders[0]).finding("liver-1").status == "accepted"
+    slicer.util.reloadScriptedModule("LiverLungCAD")
+    window.panel.cases.set_workspace(folders[0].parent)
+    assert copy.name in window.panel.notes.text
+
+
+def test_undoing_past_a_colleagues_version_keeps_it(window, panel, folders):
+    press(window, "Shift+N")
+    press(window, "A")
+    as_colleague(folders[0], lambda editor: editor.set_note("liver-2", "theirs"))
+    click_row(panel.listing.table, 0)
+    assert panel.review.labels.finding("liver-2").note == "theirs"
+    press(window, "Z")
+    (copy,) = folders[0].glob("labels-conflict-*.json")
+    assert read_labels(copy).of("liver").finding("liver-2").note == "theirs"
+
+
+@pytest.mark.parametrize("way", ["file", "DICOM", "Slicer's reader", "Slicer's database"])
+def test_a_case_that_is_saved_says_where_its_scan_is(panel, tmp_path, monkeypatch, way):
+    from LiverLungCADUI.scene_volume import add_scan
+
+    file, images = tmp_path / "scan.nrrd", dicom_images(render())
+    write_volume(render(), file)
+    study = write_dicom(images, tmp_path / "study")
+    if way == "Slicer's reader":
+        volumes = slicer.app.applicationLogic().GetModuleLogic("Volumes")
+        panel.cases.open([volumes.AddArchetypeVolume(str(file), "scan", 0)])
+    elif way == "Slicer's database":
+        files = {one.SOPInstanceUID: str(study / f"{n:04}.dcm") for n, one in enumerate(images, 1)}
+        database = SimpleNamespace(fileForInstance=files.get)
+        monkeypatch.setattr(slicer, "dicomDatabase", database, raising=False)
+        panel.cases.open([add_scan(replace(render(), instance_uids=tuple(files)), "series")])
+    else:
+        panel.scans.open_paths([file if way == "file" else study])
+    assert not panel.cases.workspace.exists()
+    panel.review.draw(CUBOIDS[0])
+    (folder,) = panel.worklist.entries
+    assert read_volumes(read_labels(folder / "labels.json"), read_location(folder), folder)
+    slicer.mrmlScene.Clear(0)
+    panel.listing.buttons["next"].click()
+    assert scan_in_the_views() == 40 and panel.review.shown[0].cuboid == CUBOIDS[0]
