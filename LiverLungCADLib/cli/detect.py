@@ -1,7 +1,8 @@
-"""`detect` and `demo`."""
+"""`detect` and `classify`."""
 
 from __future__ import annotations
 
+import getpass
 from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -11,33 +12,40 @@ from typer import Argument, Option
 from ..core.card import Organ
 from ..core.errors import InputError
 from ..core.phase import PHASES, Phase
+from .findings import show_results
 from .options import DeviceName, FullPrecision, Orientation
 from .terminal import progress_bar, say, show_table
 
 if TYPE_CHECKING:
-    from ..core.labels import OrganLabels
     from ..imaging.source import Source
+
+Ct = Annotated[
+    list[Path],
+    Argument(help="One case: a DICOM folder or zip, or a NIfTI, NRRD or MHA file a phase."),
+]
+Out = Annotated[Path, Option(help="The folder for the results. Corrections in it are kept.")]
+Models = Annotated[
+    list[Path] | None,
+    Option(help="A model folder, a folder of them or a shipped model's name. Repeatable."),
+]
+Volumes = Annotated[
+    list[int] | None, Option(help="Use only this volume, as `inspect` numbers it. Repeatable.")
+]
+Phases = Annotated[
+    list[str] | None, Option(help="State a volume's phase, as in 2=arterial. Repeatable.")
+]
 
 
 def detect(
-    ct: Annotated[
-        list[Path],
-        Argument(help="One case: a DICOM folder or zip, or a NIfTI, NRRD or MHA file a phase."),
-    ],
+    ct: Ct,
     organ: Annotated[Organ, Option(case_sensitive=False, help="Where to search.")],
-    out: Annotated[Path, Option(help="The folder for the results. Corrections in it are kept.")],
+    out: Out,
     min_score: Annotated[
         float | None, Option(min=0, max=1, help="Report from this score, not the model's own.")
     ] = None,
-    model: Annotated[
-        list[Path] | None, Option(help="A model folder, or a folder of them, to use instead.")
-    ] = None,
-    volume: Annotated[
-        list[int] | None, Option(help="Use only this volume, as `inspect` numbers it. Repeatable.")
-    ] = None,
-    phase: Annotated[
-        list[str] | None, Option(help="State a volume's phase, as in 2=arterial. Repeatable.")
-    ] = None,
+    model: Models = None,
+    volume: Volumes = None,
+    phase: Phases = None,
     orientation: Orientation = None,
     device: DeviceName = "auto",
     full_precision: FullPrecision = False,
@@ -70,44 +78,63 @@ def detect(
         say(f"Searched {scan.source.name}: {scan.title}{moved}.")
     for line in found.left_out:
         say(f"Left out: {line}")
-    _show_findings(labels.of(organ), organ)
-    for copy in copies:
-        say(f"A results file had been edited. It is kept as {copy}.", "yellow")
-    say(f"Wrote labels.json, findings.csv, findings.mrk.json and overview.png to {out}")
+    show_results(labels.of(organ), organ, copies, out)
 
 
-def demo(
-    out: Annotated[Path, Option(help="The folder for the results.")] = Path("liverlungcad-demo"),
+def classify(
+    ct: Ct,
+    organ: Annotated[Organ, Option(case_sensitive=False, help="Where they lie.")],
+    out: Out,
+    boxes: Annotated[
+        Path | None, Option(help="The cuboids: a .mrk.json, or a CSV with min_l to max_s.")
+    ] = None,
+    model: Models = None,
+    volume: Volumes = None,
+    phase: Phases = None,
+    orientation: Orientation = None,
     device: DeviceName = "auto",
 ) -> None:
-    """Generate a phantom with lesions at known places, and run detection on it."""
-    from tempfile import TemporaryDirectory
+    """Measure and classify cuboids that you supply, or with --model, pictures of slices."""
+    from ..imaging.survey import survey
+    from ..labels.results import check_folder, write_results
 
-    from ..core.files import write_atomically
-    from ..imaging.phantom import make_phantom
-    from ..imaging.volume_files import write_volume
-    from ..labels.results import check_folder
-    from ..labels.store import LABELS_FILE, read_labels
+    known = check_folder(out)
+    if boxes is None:
+        _classify_pictures(ct, model or [], out, device)
+        return
+    if not boxes.is_file():
+        raise InputError(f"There is no file of boxes at {boxes}.")
+    with progress_bar() as progress, survey(ct, orientation, progress) as found:
+        sources = found.choose(volume or ())
+        stated = _stated_phases(phase or (), found.sources, sources)
+        progress("Loading the models", 0)
+        from ..inference.given_boxes import classify_boxes
+        from ..inference.model_set import ModelSet
+        from ..models.device import choose_device
 
-    check_folder(out)
-    say("Generating a phantom of chest and abdomen...", error=True)
-    phantom = make_phantom()
-    with TemporaryDirectory(prefix="liverlungcad-") as folder:
-        scan = Path(folder) / "phantom.nii.gz"
-        write_volume(phantom.volume, scan)
-        detect([scan], "liver", out, device=device)
-        write_atomically({out / scan.name: scan.read_bytes()})
-    findings = read_labels(out / LABELS_FILE).of("liver").reported()
-    rows = []
-    for lesion in phantom.lesions:
-        iou, found = max(((f.cuboid.iou(lesion.cuboid), f.id) for f in findings), default=(0.0, ""))
-        rows.append(
-            [lesion.name, _millimetres(lesion.centre), found if iou else "missed", f"{iou:.2f}"]
-        )
-    show_table(["Lesion put in", "Centre (LPS mm)", "Found as", "IoU"], rows)
-    say(
-        f"The scan is {out / scan.name}. A phantom shows that the software works, not its accuracy."
-    )
+        models = ModelSet.load(organ, choose_device(device), model or ())
+        reader = getpass.getuser()
+        results, reference = classify_boxes(sources, boxes, models, reader, stated, known, progress)
+        labels, copies = write_results(results, organ, reference, out)
+    show_results(labels.of(organ), organ, copies, out)
+
+
+def _classify_pictures(paths: list[Path], folders: list[Path], out: Path, device: str) -> None:
+    from ..core.shelf import cards_in
+
+    cards = cards_in(folders)
+    if [card.task for card in cards.values()] != ["classify_slices"]:
+        raise InputError("Give the cuboids with --boxes, or one classifier of slices with --model.")
+    from ..inference.model_set import ready_classifier
+    from ..inference.slice_pictures import classify_pictures, pictures_in
+    from ..models.device import choose_device
+
+    model = ready_classifier(next(iter(cards)), choose_device(device))
+    with progress_bar() as progress:
+        rows = classify_pictures(pictures_in(paths), model, out, progress)
+    show_table(["File", "Class", *model.card.classes], ([*map(str, row[:-1])] for row in rows))
+    say(f"Note: {model.card.meaning}", "yellow")
+    say(f"Wrote slices.csv and a heat map for each picture to {out}")
 
 
 def _stated_phases(
@@ -127,31 +154,3 @@ def _stated_phases(
         else:
             raise InputError(f"Write --phase N={name}, with a volume from 1 to {len(numbered)}.")
     return stated
-
-
-def _show_findings(labels: OrganLabels, organ: Organ) -> None:
-    from ..labels.overview import DISCLAIMER, NO_FINDINGS
-
-    rows = [
-        [
-            finding.id,
-            finding.status,
-            "" if finding.score is None else f"{finding.score:.2f}",
-            "" if finding.long_axis_mm is None else f"{finding.long_axis_mm:.0f} mm",
-            _millimetres(finding.cuboid.centre),
-            finding.type_in_words,
-            finding.measurements.in_words(organ) if finding.measurements else "",
-        ]
-        for finding in labels.reported()
-    ]
-    if rows:
-        show_table(["Id", "Status", "Score", "Long axis", "Centre (LPS mm)", "Type", "Look"], rows)
-    else:
-        say(NO_FINDINGS, "bold")
-    for note in labels.detection.notes if labels.detection else ():
-        say(f"Note: {note}", "yellow")
-    say(DISCLAIMER, "dim")
-
-
-def _millimetres(point: Sequence[float]) -> str:
-    return ", ".join(str(round(value)) for value in point)

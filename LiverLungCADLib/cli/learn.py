@@ -1,28 +1,17 @@
 """`train` and `evaluate`."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 from typer import Argument, Option
 
 from .options import Data, DeviceName, FullPrecision
-from .terminal import progress_bar, say, show_table
-
-_SHOWN = {
-    "ap": "Average precision",
-    "recall_at_2_fp": "Recall at 2 false positives a scan",
-    "precision": "Precision",
-    "recall": "Recall",
-    "f1": "F1",
-    "mean_patient_recall": "Mean recall over patients",
-    "mean_iou": "Mean IoU of hits",
-    "false_positives_per_scan": "False positives a scan",
-}
+from .terminal import progress_bar, say
 
 
 def train(
     recipe: Annotated[
-        str, Argument(help="liver-detector, liver-finder, paper, or a recipe file (.toml).")
+        str, Argument(help="A built-in recipe, such as liver-detector, or a recipe file (.toml).")
     ],
     data: Data,
     out: Annotated[Path, Option(help="The model folder to write. An unfinished run resumes.")],
@@ -31,23 +20,32 @@ def train(
         list[str] | None,
         Option("--set", help="Change the recipe, as in architecture.fpn=false. Repeatable."),
     ] = None,
+    crops: Annotated[
+        Path | None, Option(help="A folder of nodule crops, to paste into chest scans.")
+    ] = None,
+    mine_with: Annotated[
+        list[Path] | None,
+        Option(help="Detectors, whose false positives become hard examples. Repeatable."),
+    ] = None,
+    workers: Annotated[
+        int | None, Option(min=0, help="Processes that prepare samples; up to 8 with a GPU.")
+    ] = None,
     device: DeviceName = "auto",
     full_precision: FullPrecision = False,
 ) -> None:
-    """Train a model from a recipe and labelled scans."""
-    from ..labels.decathlon import read_data_set
-    from ..training.recipe import read_recipe
-
-    chosen, scans = read_recipe(recipe, settings or ()), read_data_set(data)
-    training, kept_out = scans.split(fold)
+    """Train a detector or a classifier from a recipe and labelled data."""
     from ..models.device import choose_device
-    from ..training import train as trainer
+    from ..training.fit import Machine
+    from ..training.recipe_files import read_recipe
+    from ..training.train import Lesson, train
 
-    processor = choose_device(device, full_precision=full_precision)
-    split = f"{len(training)} scans, {len(kept_out)} kept out"
-    say(f"Training {chosen.name} on {split}, on the {processor}.")
+    chosen = read_recipe(recipe, settings or ())
+    machine = Machine(choose_device(device, full_precision=full_precision), workers)
+    kept_out = "" if fold is None else f" without fold {fold}"
+    say(f"Training {chosen.name}{kept_out} on the {machine.device}.")
     with progress_bar() as progress:
-        folders = trainer.train(chosen, scans, out, processor, fold, progress)
+        lesson = Lesson(chosen, data, fold, crops, tuple(mine_with or ()))
+        folders = train(lesson, out, machine, progress)
     for folder in folders:
         say(f"The model and its curves are in {folder}")
 
@@ -58,6 +56,9 @@ def evaluate(
     ],
     data: Data,
     out: Annotated[Path, Option(help="The folder for the figures and plots.")],
+    together: Annotated[
+        bool, Option("--together", help="Score the detectors and rescorer as a team, as in detect.")
+    ] = False,
     record_in: Annotated[
         list[Path] | None,
         Option(help="Put the figures into the card of this model, made by the same recipe."),
@@ -65,51 +66,33 @@ def evaluate(
     device: DeviceName = "auto",
     full_precision: FullPrecision = False,
 ) -> None:
-    """Score detectors, each only on patients that it was not trained on."""
-    from ..labels.decathlon import read_data_set
-
-    scans = read_data_set(data)
-    from ..evaluation import evaluate as scorer
+    """Score detectors and classifiers, each only on patients that it was not trained on."""
+    from ..core.card import ClassifierCard, read_card
+    from ..datasets.layouts import read_data_set
+    from ..evaluation.bench import Bench, cards_under
+    from ..evaluation.class_report import record_class_results, write_class_report
+    from ..evaluation.classifiers import evaluate_classifiers
+    from ..evaluation.detectors import evaluate_detectors
     from ..evaluation.report import record_results, write_report
     from ..models.device import choose_device
+    from .figures import show_classifiers, show_detectors
 
-    processor = choose_device(device, full_precision=full_precision)
-    with progress_bar() as progress:
-        metrics = write_report(scorer.evaluate(models, scans, processor, progress), out)
+    bench = Bench(cards_under(models), choose_device(device, full_precision=full_precision))
+    has_classifiers = any(isinstance(card, ClassifierCard) for card in bench.cards.values())
+    detected: dict[str, list[object]] = {"runs": []}
+    classified = detected
+    if bench.folders("detect") or not has_classifiers:
+        with progress_bar() as progress:
+            runs = evaluate_detectors(bench, read_data_set(data, bench.organ), together, progress)
+        show_detectors(detected := write_report(runs, out))
+        say(f"Wrote metrics.json, detections.csv and curves.png to {out}")
+    if has_classifiers:
+        with progress_bar() as progress:
+            answers = evaluate_classifiers(bench, data, progress)
+        show_classifiers(classified := write_class_report(answers, out))
+        say(f"Wrote classes.json, classes.csv and classes.png to {out}")
     for folder in record_in or ():
-        record_results(metrics, folder)
-    for run in metrics["runs"]:
-        _show_run(run)
-    for name, means in metrics["repeats"].items():
-        rows = [[text, *map(_figure, means[key].values())] for key, text in _SHOWN.items()]
-        show_table([f"{name}, over its seeds", "Mean", "SD"], rows)
-    say(f"Wrote metrics.json, detections.csv and curves.png to {out}")
-
-
-def _show_run(run: dict[str, Any]) -> None:
-    say(
-        f"{run['name']}, seed {run['seed']}: {run['scans']} scans of {run['patients']} patients "
-        f"kept out, threshold {run['threshold']}, organ Dice {_figure(run['organ_dice'])}.",
-        "bold",
-    )
-    groups = {"All": run, **run["by_size"]}
-    rows = [["Lesions", *(str(group["lesions"]) for group in groups.values())]]
-    rows += [
-        [text, *(_cell(group, key) for group in groups.values())] for key, text in _SHOWN.items()
-    ]
-    show_table(["(95% interval)", *groups], rows)
-    if run["scans_seen_by_finder"]:
-        say(
-            f"The organ finder was trained on the patients of {run['scans_seen_by_finder']} of "
-            "these scans, which flatters the figures. Add finders trained with the same --fold.",
-            "yellow",
-        )
-
-
-def _cell(group: dict[str, Any], key: str) -> str:
-    ends = group["intervals_95"].get(key)
-    return _figure(group["figures"][key]) + (f" ({ends[0]:.2f}-{ends[1]:.2f})" if ends else "")
-
-
-def _figure(value: float | None) -> str:
-    return "none" if value is None else f"{value:.2f}"
+        if isinstance(read_card(folder), ClassifierCard):
+            record_class_results(classified, folder)
+        else:
+            record_results(detected, folder)

@@ -8,13 +8,15 @@ import typer
 
 from .. import __version__
 from .batch import batch
-from .detect import demo, detect
+from .demo import demo
+from .detect import classify, detect
+from .export import export
 from .learn import evaluate, train
 from .terminal import plain_errors
 from .volumes import convert, inspect
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
-for command in (demo, detect, batch, inspect, convert, train, evaluate):
+for command in (demo, detect, classify, batch, export, inspect, convert, train, evaluate):
     app.command()(plain_errors()(command))
 
 

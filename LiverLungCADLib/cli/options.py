@@ -13,4 +13,9 @@ Orientation = Annotated[
     str | None,
     Option(help="Where the axes point in a file that does not say, such as LPS or RAS."),
 ]
-Data = Annotated[Path, Option(help="A folder in the Decathlon's layout, with dataset.json.")]
+Data = Annotated[
+    Path,
+    Option(
+        help="A workspace of reviewed cases, a public data set, class folders or a CSV manifest."
+    ),
+]

@@ -4,24 +4,27 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 
+from .classifier_spec import Calibration, ClassifierArchitecture, Framing
+from .lesion_types import LESION_CLASS
+from .lesion_types import Organ as Organ
+from .opinion import Question
 from .phase import Phase
 from .records import read_json, require_positive, require_share
 
 CARD_FILE = "card.json"
-CARD_VERSION = 1
+CARD_VERSION = 2
 
-Organ = Literal["liver", "lung"]
-Task = Literal["find_organ", "detect"]
+Task = Literal["find_organ", "detect", "classify", "classify_slices"]
 
 
 @dataclass(frozen=True)
 class Architecture:
-    kind: Literal["unet", "faster_rcnn", "retinanet", "retinanet_3d"]
+    kind: Literal["unet", "lesion_unet", "faster_rcnn", "retinanet", "retinanet_3d"]
     backbone: Literal["resnet18", "resnet34", "resnet50", "resnet101"] = "resnet18"
     stages: Literal[3, 4] = 3
     fpn: bool = True
     channels: int = 64
-    """Of the feature pyramid, or of the U-Net's first level."""
+    """Of the feature pyramid, or the unit of a U-Net's widths."""
     slices: Literal[1, 3] = 3
     """1 is the paper's 2D input and 3 its 2.5D input."""
     smallest_anchor: int = 10
@@ -47,7 +50,7 @@ class Architecture:
 
     @property
     def is_3d(self) -> bool:
-        return self.kind in ("unet", "retinanet_3d")
+        return self.kind in ("unet", "lesion_unet", "retinanet_3d")
 
 
 @dataclass(frozen=True)
@@ -79,25 +82,64 @@ class TrainingRecord:
     recipe: dict[str, Any]
 
 
-@dataclass(frozen=True)
-class ModelCard:
+@dataclass(frozen=True, kw_only=True)
+class _Card:
     name: str
     task: Task
     organ: Organ
-    architecture: Architecture
-    input: InputSpec
     classes: tuple[str, ...]
-    threshold: float
     training: TrainingRecord
     licence: str
     weights_sha256: str
     phases: tuple[Phase, ...] = ()
-    """The contrast phases of the real scans that it learned from."""
+    """The contrast phases of the scans that it learned from."""
     results: dict[str, Any] = field(default_factory=dict)
+
+    def knows(self, phase: Phase | None) -> bool:
+        return phase is None or not self.phases or phase in self.phases
+
+
+@dataclass(frozen=True, kw_only=True)
+class ModelCard(_Card):
+    """Of an organ finder or a detector."""
+
+    architecture: Architecture
+    input: InputSpec
+    threshold: float
+    sizes_mm: tuple[float, float] | None = None
+    """The longest edges that a detector answers for, where another takes the rest."""
 
     def __post_init__(self) -> None:
         require_share(self, "threshold")
 
 
-def read_card(folder: Path) -> ModelCard:
-    return read_json(ModelCard, folder / CARD_FILE, CARD_VERSION)
+@dataclass(frozen=True, kw_only=True)
+class ClassifierCard(_Card):
+    question: Question
+    architecture: ClassifierArchitecture
+    input: Framing
+    calibration: Calibration = field(default_factory=Calibration)
+    simulated: bool = False
+    """It learned from simulated lesions alone, so it runs only when chosen."""
+    rescoring: float = 0.0
+    """The weight of its log odds of lesion beside the detector's."""
+    largest_mm: float | None = None
+    """A finding of a greater mean diameter is called a mass, and not rated."""
+    meaning: str = ""
+    """What its answers are, for a reader."""
+    refinement: dict[str, Any] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        require_share(self, "rescoring")
+        if self.rescoring and LESION_CLASS not in self.classes:
+            raise ValueError(f"rescoring needs the class {LESION_CLASS}")
+
+
+Card = ModelCard | ClassifierCard
+
+
+def read_card(folder: Path) -> Card:
+    def kind_of(document: dict[str, Any]) -> type[Card]:
+        return ClassifierCard if "question" in document else ModelCard
+
+    return read_json(kind_of, folder / CARD_FILE, CARD_VERSION)

@@ -10,6 +10,7 @@ from .finding import Finding, most_worrying_first, now
 from .identity import ScanIdentity
 from .organ_mask import PackedMask
 from .phase import Phase
+from .slice_reading import SliceReading
 
 LABELS_VERSION = 2
 
@@ -47,6 +48,7 @@ class Detection:
     threshold: float
     notes: tuple[str, ...] = ()
     organ_mask: PackedMask | None = None
+    slice_reading: SliceReading | None = None
 
 
 @dataclass(frozen=True)
@@ -104,6 +106,13 @@ class OrganLabels:
         if self.review is None or self.obstacle_to(self.review.status) is None:
             return self
         return replace(self, review=Review("in progress", self.review.by, now()))
+
+    @property
+    def notes(self) -> list[str]:
+        """On the scans, and on what the types that models suggest mean."""
+        opinions = (one.suggestion for one in self.reported() if one.suggestion and not one.type)
+        meanings = dict.fromkeys(f"{one.model}: {one.meaning}" for one in opinions if one.meaning)
+        return [*(self.detection.notes if self.detection else ()), *meanings]
 
     def confirmed(self) -> list[Finding]:
         """What a reader accepted or drew."""

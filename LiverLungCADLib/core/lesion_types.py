@@ -1,6 +1,8 @@
-"""The types that a lesion can be given."""
+"""The organs, and the types that a lesion in each can be given."""
 
-from .card import Organ
+from typing import Literal
+
+Organ = Literal["liver", "lung"]
 
 NOT_ASSESSED = "not assessed"
 
@@ -10,3 +12,29 @@ LESION_TYPES: dict[Organ, tuple[str, ...]] = {
 }
 MALIGNANT_TYPES = frozenset({"HCC", "ICC", "metastasis", "malignant"})
 BENIGN_TYPES = frozenset({"hemangioma", "FNH", "cyst", "benign"})
+
+LESION_CLASS, HEALTHY = "lesion", "healthy"
+CLASSES: dict[Organ, tuple[str, ...]] = {
+    "liver": (*LESION_TYPES["liver"], "malignant", "benign", LESION_CLASS, HEALTHY),
+    "lung": ("normal", "benign", "malignant", "other", LESION_CLASS, HEALTHY),
+}
+"""What a classifier can be taught."""
+
+# As the papers and the public data sets spell them.
+_SPELLINGS = {
+    "HCC": ("hepatocellular carcinoma",),
+    "ICC": ("cholangiocarcinoma", "intrahepatic cholangiocarcinoma"),
+    "metastasis": ("metastases", "met", "meta", "crlm", "bclm"),
+    "hemangioma": ("haemangioma", "hemangiomas", "hem", "hema", "hh"),
+    "FNH": ("focal nodular hyperplasia",),
+    "cyst": ("cysts",),
+    "benign": ("bengin",),
+    HEALTHY: ("heal", "healthy tissue", "normal"),
+}
+
+
+def class_named(text: str, organ: Organ) -> str | None:
+    """The class that someone meant by a cell or a folder's name, if it is one of the organ's."""
+    typed = " ".join(text.casefold().replace("_", " ").split()).removesuffix(" cases")
+    meant = (n for n in CLASSES[organ] if typed == n.casefold() or typed in _SPELLINGS.get(n, ()))
+    return next(meant, None)

@@ -46,7 +46,9 @@ class Measurements:
         return round((self.long_axis_mm + self.short_axis_mm) / 2, 1)
 
     def in_words(self, organ: str) -> str:
-        """Such as "brighter than liver in arterial, darker in portal"."""
+        """Such as "brighter than liver in arterial, darker in portal", or "left lung"."""
+        if organ == "lung":
+            return f"{self.side} lung" if self.side else ""
         compared = (one for one in self.enhancement if one.comparison)
         parts: list[str] = []
         for comparison, group in groupby(compared, lambda one: one.comparison):

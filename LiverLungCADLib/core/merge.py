@@ -73,6 +73,9 @@ def _merged(organ: Organ, old: OrganLabels, new: OrganLabels) -> OrganLabels:
             finding_id, last_number = new_id(organ, replace(old, last_number=last_number))
         findings.append(replace(finding, id=finding_id))
     findings += [finding for finding in unreplaced if finding in untouched]
+    # Fresh opinions of a cuboid replace the old, whoever drew it.
+    opinions = {finding.cuboid: finding.opinions for finding in new.findings if finding.opinions}
+    findings = [replace(one, opinions=opinions.get(one.cuboid, one.opinions)) for one in findings]
     merged = OrganLabels(tuple(findings), new.detection or old.detection, last_number, old.review)
     return merged.reopened_if_due()
 
@@ -115,4 +118,8 @@ def _moved(labels: OrganLabels, shift: Point) -> OrganLabels:
     if detection and (mask := detection.organ_mask):
         mask = replace(mask, first_voxel=as_point(np.add(mask.first_voxel, shift)))
         detection = replace(detection, organ_mask=mask)
+    if detection and (reading := detection.slice_reading):
+        heat = reading.heat_map
+        heat = replace(heat, first_voxel=as_point(np.add(heat.first_voxel, shift)))
+        detection = replace(detection, slice_reading=replace(reading, heat_map=heat))
     return replace(labels, findings=tuple(map(finding, labels.findings)), detection=detection)

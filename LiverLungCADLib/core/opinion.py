@@ -21,6 +21,8 @@ class Opinion:
     """Calibrated, for each class. Empty for a mass."""
     simulated: bool = False
     """The model learned from simulated lesions alone."""
+    meaning: str = ""
+    """What the model's answers are, for a reader."""
 
     @property
     def in_words(self) -> str:

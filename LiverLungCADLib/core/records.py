@@ -6,6 +6,7 @@ Slicer bundles no validation library, and labels must open there with nothing in
 import dataclasses
 import json
 import math
+from collections.abc import Callable
 from functools import cache
 from pathlib import Path
 from types import NoneType, UnionType
@@ -14,6 +15,8 @@ from typing import Any, Literal, TypeVar, Union, cast, get_args, get_origin, get
 from .errors import InputError
 
 Record = TypeVar("Record")
+Kind = type[Record] | Callable[[dict[str, Any]], type[Record]]
+"""A dataclass, or a function that chooses one for a document."""
 
 _KIND_NAMES = {bool: "true or false", int: "a whole number", float: "a number", str: "text"}
 _field_types = cache(get_type_hints)
@@ -25,7 +28,7 @@ def to_json(record: Any, version: int) -> bytes:
     return json.dumps(document, indent=1, default=vars, allow_nan=False).encode() + b"\n"
 
 
-def read_json(kind: type[Record], path: Path, version: int) -> Record:
+def read_json(kind: Kind[Record], path: Path, version: int) -> Record:
     """Read what `to_json` wrote, refusing damaged files and newer format versions."""
     try:
         return from_json(kind, path.read_bytes(), version)
@@ -35,7 +38,7 @@ def read_json(kind: type[Record], path: Path, version: int) -> Record:
         raise InputError(f"Cannot read {path}: {error}.") from error
 
 
-def from_json(kind: type[Record], content: bytes | str, version: int) -> Record:
+def from_json(kind: Kind[Record], content: bytes | str, version: int) -> Record:
     document = json.loads(content)
     if not isinstance(document, dict) or "format_version" not in document:
         raise ValueError("it has no format_version, so LiverLungCAD did not write it")
@@ -43,7 +46,7 @@ def from_json(kind: type[Record], content: bytes | str, version: int) -> Record:
     # Each version has only added fields, whose defaults say what an older file meant.
     if found not in range(1, version + 1):
         raise ValueError(f"its format version is {found!r}, not {version}; update LiverLungCAD")
-    return from_plain(kind, document)
+    return from_plain(kind if isinstance(kind, type) else kind(document), document)
 
 
 def from_plain(kind: type[Record], value: object) -> Record:

@@ -6,14 +6,18 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ..core.card import Organ
 from ..core.cuboid import Cuboid
 from ..core.finding import Proposal
 from ..core.volume import Array
 
 HIT_IOU = 0.1
-SMALLEST_COUNTED_MM = 10.0
+SMALLEST_COUNTED_MM = {"liver": 10.0, "lung": 0.0}
 FROC_RATES = (0.125, 0.25, 0.5, 1.0, 2.0, 4.0, 8.0)
-SIZE_GROUPS_MM = ((10, 20), (20, 50), (50, np.inf))
+SIZE_GROUPS_MM = {
+    "liver": ((10, 20), (20, 50), (50, np.inf)),
+    "lung": ((0, 6), (6, 10), (10, 30), (30, np.inf)),
+}
 
 
 @dataclass(frozen=True)
@@ -39,11 +43,16 @@ class ScanResult:
 
 
 def match(
-    name: str, patient: str, truth: Sequence[Cuboid], proposals: Sequence[Proposal]
+    name: str,
+    patient: str,
+    truth: Sequence[Cuboid],
+    proposals: Sequence[Proposal],
+    doubtful: Sequence[Cuboid] = (),
+    organ: Organ = "liver",
 ) -> ScanResult:
-    """One to one, best score first. A hit on a lesion too small to count is left out."""
-    counted = [cuboid for cuboid in truth if cuboid.axial_edge_mm >= SMALLEST_COUNTED_MM]
-    small = [cuboid for cuboid in truth if cuboid.axial_edge_mm < SMALLEST_COUNTED_MM]
+    """One to one, best score first. A hit on what is small or doubtful is left out."""
+    counted = [cuboid for cuboid in truth if cuboid.axial_edge_mm >= SMALLEST_COUNTED_MM[organ]]
+    small = [*(cuboid for cuboid in truth if cuboid not in counted), *doubtful]
     lesions, false_positives = [], []
     for proposal in sorted(proposals, key=lambda one: -one.score):
         cuboid = proposal.cuboid
@@ -110,9 +119,8 @@ def figures(results: Sequence[ScanResult], threshold: float) -> dict[str, float]
     }
 
 
-def of_size(results: Sequence[ScanResult], low_mm: float, high_mm: float) -> list[ScanResult]:
-    """Lesions by their true size, false positives by their own. The first group takes the rest."""
-    lowest = 0 if low_mm <= SMALLEST_COUNTED_MM else low_mm
+def of_size(results: Sequence[ScanResult], lowest: float, high_mm: float) -> list[ScanResult]:
+    """Lesions by their true size, and false positives by their own."""
     return [
         ScanResult(
             scan.name,

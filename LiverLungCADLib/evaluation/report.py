@@ -1,8 +1,6 @@
 """The figures, tables and plots of an evaluation."""
 
-import io
 import json
-from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
@@ -12,19 +10,19 @@ from typing import Any
 import numpy as np
 from matplotlib.figure import Figure
 
-from ..core.card import CARD_FILE, CARD_VERSION, read_card
+from ..core.card import read_card
 from ..core.errors import InputError
 from ..core.files import write_atomically
-from ..core.records import to_json
 from ..labels.spreadsheet import to_csv
-from .evaluate import Run
+from .detectors import Run
+from .figures import as_png, means_of_repeats, plain, put_in_card
 from .metrics import FROC_RATES, SIZE_GROUPS_MM, ScanResult, bootstrap, curve, figures, of_size
 
 
 def write_report(runs: Sequence[Run], folder: Path) -> dict[str, Any]:
     """Write `metrics.json`, `detections.csv` and `curves.png`, and return the metrics."""
     summaries = [_summary(run) for run in runs]
-    metrics = {"runs": summaries, "repeats": _means_of_repeats(summaries)}
+    metrics = {"runs": summaries, "repeats": means_of_repeats(summaries)}
     write_atomically(
         {
             folder / "metrics.json": json.dumps(metrics, indent=1, allow_nan=False).encode(),
@@ -38,17 +36,16 @@ def write_report(runs: Sequence[Run], folder: Path) -> dict[str, Any]:
 def record_results(metrics: dict[str, Any], folder: Path) -> None:
     """Give a model that was trained on all patients the figures of its recipe's folds."""
     card = read_card(folder)
-    runs = [run for run in metrics["runs"] if card.task != "detect" or run["name"] == card.name]
+    runs = [
+        run
+        for run in metrics["runs"]
+        if card.task != "detect" or card.name in run["name"].split(" + ")
+    ]
     if not runs:
         raise InputError(f"{folder} was made by the recipe {card.name}, which was not evaluated.")
     keys = ["scans", "patients", "scans_seen_by_finder", "organ_dice"]
-    keys += ["threshold", "lesions", "figures", "intervals_95"] * (card.task == "detect")
-    method = (
-        "Measured with models that had not seen the patients. If settings were chosen by these "
-        "figures, as for the shipped models, they are development figures."
-    )
-    results = {"method": method, **{key: runs[0][key] for key in keys}}
-    write_atomically({folder / CARD_FILE: to_json(replace(card, results=results), CARD_VERSION)})
+    keys += ["name", "threshold", "lesions", "figures", "intervals_95"] * (card.task == "detect")
+    put_in_card({key: runs[0][key] for key in keys}, folder)
 
 
 def _summary(run: Run) -> dict[str, Any]:
@@ -59,11 +56,10 @@ def _summary(run: Run) -> dict[str, Any]:
         "scans": len(run.results),
         "patients": len({scan.patient for scan in run.results}),
         "scans_seen_by_finder": run.seen_by_finder,
-        "organ_dice": _plain(np.mean(run.organ_dice)) if run.organ_dice else None,
+        "organ_dice": plain(np.mean(run.organ_dice)) if run.organ_dice else None,
         **_with_intervals(run.results, run.threshold),
         "by_size": {
-            _size_name(*sizes): _with_intervals(of_size(run.results, *sizes), run.threshold)
-            for sizes in SIZE_GROUPS_MM
+            name: _with_intervals(results, run.threshold) for name, results in _by_size(run).items()
         },
     }
 
@@ -72,28 +68,18 @@ def _with_intervals(results: Sequence[ScanResult], threshold: float) -> dict[str
     intervals = bootstrap(results, partial(figures, threshold=threshold))
     return {
         "lesions": sum(len(scan.lesions) for scan in results),
-        "figures": {name: _plain(value) for name, value in figures(results, threshold).items()},
-        "intervals_95": {name: list(map(_plain, ends)) for name, ends in intervals.items()},
+        "figures": {name: plain(value) for name, value in figures(results, threshold).items()},
+        "intervals_95": {name: list(map(plain, ends)) for name, ends in intervals.items()},
     }
 
 
-def _means_of_repeats(summaries: list[dict[str, Any]]) -> dict[str, Any]:
-    repeats = defaultdict(list)
-    for summary in summaries:
-        repeats[summary["name"]].append(summary["figures"])
+def _by_size(run: Run) -> dict[str, list[ScanResult]]:
+    """The first group also takes the false positives that are smaller."""
+    groups = SIZE_GROUPS_MM[run.organ]
     return {
-        name: {
-            figure: {"mean": _plain(values.mean()), "sd": _plain(values.std(ddof=1))}
-            for figure in runs[0]
-            for values in [np.array([run[figure] for run in runs], float)]
-        }
-        for name, runs in repeats.items()
-        if len(runs) > 1
+        _size_name(low, high): of_size(run.results, low if number else 0, high)
+        for number, (low, high) in enumerate(groups)
     }
-
-
-def _plain(value: Any) -> float | None:
-    return round(float(value), 4) if np.isfinite(value) else None
 
 
 def _size_name(low: float, high: float) -> str:
@@ -107,7 +93,7 @@ def _detections(runs: Sequence[Run]) -> bytes:
             start = (run.name, run.seed, scan.name)
             for one in scan.lesions:
                 outcome = "hit" if one.iou else "missed"
-                rows.append((*start, outcome, one.size_mm, _plain(one.score), _plain(one.iou)))
+                rows.append((*start, outcome, one.size_mm, plain(one.score), plain(one.iou)))
             rows += [
                 (*start, "false", one.size_mm, one.score, None) for one in scan.false_positives
             ]
@@ -129,14 +115,12 @@ def _plots(runs: Sequence[Run]) -> bytes:
         points, label = curve(run.results), f"{run.name}, seed {run.seed}"
         froc.plot(rates, [points.recall_at(rate) for rate in rates], label=label)
         precision.step(points.recall, points.precision, label=f"AP {points.average_precision:.2f}")
-    for sizes in SIZE_GROUPS_MM:
+    for name, results in _by_size(runs[0]).items():
         # Against all false positives, so that the groups share their thresholds.
-        groups = zip(of_size(runs[0].results, *sizes), runs[0].results, strict=True)
+        groups = zip(results, runs[0].results, strict=True)
         points = curve([replace(a, false_positives=b.false_positives) for a, b in groups])
-        by_size.plot(rates, [points.recall_at(rate) for rate in rates], label=_size_name(*sizes))
+        by_size.plot(rates, [points.recall_at(rate) for rate in rates], label=name)
     for axes in (froc, precision, by_size):
         axes.grid(alpha=0.3)
         axes.legend(loc="lower right" if axes is not precision else "lower left")
-    content = io.BytesIO()
-    figure.savefig(content, format="png")
-    return content.getvalue()
+    return as_png(figure)

@@ -11,12 +11,15 @@ from .resample import mask_on_grid, with_spacing
 _GRID_MM = 3.0
 _WINDOW = (-150, 200)
 _MARGIN_MM = 40
-_LEAST_DICE = 0.8
 _LEAST_SHARED = 0.3
 
 
 def find_shift(
-    reference: Volume, reference_organ: Volume, moving: Volume, moving_organ: Volume
+    reference: Volume,
+    reference_organ: Volume,
+    moving: Volume,
+    moving_organ: Volume,
+    least_dice: float = 0.8,
 ) -> Point | None:
     """What to add to positions in `moving` to reach the same tissue in `reference`.
 
@@ -46,7 +49,7 @@ def find_shift(
     except RuntimeError:  # ITK's way to say that the images do not overlap.
         return None
     shift = -np.array(found.GetParameters())
-    return as_point(shift.round(1)) if agreement(shift) >= _LEAST_DICE else None
+    return as_point(shift.round(1)) if agreement(shift) >= least_dice else None
 
 
 def _around(volume: Volume, organ: Volume) -> Volume:

@@ -17,5 +17,5 @@ def check_size(name: str, size: Iterable[int]) -> None:
     shown = " x ".join(map(str, edges))
     if math.prod(edges) > MOST_VOXELS:
         raise InputError(f"{name} has {shown} voxels; the limit is {MOST_VOXELS:,}.")
-    if len(edges) < 3 or min(edges[:3]) < FEWEST_SLICES:
+    if len(edges) < 3 or min(edges[:3]) < 2:
         raise InputError(f"{name} is not a volume: it has {shown} pixels.")

@@ -3,10 +3,36 @@
 import numpy as np
 from scipy import ndimage
 
-from ..core.volume import Array
+from ..core.cuboid import Cuboid
+from ..core.volume import Array, Volume
+from .resample import mask_on_grid
 
 
 def filled_in_plane(mask: Array) -> Array:
     """Fill what each axial slice encloses, even where the hole is open above or below."""
     in_plane = ndimage.generate_binary_structure(2, 1)[None]
     return np.asarray(ndimage.binary_fill_holes(mask, in_plane))
+
+
+def crop_to_mask(volume: Volume, mask: Volume, margin_mm: tuple[float, float, float]) -> Volume:
+    (region,) = ndimage.find_objects((mask.voxels > 0).astype(np.uint8))
+    return volume.cropped(mask.cuboid_of(region).grown(margin_mm))
+
+
+def organ_median(volume: Volume, organ: Volume) -> float:
+    """The median value inside the mask, which may lie on another grid."""
+    part = volume.cropped(organ.bounds)
+    every = np.maximum(1, np.floor(3 / part.spacing + 0.01)).astype(int)
+    sample = Volume(
+        part.voxels[:: every[2], :: every[1], :: every[0]], part.affine @ np.diag([*every, 1])
+    )
+    return float(np.median(sample.voxels[mask_on_grid(organ, sample) > 0]))
+
+
+def radii_in(grid: Volume, cuboid: Cuboid) -> Array:
+    """For each voxel: 0 at the cuboid's centre, and 1 on the ellipsoid that touches its faces."""
+    centre, reach = grid.to_index(cuboid.centre), np.divide(cuboid.size, 2 * grid.spacing)
+    x, y, z = (
+        ((np.arange(grid.size[axis]) - centre[axis]) / reach[axis]) ** 2 for axis in range(3)
+    )
+    return np.asarray(np.sqrt(z[:, None, None] + y[:, None] + x), np.float32)

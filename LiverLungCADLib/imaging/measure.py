@@ -8,18 +8,21 @@ from scipy import ndimage
 from scipy.spatial import ConvexHull
 from scipy.spatial.distance import cdist
 
+from ..core.card import Organ
 from ..core.cuboid import Cuboid, as_point
 from ..core.measurements import Calliper, Enhancement, Measurements
 from ..core.phase import Phase
 from ..core.volume import Array, Volume
-from .masks import filled_in_plane
+from .lungs import side_of
+from .masks import filled_in_plane, radii_in
 from .resample import mask_on_grid, with_spacing
 
 _RING_MM = 10
 _MOST_VOXELS_ALONG = 56
-_SMOOTHING_MM = 1.0
+_SMOOTHING_MM = {"liver": 1.0, "lung": 0.5}
 _FAINTEST_HU = 8
-_TISSUE_HU = (-20, 260)
+_TISSUE_HU = {"liver": (-20, 260), "lung": (-1024, -600)}
+_SEEN_HU = {"liver": (-100, 400), "lung": (-1024, 100)}
 _WINDOW = (-1024, 3071)
 
 
@@ -43,14 +46,17 @@ class _View:
 
 
 def measure(
-    cuboid: Cuboid, phases: Sequence[tuple[Phase | None, Volume]], organ: Volume | None
+    cuboid: Cuboid,
+    phases: Sequence[tuple[Phase | None, Volume]],
+    organ: Volume | None,
+    name: Organ = "liver",
 ) -> Measurements | None:
     """`phases` are axis-aligned, in the cuboid's frame. None if the cuboid lies outside them all.
 
     The outline comes from the phase in which the lesion stands out most.
     """
     views = [
-        _view(cuboid, phase, volume, organ)
+        _view(cuboid, phase, volume, organ, name)
         for phase, volume in phases
         if volume.bounds.contains(cuboid.centre)
     ]
@@ -70,22 +76,25 @@ def measure(
         round(float(inside.sum() * mask.voxel_ml), 2),
         outlined=outline is not None,
         enhancement=tuple(_enhancement(view, mask) for view in views),
+        side=side_of(cuboid.centre, organ) if name == "lung" and organ is not None else None,
     )
 
 
-def _view(cuboid: Cuboid, phase: Phase | None, volume: Volume, organ: Volume | None) -> _View:
+def _view(
+    cuboid: Cuboid, phase: Phase | None, volume: Volume, organ: Volume | None, name: Organ
+) -> _View:
     part = volume.cropped(cuboid.grown(_RING_MM))
     coarsest = np.array(part.bounds.size) / _MOST_VOXELS_ALONG
     grid = with_spacing(part, np.maximum(part.spacing, coarsest).clip(1.0), _WINDOW)
     smooth = ndimage.gaussian_filter(
-        grid.voxels.clip(-100, 400), _SMOOTHING_MM / grid.spacing[::-1]
+        grid.voxels.clip(*_SEEN_HU[name]), _SMOOTHING_MM[name] / grid.spacing[::-1]
     )
-    centre, radii = grid.to_index(cuboid.centre), np.divide(cuboid.size, 2 * grid.spacing)
-    axes = zip(np.indices(smooth.shape, sparse=True), centre[::-1], radii[::-1], strict=True)
-    radius = np.sqrt(sum(((index - middle) / reach) ** 2 for index, middle, reach in axes))
+    radius = radii_in(grid, cuboid)
     allowed = np.zeros(smooth.shape, bool)
     allowed[grid.region_of(cuboid)] = True
-    ring = (radius > 1.2) & (smooth > _TISSUE_HU[0]) & (smooth < _TISSUE_HU[1])
+    lowest, highest = _TISSUE_HU[name]
+    allowed &= smooth > lowest
+    ring = (radius > 1.2) & (smooth > lowest) & (smooth < highest)
     if organ is not None:
         in_organ = mask_on_grid(organ, grid) > 0
         ring &= in_organ
@@ -104,7 +113,7 @@ def _outline(view: _View) -> Array | None:
     likeness = (view.smooth - view.organ_hu) / view.contrast
     # Asking for more towards the corners keeps vessels and neighbouring tissue out.
     needed = 0.5 + 1.2 * np.maximum(view.radius - 0.9, 0)
-    alike = view.allowed & (likeness > needed) & (view.smooth > _TISSUE_HU[0])
+    alike = view.allowed & (likeness > needed)
     parts, count = ndimage.label(ndimage.binary_opening(alike, np.ones((1, 3, 3))))
     central = np.bincount(parts[view.radius < 0.8], minlength=count + 1)[1:]
     if not central.any():

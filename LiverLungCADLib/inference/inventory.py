@@ -10,8 +10,8 @@ from ..core.progress import Progress, silent
 from ..imaging.phases import Look, name_phases
 from ..imaging.source import Source
 from ..models.device import choose_device
-from .case import NoOrgan, read_scan
 from .model_set import load_finder
+from .volumes import NoOrgan, read_scan
 
 
 @dataclass(frozen=True)
@@ -33,7 +33,7 @@ class Entry:
 def take_inventory(sources: Sequence[Source], progress: Progress = silent) -> list[Entry]:
     """Reads every volume, because a phase shows in the liver and the aorta."""
     device = choose_device("cpu")
-    finder = load_finder("liver", device)
+    finder = load_finder(device)
     looks: dict[Source, Look] = {}
     refusals: dict[Source, str] = {}
     studies = defaultdict(list)
@@ -43,7 +43,7 @@ def take_inventory(sources: Sequence[Source], progress: Progress = silent) -> li
             source
         )
         try:
-            looks[source] = read_scan(source, finder, device).look
+            looks[source] = read_scan(source, "liver", finder, device).look
         except NoOrgan:
             continue
         except InputError as error:

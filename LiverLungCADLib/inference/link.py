@@ -5,13 +5,15 @@ from dataclasses import replace
 import numpy as np
 
 from ..core.cuboid import Cuboid
-from .outlines import find_outlines
+from ..core.volume import Array
+from .outlines import find_outlines, outlines_around_peaks
 from .scan import Evidence
 from .scoring import score_outline
 from .tracks import Candidate, circumscribed, follow_boxes
 
 # Where the mask head outlines nothing, boxes alone are seldom right.
 _UNOUTLINED_SHARE = 0.1
+_LEAST_IN_ORGAN = 0.05
 
 
 def link_lesions(evidence: Evidence) -> list[tuple[Cuboid, float]]:
@@ -20,7 +22,9 @@ def link_lesions(evidence: Evidence) -> list[tuple[Cuboid, float]]:
     centres = np.minimum((boxes[:, :3] + boxes[:, 3:]) // 2, np.array(search.shape) - 1).astype(int)
     usable = search[tuple(centres.T)] & (boxes[:, 3:] - boxes[:, :3] > 0.1).all(axis=1)
     boxes, scores = boxes[usable], evidence.scores[usable]
-    if not evidence.by_slice:
+    if evidence.lesion_map is not None and not evidence.by_slice:
+        candidates = _outlined_in_3d(evidence.lesion_map, search)
+    elif not evidence.by_slice:
         candidates = list(map(Candidate, boxes, scores.tolist()))
     elif evidence.lesion_map is None:
         candidates = follow_boxes(boxes, scores)
@@ -39,3 +43,14 @@ def link_lesions(evidence: Evidence) -> list[tuple[Cuboid, float]]:
         (evidence.grid.cuboid_between(one.edges[2::-1], one.edges[:2:-1]), one.score)
         for one in sorted(candidates, key=lambda one: -one.score)
     ]
+
+
+def _outlined_in_3d(probability: Array, search: Array) -> list[Candidate]:
+    """A lesion that reaches into the organ counts whole, since a mass displaces its outline."""
+    candidates = []
+    for outline in outlines_around_peaks(probability):
+        values = probability[outline.region][outline.inside]
+        if search[outline.region][outline.inside].mean() >= _LEAST_IN_ORGAN:
+            edges = [axis.start for axis in outline.region] + [axis.stop for axis in outline.region]
+            candidates.append(Candidate(np.array(edges), float(values.max())))
+    return candidates

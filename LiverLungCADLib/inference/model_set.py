@@ -1,65 +1,88 @@
-"""The models that work together on one organ."""
+"""The loaded models that work together on one organ."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Self, get_args
+from typing import Self
 
 import torch
 
-from ..core.card import CARD_FILE, Organ, Task, read_card
-from ..core.errors import InputError
-from ..core.phase import PHASES, Phase
+from ..core.card import Card, Organ
+from ..core.phase import Phase
+from ..core.shelf import SHIPPED, cards_in
 from ..models.device import Device
-from ..models.folder import SHIPPED, Model, load_model
+from ..models.folder import ClassifierModel, Model, load_classifier, load_model
 from ..models.tuning import tune_for_inference
+from .team import complete_team
 
 
 @dataclass(frozen=True)
 class ModelSet:
     organ: Organ
-    finder: Model
+    finder: Model | None
+    """The lungs need none."""
     detectors: tuple[Model, ...]
+    classifiers: tuple[ClassifierModel, ...]
     device: Device
+    rescorer: ClassifierModel | None = None
+    slice_model: ClassifierModel | None = None
+    """If the user picks one, its heat map takes the place of the detectors."""
 
     @classmethod
     def load(cls, organ: Organ, device: Device, folders: Sequence[Path] = ()) -> Self:
         """Each folder is a model or holds several. Shipped models fill the roles left open."""
-        chosen = [found for folder in folders for found in model_folders(folder)]
-        for folder in chosen:
-            if (made_for := read_card(folder).organ) != organ:
-                raise InputError(f"{folder} is a model for the {made_for}, not the {organ}.")
-        finders, detectors = (
-            [one for one in chosen if read_card(one).task == task] or _shipped(organ, task)
-            for task in get_args(Task)
-        )
-        covered = [phase for one in detectors for phase in read_card(one).phases or PHASES]
-        if len(finders) > 1 or len(set(covered)) < len(covered):
-            names = ", ".join(map(str, chosen))
-            raise InputError(f"Choose one finder, and one detector for each phase, from {names}.")
-        finder, *loaded = (_ready(folder, device) for folder in finders + detectors)
-        return cls(organ, finder, tuple(loaded), device)
+        return cls.of(organ, device, complete_team(organ, cards_in(folders)))
 
-    def detector_for(self, phase: Phase | None) -> Model:
-        """The one trained on this phase, else on the portal phase, else the first."""
-        return max(
+    @classmethod
+    def of(cls, organ: Organ, device: Device, team: Mapping[Path, Card]) -> Self:
+        finders, detectors, asked, by_slice = (
+            [folder for folder, card in team.items() if card.task == task]
+            for task in ("find_organ", "detect", "classify", "classify_slices")
+        )
+        classifiers = {folder: ready_classifier(folder, device) for folder in asked}
+        # A shipped rescorer's weight suits the shipped detectors, and no others.
+        own = any(SHIPPED not in folder.parents for folder in detectors)
+        rescorers = (
+            model
+            for folder, model in classifiers.items()
+            if model.card.rescoring and not (own and SHIPPED in folder.parents)
+        )
+        return cls(
+            organ,
+            ready_model(finders[0], device) if finders else None,
+            tuple(ready_model(folder, device) for folder in detectors),
+            tuple(classifiers.values()),
+            device,
+            next(rescorers, None),
+            ready_classifier(by_slice[0], device) if by_slice else None,
+        )
+
+    def detectors_for(self, phase: Phase | None) -> list[Model]:
+        """Those trained on this phase, else on the portal phase, else on that of the first.
+
+        The one for the smallest lesions leads, and its threshold holds.
+        """
+        best = max(
             self.detectors, key=lambda one: (phase in one.card.phases, "portal" in one.card.phases)
         )
+        shared = next(
+            (p for p in (phase, "portal", *best.card.phases) if p in best.card.phases), None
+        )
+        team = [one for one in self.detectors if one.card.knows(shared)]
+        return sorted(team, key=lambda one: (one.card.sizes_mm or (), one.card.architecture.is_3d))
+
+    @property
+    def cards(self) -> list[Card]:
+        models = (self.finder, *self.detectors, self.slice_model, *self.classifiers)
+        return [model.card for model in models if model is not None]
 
 
-def load_finder(organ: Organ, device: Device) -> Model:
-    return _ready(_shipped(organ, "find_organ")[0], device)
+def load_finder(device: Device) -> Model:
+    """The shipped one, for the liver."""
+    return ready_model(SHIPPED / "liver-finder", device)
 
 
-def _shipped(organ: Organ, task: Task) -> list[Path]:
-    cards = {card.parent: read_card(card.parent) for card in SHIPPED.glob(f"*/{CARD_FILE}")}
-    folders = [folder for folder, card in cards.items() if (card.organ, card.task) == (organ, task)]
-    if not folders:
-        raise InputError(f"This version ships no model for the {organ}. Give yours with --model.")
-    return sorted(folders)
-
-
-def _ready(folder: Path, device: Device) -> Model:
+def ready_model(folder: Path, device: Device) -> Model:
     model = load_model(folder)
     if model.card.task == "find_organ":
         # One voxel more or less in the outline would shift the detector's crop, and its scores.
@@ -68,13 +91,8 @@ def _ready(folder: Path, device: Device) -> Model:
     return model
 
 
-def model_folders(folder: Path) -> list[Path]:
-    """The folder itself if it is a model, else the models up to two levels below it."""
-    if not folder.is_dir():
-        raise InputError(f"There is no model folder at {folder}.")
-    if (folder / CARD_FILE).exists():
-        return [folder]
-    cards = [*folder.glob(f"*/{CARD_FILE}"), *folder.glob(f"*/*/{CARD_FILE}")]
-    if not cards:
-        raise InputError(f"{folder} is not a model: it holds no {CARD_FILE}.")
-    return sorted(card.parent for card in cards)
+def ready_classifier(folder: Path, device: Device) -> ClassifierModel:
+    """In full precision: it is quick anyway, and so gives one answer on every machine."""
+    model = load_classifier(folder)
+    tune_for_inference(model.network, replace(device, dtype=torch.float32))
+    return model

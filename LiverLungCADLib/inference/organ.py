@@ -8,12 +8,13 @@ from scipy import ndimage
 from torch.nn import functional
 
 from ..core.volume import Volume
-from ..imaging.masks import filled_in_plane
+from ..imaging.lungs import find_lungs
+from ..imaging.masks import crop_to_mask, filled_in_plane
 from ..models.device import Device
 from ..models.folder import Model
 from ..models.network import scale_to_window
-from ..models.organ_finder import OrganFinder
-from .prepare import crop_to_mask, network_input
+from ..models.unet import OrganFinder
+from .prepare import network_input
 
 # Less than this is not told reliably from a stray response to another organ.
 SMALLEST_ORGAN_ML = 150
@@ -23,8 +24,13 @@ _CUT_FACE_CM2 = 15
 _SIDES = (("lower", "upper"), ("front", "back"), ("right", "left"))
 
 
-def find_organ(volume: Volume, finder: Model, device: Device) -> Volume | None:
-    """A coarse mask of the organ in an axis-aligned volume, cut to its bounds; None if absent."""
+def find_organ(volume: Volume, finder: Model | None, device: Device) -> Volume | None:
+    """A coarse mask of the organ in an axis-aligned volume, cut to its bounds; None if absent.
+
+    The lungs need no finder.
+    """
+    if finder is None:
+        return find_lungs(volume)
     seen = network_input(volume, finder.card.input, finder.card.architecture)
     probability = _probability(seen, finder, device)
     parts, count = ndimage.label(probability >= 0.5)
@@ -51,7 +57,7 @@ def _probability(seen: Volume, finder: Model, device: Device) -> np.ndarray:
     padded = functional.pad(
         torch.from_numpy(seen.voxels), sum(pads[::-1], ()), value=spec.window_hu[0]
     )
-    logits = finder.network(scale_to_window(padded, spec)[None].to(device.handle))[0]
+    logits = finder.network(scale_to_window(padded, spec.window_hu)[None].to(device.handle))[0]
     return np.asarray(logits[tuple(slice(4, 4 + edge) for edge in shape)].sigmoid().cpu().numpy())
 
 

@@ -10,6 +10,7 @@ from ..core.volume import Array
 from ..imaging.masks import filled_in_plane
 
 _OUTLINE = 0.2
+_FAINTEST, _OF_PEAK = 0.03, 0.35
 _FEWEST_VOXELS = 6
 _NECKS_MM = (2.5, 3.5, 5, 7, 10, 14)
 _NECK_SHARE = 0.5
@@ -42,6 +43,14 @@ def find_outlines(probability: Array, spacing: Array) -> list[Outline]:
     groups = _numbered(ndimage.label(probability > _OUTLINE)[0], (0, 0, 0))
     outlines = (outline for group in groups for outline in _split_at_necks(group, spacing))
     return [outline for outline in outlines if outline.inside.sum() >= _FEWEST_VOXELS]
+
+
+def outlines_around_peaks(probability: Array) -> Iterator[Outline]:
+    """Each is cut at a share of its own peak, so that a faint lesion gets its true size too."""
+    for group in _numbered(ndimage.label(probability > _FAINTEST)[0], (0, 0, 0)):
+        values = probability[group.region] * group.inside
+        parts, _ = ndimage.label(values >= _OF_PEAK * values.max(), np.ones((3, 3, 3)))
+        yield from _numbered(parts, tuple(axis.start for axis in group.region))
 
 
 def _numbered(numbers: Array, start: tuple[int, ...]) -> Iterator[Outline]:

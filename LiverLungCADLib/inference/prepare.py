@@ -3,26 +3,11 @@
 from dataclasses import replace
 
 import numpy as np
-from scipy import ndimage
 
 from ..core.card import Architecture, InputSpec
 from ..core.volume import Volume
-from ..imaging.resample import mask_on_grid, with_spacing
-
-
-def organ_median(volume: Volume, organ: Volume) -> float:
-    """The median value inside the mask, which may lie on another grid."""
-    part = volume.cropped(organ.bounds)
-    every = np.maximum(1, np.floor(3 / part.spacing + 0.01)).astype(int)
-    sample = Volume(
-        part.voxels[:: every[2], :: every[1], :: every[0]], part.affine @ np.diag([*every, 1])
-    )
-    return float(np.median(sample.voxels[mask_on_grid(organ, sample) > 0]))
-
-
-def crop_to_mask(volume: Volume, mask: Volume, margin_mm: tuple[float, float, float]) -> Volume:
-    (region,) = ndimage.find_objects((mask.voxels > 0).astype(np.uint8))
-    return volume.cropped(mask.cuboid_of(region).grown(margin_mm))
+from ..imaging.masks import organ_median
+from ..imaging.resample import with_spacing
 
 
 def network_input(

@@ -185,7 +185,7 @@ class OpenCase:
             packed = old.detection.organ_mask if due and old.detection else None
             mask = packed.unpack() if packed else None
             findings = tuple(
-                replace(finding, measurements=measure(finding.cuboid, phases, mask))
+                replace(finding, measurements=measure(finding.cuboid, phases, mask, organ))
                 if finding.id in due
                 else finding
                 for finding in old.findings
@@ -196,6 +196,8 @@ class OpenCase:
 
 def _unmeasured(labels: Labels) -> Labels:
     for organ, old in labels.organs.items():
-        findings = tuple(replace(finding, measurements=None) for finding in old.findings)
+        findings = tuple(
+            replace(finding, measurements=None, opinions=()) for finding in old.findings
+        )
         labels = labels.with_organ(organ, replace(old, findings=findings))
     return labels

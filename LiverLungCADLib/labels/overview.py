@@ -28,10 +28,11 @@ _FONT = ImageFont.load_default(14)
 def overview_png(volume: Volume, organ: Organ, labels: OrganLabels) -> bytes:
     """`volume` is the case's reference, along the patient's axes."""
     findings = labels.reported()
-    notes = [*(labels.detection.notes if labels.detection else ())]
     heading = f"{len(findings)} {organ} finding(s)." if findings else NO_FINDINGS
     lines = [
-        line for text in (f"{heading} {DISCLAIMER}", *notes) for line in textwrap.wrap(text, 125)
+        line
+        for text in (f"{heading} {DISCLAIMER}", *labels.notes)
+        for line in textwrap.wrap(text, 125)
     ]
     strips = [_strip(volume, organ, one) for one in findings] or [_strip(volume, organ, None)]
     columns = math.ceil(math.sqrt(len(strips) / _MOST_ROWS))
@@ -100,4 +101,6 @@ def _caption(finding: Finding) -> str:
         parts.append(f"score {finding.score:.2f}")
     if finding.long_axis_mm is not None:
         parts.append(f"long axis {finding.long_axis_mm:.0f} mm")
+    if finding.malignancy is not None:
+        parts.append(f"malignancy {finding.malignancy:.2f}")
     return "   ".join([*parts, f"type: {finding.type_in_words}"])

@@ -16,9 +16,10 @@ from ..core.volume import Volume
 from .markups import findings_markups
 from .overview import overview_png
 from .store import LABELS_FILE, keep_copy, labels_in, locked, stored_bytes, write_labels
-from .table import findings_csv
+from .table import findings_csv, slices_csv
 
 TABLE_FILE, MARKUPS_FILE, OVERVIEW_FILE = "findings.csv", "findings.mrk.json", "overview.png"
+SLICES_FILE = "slices.csv"
 
 
 def check_folder(folder: Path) -> Labels | None:
@@ -63,11 +64,14 @@ def _merged_files(
     if saved is not None:
         reference = reference.moved(with_volumes_of(saved, results)[1])
         labels = merge_results(saved, results)
-    return labels, {
+    files = {
         TABLE_FILE: findings_csv(labels),
         MARKUPS_FILE: findings_markups(labels),
         OVERVIEW_FILE: overview_png(reference, organ, labels.of(organ)),
     }
+    if (detection := labels.of(organ).detection) and detection.slice_reading:
+        files[SLICES_FILE] = slices_csv(detection.slice_reading)
+    return labels, files
 
 
 def _keep_edited(labels: Labels, files: dict[str, bytes], folder: Path) -> list[Path]:

@@ -9,6 +9,7 @@ from ..core.finding import Finding
 from ..core.labels import Labels
 from ..core.lesion_types import NOT_ASSESSED
 from ..core.phase import PHASES
+from ..core.slice_reading import SliceReading
 from .box import Box
 from .spreadsheet import Row, read_rows, to_csv
 
@@ -25,14 +26,14 @@ COLUMNS = (
 
 def findings_csv(labels: Labels) -> bytes:
     rows = (
-        _cells(finding, organ, labels)
+        finding_cells(finding, organ, labels)
         for organ, organ_labels in labels.organs.items()
         for finding in organ_labels.reported()
     )
     return to_csv(COLUMNS, ([row.get(column) for column in COLUMNS] for row in rows))
 
 
-def _cells(finding: Finding, organ: Organ, labels: Labels) -> dict[str, object]:
+def finding_cells(finding: Finding, organ: Organ, labels: Labels) -> dict[str, object]:
     cells: dict[str, object] = {
         "id": finding.id,
         "organ": organ,
@@ -60,7 +61,7 @@ def _cells(finding: Finding, organ: Organ, labels: Labels) -> dict[str, object]:
             "side": sizes.side,
             "mean_diameter_mm": sizes.mean_diameter_mm,
             "volume_ml": sizes.volume_ml,
-            "enhancement": sizes.in_words(organ),
+            "enhancement": sizes.in_words(organ) if organ == "liver" else "",
         }
         for one in reversed(sizes.enhancement):
             suffixes = [f"_{one.phase}"] + [""] * (one.phase == labels.volumes[0].phase)
@@ -69,22 +70,35 @@ def _cells(finding: Finding, organ: Organ, labels: Labels) -> dict[str, object]:
     return cells
 
 
+def slices_csv(reading: SliceReading) -> bytes:
+    first, step = reading.heat_map.first_voxel[2], reading.heat_map.spacing[2]
+    rows = (
+        [round(first + number * step, 2), reading.classes[shares.index(max(shares))], *shares]
+        for number, shares in enumerate(reading.probabilities)
+    )
+    return to_csv(["s", "class", *reading.classes], rows)
+
+
 def read_csv_boxes(path: Path) -> list[Box]:
     return [_box(row) for row in read_rows(path, COORDINATES)]
 
 
-def _box(row: Row) -> Box:
+def cuboid_in(row: Row) -> Cuboid:
     values = [row.number(column) for column in COORDINATES]
     for axis in range(3):
         if values[axis] >= values[axis + 3]:
             raise InputError(
                 f"{row.where}: {COORDINATES[axis]} must be below {COORDINATES[axis + 3]}."
             )
+    return Cuboid.around([values[:3], values[3:]])
+
+
+def _box(row: Row) -> Box:
     kind = row.text("type")
     # A model's suggestion must not come back as a reader's word, unless someone typed over it.
     suggested = "" if row.text("type_by").lower() == _READER else row.text("suggested_type")
     return Box(
-        Cuboid.around([values[:3], values[3:]]),
+        cuboid_in(row),
         row.text("organ").lower() or None,
         row.text("status").lower() or None,
         row.number("score") if row.text("score") else None,

@@ -2,14 +2,15 @@
 
 from ..core.card import Architecture
 from .network import Network
+from .unet import LesionOutliner, OrganFinder
 
 
 def build_network(architecture: Architecture) -> Network:
     # Imported here because torchvision and MONAI each take a second or more to load.
     if architecture.kind == "unet":
-        from .organ_finder import OrganFinder
-
         return OrganFinder(architecture)
+    if architecture.kind == "lesion_unet":
+        return LesionOutliner(architecture)
     if architecture.kind == "retinanet_3d":
         from .volume_detector import Retina3d
 

@@ -14,12 +14,16 @@ class Device:
     remark: str = ""
     """The GPU's name, or why it is not used."""
 
+    @property
+    def is_gpu(self) -> bool:
+        return self.handle.type == "cuda"
+
     def autocast(self) -> torch.autocast:
         reduced = self.dtype != torch.float32
         return torch.autocast(self.handle.type, self.dtype if reduced else None, enabled=reduced)
 
     def __str__(self) -> str:
-        kind = "CPU" if self.handle.type == "cpu" else "GPU"
+        kind = "GPU" if self.is_gpu else "CPU"
         precision = str(self.dtype).removeprefix("torch.")
         return f"{kind}, {precision}" + (f" ({self.remark})" if self.remark else "")
 

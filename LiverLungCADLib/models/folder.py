@@ -3,28 +3,37 @@
 import hashlib
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Generic, TypeVar
 
 import safetensors.torch
 import torch
 
-from ..core.card import CARD_FILE, CARD_VERSION, ModelCard, read_card
+from ..core.card import CARD_FILE, CARD_VERSION, Card, ClassifierCard, ModelCard, read_card
 from ..core.errors import InputError
 from ..core.files import write_atomically
 from ..core.records import to_json
 from .build import build_network
+from .classifier import Classifier
 from .network import Network
 
 WEIGHTS_FILE = "weights.safetensors"
-SHIPPED = Path(__file__).parent / "weights"
+
+
+CardKind = TypeVar("CardKind", bound=Card, covariant=True)
+NetworkKind = TypeVar("NetworkKind", bound=Network, covariant=True)
 
 
 @dataclass(frozen=True)
-class Model:
-    card: ModelCard
-    network: Network
+class Loaded(Generic[CardKind, NetworkKind]):
+    card: CardKind
+    network: NetworkKind
 
 
-def save_model(model: Model, folder: Path) -> None:
+Model = Loaded[ModelCard, Network]
+ClassifierModel = Loaded[ClassifierCard, Classifier]
+
+
+def save_model(model: Loaded[Card, Network], folder: Path) -> None:
     """Store the weights in half precision, and their hash in the card."""
     tensors = {
         # Running variances can lie outside half precision's range.
@@ -39,17 +48,34 @@ def save_model(model: Model, folder: Path) -> None:
 
 
 def load_model(folder: Path) -> Model:
-    card, path = read_card(folder), folder / WEIGHTS_FILE
+    """An organ finder or a detector."""
+    card = read_card(folder)
+    if not isinstance(card, ModelCard):
+        raise InputError(f"{folder} is a classifier, not a detector or an organ finder.")
+    with torch.random.fork_rng(devices=[]):
+        return Model(card, _with_weights(build_network(card.architecture), card, folder))
+
+
+def load_classifier(folder: Path) -> ClassifierModel:
+    card = read_card(folder)
+    if not isinstance(card, ClassifierCard):
+        raise InputError(f"{folder} is not a classifier.")
+    with torch.random.fork_rng(devices=[]):
+        network = Classifier(card.architecture, card.input, card.classes)
+    _with_weights(network, card, folder)
+    return ClassifierModel(card, network)
+
+
+def _with_weights(network: Network, card: Card, folder: Path) -> Network:
+    path = folder / WEIGHTS_FILE
     try:
         weights = path.read_bytes()
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}.") from error
     if hashlib.sha256(weights).hexdigest() != card.weights_sha256:
         raise InputError(f"{path} is damaged, or is not the file that its card describes.")
-    with torch.random.fork_rng(devices=[]):
-        network = build_network(card.architecture)
     try:
         network.load_state_dict(safetensors.torch.load(weights))
     except (RuntimeError, safetensors.SafetensorError) as error:
         raise InputError(f"{path} does not fit the architecture in its card.") from error
-    return Model(card, network.eval())
+    return network.eval()

@@ -7,19 +7,21 @@ from typing import Self, TypedDict
 import torch
 from torch import Tensor, nn
 
-from ..core.card import InputSpec
-
 NMS_IOU = 0.5
 LOWEST_BOX_SCORE = 0.02
 
 
-class Batch(TypedDict):
+class Batch(TypedDict, total=False):
     images: Tensor
     """(n, slices, y, x), scaled by `scale_to_window`."""
     masks: Tensor
     """(n, 2, slices, y, x): the share of each voxel that is organ, and that is lesion."""
+    lesion_numbers: Tensor
+    """(n, slices, y, x): each lesion of a patch has its own, from 1."""
     boxes: list[Tensor]
     """Lesions, in voxel edges: x0, y0, x1, y1 on the middle slice, or z0, y0, x0, z1, y1, x1."""
+    classes: Tensor
+    """(n,), for a classifier, in place of the last three."""
 
 
 @dataclass(frozen=True)
@@ -32,9 +34,17 @@ class Prediction:
 
 
 class Network(nn.Module, ABC):
+    trains_in_bfloat16 = True
+    """On a CPU. torch's gradients of a 3D convolution are garbage for maps two slices deep."""
+
+    @property
+    def pretrained_part(self) -> nn.Module | None:
+        """The layers for which ImageNet weights exist, under the names that those have."""
+        return None
+
     @abstractmethod
     def losses(self, batch: Batch) -> dict[str, Tensor]:
-        """The named terms whose sum training lowers."""
+        """The named terms whose sum training lowers. A classifier adds its `probabilities`."""
 
     def channels_last(self) -> Self:
         """Store convolution weights in the order that processors and GPUs read fastest."""
@@ -51,9 +61,9 @@ class Detector(Network):
         """One prediction for each of `images`, of shape (n, slices, y, x)."""
 
 
-def scale_to_window(hounsfield: Tensor, spec: InputSpec) -> Tensor:
+def scale_to_window(hounsfield: Tensor, window_hu: tuple[float, float]) -> Tensor:
     """Map the window to -2..2, about the range that ImageNet weights expect."""
-    low, high = spec.window_hu
+    low, high = window_hu
     return (hounsfield.clamp(low, high) - low) * (4 / (high - low)) - 2
 
 

@@ -56,6 +56,11 @@ class SliceDetector(Detector):
         self.model: Any = model
         self.mask_head = MaskHead(architecture.channels) if architecture.mask_head else None
 
+    @property
+    def pretrained_part(self) -> nn.Module:
+        resnet: nn.Module = self.model.backbone.resnet
+        return resnet
+
     @abstractmethod
     def box_losses(self, images: ImageList, features: Features, targets: Targets) -> Features: ...
 
@@ -63,7 +68,9 @@ class SliceDetector(Detector):
     def boxes(self, images: ImageList, features: Features) -> Targets: ...
 
     def losses(self, batch: Batch) -> dict[str, Tensor]:
-        features = self.model.backbone(batch["images"])
+        features = self.model.backbone(
+            batch["images"].contiguous(memory_format=torch.channels_last)
+        )
         targets = [
             {"boxes": boxes, "labels": boxes.new_ones(len(boxes), dtype=torch.int64)}
             for boxes in batch["boxes"]

@@ -1,15 +1,21 @@
 """Making a patch look like another phase, dose or reconstruction."""
 
+from functools import lru_cache
+
 import numpy as np
 from numpy.random import Generator
 from scipy import ndimage
 
 from ..core.volume import Array
-from .patch import Patch
+from ..imaging.resample import overlap_weights
+from .patch import Patch, smooth_field
 from .recipe import Recipe
 
+_STOCK_MARGIN = 48
 _MUSCLE_HU = 50
-_LIVER_HU = 90
+_LUNG_HU = -850
+_LEVEL_HU = {"liver": 90, "lung": _LUNG_HU}
+_MOST_NOISE_HU = {"liver": 20, "lung": 70}
 
 
 def blurred(image: Array, pixels: float) -> Array:
@@ -21,19 +27,58 @@ def vary_appearance(patch: Patch, recipe: Recipe, rng: Generator) -> None:
     # Fat and air were clipped before training saw them; in a real scan they stay below the window.
     tissue = np.clip((image - patch.floor) / 15, 0, 1)
     if rng.random() < chance.enhancement:
-        image = _other_enhancement(patch, recipe, tissue, rng)
+        is_lung = recipe.organ == "lung"
+        image = (
+            _other_breath(patch, rng) if is_lung else _other_enhancement(patch, recipe, tissue, rng)
+        )
     if rng.random() < chance.contrast:
-        image += tissue * (image - _LIVER_HU) * (1.3 ** rng.uniform(-1, 1) - 1)
+        most = 1.1 if recipe.organ == "lung" else 1.3
+        image += tissue * (image - _LEVEL_HU[recipe.organ]) * (most ** rng.uniform(-1, 1) - 1)
     if rng.random() < chance.brightness:
         image += tissue * rng.normal(0, 7 if recipe.input.organ_level_hu is not None else 14)
     if rng.random() < chance.blur:
         image = blurred(image, rng.uniform(0.4, 1.1))
     if rng.random() < chance.noise:
-        grain = blurred(rng.standard_normal(image.shape, np.float32), rng.uniform(0.3, 0.9))
-        image += tissue * grain * (15 * rng.random() ** 1.5 / grain.std())
+        strength = _MOST_NOISE_HU[recipe.organ] * rng.random() ** 1.5
+        image += tissue * _grain(image.shape, rng) * strength
     if rng.random() < chance.sharpen:
         image += rng.uniform(0.2, 0.9) * (image - blurred(image, 1.0))
+    if recipe.architecture.is_3d and rng.random() < chance.thick_slices:
+        image = _in_thick_slices(
+            image, rng.uniform(1.3, 2.0 if recipe.organ == "lung" else 3.2), rng
+        )
     patch.image = image
+
+
+def _grain(shape: tuple[int, ...], rng: Generator) -> Array:
+    """Noise with a standard deviation of one, as a softer or sharper kernel leaves it."""
+    stock = _grain_stock(int(rng.integers(4)), shape[1:])
+    starts = rng.integers(_STOCK_MARGIN, size=(shape[0], 3))
+    return np.stack([stock[z, y : y + shape[1], x : x + shape[2]] for z, y, x in starts])
+
+
+@lru_cache(maxsize=8)
+def _grain_stock(softness: int, plane: tuple[int, ...]) -> Array:
+    """Drawing and blurring fresh noise would take longer than all the rest of a patch."""
+    shape = np.add((0, *plane), _STOCK_MARGIN)
+    grain = np.random.default_rng(softness).standard_normal(shape, np.float32)
+    grain = blurred(grain, 0.3 + 0.2 * softness)
+    return np.asarray(grain / grain.std())
+
+
+def _in_thick_slices(image: Array, thickness: float, rng: Generator) -> Array:
+    """Averaged into slices that many times as thick, and interpolated back."""
+    centres = np.arange(-rng.uniform(0, thickness), len(image) + thickness, thickness)
+    thick = overlap_weights(centres.clip(0, len(image) - 1), thickness, len(image))
+    back = overlap_weights((np.arange(len(image)) - centres[0]) / thickness, 1, len(centres))
+    return np.tensordot(back @ thick, image, 1)
+
+
+def _other_breath(patch: Patch, rng: Generator) -> Array:
+    """Lungs with less or more air, unevenly, as in expiration and emphysema."""
+    air = np.clip(patch.image / np.float32(_LUNG_HU), 0, 1) * patch.organ
+    uneven = smooth_field(rng, (2, 4, 4), air.shape) * rng.uniform(0, 45)
+    return np.asarray(patch.image + air * (uneven + rng.uniform(-70, 150)))
 
 
 def _other_enhancement(patch: Patch, recipe: Recipe, tissue: Array, rng: Generator) -> Array:

@@ -2,88 +2,98 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Callable, Sequence
-from dataclasses import replace
+from collections.abc import Callable
+from dataclasses import dataclass
 from time import monotonic
 from typing import Any
 
 import torch
 from lightning import LightningModule
 from torch import Tensor, nn
-from torch.utils.data import DataLoader
+from torch.utils.data import DataLoader, Dataset
 
 from ..core.errors import InputError
 from ..core.progress import Progress
 from ..models.network import Batch, Network
-from .recipe import Augmentation, Recipe
-from .samples import Samples, join_batches
-from .scans import TrainingScan
+from .optimisation import Optimisation
 
 History = list[dict[str, float]]
-"""For each epoch: its number, minutes, learning rate and mean losses."""
+"""For each epoch: its number, minutes, learning rate, mean losses and any figures."""
 
 _WARM_UP_SHARE = 0.04
+_STEPS_BETWEEN_CHECKS = 50
+
+
+@dataclass(frozen=True)
+class Course:
+    """A network, what it learns from, and how."""
+
+    network: Network
+    optimisation: Optimisation
+    seed: int
+    samples: Callable[[int, int], Dataset[Batch]]
+    """Given how many and the epoch. Each is a batch of one."""
+    natural_epoch: int
+    """The samples in an epoch, unless the recipe says."""
+    kept_out: Dataset[Batch] | None = None
+    """The same unchanged samples every epoch. They draw a curve, and choose nothing."""
+    figures: Callable[[Tensor, Tensor], dict[str, float]] | None = None
+    """From an epoch's class probabilities and true classes."""
 
 
 class Loop(LightningModule):
     def __init__(
-        self,
-        network: Network,
-        recipe: Recipe,
-        scans: tuple[Sequence[TrainingScan], Sequence[TrainingScan]],
-        workers: int,
-        progress: Progress,
-        on_epoch: Callable[[History], None],
+        self, course: Course, workers: int, progress: Progress, on_epoch: Callable[[History], None]
     ) -> None:
         super().__init__()
-        self.network, self.recipe, self.workers = network, recipe, workers
-        self.training_scans, self.kept_out_scans = scans
-        self.progress, self.on_epoch = progress, on_epoch
-        settings = recipe.optimisation
-        patches = settings.patches_per_epoch or sum(scan.organ_slices for scan in scans[0])
-        self.steps_per_epoch = math.ceil(patches / settings.batch_size)
+        self.course, self.network, self.settings = course, course.network, course.optimisation
+        self.workers, self.progress, self.on_epoch = workers, progress, on_epoch
+        self.samples_per_epoch = self.settings.patches_per_epoch or course.natural_epoch
+        self.steps_per_epoch = math.ceil(self.samples_per_epoch / self.settings.batch_size)
         self.history: History = []
-        self._losses: dict[str, list[float]] = defaultdict(list)
+        self._losses: dict[str, list[Tensor]] = defaultdict(list)
+        self._answers: dict[str, list[tuple[Tensor, Tensor]]] = defaultdict(list)
         self._epoch_began = 0.0
 
     def train_dataloader(self) -> DataLoader[Batch]:
         # A resumed trainer asks before it has advanced its own count of epochs.
-        epoch = len(self.history)
-        return self._loader(self.training_scans, self.recipe, self.steps_per_epoch, epoch)
+        count = self.steps_per_epoch * self.settings.batch_size
+        return self._loader(self.course.samples(count, len(self.history)))
 
     def val_dataloader(self) -> DataLoader[Batch]:
-        """The same unchanged patches every epoch. They draw a curve, and choose nothing."""
-        sampling = replace(self.recipe.sampling, painted=0.0)
-        plain = replace(self.recipe, augmentation=Augmentation(), sampling=sampling)
-        return self._loader(self.kept_out_scans, plain, math.ceil(self.steps_per_epoch / 20), 0)
+        assert self.course.kept_out is not None
+        return self._loader(self.course.kept_out)
 
-    def _loader(
-        self, scans: Sequence[TrainingScan], recipe: Recipe, steps: int, epoch: int
-    ) -> DataLoader[Batch]:
-        size = recipe.optimisation.batch_size
-        samples = Samples(scans, recipe, steps * size, epoch)
+    def _loader(self, samples: Dataset[Batch]) -> DataLoader[Batch]:
         return DataLoader(
             samples,
-            size,
+            self.settings.batch_size,
             collate_fn=join_batches,
             num_workers=self.workers,
             generator=torch.Generator(),  # Or it would draw from the one that each step seeds.
         )
 
     def configure_optimizers(self) -> Any:
-        settings = self.recipe.optimisation
-        parameters = list(self.network.parameters())
+        parameters = [one for one in self.network.parameters() if one.requires_grad]
         groups: list[dict[str, Any]] = [
             {"params": [p for p in parameters if p.ndim > 1]},
             {"params": [p for p in parameters if p.ndim <= 1], "weight_decay": 0.0},
         ]
-        kind = torch.optim.AdamW if settings.optimiser == "adamw" else torch.optim.Adam
-        optimiser = kind(groups, settings.learning_rate, weight_decay=settings.weight_decay)
+        kinds: dict[str, Any] = {
+            "adam": torch.optim.Adam,
+            "adamw": torch.optim.AdamW,
+            "sgd": torch.optim.SGD,
+        }
+        settings = self.settings
+        options = {"momentum": settings.momentum} if settings.optimiser == "sgd" else {}
+        optimiser = kinds[settings.optimiser](
+            groups, settings.learning_rate, weight_decay=settings.weight_decay, **options
+        )
         schedule = torch.optim.lr_scheduler.LambdaLR(optimiser, self.rate_factor)
         return [optimiser], [{"scheduler": schedule, "interval": "step"}]
 
     def rate_factor(self, step: int) -> float:
-        settings = self.recipe.optimisation
+        settings = self.settings
         if settings.schedule == "steps":
             return 0.1 ** sum(step >= epoch * self.steps_per_epoch for epoch in settings.milestones)
         total = settings.epochs * self.steps_per_epoch
@@ -94,43 +104,51 @@ class Loop(LightningModule):
         self._epoch_began = monotonic()
 
     def training_step(self, batch: Batch, index: int) -> Tensor:
-        # Anchors and proposals are drawn at random; a resumed run must draw the same.
-        torch.manual_seed(self.recipe.seed * 2**32 + self.global_step)
-        total = self.recipe.optimisation.epochs * self.steps_per_epoch
+        # Anchors, proposals and dropout are drawn at random; a resumed run must draw the same.
+        torch.manual_seed(self.course.seed * 2**32 + self.global_step)
+        total = self.settings.epochs * self.steps_per_epoch
         self.progress("Training", (self.global_step + 1) / total)
-        return self._loss(batch, "training")
+        loss = self._loss(batch, "training")
+        # Looking at the loss makes the processor wait for a GPU.
+        is_last = index == self.steps_per_epoch - 1
+        if (is_last or index % _STEPS_BETWEEN_CHECKS == 0) and not loss.isfinite():
+            raise InputError(
+                f"Training diverged by step {self.global_step}. Try a lower "
+                "optimisation.learning_rate, or --full-precision."
+            )
+        return loss
 
     def on_validation_model_eval(self) -> None:
-        # Detectors give losses only in training mode, so just the batch statistics are held still.
+        # Detectors give losses only in training mode, so just these layers are held still.
         for layer in self.network.modules():
-            if isinstance(layer, nn.BatchNorm2d | nn.BatchNorm3d):
+            if isinstance(layer, nn.BatchNorm2d | nn.BatchNorm3d | nn.Dropout):
                 layer.eval()
 
     def validation_step(self, batch: Batch, index: int) -> None:
         self._loss(batch, "kept_out")
 
     def _loss(self, batch: Batch, name: str) -> Tensor:
-        if not self.recipe.architecture.is_3d:
-            batch["images"] = batch["images"].contiguous(memory_format=torch.channels_last)
         terms = self.network.losses(batch)
+        if self.course.figures is not None:
+            self._answers[name].append((terms.pop("probabilities"), batch["classes"]))
         loss = torch.stack(list(terms.values())).sum()
-        if not loss.isfinite():
-            raise InputError(
-                f"Training diverged at step {self.global_step}. Try a lower "
-                "optimisation.learning_rate, or --full-precision."
-            )
-        self._losses[name].append(loss.item())
-        for term, value in terms.items():
-            self._losses[f"{name}_{term.removeprefix('loss_')}"].append(value.item())
+        self._losses[name].append(loss.detach())
+        for term, value in terms.items() if len(terms) > 1 else ():
+            self._losses[f"{name}_{term.removeprefix('loss_')}"].append(value.detach())
         return loss
 
     def on_train_epoch_end(self) -> None:
-        rate = self.rate_factor(self.global_step - 1) * self.recipe.optimisation.learning_rate
-        minutes = (monotonic() - self._epoch_began) / 60
-        means = {name: sum(values) / len(values) for name, values in self._losses.items()}
+        rate = self.rate_factor(self.global_step - 1) * self.settings.learning_rate
+        row = {name: torch.stack(values).mean().item() for name, values in self._losses.items()}
+        for name, answers in self._answers.items():
+            assert self.course.figures is not None
+            figures = self.course.figures(*(torch.cat(p).cpu() for p in zip(*answers, strict=True)))
+            row |= {f"{name}_{figure}": value for figure, value in figures.items()}
         self._losses.clear()
+        self._answers.clear()
+        minutes = (monotonic() - self._epoch_began) / 60
         self.history.append(
-            {"epoch": len(self.history) + 1, "minutes": minutes, "learning_rate": rate, **means}
+            {"epoch": len(self.history) + 1, "minutes": minutes, "learning_rate": rate, **row}
         )
         self.on_epoch(self.history)
 
@@ -139,3 +157,12 @@ class Loop(LightningModule):
 
     def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         self.history = checkpoint["history"]
+
+
+def join_batches(batches: list[Any]) -> Any:
+    return {
+        name: torch.cat([batch[name] for batch in batches])
+        if isinstance(first, Tensor)
+        else [item for batch in batches for item in batch[name]]
+        for name, first in batches[0].items()
+    }

@@ -42,22 +42,29 @@ def cut_patch(scan: TrainingScan, centre: Array, recipe: Recipe, rng: Generator)
     depth = recipe.sampling.patch[0]
     zoom = changes.zoom_limit ** rng.uniform(-1, 1)
     step = thickness = zoom * changes.zoom_limit ** rng.uniform(-0.5, 0.5) if is_3d else 1.0
-    if rng.random() < changes.thick_slices:
+    if not is_3d and rng.random() < changes.thick_slices:
         thickest = max(1.0, min(3.0, _THICKEST_SLICE_MM / scan.spacing[0]))
         thickness = rng.uniform(min(1.5, thickest), thickest)
-        step = step if is_3d else thickness
+        step = thickness
     direction = -1 if rng.random() < changes.flip else 1
-    planes = round(centre[0]) + (np.arange(depth) - depth // 2) * step * direction
     layers = scan.layers()
+    middle = round(np.clip(centre[0], 0, len(layers) - 1))
+    planes = middle + (np.arange(depth) - depth // 2) * step * direction
     # At the scan's ends a slice stands in for its missing neighbour, as in inference.
     planes = planes if is_3d else planes.clip(0, len(layers) - 1)
     weights = overlap_weights(planes, thickness, len(layers))
     used = np.flatnonzero(weights.any(axis=0))
-    slab = layers[used].astype(np.float32)
+    pixels = _pixels_in_scan(scan, centre, zoom, recipe, rng)
+    size = np.array(layers.shape[:1:-1])
+    start = np.floor(pixels.min(axis=(0, 1))).astype(int).clip(0, size - 1)
+    stop = np.ceil(pixels.max(axis=(0, 1)) + 1).astype(int).clip(start + 1, size)
+    slab = layers[used[0] : used[-1] + 1, :, start[1] : stop[1], start[0] : stop[0]]
+    slab = slab[used - used[0]].astype(np.float32)
     slab[:, 0] -= scan.floor
+    grid = ((2 * (pixels - start) + 1) / (stop - start) - 1).astype(np.float32)
     warped = functional.grid_sample(
         torch.from_numpy(slab).flatten(0, 1)[None],
-        _sampling_grid(scan, layers.shape[2:], centre, zoom, recipe, rng),
+        torch.from_numpy(grid)[None],
         align_corners=False,
     )
     mixed = torch.from_numpy(weights[:, used]) @ warped.reshape(len(used), -1)
@@ -81,14 +88,10 @@ def _reshaped(layers: torch.Tensor, spacing: Array, rng: Generator) -> torch.Ten
     return functional.grid_sample(layers[None], grid, padding_mode="border", align_corners=False)[0]
 
 
-def _sampling_grid(
-    scan: TrainingScan,
-    shape: tuple[int, ...],
-    centre: Array,
-    zoom: float,
-    recipe: Recipe,
-    rng: Generator,
-) -> torch.Tensor:
+def _pixels_in_scan(
+    scan: TrainingScan, centre: Array, zoom: float, recipe: Recipe, rng: Generator
+) -> Array:
+    """(y, x, 2): the column and row that each pixel of the patch comes from."""
     changes = recipe.augmentation
     _, rows, columns = recipe.sampling.patch
     pixels = np.stack(np.meshgrid(np.arange(columns) - columns // 2, np.arange(rows) - rows // 2))
@@ -102,5 +105,5 @@ def _sampling_grid(
         angle = np.radians(rng.uniform(-1, 1) * changes.rotation_degrees)
         turn = np.array([[np.cos(angle), -np.sin(angle)], [np.sin(angle), np.cos(angle)]])
         matrix = zoom * turn @ matrix * changes.zoom_limit ** rng.uniform(-0.3, 0.3, 2)
-    pixels = np.einsum("ab,byx->yxa", matrix.astype(np.float32), offsets) + np.rint(centre[:0:-1])
-    return torch.from_numpy(((2 * pixels + 1) / shape[::-1] - 1).astype(np.float32))[None]
+    turned = np.einsum("ab,byx->yxa", matrix.astype(np.float32), offsets)
+    return np.asarray(turned + np.rint(centre[:0:-1]))

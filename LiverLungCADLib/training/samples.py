@@ -12,6 +12,7 @@ from torch.utils.data import Dataset
 from ..core.volume import Array
 from ..models.network import Batch, scale_to_window
 from .appearance import vary_appearance
+from .paste import Donor, paste_nodules
 from .patch import Patch, cut_patch
 from .recipe import Recipe
 from .scans import TrainingScan
@@ -24,9 +25,15 @@ class Samples(Dataset[Batch]):
     """Patients take equal turns, so that one with many scans or lesions cannot dominate."""
 
     def __init__(
-        self, scans: Sequence[TrainingScan], recipe: Recipe, count: int, epoch: int
+        self,
+        scans: Sequence[TrainingScan],
+        recipe: Recipe,
+        count: int,
+        epoch: int,
+        donors: Sequence[Donor] = (),
     ) -> None:
-        self.recipe, self.count, self.epoch = recipe, count, epoch
+        self.recipe, self.count, self.epoch, self.donors = recipe, count, epoch, donors
+        self.with_mistakes = _by_patient([scan for scan in scans if len(scan.mistake_points)])
         self.patients = _by_patient(scans)
         self.with_lesions = _by_patient([scan for scan in scans if scan.lesion_points])
 
@@ -37,7 +44,10 @@ class Samples(Dataset[Batch]):
         rng = np.random.default_rng([self.recipe.seed, self.epoch, index])
         patch = cut_patch(*self._place(rng), self.recipe, rng)
         if rng.random() < self.recipe.sampling.painted:
-            paint_lesions(patch, self.recipe.sampling.painted_mm, rng)
+            if self.recipe.organ == "lung":
+                paste_nodules(patch, self.donors, self.recipe.sampling.painted_mm, rng)
+            else:
+                paint_lesions(patch, self.recipe.sampling.painted_mm, rng)
         vary_appearance(patch, self.recipe, rng)
         return self._as_batch(patch)
 
@@ -53,6 +63,10 @@ class Samples(Dataset[Batch]):
             sizes = np.array([len(points) for points in scan.lesion_points]) ** 0.3
             points = scan.lesion_points[rng.choice(len(sizes), p=sizes / sizes.sum())]
             return scan, rng.choice(points) + rng.uniform(-0.3, 0.3, 3) * patch
+        if 0 <= draw - sampling.on_lesion < sampling.on_mistake and self.with_mistakes:
+            scans = self.with_mistakes[rng.integers(len(self.with_mistakes))]
+            scan = scans[rng.integers(len(scans))]
+            return scan, rng.choice(scan.mistake_points) + rng.uniform(-0.3, 0.3, 3) * patch
         scans = self.patients[rng.integers(len(self.patients))]
         scan = scans[rng.integers(len(scans))]
         size = np.array(scan.layers()[:, 0].shape)
@@ -66,21 +80,16 @@ class Samples(Dataset[Batch]):
         architecture = self.recipe.architecture
         image = torch.from_numpy(patch.image.astype(np.float32))
         masks = torch.from_numpy(np.stack([patch.organ, patch.lesion]).clip(0, 1))
-        if architecture.is_3d:
-            boxes = _boxes(patch.lesion) if architecture.task == "detect" else torch.empty(0, 6)
-        else:
-            boxes = _boxes(patch.lesion[1])[:, [1, 0, 3, 2]]
+        numbers, _ = ndimage.label(
+            (patch.lesion if architecture.is_3d else patch.lesion[1]) >= 0.45
+        )
+        boxes = _boxes(numbers)
+        if not architecture.is_3d:
+            boxes, numbers = boxes[:, [1, 0, 3, 2]], numbers[None]
             image, masks = image if architecture.slices == 3 else image[1:2], masks[:, 1:2]
-        images = scale_to_window(image, self.recipe.input)[None]
-        return Batch(images=images, masks=masks[None], boxes=[boxes])
-
-
-def join_batches(batches: list[Batch]) -> Batch:
-    return Batch(
-        images=torch.cat([batch["images"] for batch in batches]),
-        masks=torch.cat([batch["masks"] for batch in batches]),
-        boxes=[boxes for batch in batches for boxes in batch["boxes"]],
-    )
+        images = scale_to_window(image, self.recipe.input.window_hu)[None]
+        numbered = torch.from_numpy(numbers.clip(0, 255).astype(np.uint8))[None]
+        return Batch(images=images, masks=masks[None], lesion_numbers=numbered, boxes=[boxes])
 
 
 def _by_patient(scans: Sequence[TrainingScan]) -> list[list[TrainingScan]]:
@@ -90,11 +99,10 @@ def _by_patient(scans: Sequence[TrainingScan]) -> list[list[TrainingScan]]:
     return list(patients.values())
 
 
-def _boxes(lesion: Array) -> torch.Tensor:
-    groups, _ = ndimage.label(lesion >= 0.45)
+def _boxes(groups: Array) -> torch.Tensor:
     boxes = [
         [*(axis.start for axis in region), *(axis.stop for axis in region)]
         for region in ndimage.find_objects(groups)
         if groups[region].size >= _SMALLEST_BOX_VOXELS
     ]
-    return torch.tensor(boxes, dtype=torch.float32).reshape(-1, 2 * lesion.ndim)
+    return torch.tensor(boxes, dtype=torch.float32).reshape(-1, 2 * groups.ndim)

@@ -6,11 +6,11 @@ from pathlib import Path
 import numpy as np
 from scipy import ndimage
 
-from ..core.identity import ScanIdentity
 from ..core.volume import Array, Volume
-from ..imaging.resample import along_patient_axes, with_spacing
-from ..inference.prepare import crop_to_mask, network_input
-from ..labels.decathlon import LESION
+from ..datasets.scans import LESION, Truth
+from ..imaging.masks import crop_to_mask
+from ..imaging.resample import mask_on_grid, with_spacing
+from ..inference.prepare import network_input
 from .recipe import Recipe
 
 FULL = 255
@@ -31,6 +31,8 @@ class TrainingScan:
     """Some voxels of the organ, as rows of z, y, x."""
     lesion_points: tuple[Array, ...]
     """The same for each lesion."""
+    mistake_points: Array
+    """The centres of what was wrongly taken for a lesion."""
 
     def layers(self) -> Array:
         """(z, 3, y, x): Hounsfield units, organ mask and lesion mask."""
@@ -42,14 +44,16 @@ class TrainingScan:
 
 
 def prepare_scan(
-    image: Volume, mask: Volume, patient: str, recipe: Recipe, path: Path
+    truth: Truth, image: Volume, patient: str, recipe: Recipe, path: Path
 ) -> TrainingScan:
-    identity = ScanIdentity.of(image)
-    image = along_patient_axes(image)
+    """`image` is one of the truth's phases."""
+    mask = truth.mask
+    if image is not truth.image:
+        mask = Volume(mask_on_grid(mask, image), image.affine)
     has_organ = bool(mask.voxels.any())
     if has_organ and not recipe.sampling.anywhere:
         reach = recipe.sampling.patch[1] * recipe.input.pixel_mm * 0.6
-        image = crop_to_mask(image, mask, (reach, reach, 25))
+        image = crop_to_mask(image, mask, (reach, reach, 60 if recipe.architecture.is_3d else 25))
         mask = mask.cropped(image.bounds)
     seen = network_input(image, recipe.input, recipe.architecture, mask if has_organ else None)
     organ, lesion = (
@@ -62,12 +66,13 @@ def prepare_scan(
     lesions = ndimage.value_indices(groups, ignore_value=0).values()
     return TrainingScan(
         patient,
-        identity.voxels_sha256,
+        truth.identity.voxels_sha256,
         path,
         seen.spacing[::-1],
         float(seen.voxels.min()),
         _thinned(np.argwhere(organ >= 0.5)),
         tuple(_thinned(np.column_stack(indices)) for indices in lesions),
+        seen.to_index(np.reshape([one.centre for one in truth.rejected], (-1, 3)))[:, ::-1],
     )
 
 

@@ -13,7 +13,7 @@ from .patch import Patch, smooth_field
 
 Look = Literal["dark", "cyst", "bright", "rimmed", "necrotic"]
 LOOKS: tuple[Look, ...] = get_args(Look)
-_LOOK_SHARES = (0.52, 0.08, 0.14, 0.13, 0.13)
+_LOOK_SHARES = (0.48, 0.07, 0.19, 0.13, 0.13)
 # Below this a bright spot is a vessel in cross-section, and a core or rim cannot be seen.
 _SMALLEST_STRUCTURED_MM = 12
 
@@ -21,16 +21,16 @@ _SMALLEST_STRUCTURED_MM = 12
 def paint_lesions(patch: Patch, sizes_mm: tuple[float, float], rng: Generator) -> None:
     """Add a few lesions of random size and look, which cross the patch's middle slices."""
     depth = len(patch.image)
-    middle = slice(depth // 3, depth - depth // 3)
-    places = np.argwhere((patch.organ[middle] > 0.9) & (patch.lesion[middle] == 0))
-    if len(places) < 50:
+    middle = (slice(depth // 3, depth - depth // 3), slice(None, None, 2), slice(None, None, 2))
+    places = np.argwhere((patch.organ[middle] > 0.9) & (patch.lesion[middle] == 0)) * (1, 2, 2)
+    if len(places) < 12:
         return
     for _ in range(rng.choice([1, 2, 3, 6], p=[0.35, 0.3, 0.25, 0.1])):
         smallest, largest = sizes_mm
         # Even in the logarithm, tilted towards the small lesions that are commonest.
         diameter = smallest * (largest / smallest) ** rng.beta(1.3, 2.0)
         look = LOOKS[rng.choice(len(LOOKS), p=_LOOK_SHARES)]
-        centre = (places[rng.integers(len(places))] + (middle.start, 0, 0)) * patch.spacing
+        centre = (places[rng.integers(len(places))] + (depth // 3, 0, 0)) * patch.spacing
         centre[0] += rng.uniform(-0.45, 0.45) * diameter
         look = look if diameter >= _SMALLEST_STRUCTURED_MM or look == "cyst" else "dark"
         paint_lesion(patch, centre, diameter, look, rng)
@@ -55,9 +55,9 @@ def paint_lesion(patch: Patch, centre: Array, diameter: float, look: Look, rng: 
     healthy = (organ > 0.9) & (lesion == 0)
     if not healthy.any():
         return
-    level = float(np.median(smooth[healthy]))
-    noise = image - smooth
-    spread = 1.5 * float(np.median(np.abs(noise[healthy])))
+    noise, some = image - smooth, slice(None, None, healthy.sum() // 4000 + 1)
+    level = float(np.median(smooth[healthy][some]))
+    spread = 1.5 * float(np.median(np.abs(noise[healthy][some])))
     contrast = _contrast(look, depths.mean(axis=0), diameter, patch.spacing, spread, rng)
     # Lesions displace most vessels, but partial volume at the organ's edge still darkens them.
     through = (

@@ -17,7 +17,7 @@ from LiverLungCADLib.inference.model_set import ModelSet
 from LiverLungCADLib.inference.pipeline import detect
 from LiverLungCADLib.models.device import choose_device
 from LiverLungCADLib.models.slice_detectors import paper_anchors
-from LiverLungCADLib.training.recipe import read_recipe
+from LiverLungCADLib.training.recipe_files import read_recipe
 
 
 @torch.inference_mode()

@@ -7,13 +7,15 @@ import numpy as np
 from scipy import ndimage
 
 from LiverLungCADLib.core.volume import Volume
+from LiverLungCADLib.datasets.layouts import read_data_set
+from LiverLungCADLib.datasets.scans import LESION
 from LiverLungCADLib.imaging.measure import axial_axes, measure
 from LiverLungCADLib.imaging.resample import along_patient_axes, with_spacing
-from LiverLungCADLib.labels.decathlon import LESION, read_data_set
 
 errors = {0: [], 3: []}
 for scan in read_data_set(Path(sys.argv[1])).scans:
-    image, mask = scan.read()
+    truth = scan.read()
+    image, mask = truth.image, truth.mask
     # As coarse as the finder's outline, so that the reference does not trace the lesion for us.
     coarse = with_spacing(mask, (4, 4, 5), (0, 1))
     organ = Volume(coarse.voxels > 0.5, coarse.affine)

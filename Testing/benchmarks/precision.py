@@ -5,12 +5,12 @@ from pathlib import Path
 
 import numpy as np
 
+from LiverLungCADLib.datasets.layouts import read_data_set
 from LiverLungCADLib.imaging.read import read_ct
 from LiverLungCADLib.imaging.resample import along_patient_axes
 from LiverLungCADLib.inference.model_set import ModelSet
 from LiverLungCADLib.inference.organ import find_organ
 from LiverLungCADLib.inference.pipeline import propose
-from LiverLungCADLib.labels.decathlon import read_data_set
 from LiverLungCADLib.models.device import choose_device
 
 both = [ModelSet.load("liver", choose_device(full_precision=full)) for full in (True, False)]

@@ -15,13 +15,14 @@ from LiverLungCADLib.core.card import read_card
 from LiverLungCADLib.core.cuboid import Cuboid
 from LiverLungCADLib.core.edits import Editor
 from LiverLungCADLib.core.errors import InputError
+from LiverLungCADLib.core.shelf import SHIPPED
 from LiverLungCADLib.imaging.volume_files import write_volume
 from LiverLungCADLib.inference.model_set import ModelSet
 from LiverLungCADLib.labels.markups import read_markup_boxes
 from LiverLungCADLib.labels.store import read_labels, write_labels
 from LiverLungCADLib.labels.table import read_csv_boxes
 from LiverLungCADLib.models import device as devices
-from LiverLungCADLib.models.folder import SHIPPED, load_model
+from LiverLungCADLib.models.folder import load_model
 from made_ct import SHARED, dicom_images, needs_shared_data, render, reordered, write_dicom
 
 FOUR_FILES = ["findings.csv", "findings.mrk.json", "labels.json", "overview.png"]
@@ -192,7 +193,8 @@ def test_a_model_set_may_hold_a_detector_for_each_phase(tmp_path):
         )
     models = ModelSet.load("liver", devices.choose_device("cpu"), [tmp_path])
     names = [
-        models.detector_for(phase).card.name for phase in ("arterial", "portal", "delayed", None)
+        models.detectors_for(phase)[0].card.name
+        for phase in ("arterial", "portal", "delayed", None)
     ]
     assert names == ["arterial", "portal", "portal", "portal"]
     shutil.copytree(tmp_path / "portal", tmp_path / "second")

@@ -13,24 +13,25 @@ import torchvision
 from LiverLungCADLib.core.card import read_card
 from LiverLungCADLib.core.cuboid import Cuboid
 from LiverLungCADLib.core.errors import InputError
-from LiverLungCADLib.imaging.phantom import DEMO_LESIONS, make_phantom
-from LiverLungCADLib.imaging.volume_files import write_volume
+from LiverLungCADLib.core.shelf import SHIPPED
+from LiverLungCADLib.datasets.layouts import read_data_set
 from LiverLungCADLib.inference.link import link_lesions
 from LiverLungCADLib.inference.scan import scan_organ
-from LiverLungCADLib.labels.decathlon import read_data_set
 from LiverLungCADLib.models.build import build_network
 from LiverLungCADLib.models.device import choose_device
-from LiverLungCADLib.models.folder import SHIPPED, load_model
+from LiverLungCADLib.models.folder import load_model
 from LiverLungCADLib.training import start
+from LiverLungCADLib.training.detectors import course_of, train_detector
+from LiverLungCADLib.training.fit import Machine
 from LiverLungCADLib.training.loop import Loop
 from LiverLungCADLib.training.patch import Patch
-from LiverLungCADLib.training.recipe import Augmentation, read_recipe
+from LiverLungCADLib.training.recipe import Augmentation
+from LiverLungCADLib.training.recipe_files import read_recipe
 from LiverLungCADLib.training.samples import Samples
 from LiverLungCADLib.training.scans import prepare_scan
 from LiverLungCADLib.training.synthetic import paint_lesion
-from LiverLungCADLib.training.train import train
 
-CPU = choose_device("cpu")
+CPU = Machine(choose_device("cpu"))
 CASES = "case,patient,fold\ns0,a,0\ns1,a,0\ns2,b,1\ns3,c,1\n"
 TINY = [
     *("optimisation.pretrained=''", "optimisation.epochs=2", "optimisation.batch_size=2"),
@@ -39,36 +40,21 @@ TINY = [
 ]
 
 
-@pytest.fixture(scope="module")
-def data(tmp_path_factory):
-    """Three patients. The first has two scans, and the last has no lesion."""
-    folder = tmp_path_factory.mktemp("data")
-    listing = [
-        {"image": f"imagesTr/s{n}.nii.gz", "label": f"labelsTr/s{n}.nii.gz"} for n in range(4)
-    ]
-    for seed, paths in enumerate(listing):
-        phantom = make_phantom(seed, spacing=(2.5, 2.5, 5), lesions=DEMO_LESIONS[: 2 * (seed < 3)])
-        for volume, path in zip((phantom.volume, phantom.mask), paths.values(), strict=True):
-            (folder / path).parent.mkdir(exist_ok=True)
-            write_volume(volume, folder / path)
-    (folder / "dataset.json").write_text(json.dumps({"name": "Phantoms", "training": listing}))
-    (folder / "cases.csv").write_text(CASES)
-    return folder
-
-
 def prepared(data, recipe, folder):
-    return prepare_scan(*read_data_set(data).scans[0].read(), "a", recipe, folder / "scan.npy")
+    truth = read_data_set(data).scans[0].read()
+    return prepare_scan(truth, truth.image, "a", recipe, folder / "scan.npy")
 
 
 def test_the_paper_recipe_is_the_papers(data, tmp_path):
     recipe = read_recipe("paper")
-    network, settings = build_network(recipe.architecture), recipe.optimisation
+    course = course_of(recipe, [prepared(data, recipe, tmp_path)])
+    network, settings = course.network, recipe.optimisation
     assert len(network.model.backbone.resnet.layer3) == 23
     assert network.model.rpn.anchor_generator.num_anchors_per_location() == [9] * 5
     assert network.model.roi_heads.nms_thresh == 0.5
     assert recipe.sampling.patch == (3, 512, 512)
     assert (settings.optimiser, settings.epochs, settings.batch_size) == ("adam", 200, 8)
-    loop = Loop(network, recipe, ([prepared(data, recipe, tmp_path)], []), 0, None, None)
+    loop = Loop(course, 0, None, None)
     rates = [loop.rate_factor(epoch * loop.steps_per_epoch) for epoch in (0, 39, 40, 80, 120, 199)]
     assert np.multiply(rates, settings.learning_rate) == pytest.approx(
         [1e-3, 1e-3, 1e-4, 1e-5, 1e-6, 1e-6]
@@ -170,13 +156,13 @@ def test_an_interrupted_run_resumes_to_the_same_weights(data, tmp_path):
             raise OSError("The power failed")
 
     recipe, scans = read_recipe("liver-detector", TINY), read_data_set(data)
-    train(recipe, scans, tmp_path / "whole", CPU, fold=1)
+    train_detector(recipe, scans, tmp_path / "whole", CPU, fold=1)
     with pytest.raises(OSError, match="power"):
-        train(recipe, scans, tmp_path / "cut", CPU, 1, interrupt)
+        train_detector(recipe, scans, tmp_path / "cut", CPU, 1, interrupt)
     with pytest.raises(InputError, match="another recipe"):
-        train(replace(recipe, seed=5), scans, tmp_path / "cut", CPU, fold=1)
+        train_detector(replace(recipe, seed=5), scans, tmp_path / "cut", CPU, fold=1)
     steps = []
-    train(recipe, scans, tmp_path / "cut", CPU, 1, lambda *step: steps.append(step))
+    train_detector(recipe, scans, tmp_path / "cut", CPU, 1, lambda *step: steps.append(step))
     assert [done for stage, done in steps if stage == "Training"] == [0.75, 1]
     whole, cut = (read_card(tmp_path / name) for name in ("whole", "cut"))
     assert whole.weights_sha256 == cut.weights_sha256
@@ -201,14 +187,15 @@ def test_an_interrupted_run_resumes_to_the_same_weights(data, tmp_path):
 def test_the_papers_comparisons_train_and_detect(data, tmp_path, settings):
     recipe = read_recipe("liver-detector", [*TINY, "architecture.mask_head=false", *settings])
     scans = read_data_set(data)
-    (folder,) = train(recipe, replace(scans, scans=scans.scans[2:]), tmp_path, CPU)
-    model, (image, mask) = load_model(folder), scans.scans[0].read()
+    (folder,) = train_detector(recipe, replace(scans, scans=scans.scans[2:]), tmp_path, CPU)
+    model, truth = load_model(folder), scans.scans[0].read()
+    image, mask = truth.image, truth.mask
     assert model.card.architecture == recipe.architecture
     if "retinanet" in recipe.architecture.kind:  # Four steps leave every score at its low prior.
         owner = getattr(model.network.model, "box_selector", model.network.model)
         owner.score_thresh = 0.0
     organ = mask.cropped(Cuboid((-130, -40, -20), (-50, 60, 30)))
-    evidence = scan_organ(image, organ, model, CPU, lambda done: None)
+    evidence = scan_organ(image, organ, model, CPU.device, lambda done: None)
     # So brief a training puts boxes anywhere, so none is dropped for lying outside the organ.
     lesions = link_lesions(replace(evidence, search=np.ones_like(evidence.search)))
     assert lesions and all(0 <= score <= 1 for _, score in lesions)
@@ -234,14 +221,14 @@ def test_folds_and_repeats_are_scored_only_on_patients_kept_out(data, tmp_path, 
 
 def test_a_model_is_never_scored_on_its_own_patients(data, tmp_path, run):
     recipe, scans = read_recipe("liver-detector", TINY), read_data_set(data)
-    train(recipe, replace(scans, scans=scans.scans[1:]), tmp_path, CPU)
+    train_detector(recipe, replace(scans, scans=scans.scans[1:]), tmp_path, CPU)
     output = run("evaluate", tmp_path, "--data", data, "--out", tmp_path, status=2).output
     assert "trained on every patient" in output
 
 
 def test_evaluate_counts_the_shipped_models_hits(data, tmp_path, run):
     copy = shutil.copytree(SHIPPED / "liver-detector", tmp_path / "copy")
-    run("evaluate", SHIPPED, "--data", data, "--out", tmp_path, "--record-in", copy)
+    run("evaluate", "liver-detector", "--data", data, "--out", tmp_path, "--record-in", copy)
     assert read_card(copy).results["lesions"] == 6
     (metrics,) = json.loads((tmp_path / "metrics.json").read_text())["runs"]
     assert (metrics["scans"], metrics["lesions"], metrics["figures"]["recall"]) == (4, 6, 1)
@@ -252,7 +239,7 @@ def test_the_finder_trains(data, tmp_path):
     recipe = read_recipe(
         "liver-finder", [*TINY, "sampling.patch=[32, 32, 32]", "sampling.phantoms=0"]
     )
-    (folder,) = train(recipe, read_data_set(data), tmp_path, CPU, fold=1)
+    (folder,) = train_detector(recipe, read_data_set(data), tmp_path, CPU, fold=1)
     assert load_model(folder).card.task == "find_organ"
 
 

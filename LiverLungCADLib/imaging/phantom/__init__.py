@@ -1,5 +1,19 @@
 """A generated CT of chest and abdomen with lesions at known places. It is not a patient."""
 
-from .scanner import DEMO_LESIONS, Phantom, PhantomLesion, make_phantom, random_phantom
+from .scanner import (
+    DEMO_LESIONS,
+    DEMO_NODULES,
+    Phantom,
+    PhantomLesion,
+    make_phantom,
+    random_phantom,
+)
 
-__all__ = ["DEMO_LESIONS", "Phantom", "PhantomLesion", "make_phantom", "random_phantom"]
+__all__ = [
+    "DEMO_LESIONS",
+    "DEMO_NODULES",
+    "Phantom",
+    "PhantomLesion",
+    "make_phantom",
+    "random_phantom",
+]

@@ -34,6 +34,10 @@ DEMO_LESIONS = (
     PhantomLesion("like a cyst", (-48, -56, -6), (20, 18, 19), (8, 8, 10, 10)),
     PhantomLesion("like an HCC", (-102, -30, -24), (24, 27, 25), (46, 125, 74, 60)),
 )
+DEMO_NODULES = (
+    PhantomLesion("a nodule", (-108, 52, 128), (9, 9, 9), (25, 45, 50, 40)),
+    PhantomLesion("a large nodule", (92, 58, 112), (22, 20, 21), (30, 50, 65, 50)),
+)
 
 
 @dataclass(frozen=True)
@@ -49,6 +53,7 @@ def make_phantom(
     phase: Phase = "portal",
     spacing: Point = (1.25, 1.25, 2.5),
     lesions: Sequence[PhantomLesion] = DEMO_LESIONS,
+    nodules: Sequence[PhantomLesion] = DEMO_NODULES,
 ) -> Phantom:
     """The seed decides the organs' exact shapes, which are the same in every phase."""
     shape = np.ceil(np.divide(_FIELD.size, spacing)).astype(int)[::-1]
@@ -62,6 +67,8 @@ def make_phantom(
         mottle = 3 * canvas.texture(blob.region, 2.5)
         canvas.paint(blob, lesion.hounsfield[PHASES.index(phase)] + mottle, liver)
         mask[blob.region][blob.cover * liver[blob.region] > 0.5] = 2
+    for nodule in nodules:
+        canvas.paint(_blob(canvas, nodule), nodule.hounsfield[PHASES.index(phase)])
     noise = np.random.default_rng([seed, PHASES.index(phase)])
     voxels = np.stack([_scanned(plane, noise) for plane in scene.voxels])
     return Phantom(Volume(voxels, affine), Volume(mask, affine), tuple(lesions))
@@ -80,7 +87,7 @@ def random_phantom(seed: int, spacing: Point) -> Phantom:
         for _ in range(rng.integers(4))
     ]
     phase = PHASES[rng.choice(4, p=[0.15, 0.15, 0.6, 0.1])]
-    phantom = make_phantom(1000 + seed, phase, spacing, lesions)
+    phantom = make_phantom(1000 + seed, phase, spacing, lesions, nodules=())
     affine = np.diag([*rng.uniform(0.9, 1.1, 3), 1]) @ phantom.volume.affine
     return Phantom(replace(phantom.volume, affine=affine), replace(phantom.mask, affine=affine), ())
 

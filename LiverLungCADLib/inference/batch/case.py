@@ -57,7 +57,7 @@ def describe_models(settings: Settings) -> tuple[str, str]:
     """A digest of the weights, and the processor in words. Raises if they cannot be used."""
     with _ONE_AT_A_TIME:
         models = _models(settings)
-    weights = (model.card.weights_sha256 for model in (models.finder, *models.detectors))
+    weights = (card.weights_sha256 for card in models.cards)
     return digest(*weights), str(models.device)
 
 
@@ -155,7 +155,7 @@ def _locate(given: CaseInput, settings: Settings, folder: Path, covers_all: bool
 
 
 def _problem(error: Exception, given: CaseInput, settings: Settings) -> str:
-    from ..case import NoOrgan
+    from ..volumes import NoOrgan
 
     if isinstance(error, _Nameless | MemoryError):
         return explain(error)

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from ..spreadsheet import to_csv
-from ..table import COLUMNS, _cells
+from ..table import COLUMNS, finding_cells
 from .case import SavedCase
 from .wording import is_confirmed_normal, unreviewed_count
 
@@ -34,7 +34,7 @@ def case_rows(case: SavedCase) -> list[Row]:
             "unreviewed_proposals": unreviewed_count(labels),
             "remarks": labels.detection and " ".join(labels.detection.notes),
         }
-        findings = [_cells(finding, organ, case.labels) for finding in labels.confirmed()]
+        findings = [finding_cells(finding, organ, case.labels) for finding in labels.confirmed()]
         rows += [cells | shared for cells in findings] or [shared]
     return rows
 

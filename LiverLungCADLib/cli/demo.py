@@ -1,0 +1,59 @@
+"""`demo`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from ..core.phase import Phase
+from .detect import detect
+from .findings import millimetres
+from .options import DeviceName
+from .terminal import say, show_table
+
+_SCANS: dict[Phase, str] = {
+    "portal": "phantom.nii.gz",
+    "unenhanced": "phantom-unenhanced.nii.gz",
+    "arterial": "phantom-arterial.nii.gz",
+}
+
+
+def demo(
+    out: Annotated[Path, Option(help="The folder for the results.")] = Path("liverlungcad-demo"),
+    device: DeviceName = "auto",
+) -> None:
+    """Generate a phantom with lesions at known places, and find and classify them."""
+    from tempfile import TemporaryDirectory
+
+    from ..core.files import write_atomically
+    from ..imaging.phantom import DEMO_LESIONS, make_phantom
+    from ..imaging.volume_files import write_volume
+    from ..labels.location import Location, write_location
+    from ..labels.results import check_folder
+    from ..labels.store import LABELS_FILE, read_labels
+
+    check_folder(out)
+    say("Generating a phantom of chest and abdomen in three phases...", error=True)
+    with TemporaryDirectory(prefix="liverlungcad-") as folder:
+        scans = [Path(folder, name) for name in _SCANS.values()]
+        for phase, scan in zip(_SCANS, scans, strict=True):
+            write_volume(make_phantom(phase=phase).volume, scan)
+        detect(scans[:1], "liver", out, device=device)
+        files = {out / scan.name: scan.read_bytes() for scan in scans}
+    write_atomically(files)
+    write_location(Location(tuple(_SCANS.values())), out)
+    organs = read_labels(out / LABELS_FILE).organs.values()
+    findings = [finding for organ in organs for finding in organ.reported()]
+    rows = []
+    for lesion in DEMO_LESIONS:
+        iou, found, kind = max(
+            [(0.0, "missed", "")]
+            + [
+                (iou, f.id, f.type_in_words)
+                for f in findings
+                if (iou := f.cuboid.iou(lesion.cuboid))
+            ]
+        )
+        rows.append([lesion.name, millimetres(lesion.centre), found, f"{iou:.2f}", kind])
+    show_table(["Lesion put in", "Centre (LPS mm)", "Found as", "IoU", "Type"], rows)
+    say(f"The scans are in {out} too. A phantom shows that the software works, not its accuracy.")

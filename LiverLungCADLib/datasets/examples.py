@@ -1,0 +1,43 @@
+"""Cuboids with a class, and just enough of their scans to train or test a classifier."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from ..core.card import Organ
+from ..core.classifier_spec import Framing
+from ..core.cuboid import Cuboid
+from ..core.opinion import Question
+from ..core.phase import Phase
+from ..core.volume import Volume
+
+Origin = Literal["labelled", "detected", "tissue", "vessel", "mistake"]
+"""A labelled lesion, or a detector's box on one; else healthy tissue, or a false positive."""
+
+
+@dataclass(frozen=True, eq=False)
+class Example:
+    patient: str
+    fold: int
+    scan: str
+    """The hash of the voxels that it was cut from."""
+    label: str
+    cuboid: Cuboid
+    parts: dict[Phase | None, Volume]
+    """Its surroundings in each phase, in the order of acquisition."""
+    origin: Origin = "labelled"
+    diameter_mm: float | None = None
+    """As the data set measured it."""
+
+
+@dataclass(frozen=True)
+class Wanted:
+    """What a recipe or a model needs of a data set."""
+
+    organ: Organ
+    question: Question
+    framing: Framing
+    classes: tuple[str, ...] = ()
+    """Examples of any other are left out. Empty takes all."""
+    simulated: bool = False
+    split: Literal["patient", "random"] = "patient"
+    """At random, each picture counts as a patient of its own."""

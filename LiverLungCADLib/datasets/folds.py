@@ -1,0 +1,94 @@
+"""Patients and their folds. A patient never lies on both sides of a split."""
+
+import hashlib
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Protocol, TypeVar
+
+from ..core.errors import InputError
+from ..labels.spreadsheet import Row, read_rows
+
+DEFAULT_FOLDS = 4
+
+
+class InFold(Protocol):
+    @property
+    def fold(self) -> int: ...
+
+
+Item = TypeVar("Item", bound=InFold)
+
+
+def split_by_fold(items: Sequence[Item], fold: int | None) -> tuple[list[Item], list[Item]]:
+    """Those to train on, and those of `fold`, which are kept out."""
+    folds = sorted({item.fold for item in items})
+    if fold is not None and fold not in folds:
+        raise InputError(f"There is no fold {fold}; the data has folds {folds}.")
+    if [fold] == folds:
+        raise InputError(f"Every patient is in fold {fold}, which leaves none to train on.")
+    kept_out = [item for item in items if item.fold == fold]
+    return [item for item in items if item.fold != fold], kept_out
+
+
+def patient_key(text: str) -> str:
+    """P1 and p1 are one person: telling them apart could put her on both sides of a split."""
+    return " ".join(text.casefold().split())
+
+
+def stable_number(name: str) -> int:
+    return int.from_bytes(hashlib.sha256(name.encode()).digest())
+
+
+def shuffled(names: Iterable[str]) -> list[str]:
+    """Each name once, in an order that depends on nothing but the names."""
+    return sorted(set(names), key=stable_number)
+
+
+def deal_folds(patients: Iterable[str]) -> dict[str, int]:
+    return {patient: number % DEFAULT_FOLDS for number, patient in enumerate(shuffled(patients))}
+
+
+def folds_of_rows(rows: Sequence[Row]) -> dict[str, int]:
+    """The fold of each `patient`: from the `fold` column if it is used, else dealt out."""
+    for row in rows:
+        if not row.text("patient"):
+            raise InputError(f"{row.where}: the row has no patient.")
+    if not any(row.text("fold") for row in rows):
+        return deal_folds(patient_key(row.text("patient")) for row in rows)
+    folds: dict[str, int] = {}
+    for row in rows:
+        fold = row.number("fold")
+        if not fold.is_integer():
+            raise InputError(f"{row.where}: fold must be a whole number, not {fold}.")
+        if folds.setdefault(patient_key(row.text("patient")), int(fold)) != fold:
+            raise InputError(f"{row.where}: patient {row.text('patient')} is in two folds.")
+    return folds
+
+
+def case_name(file_name: str) -> str:
+    for suffix in (".gz", ".nii", ".nrrd", ".mha", ".mhd"):
+        file_name = file_name.removesuffix(suffix)
+    return file_name
+
+
+def patients_and_folds(folder: Path, names: Sequence[str]) -> dict[str, tuple[str, int]]:
+    """For each case, from the folder's `cases.csv`. Without one, each case is a patient."""
+    path = folder / "cases.csv"
+    if not path.exists():
+        folds = deal_folds(map(patient_key, names))
+        return {name: (patient_key(name), folds[patient_key(name)]) for name in names}
+    spellings = {name.lower(): name for name in names} | {name: name for name in names}
+    patients: dict[str, str] = {}
+    used = []
+    for row in read_rows(path, ("case", "patient")):
+        typed, patient = case_name(row.text("case")), patient_key(row.text("patient"))
+        if case := spellings.get(typed) or spellings.get(typed.lower()):
+            if not patient:
+                raise InputError(f"{row.where}: {case} has no patient.")
+            if patients.setdefault(case, patient) != patient:
+                raise InputError(f"{row.where}: {case} is listed for two patients.")
+            used.append(row)
+    folds = folds_of_rows(used)
+    if missing := [name for name in names if name not in patients]:
+        raise InputError(f"{path} does not give the patient of {', '.join(missing[:5])}.")
+    return {name: (patients[name], folds[patients[name]]) for name in names}

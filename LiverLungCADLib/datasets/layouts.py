@@ -1,0 +1,97 @@
+"""Telling the layout of a data set by the files in its folder."""
+
+from dataclasses import replace
+from pathlib import Path
+
+from ..core.card import Organ
+from ..core.errors import InputError
+from ..core.lesion_types import HEALTHY, LESION_CLASS
+from ..core.progress import Progress, silent
+from ..imaging.surroundings import surroundings
+from .chest_tables import LUNA_FILE, NODULES_FILE, read_luna16, read_nodule_table
+from .decathlon import INDEX_FILE, read_decathlon
+from .examples import Example, Wanted
+from .manifest import MANIFEST_FILE, read_manifest
+from .mct_ltdiag import PATIENTS_FILE, read_mct_ltdiag
+from .nodule_crops import CROPS_FILE, read_nodule_crops
+from .pictures import read_class_folders
+from .reviewed import case_folders_in, read_reviewed
+from .scan_examples import Detect, scan_examples
+from .scans import DataSet
+from .simulated import simulated_examples
+
+
+def read_data_set(folder: Path, organ: Organ = "liver") -> DataSet:
+    """Whole scans with all their lesions."""
+    if (data := _whole_scans(folder, organ)) is None:
+        marks = f"{NODULES_FILE} or {LUNA_FILE}" if organ == "lung" else PATIENTS_FILE
+        raise InputError(f"{folder} holds no {INDEX_FILE}, {marks}, and no labelled case.")
+    return data
+
+
+def _whole_scans(folder: Path, organ: Organ) -> DataSet | None:
+    if not folder.exists():
+        raise InputError(f"{folder} does not exist.")
+    if (folder / INDEX_FILE).exists():
+        return read_decathlon(folder, lesions_only=organ == "lung")
+    if organ == "liver" and (folder / PATIENTS_FILE).exists():
+        return read_mct_ltdiag(folder)
+    if organ == "lung" and (folder / NODULES_FILE).exists():
+        return read_nodule_table(folder)
+    if organ == "lung" and (folder / LUNA_FILE).exists():
+        return read_luna16(folder)
+    cases = case_folders_in(folder)
+    return read_reviewed(cases, organ) if cases else None
+
+
+def read_examples(
+    source: Path | DataSet,
+    wanted: Wanted,
+    detect: Detect | None = None,
+    progress: Progress = silent,
+) -> tuple[str, list[Example]]:
+    """What the data says of itself, and its examples of the classes wanted."""
+    data = _whole_scans(source, wanted.organ) if isinstance(source, Path) else source
+    if data is not None:
+        description, examples = data.description, []
+        for number, scan in enumerate(data.scans, 1):
+            if wanted.simulated:
+                examples += simulated_examples(scan, wanted)
+            else:
+                examples += scan_examples(scan, wanted, detect)
+            progress("Cutting examples", number / len(data.scans))
+    elif wanted.simulated:
+        raise InputError(f"Simulated lesions are painted into whole scans, and {source} has none.")
+    else:
+        assert isinstance(source, Path)
+        description, examples = _ready_made(source, wanted, progress)
+    if wanted.question == "lesion":
+        examples = [
+            one if one.label == HEALTHY else replace(one, label=LESION_CLASS) for one in examples
+        ]
+    examples = [one for one in examples if one.label in (wanted.classes or [one.label])]
+    if not {one.label for one in examples} - {HEALTHY}:
+        classes = ", ".join(wanted.classes) or "any class"
+        raise InputError(f"The data holds no lesion that is labelled with {classes}.")
+    return description, examples
+
+
+def _ready_made(path: Path, wanted: Wanted, progress: Progress) -> tuple[str, list[Example]]:
+    manifest = path if path.suffix.lower() in (".csv", ".tsv", ".txt") else path / MANIFEST_FILE
+    if manifest.exists():
+        return "A manifest of examples", read_manifest(manifest, wanted, progress)
+    if not (path / CROPS_FILE).exists():
+        return "Pictures in class folders", read_class_folders(path, wanted)
+    return "Nodule crops", [
+        Example(
+            crop.patient,
+            crop.fold,
+            crop.voxels_sha256,
+            "malignant" if crop.is_malignant else "benign",
+            crop.cuboid,
+            {None: surroundings(crop.image, crop.cuboid, wanted.framing)},
+            diameter_mm=crop.diameter_mm,
+        )
+        for crop in read_nodule_crops(path)
+        if crop.is_malignant is not None
+    ]

@@ -1,0 +1,97 @@
+"""A table of examples: a class, a patient, and a picture or a cuboid in one CT file a phase."""
+
+from collections import defaultdict
+from pathlib import Path
+
+from ..core.errors import InputError
+from ..core.identity import ScanIdentity
+from ..core.lesion_types import CLASSES, class_named
+from ..core.phase import PHASES, Phase
+from ..core.progress import Progress
+from ..imaging.read import read_ct
+from ..imaging.resample import along_patient_axes
+from ..imaging.surroundings import surroundings
+from ..labels.spreadsheet import Row, read_rows
+from ..labels.table import COORDINATES, cuboid_in
+from .examples import Example, Wanted
+from .folds import folds_of_rows, patient_key
+from .pictures import PICTURE_SUFFIXES, picture_example
+
+MANIFEST_FILE = "manifest.csv"
+
+Files = tuple[tuple[Phase | None, Path], ...]
+
+
+def read_manifest(path: Path, wanted: Wanted, progress: Progress) -> list[Example]:
+    """Every row is checked before any scan is read."""
+    rows = read_rows(path, ("class", "patient"))
+    folds = folds_of_rows(rows)
+    by_files: dict[Files, list[tuple[Row, str]]] = defaultdict(list)
+    for row in rows:
+        by_files[_files(row, path.parent)].append((row, _label(row, wanted)))
+    examples = []
+    for number, (files, group) in enumerate(by_files.items(), 1):
+        try:
+            examples += _examples(files, group, folds, wanted)
+        except InputError as error:
+            where = "" if str(error).startswith(str(path)) else f"{group[0][0].where}: "
+            raise InputError(f"{where}{error}") from error
+        progress("Reading examples", number / len(by_files))
+    return examples
+
+
+def _label(row: Row, wanted: Wanted) -> str:
+    label = class_named(row.text("class"), wanted.organ)
+    if label is None:
+        known = ", ".join(CLASSES[wanted.organ])
+        raise InputError(f"{row.where}: the class {row.text('class')!r} is not one of {known}.")
+    return label
+
+
+def _files(row: Row, folder: Path) -> Files:
+    columns: dict[Phase | None, str] = {**{phase: phase for phase in PHASES}, None: "file"}
+    files = tuple(
+        (phase, folder / row.text(column).replace("\\", "/"))
+        for phase, column in columns.items()
+        if row.text(column)
+    )
+    if not files:
+        raise InputError(f"{row.where} names no file in {', '.join(columns.values())}.")
+    for _, file in files:
+        if not file.exists():
+            raise InputError(f"{row.where}: {file} does not exist.")
+    if _is_picture(files):
+        if len(files) > 1:
+            raise InputError(f"{row.where}: give each picture a row of its own.")
+    elif not all(row.text(column) for column in COORDINATES):
+        raise InputError(f"{row.where}: a scan needs its lesion's {', '.join(COORDINATES)}.")
+    else:
+        cuboid_in(row)
+    return files
+
+
+def _is_picture(files: Files) -> bool:
+    return any(file.suffix.lower() in PICTURE_SUFFIXES for _, file in files)
+
+
+def _examples(
+    files: Files, rows: list[tuple[Row, str]], folds: dict[str, int], wanted: Wanted
+) -> list[Example]:
+    patients = {patient_key(row.text("patient")) for row, _ in rows}
+    if len(patients) > 1:
+        raise InputError(f"{files[0][1]} is listed for two patients.")
+    (patient,) = patients
+    if _is_picture(files):
+        file, fold = files[0][1], folds[patient]
+        return [picture_example(file, label, patient, fold, wanted.framing) for _, label in rows]
+    stored = {phase: read_ct(file) for phase, file in files}
+    digest = ScanIdentity.of(stored.get("portal") or next(iter(stored.values()))).voxels_sha256
+    volumes = {phase: along_patient_axes(volume) for phase, volume in stored.items()}
+    examples = []
+    for row, label in rows:
+        cuboid = cuboid_in(row)
+        if not all(volume.bounds.contains(cuboid.centre) for volume in volumes.values()):
+            raise InputError(f"{row.where}: the cuboid lies outside its scan. Is it in LPS mm?")
+        parts = {phase: surroundings(one, cuboid, wanted.framing) for phase, one in volumes.items()}
+        examples.append(Example(patient, folds[patient], digest, label, cuboid, parts))
+    return examples

@@ -1,0 +1,93 @@
+"""MCT-LTDiag: four phases and a lesion type for each patient, as downloaded or unpacked."""
+
+import tarfile
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import numpy as np
+
+from ..core.errors import InputError
+from ..core.identity import ScanIdentity
+from ..core.lesion_types import class_named
+from ..core.phase import Phase
+from ..core.volume import Volume
+from ..imaging.align import find_shift
+from ..imaging.masks import crop_to_mask
+from ..imaging.read import read_ct
+from ..imaging.resample import along_patient_axes, with_spacing
+from ..labels.spreadsheet import read_rows
+from .decathlon import read_mask_of
+from .folds import deal_folds
+from .scans import LESION, DataSet, KnownLesion, LabelledScan, Truth, lesion_cuboids
+
+PATIENTS_FILE = "meta_info_patient.csv"
+_OTHER_PHASES: dict[str, Phase] = {"nc": "unenhanced", "art": "arterial", "delay": "delayed"}
+_NEEDED = ("pvp", "mask_pvp", "liver_mask_pvp")
+
+
+def read_mct_ltdiag(folder: Path) -> DataSet:
+    """Patients that were not downloaded are left out."""
+    places = {path.stem: path for path in folder.rglob("*.tar")}
+    places |= {path.parent.name: path.parent for path in folder.rglob("mask_pvp.nii.gz")}
+    types = {}
+    for row in read_rows(folder / PATIENTS_FILE, ("id", "type")):
+        if (kind := class_named(row.text("type"), "liver")) is None:
+            raise InputError(f"{row.where}: the type {row.text('type')!r} is unknown.")
+        types[row.text("id")] = kind
+    for name in places.keys() - types.keys():
+        raise InputError(
+            f"{folder / PATIENTS_FILE} has no ID {name}. A spreadsheet may have made it a number."
+        )
+    if not places:
+        raise InputError(f"{folder} has {PATIENTS_FILE}, but no patient's .tar file or folder.")
+    folds = deal_folds(types)  # Of all, so that downloading more moves no patient.
+    scans = (
+        LabelledScan(name, name, folds[name], partial(_read, place, types[name]))
+        for name, place in sorted(places.items())
+    )
+    return DataSet("MCT-LTDiag (Wu et al., doi:10.7910/DVN/S3RW15)", tuple(scans))
+
+
+def _read(place: Path, kind: str) -> Truth:
+    with TemporaryDirectory(prefix="liverlungcad-") as scratch:
+        folder = place if place.is_dir() else _unpacked(place, Path(scratch))
+        files = {path.name.removesuffix(".nii.gz"): path for path in folder.rglob("*.nii.gz")}
+        if missing := [name for name in _NEEDED if name not in files]:
+            raise InputError(f"{place} holds no {missing[0]}.nii.gz.")
+        stored = read_ct(files["pvp"])
+        liver, lesions = (read_mask_of(stored, files[n]) for n in ("liver_mask_pvp", "mask_pvp"))
+        voxels = np.where(lesions.voxels > 0, LESION, liver.voxels > 0).astype(np.uint8)
+        mask, portal = replace(liver, voxels=voxels), along_patient_axes(stored)
+        phases: list[tuple[Phase | None, Volume]] = [("portal", portal)]
+        for name in (name for name in _OTHER_PHASES if name in files and voxels.any()):
+            volume = _aligned(along_patient_axes(read_ct(files[name])), portal, mask)
+            phases += [] if volume is None else [(_OTHER_PHASES[name], volume)]
+    known = tuple(KnownLesion(cuboid, kind) for cuboid in lesion_cuboids(mask))
+    return Truth(ScanIdentity.of(stored), tuple(phases), mask, known)
+
+
+def _unpacked(archive: Path, folder: Path) -> Path:
+    """Only the volumes, and under names of our own, so that no member can lie elsewhere."""
+    names = {f"{name}.nii.gz" for name in (*_NEEDED, *_OTHER_PHASES)}
+    try:
+        with tarfile.open(archive) as tar:
+            for member in tar:
+                name = Path(member.name).name
+                if member.isfile() and name in names and (content := tar.extractfile(member)):
+                    (folder / name).write_bytes(content.read())
+    except (tarfile.TarError, EOFError) as error:
+        raise InputError(f"{archive} is damaged or incomplete: {error}.") from error
+    return folder
+
+
+def _aligned(volume: Volume, portal: Volume, mask: Volume) -> Volume | None:
+    """Only the portal phase has a mask. It stands in for the other's, so shifts must be small."""
+    coarse = with_spacing(mask, (4, 4, 5), (0, 1))
+    coarse = replace(coarse, voxels=(coarse.voxels >= 0.5).astype(np.uint8))
+    if not coarse.voxels.any():
+        return None
+    liver = crop_to_mask(coarse, coarse, (0, 0, 0))
+    shift = find_shift(portal, liver, volume, liver, least_dice=0.6)
+    return None if shift is None else volume.moved(shift)

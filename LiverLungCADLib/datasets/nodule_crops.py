@@ -1,0 +1,69 @@
+"""Nodules cut from their scans: `labels.csv`, and an image and a mask for each in `crops.zip`."""
+
+import zipfile
+from dataclasses import dataclass
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import numpy as np
+from scipy import ndimage
+
+from ..core.cuboid import Cuboid
+from ..core.errors import InputError
+from ..core.identity import ScanIdentity
+from ..core.volume import Volume
+from ..imaging.hounsfield import LOWEST_HU
+from ..imaging.nifti import nifti_sources
+from ..imaging.resample import along_patient_axes
+from ..labels.spreadsheet import Row, read_rows
+from .folds import folds_of_rows, patient_key
+
+CROPS_FILE, TABLE_FILE = "crops.zip", "labels.csv"
+
+
+@dataclass(frozen=True, eq=False)
+class NoduleCrop:
+    patient: str
+    fold: int
+    voxels_sha256: str
+    image: Volume
+    mask: Volume
+    is_malignant: bool | None
+
+    @property
+    def cuboid(self) -> Cuboid:
+        (region,) = ndimage.find_objects(self.mask.voxels)
+        return self.mask.cuboid_of(region)
+
+    @property
+    def diameter_mm(self) -> float:
+        """Of the sphere of equal volume."""
+        return float(np.cbrt(6000 / np.pi * self.mask.voxels.sum() * self.mask.voxel_ml))
+
+
+def read_nodule_crops(folder: Path) -> list[NoduleCrop]:
+    rows = read_rows(folder / TABLE_FILE, ("file", "patient"))
+    folds = folds_of_rows(rows)
+    try:
+        with zipfile.ZipFile(folder / CROPS_FILE) as archive, TemporaryDirectory() as scratch:
+            return [_crop(row, folds, archive, Path(scratch)) for row in rows]
+    except zipfile.BadZipFile as error:
+        raise InputError(f"{folder / CROPS_FILE} is damaged: {error}.") from error
+
+
+def _crop(row: Row, folds: dict[str, int], archive: zipfile.ZipFile, scratch: Path) -> NoduleCrop:
+    volumes = []
+    for name in (f"image/{row.text('file')}", f"mask/{row.text('file')}"):
+        try:
+            path = Path(archive.extract(name, scratch))
+        except KeyError as error:
+            raise InputError(f"{row.where}: {CROPS_FILE} holds no {name}.") from error
+        volumes.append(along_patient_axes(nifti_sources(path, name, None)[0].read_mask()))
+    image = Volume(volumes[0].voxels.clip(LOWEST_HU).astype(np.int16), volumes[0].affine)
+    mask = Volume((volumes[1].voxels > 0).astype(np.uint8), volumes[1].affine)
+    if mask.voxels.shape != image.voxels.shape or not mask.voxels.any():
+        raise InputError(f"{row.where}: the mask is empty, or not on the grid of its image.")
+    patient = patient_key(row.text("patient"))
+    rating = bool(row.number("malignant")) if row.text("malignant") else None
+    digest = ScanIdentity.of(image).voxels_sha256
+    return NoduleCrop(patient, folds[patient], digest, image, mask, rating)

@@ -1,0 +1,142 @@
+"""Examples that are pictures, in a folder or zip with a subfolder for each class."""
+
+import hashlib
+import io
+import zipfile
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path, PurePosixPath
+
+import numpy as np
+from PIL import Image
+
+from ..core.classifier_spec import Framing
+from ..core.errors import InputError
+from ..core.lesion_types import CLASSES, class_named
+from ..core.volume import Volume, grid_affine
+from ..imaging.surroundings import surroundings
+from ..labels.spreadsheet import read_rows
+from .examples import Example, Wanted
+from .folds import DEFAULT_FOLDS, folds_of_rows, patient_key, shuffled
+
+PICTURE_SUFFIXES = (".png", ".jpg", ".jpeg", ".bmp", ".tif", ".tiff")
+PATIENTS_FILE = "patients.csv"
+
+File = Path | zipfile.Path
+
+
+def read_picture(file: File, framing: Framing) -> Volume:
+    """One slice of the frame's size. Black and white become the ends of the frame's window."""
+    try:
+        picture = Image.open(io.BytesIO(file.read_bytes()))
+        if picture.mode.startswith(("I", "F")):
+            raise InputError(f"{file} has more than 8 bits a pixel. Save it in a display window.")
+        grey = picture.convert("L").resize(framing.size[:0:-1], Image.Resampling.BILINEAR)
+    except (OSError, zipfile.BadZipFile, Image.DecompressionBombError) as error:
+        raise InputError(f"{file} cannot be read as a picture.") from error
+    low, high = framing.window_hu
+    voxels = np.asarray(grey, np.float32)[None] * ((high - low) / 255) + low
+    return Volume(voxels, grid_affine((1, 1, 1), (0, 0, 0)))
+
+
+def picture_example(file: File, label: str, patient: str, fold: int, framing: Framing) -> Example:
+    if framing.size[0] != 1 or framing.margin or any(framing.margin_mm) or framing.field_mm:
+        raise InputError(
+            "Pictures need a recipe with one slice and no margin, such as firenet-paper."
+        )
+    picture = read_picture(file, framing)
+    digest = hashlib.sha256(file.read_bytes()).hexdigest()
+    parts = {None: surroundings(picture, picture.bounds, framing)}
+    return Example(patient, fold, digest, label, picture.bounds, parts)  # type: ignore[arg-type]
+
+
+def read_class_folders(path: Path, wanted: Wanted) -> list[Example]:
+    with _pictures_in(path) as files:
+        if not files:
+            raise InputError(f"{path} holds no data set that `train` knows; see its --help.")
+        labels = {name: _label(name, wanted, path) for name in files}
+        patients, folds = _patients(labels, path, wanted)
+        return [
+            picture_example(
+                file, labels[name], patients[name], folds[patients[name]], wanted.framing
+            )
+            for name, file in files.items()
+        ]
+
+
+@contextmanager
+def _pictures_in(path: Path) -> Iterator[dict[PurePosixPath, File]]:
+    """By their paths within the folder, or within the only zip in it."""
+    loose: dict[PurePosixPath, File] = {
+        PurePosixPath(file.relative_to(path).as_posix()): file for file in sorted(path.rglob("*"))
+    }
+    archives = [path] if path.is_file() else list(path.glob("*.zip"))
+    if _only_pictures(loose) or len(archives) != 1:
+        yield _only_pictures(loose)
+        return
+    try:
+        with zipfile.ZipFile(archives[0]) as archive:
+            names = sorted(archive.namelist())
+            yield _only_pictures({PurePosixPath(n): zipfile.Path(archive, n) for n in names})
+    except zipfile.BadZipFile as error:
+        raise InputError(f"{archives[0]} is not a zip file, or is damaged.") from error
+
+
+def _only_pictures(files: dict[PurePosixPath, File]) -> dict[PurePosixPath, File]:
+    """In folders, and not the hidden twins that macOS adds. IQ-OTH's test cases have no class."""
+    return {
+        name: file
+        for name, file in files.items()
+        if name.suffix.lower() in PICTURE_SUFFIXES
+        and len(name.parts) > 1
+        and not any(part.startswith(".") or part.lower() == "test cases" for part in name.parts)
+    }
+
+
+def _label(name: PurePosixPath, wanted: Wanted, root: Path) -> str:
+    for part in name.parent.parts:
+        if label := class_named(part, wanted.organ):
+            return label
+    raise InputError(
+        f"{root / name.parent} is not named after a class: {', '.join(CLASSES[wanted.organ])}."
+    )
+
+
+def _patients(
+    labels: dict[PurePosixPath, str], path: Path, wanted: Wanted
+) -> tuple[dict[PurePosixPath, str], dict[str, int]]:
+    table = (path.parent if path.is_file() else path) / PATIENTS_FILE
+    if wanted.split == "random":
+        patients = {name: str(name) for name in labels}
+    elif table.exists():
+        rows = read_rows(table, ("file", "patient"))
+        folds = folds_of_rows(rows)
+        listed = {_key(row.text("file")): patient_key(row.text("patient")) for row in rows}
+        for name in (name for name in labels if _key(str(name)) not in listed):
+            raise InputError(f"{table} does not give the patient of {name}.")
+        patients = {name: listed[_key(str(name))] for name in labels}
+        if any(row.text("fold") for row in rows):
+            return patients, folds
+    elif any(class_named(name.parent.name, wanted.organ) for name in labels):
+        raise InputError(
+            f"Nothing in {path} says whose pictures they are. Add {PATIENTS_FILE} with the columns "
+            "file and patient, or a subfolder for each patient, or --set split=random, which leaks."
+        )
+    else:
+        patients = {name: patient_key(name.parent.name) for name in labels}
+    return patients, _dealt_by_class(patients, labels)
+
+
+def _key(file: str) -> tuple[str, ...]:
+    return tuple(file.replace("\\", "/").casefold().split("/")[-2:])
+
+
+def _dealt_by_class(
+    patients: dict[PurePosixPath, str], labels: dict[PurePosixPath, str]
+) -> dict[str, int]:
+    by_class = defaultdict(set)
+    for name, patient in patients.items():
+        by_class[labels[name]].add(patient)
+    in_turn = dict.fromkeys(one for label in sorted(by_class) for one in shuffled(by_class[label]))
+    return {patient: number % DEFAULT_FOLDS for number, patient in enumerate(in_turn)}

@@ -1,0 +1,69 @@
+"""A workspace's finished cases. What no reader vouched for is never truth."""
+
+from collections.abc import Sequence
+from functools import partial
+from pathlib import Path
+
+from ..core.card import Organ
+from ..core.errors import InputError
+from ..core.labels import Labels
+from ..imaging.lungs import find_lungs
+from ..imaging.survey import survey
+from ..labels.location import read_location, read_volumes
+from ..labels.store import LABELS_FILE, read_labels
+from .folds import DEFAULT_FOLDS, patient_key, stable_number
+from .scans import DataSet, KnownLesion, LabelledScan, Truth, mask_from_cuboids
+
+
+def case_folders_in(workspace: Path) -> list[Path]:
+    files = (*workspace.glob(LABELS_FILE), *workspace.glob(f"*/{LABELS_FILE}"))
+    return sorted(file.parent for file in files)
+
+
+def read_reviewed(folders: Sequence[Path], organ: Organ) -> DataSet:
+    """A patient's fold depends on nothing else, so it stays as the workspace grows."""
+    scans = []
+    for folder in folders:
+        labels = read_labels(folder / LABELS_FILE)
+        if labels.of(organ).is_finished:
+            patient, name = _patient(folder, labels), labels.volumes[0].identity.short
+            fold = stable_number(patient) % DEFAULT_FOLDS
+            scans.append(LabelledScan(name, patient, fold, partial(_read, folder, labels, organ)))
+    if not scans:
+        raise InputError(
+            f"None of the {len(folders)} cases is finished for the {organ}. Only cases marked "
+            '"done" or "confirmed normal" train or test a model.'
+        )
+    return DataSet(f"{len(scans)} reviewed cases", tuple(scans))
+
+
+def _patient(folder: Path, labels: Labels) -> str:
+    """The user's key, else the DICOM tags, else the scan. It is never written anywhere."""
+    location = read_location(folder)
+    if location.patient:
+        return patient_key(location.patient)
+    with survey([folder / path for path in location.paths], location.orientation) as found:
+        patients = {source.patient for source in found.sources}
+    if len(patients) > 1:
+        patients = {read_volumes(labels, location, folder)[0].source.patient}
+    return patient_key("".join(patients)) or labels.volumes[0].identity.short
+
+
+def _read(folder: Path, labels: Labels, organ: Organ) -> Truth:
+    found, review = read_volumes(labels, read_location(folder), folder), labels.of(organ)
+    image, packed = found[0].volume, review.detection and review.detection.organ_mask
+    outline = packed.unpack() if packed else find_lungs(image) if organ == "lung" else None
+    if outline is None:
+        raise InputError(
+            f"{folder} has no outline of the {organ}. Run detection on it once: corrections stay."
+        )
+    lesions = tuple(KnownLesion(one.cuboid, one.type) for one in review.confirmed())
+    rejected = (one.cuboid for one in review.findings if one.status == "rejected")
+    return Truth(
+        labels.volumes[0].identity,
+        tuple((one.record.phase, one.volume) for one in found),
+        mask_from_cuboids(image, outline, [lesion.cuboid for lesion in lesions]),
+        lesions,
+        rejected=tuple(rejected),
+        organ_is_labelled=False,
+    )

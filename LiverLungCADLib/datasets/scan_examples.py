@@ -1,0 +1,106 @@
+"""Examples cut from whole scans: their lesions, healthy tissue, and a detector's mistakes."""
+
+from collections.abc import Callable, Iterator, Sequence
+
+import numpy as np
+from numpy.random import Generator
+from scipy import ndimage
+
+from ..core.cuboid import Cuboid
+from ..core.lesion_types import HEALTHY, LESION_CLASS, class_named
+from ..core.phase import time_order
+from ..core.volume import Array, Volume
+from ..imaging.masks import organ_median
+from ..imaging.surroundings import surroundings
+from .examples import Example, Origin, Wanted
+from .scans import ORGAN, LabelledScan, Truth
+
+Detect = Callable[[LabelledScan, Truth], Sequence[Cuboid]]
+"""A detector's proposals in a scan."""
+
+HIT_IOU = 0.1
+_HEALTHY_PLACES = 25
+_HEALTHY_MM = (8, 45)
+_SMALLEST_LESION_MM = 5
+
+
+def scan_examples(scan: LabelledScan, wanted: Wanted, detect: Detect | None) -> list[Example]:
+    truth = scan.read()
+    proposals = detect(scan, truth) if detect else ()
+    places = list(_lesions(truth, proposals, wanted))
+    if wanted.question == "lesion" or HEALTHY in wanted.classes:
+        places += [(HEALTHY, *place) for place in _healthy(truth, proposals)]
+    organ = Volume(truth.mask.voxels > 0, truth.mask.affine)
+    needs_level = wanted.framing.organ_level_hu is not None and organ.voxels.any()
+    phases = [
+        (phase, volume, organ_median(volume, organ) if needs_level else None)
+        for phase, volume in sorted(truth.phases, key=lambda one: time_order(one[0]))
+    ]
+    examples = []
+    for label, cuboid, origin in places:
+        parts = {
+            phase: surroundings(volume, cuboid, wanted.framing, level)
+            for phase, volume, level in phases
+            if volume.bounds.contains(cuboid.centre)
+        }
+        digest = truth.identity.voxels_sha256
+        examples.append(Example(scan.patient, scan.fold, digest, label, cuboid, parts, origin))
+    return [example for example in examples if example.parts]
+
+
+def mistakes_among(proposals: Sequence[Cuboid], truth: Truth) -> list[Cuboid]:
+    """Those that are clear of every lesion: a poor box on a lesion is no example of health."""
+    known = [*truth.cuboids, *truth.doubtful]
+    return [
+        one
+        for one in proposals
+        if all(one.iou(other) < HIT_IOU / 4 for other in known) and not _has_lesion(one, truth)
+    ]
+
+
+def _has_lesion(cuboid: Cuboid, truth: Truth) -> bool:
+    return bool((truth.mask.cropped(cuboid).voxels > ORGAN).mean() > 0.02)
+
+
+def _lesions(
+    truth: Truth, proposals: Sequence[Cuboid], wanted: Wanted
+) -> Iterator[tuple[str, Cuboid, Origin]]:
+    for lesion in truth.lesions:
+        label = class_named(lesion.type or "", wanted.organ)
+        label = LESION_CLASS if wanted.question == "lesion" else label
+        if label and (wanted.organ == "lung" or lesion.cuboid.axial_edge_mm >= _SMALLEST_LESION_MM):
+            yield label, lesion.cuboid, "labelled"
+            best = max(proposals, key=lesion.cuboid.iou, default=None)
+            if best is not None and best.iou(lesion.cuboid) >= HIT_IOU:
+                yield label, best, "detected"
+
+
+def _healthy(truth: Truth, proposals: Sequence[Cuboid]) -> Iterator[tuple[Cuboid, Origin]]:
+    for cuboid in (*truth.rejected, *proposals):
+        if mistakes_among([cuboid], truth):
+            yield cuboid, "mistake"
+    rng = rng_of(truth)
+    inside = truth.mask.voxels[:, ::2, ::2] == ORGAN
+    points = np.argwhere(ndimage.binary_erosion(inside, np.ones((1, 3, 3))))
+    if not len(points):
+        return
+    points = rng.choice(points, 40 * _HEALTHY_PLACES) * (1, 2, 2)
+    brightness = [
+        truth.image.voxels[z, y - 1 : y + 2, x - 1 : x + 2].mean() for z, y, x in points.tolist()
+    ]
+    groups: dict[Origin, Array] = {"tissue": points, "vessel": points[np.argsort(brightness)[::-1]]}
+    for origin, chosen in groups.items():
+        for centre in truth.mask.to_patient(chosen[:_HEALTHY_PLACES, ::-1]):
+            cuboid = Cuboid.centred(centre, random_size(_HEALTHY_MM, rng))
+            if mistakes_among([cuboid.grown(3)], truth):
+                yield cuboid, origin
+
+
+def rng_of(truth: Truth) -> Generator:
+    """The same for a scan in training and in every test."""
+    return np.random.default_rng(int(truth.identity.voxels_sha256[:8], 16))
+
+
+def random_size(range_mm: tuple[float, float], rng: Generator) -> Array:
+    smallest, largest = range_mm
+    return np.asarray(smallest * (largest / smallest) ** rng.random() * rng.uniform(0.8, 1.2, 3))

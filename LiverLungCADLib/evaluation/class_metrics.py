@@ -1,0 +1,77 @@
+"""The figures of a classifier, from its probabilities and the true classes."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+from sklearn import metrics
+
+from ..core.volume import Array
+
+_CALIBRATION_BINS = 10
+
+
+def auc(is_positive: Array, scores: Array) -> float:
+    """NaN unless both kinds are present."""
+    both = is_positive.any() and not is_positive.all()
+    return float(metrics.roc_auc_score(is_positive, scores)) if both else np.nan
+
+
+def class_figures(shares: Array, truth: Array, answers: Array) -> list[dict[str, float]]:
+    """For each class, against all the others. NaN where there is nothing to divide by."""
+    matrix = confusion(truth, answers, shares.shape[1])
+    right, present, given = matrix.diagonal(), matrix.sum(axis=1), matrix.sum(axis=0)
+    with np.errstate(invalid="ignore"):
+        columns = {
+            "examples": present,
+            "sensitivity": right / present,
+            "specificity": 1 - (given - right) / (len(truth) - present),
+            "precision": right / given,
+            "f1": 2 * right / (present + given),
+            "auc": [auc(truth == number, column) for number, column in enumerate(shares.T)],
+        }
+    return [{name: float(v[n]) for name, v in columns.items()} for n in range(len(matrix))]
+
+
+def confusion(truth: Array, answers: Array, classes: int) -> Array:
+    """Rows are the truth, and columns the answers."""
+    return np.bincount(truth * classes + answers, minlength=classes**2).reshape(classes, classes)
+
+
+def overall_figures(shares: Array, truth: Array, answers: Array) -> dict[str, float]:
+    """Precision, recall, F1 and AUC are means over the classes that are present."""
+    present = [one for one in class_figures(shares, truth, answers) if one["examples"]]
+    names = {"auc": "auc", "precision": "precision", "recall": "sensitivity", "f1": "f1"}
+    means = {name: np.mean([np.nan_to_num(c[key]) for c in present]) for name, key in names.items()}
+    if len(present) < 2:
+        means["auc"] = np.nan
+    return {"accuracy": float(np.mean(answers == truth)), **{n: float(v) for n, v in means.items()}}
+
+
+def epoch_figures(shares: Array, truth: Array) -> dict[str, float]:
+    return overall_figures(np.nan_to_num(shares), truth, shares.argmax(axis=1))
+
+
+def reliability(confidence: Array, is_right: Array) -> Array:
+    """For each bin that is used: its mean confidence, accuracy and share of the examples."""
+    bins = np.minimum(confidence * _CALIBRATION_BINS, _CALIBRATION_BINS - 1).astype(int)
+    groups = (bins == number for number in np.unique(bins))
+    return np.array([(confidence[g].mean(), is_right[g].mean(), g.mean()) for g in groups])
+
+
+def calibration_error(confidence: Array, is_right: Array) -> float:
+    stated, found, weights = reliability(confidence, is_right).T
+    return float(np.abs(stated - found) @ weights)
+
+
+def interval(patients: Sequence[str], measure: Callable[[Array], Any], draws: int = 400) -> Array:
+    """The 95% interval of a measure of some examples' indices, from drawing whole patients."""
+    _, numbers = np.unique(patients, return_inverse=True)
+    groups, rng = (
+        [np.flatnonzero(numbers == n) for n in np.unique(numbers)],
+        np.random.default_rng(0),
+    )
+    picks = rng.integers(len(groups), size=(draws, len(groups)))
+    values = np.array([measure(np.concatenate([groups[n] for n in pick])) for pick in picks])
+    values = values[np.isfinite(values)]
+    return np.quantile(values, (0.025, 0.975)) if values.size else np.full(2, np.nan)

@@ -1,0 +1,89 @@
+"""Running the real pipeline on labelled scans, each with models that never saw its patient."""
+
+from collections import defaultdict
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+
+from ..core.card import ClassifierCard, ModelCard, Organ
+from ..core.errors import InputError
+from ..core.progress import Progress, silent
+from ..core.volume import Volume
+from ..datasets.scans import DataSet, LabelledScan, Truth
+from ..imaging.resample import mask_on_grid
+from ..inference.model_set import ModelSet
+from .bench import Bench, hashes_by_patient, search
+from .metrics import ScanResult, match
+
+
+@dataclass
+class Run:
+    """A recipe, or a team of them, with one seed: a single model of each, or one a fold."""
+
+    organ: Organ
+    seed: int
+    threshold: float = 0.5
+    folds: dict[str, list[Path]] = field(default_factory=lambda: defaultdict(list))
+    results: list[ScanResult] = field(default_factory=list)
+    organ_dice: list[float] = field(default_factory=list)
+    seen_by_finder: int = 0
+    """Scans for which every organ finder at hand had been trained on the patient."""
+
+    @property
+    def name(self) -> str:
+        return " + ".join(self.folds)
+
+
+def evaluate_detectors(
+    bench: Bench, data: DataSet, together: bool = False, progress: Progress = silent
+) -> list[Run]:
+    """Score each detector, or all of a seed `together` with their rescorer, as in `detect`."""
+    runs, hashes = _runs(bench, together), hashes_by_patient(data, progress)
+    for number, scan in enumerate(data.scans, 1):
+        own, truth = hashes[scan.patient], None
+        for run in runs:
+            chosen = [bench.unseen(folders, own) for folders in run.folds.values()]
+            if all(chosen):
+                models, truth = bench.models([*filter(None, chosen)], own), truth or scan.read()
+                finder = models.finder
+                run.seen_by_finder += bool(
+                    finder and not own.isdisjoint(finder.card.training.scans)
+                )
+                _score(scan, truth, models, run)
+        progress("Scoring scans", number / len(data.scans))
+    for run in runs:
+        if not run.results:
+            raise InputError(
+                f"{run.name} was trained on every patient of this data, so none can test it. "
+                "Train with --fold, or evaluate on other scans."
+            )
+    return runs
+
+
+def _runs(bench: Bench, together: bool) -> list[Run]:
+    runs: dict[tuple[str, int], Run] = {}
+    for folder, card in sorted(bench.cards.items(), key=lambda item: item[1].task != "detect"):
+        rescores = together and isinstance(card, ClassifierCard) and card.rescoring > 0
+        if card.task == "detect" or (rescores and folder.parents[1] not in bench.cards):
+            seed = card.training.seed
+            run = runs.setdefault(("" if together else card.name, seed), Run(card.organ, seed))
+            if isinstance(card, ModelCard) and not run.folds:
+                run.threshold = card.threshold
+            run.folds[card.name].append(folder)
+    if not bench.folders("detect"):
+        raise InputError("None of these models is a detector.")
+    return list(runs.values())
+
+
+def _score(scan: LabelledScan, truth: Truth, models: ModelSet, run: Run) -> None:
+    organ, proposals = search(truth, models)
+    result = match(scan.name, scan.patient, truth.cuboids, proposals, truth.doubtful, models.organ)
+    run.results.append(result)
+    if truth.organ_is_labelled and truth.mask.voxels.any():
+        run.organ_dice.append(0.0 if organ is None else _dice(organ, truth.mask))
+
+
+def _dice(organ: Volume, truth: Volume) -> float:
+    found, true = mask_on_grid(organ, truth) > 0, truth.voxels > 0
+    return float(2 * np.count_nonzero(found & true) / (found.sum() + true.sum()))

@@ -1,0 +1,57 @@
+"""Measuring and classifying cuboids that a user supplies."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from ..core.errors import InputError
+from ..core.identity import ScanIdentity
+from ..core.labels import CaseVolume, Labels
+from ..core.phase import Phase
+from ..core.progress import Progress, silent
+from ..core.volume import Volume
+from ..imaging.measure import measure
+from ..imaging.resample import along_patient_axes
+from ..imaging.source import Source
+from ..labels.exchange import import_findings
+from .case import assemble_case
+from .classify import View, with_opinions
+from .model_set import ModelSet
+from .volumes import NoOrgan
+
+
+def classify_boxes(
+    sources: Sequence[Source],
+    boxes: Path,
+    models: ModelSet,
+    reader: str,
+    phases: Mapping[Source, Phase],
+    known: Labels | None = None,
+    progress: Progress = silent,
+) -> tuple[Labels, Volume]:
+    """New labels, and their reference. A single crop around a lesion will do for a scan."""
+    organ = models.organ
+    try:
+        case = assemble_case(sources, models, phases, known, progress)
+        records, mask = tuple(scan.record for scan in case.scans), case.scans[0].organ
+        reference, views = case.scans[0].volume, case.views
+    except NoOrgan:
+        if len(sources) > 1:
+            raise
+        stored, phase = sources[0].read_ct(), phases.get(sources[0])
+        records = (CaseVolume(ScanIdentity.of(stored), phase, phase_from_user=bool(phase)),)
+        reference, mask = along_patient_axes(stored), None
+        views = [View(phase, reference)]
+    given = import_findings(boxes, Labels(records), organ, reference.bounds, reader)
+    if not given.volumes[0].identity.matches(records[0].identity):
+        raise InputError(f"{boxes} was made on another phase than the one that leads this case.")
+    if not given.of(organ).findings:
+        raise InputError(f"{boxes} holds no box for the {organ}.")
+    volumes, findings = [(view.phase, view.volume) for view in views], []
+    for number, finding in enumerate(given.of(organ).findings, 1):
+        sizes = measure(finding.cuboid, volumes, mask, organ)
+        finding = replace(finding, id=f"{organ}-{number}", measurements=sizes)
+        findings.append(with_opinions(finding, views, models.classifiers))
+        progress("Classifying", number / len(given.of(organ).findings))
+    result = replace(given.of(organ), findings=tuple(findings), last_number=len(findings))
+    return Labels(records, {organ: result}), reference

@@ -1,0 +1,95 @@
+"""The proposals for one volume, from all the detectors that know its phase."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from itertools import groupby
+
+from scipy.special import expit, logit
+
+from ..core.cuboid import Cuboid
+from ..core.finding import Proposal
+from ..core.lesion_types import LESION_CLASS
+from ..core.volume import Volume
+from ..models.folder import ClassifierModel, Model
+from .classify import View, opinion_of
+from .link import link_lesions
+from .model_set import ModelSet
+from .scan import combined, scan_organ
+
+LOWEST_KEPT_SCORE = 0.05
+"""Proposals from here up to the threshold are kept in the labels, for a reader who lowers it."""
+_LOWEST_RESCORED = 0.02
+_PART_OF_SHARE = 0.6
+
+
+def propose(
+    view: View, organ: Volume, models: ModelSet, report: Callable[[float], None] = lambda _: None
+) -> list[Proposal]:
+    """Best score first, with cuboids on the edges of the volume's own voxels."""
+
+    def sizes(model: Model) -> tuple[float, ...]:
+        return model.card.sizes_mm or ()
+
+    detectors = models.detectors_for(view.phase)
+    found: list[Proposal] = []
+    for _, team in groupby(enumerate(detectors), lambda item: sizes(item[1])):
+        sightings = []
+        for number, model in team:
+
+            def step(done: float, number: int = number) -> None:
+                report((number + done) / len(detectors))
+
+            sightings.append(scan_organ(view.volume, organ, model, models.device, step))
+        smallest = min(sizes(model), default=0)
+        name = " + ".join(one.card.name for one in detectors if sizes(one) == sizes(model))
+        phases = (view.phase,) if view.phase else ()
+        proposals = [
+            Proposal(_on_voxel_edges(cuboid, view.volume), round(score, 4), name, phases)
+            for cuboid, score in link_lesions(combined(sightings))
+            if max(cuboid.size) >= smallest
+        ]
+        found = _joined(found, proposals, model.card.threshold)
+    if models.rescorer is not None:
+        found = [_rescored(proposal, view, models.rescorer) for proposal in found]
+    return sorted(found, key=lambda one: -one.score)
+
+
+def _on_voxel_edges(cuboid: Cuboid, volume: Volume) -> Cuboid:
+    return volume.cuboid_of(volume.region_of(cuboid))
+
+
+def _joined(
+    fine: Sequence[Proposal], coarse: Sequence[Proposal], threshold: float
+) -> list[Proposal]:
+    """A mass is one finding, however many pieces of it the finer detector saw."""
+    kept = list(fine)
+    for mass in coarse:
+        pieces = [one for one in kept if _is_piece(one.cuboid, mass.cuboid)]
+        best = max(pieces, key=lambda one: one.cuboid.iou(mass.cuboid), default=None)
+        if best is not None and best.cuboid.iou(mass.cuboid) >= 0.4:
+            mass = replace(best, score=max(best.score, mass.score))  # Its edges are the finer.
+        elif best is not None and mass.score < threshold:
+            continue
+        if mass.score < threshold:
+            pieces = [best] if best else []
+        score = max([mass.score, *(piece.score for piece in pieces)])
+        kept = [one for one in kept if one not in pieces] + [replace(mass, score=score)]
+    return kept
+
+
+def _is_piece(part: Cuboid, whole: Cuboid) -> bool:
+    return part.share_inside(whole) >= _PART_OF_SHARE or part.iou(whole) >= 0.2
+
+
+def _rescored(proposal: Proposal, view: View, rescorer: ClassifierModel) -> Proposal:
+    """The two models' log odds, weighed."""
+    if proposal.score < _LOWEST_RESCORED:
+        return proposal
+    if (opinion := opinion_of(rescorer, [view], proposal.cuboid)) is None:
+        return proposal
+    own, second = (
+        logit(min(max(share, 1e-3), 1 - 1e-4))
+        for share in (proposal.score, opinion.probabilities[LESION_CLASS])
+    )
+    weight = rescorer.card.rescoring
+    return replace(proposal, score=round(float(expit((1 - weight) * own + weight * second)), 4))

@@ -1,0 +1,123 @@
+"""Classifying whole slices, and showing by Grad-CAM where the answer comes from."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+import numpy as np
+import torch
+from scipy import ndimage
+from torch import Tensor, nn
+
+from ..core.cuboid import Cuboid
+from ..core.finding import Proposal
+from ..core.lesion_types import HEALTHY
+from ..core.slice_reading import HeatMap, SliceReading
+from ..core.volume import AIR_HU, Array, Volume, grid_affine
+from ..imaging.resample import mask_on_grid, with_spacing
+from ..imaging.surroundings import surroundings
+from ..models.folder import ClassifierModel
+from ..models.network import scale_to_window
+from .classify import tempered
+from .frames import frame
+
+_NORMAL = ("normal", HEALTHY)
+_BATCH = 8
+_THINNEST_MM = 2.5
+_RUN_MM = 7.5
+_HOT = 0.25
+_OF_PEAK = 0.6
+_FINER = 4
+
+
+def read_planes(
+    planes: Sequence[Volume],
+    model: ClassifierModel,
+    report: Callable[[float], None] = lambda _: None,
+) -> tuple[Array, Array]:
+    """For volumes of one slice: the probabilities (n, classes), and coarse heat maps (n, y, x)."""
+    framing, shares, heat = model.card.input, [], []
+    for start in range(0, len(planes), _BATCH):
+        frames = [
+            frame(surroundings(plane, plane.bounds, framing), plane.bounds, framing)
+            for plane in planes[start : start + _BATCH]
+        ]
+        logits, maps = _grad_cam(scale_to_window(torch.stack(frames), framing.window_hu), model)
+        shares.append(logits.softmax(1).cpu().numpy())
+        heat.append(maps.cpu().numpy())
+        report(min(1.0, (start + _BATCH) / len(planes)))
+    probabilities = tempered(np.concatenate(shares), model.card.calibration.temperatures[0])
+    abnormal = probabilities[:, _abnormal(model)].sum(axis=1)
+    return probabilities, np.concatenate(heat) * abnormal[:, None, None]
+
+
+def _abnormal(model: ClassifierModel) -> list[int]:
+    return [number for number, name in enumerate(model.card.classes) if name not in _NORMAL]
+
+
+@torch.enable_grad()
+def _grad_cam(images: Tensor, model: ClassifierModel) -> tuple[Tensor, Tensor]:
+    """The logits, and for each image's likeliest abnormal class a map whose peak is 1."""
+    kept = []
+
+    def keep(layer: nn.Module, inputs: object, maps: Tensor) -> Tensor:
+        kept.append(maps.detach().requires_grad_())
+        return kept[0].clone()
+
+    with model.network.last_maps.register_forward_hook(keep):
+        logits = model.network(images.to(model.network.last.weight.device))
+    evidence = logits[:, _abnormal(model)].amax(1) - logits.mean(1)
+    (gradients,) = torch.autograd.grad(evidence.sum(), kept)
+    heat = (gradients.mean((2, 3), keepdim=True) * kept[0].detach()).sum(1).relu()
+    return logits.detach(), heat / heat.amax((1, 2), keepdim=True).clamp(min=1e-9)
+
+
+def read_slices(
+    volume: Volume, lungs: Volume, model: ClassifierModel, report: Callable[[float], None]
+) -> tuple[SliceReading, list[Proposal]]:
+    """Every slice through the lungs, shown as a viewer would: square, and with the whole body."""
+    low, high = volume.bounds.low, volume.bounds.high
+    chest = volume.cropped(
+        Cuboid((*low[:2], lungs.bounds.low[2]), (*high[:2], lungs.bounds.high[2]))
+    )
+    edge_mm, edge = max(chest.bounds.size[:2]), model.card.input.size[1]
+    spacing = (edge_mm / edge, edge_mm / edge, max(chest.spacing[2], _THINNEST_MM))
+    square = _squared(with_spacing(chest, spacing, model.card.input.window_hu))
+    planes = [replace(square, voxels=plane[None]) for plane in square.voxels]
+    probabilities, maps = read_planes(planes, model, report)
+    heat = _on_field(maps, square.bounds)
+    run = max(1, round(_RUN_MM / square.spacing[2]))
+    surest = ndimage.uniform_filter1d(probabilities, run, axis=0).max(axis=0)
+    # The most worrying class that holds over a run of slices; the classes are in that order.
+    held = [number for number in _abnormal(model) if surest[number] >= 0.5]
+    scan_class = model.card.classes[held[-1] if held else int(probabilities.mean(axis=0).argmax())]
+    rows = tuple(tuple(round(float(share), 4) for share in row) for row in probabilities)
+    reading = SliceReading(model.card.name, model.card.classes, scan_class, rows, HeatMap.of(heat))
+    return reading, [
+        Proposal(volume.cuboid_of(volume.region_of(cuboid)), score, model.card.name)
+        for cuboid, score in _hot_spots(heat, lungs)
+    ]
+
+
+def _squared(volume: Volume) -> Volume:
+    missing = volume.size[:2].max() - volume.size[:2]
+    pads = [(0, 0), *((gap // 2, gap - gap // 2) for gap in missing[::-1])]
+    voxels = np.pad(volume.voxels, pads, constant_values=AIR_HU)
+    return Volume(voxels, volume.affine).moved(-volume.spacing * (*(missing // 2), 0))
+
+
+def _on_field(maps: Array, field: Cuboid) -> Volume:
+    spacing = np.divide(field.size, maps.shape[::-1])
+    return Volume(maps, grid_affine(spacing, np.add(field.low, spacing / 2)))
+
+
+def _hot_spots(heat: Volume, lungs: Volume) -> list[tuple[Cuboid, float]]:
+    smooth = ndimage.zoom(heat.voxels, (1, _FINER, _FINER), order=1, mode="nearest", grid_mode=True)
+    fine = _on_field(ndimage.uniform_filter1d(smooth, 3, axis=0), heat.bounds)
+    values = fine.voxels * (mask_on_grid(lungs, fine) > 0)
+    parts, count = ndimage.label(values >= _HOT)
+    spots = []
+    for number in range(1, count + 1):
+        own = values * (parts == number)
+        (region,) = ndimage.find_objects((own >= _OF_PEAK * own.max()).astype(np.uint8))
+        spots.append((fine.cuboid_of(region), round(min(1.0, float(own.max())), 4)))
+    return sorted(spots, key=lambda spot: -spot[1])

@@ -1,0 +1,124 @@
+"""Small 3D U-Nets: one outlines an organ at coarse resolution, and one outlines lesions.
+
+They are plain torch because importing MONAI would add two seconds to every `detect`.
+"""
+
+from collections.abc import Sequence
+from itertools import pairwise
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from ..core.card import Architecture
+from .network import Batch, Network, dice_loss
+
+Stride = tuple[int, int, int]
+_CELL = (4, 8, 8)
+_MOST_LESIONS = 64
+
+
+def _convolution(inputs: int, outputs: int, stride: Stride = (1, 1, 1)) -> nn.Sequential:
+    # Batch norm: instance norm would stretch a scan without the organ until it shows one.
+    return nn.Sequential(
+        nn.Conv3d(inputs, outputs, 3, stride, padding=1, bias=False),
+        nn.BatchNorm3d(outputs),
+        nn.ReLU(inplace=True),
+    )
+
+
+class UNet(Network):
+    STRIDE = 16
+    """Each edge of the input must be a multiple of this; half of it will do for the slices."""
+
+    def __init__(self, inputs: int, widths: Sequence[int], first: Stride, outputs: int) -> None:
+        super().__init__()
+        # The last level keeps its depth, so that it can train in bfloat16.
+        strides = [first, (2, 2, 2), (2, 2, 2), (1, 2, 2)]
+        self.down = nn.ModuleList(
+            nn.Sequential(_convolution(above, width, stride), _convolution(width, width))
+            for (above, width), stride in zip(pairwise([inputs, *widths]), strides, strict=True)
+        )
+        self.up = nn.ModuleList(
+            nn.ConvTranspose3d(below, width, stride, stride)
+            for (below, width), stride in zip(pairwise(widths[::-1]), strides[:0:-1], strict=True)
+        )
+        self.merge = nn.ModuleList(_convolution(width, width) for width in widths[-2::-1])
+        self.logits = nn.Conv3d(widths[0], outputs, 1)
+
+    def first_level_logits(self, images: Tensor) -> Tensor:
+        features = images.contiguous(memory_format=torch.channels_last_3d)
+        skips = []
+        for down in self.down:
+            features = down(features)
+            skips.append(features)
+        for up, merge, skip in zip(self.up, self.merge, skips[-2::-1], strict=True):
+            features = merge(up(features) + skip)
+        return torch.as_tensor(self.logits(features)).float().contiguous()
+
+
+class OrganFinder(UNet):
+    def __init__(self, architecture: Architecture) -> None:
+        super().__init__(1, [architecture.channels * n for n in (1, 2, 4, 6)], (2, 2, 2), 1)
+        nn.init.constant_(self.logits.get_parameter("bias"), -2.0)
+
+    def forward(self, images: Tensor) -> Tensor:
+        """Organ logits for images of shape (n, z, y, x)."""
+        logits = self.first_level_logits(images[:, None])
+        return functional.interpolate(logits, scale_factor=2, mode="trilinear")[:, 0]
+
+    def losses(self, batch: Batch) -> dict[str, Tensor]:
+        logits, truth = self(batch["images"]), batch["masks"][:, 0]
+        return {
+            "cross_entropy": 2 * functional.binary_cross_entropy_with_logits(logits, truth),
+            "dice": dice_loss(logits[None], truth[None], smoothing=100),
+        }
+
+
+class LesionOutliner(UNet):
+    """Each square of four pixels enters as channels, which is as sharp and four times as fast."""
+
+    def __init__(self, architecture: Architecture) -> None:
+        super().__init__(4, [architecture.channels * n for n in (2, 3, 4, 6)], (1, 1, 1), 2 * 4)
+        nn.init.constant_(self.logits.get_parameter("bias")[4:], -5.0)  # Lesion voxels are rare.
+
+    def forward(self, images: Tensor) -> Tensor:
+        """Organ and lesion logits, of shape (n, 2, z, y, x), for images of shape (n, z, y, x)."""
+        squares = functional.pixel_unshuffle(images[:, :, None], 2).transpose(1, 2)
+        logits = self.first_level_logits(squares)
+        return functional.pixel_shuffle(logits.transpose(1, 2), 2).transpose(1, 2)
+
+    def losses(self, batch: Batch) -> dict[str, Tensor]:
+        logits, truth = self(batch["images"]), batch["masks"]
+        errors = functional.binary_cross_entropy_with_logits(logits, truth, reduction="none")
+        missed, count = _missed_lesions(logits[:, 1], batch["lesion_numbers"])
+        count = count.clamp(min=len(logits))
+        return {
+            "organ_mask": errors[:, 0].mean(),
+            "lesion_mask": 10 * errors[:, 1].mean()
+            + 2 * dice_loss(logits[:, 1], truth[:, 1], smoothing=20),
+            "missed": missed / count,
+            "mistaken": _mistakes(logits[:, 1], truth[:, 1]) / count,
+        }
+
+
+def _missed_lesions(logits: Tensor, numbers: Tensor) -> tuple[Tensor, Tensor]:
+    """The loss at each lesion's surest voxel and over all of it, so that small ones count fully."""
+    errors = functional.softplus(-logits).flatten(1)
+    index = numbers.flatten(1).long().clamp(max=_MOST_LESIONS)
+    # Millions of voxels adding to one slot would be slow, so the background is spread over many.
+    places = torch.arange(index.shape[1], device=index.device)
+    index = torch.where(index > 0, index - 1, _MOST_LESIONS + places // 16)
+    slots = errors.new_zeros(len(errors), _MOST_LESIONS + len(places) // 16 + 1)
+    surest, mean = (
+        slots.scatter_reduce(1, index, errors, how, include_self=False)[:, :_MOST_LESIONS]
+        for how in ("amin", "mean")
+    )
+    return (0.5 * surest + 0.25 * mean).sum(), numbers.flatten(1).amax(1).sum()
+
+
+def _mistakes(logits: Tensor, truth: Tensor) -> Tensor:
+    """The loss at the worst voxel of each small cell: every step mines its false positives."""
+    near = functional.max_pool3d(truth, (3, 5, 5), stride=1, padding=(1, 2, 2)) > 0.1
+    worst = functional.max_pool3d(logits.masked_fill(near, -30), _CELL)
+    return 0.5 * functional.softplus(worst).sum()

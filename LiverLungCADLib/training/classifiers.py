@@ -1,0 +1,200 @@
+"""Training a classifier: fit, refine its last layer, calibrate, and write the model folder."""
+
+import math
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import asdict, replace
+from functools import partial
+from pathlib import Path
+
+import torch
+from torch.utils.data import DataLoader
+
+from ..core.card import ClassifierCard, TrainingRecord
+from ..core.errors import InputError
+from ..core.lesion_types import CLASSES
+from ..core.phase import PHASES
+from ..core.progress import Progress, silent
+from ..datasets.examples import Example
+from ..datasets.folds import shuffled, split_by_fold
+from ..evaluation.class_metrics import epoch_figures
+from ..inference.classify import phase_probabilities
+from ..models.classifier import Classifier
+from ..models.folder import ClassifierModel, save_model
+from .calibrate import calibrate
+from .classifier_recipe import ClassifierRecipe, Method, Variation
+from .example_samples import ExampleSamples
+from .fit import Machine, claim, described, finish, fit, seeded_folders
+from .loop import Course, join_batches
+from .refine import Cached, refine
+
+COMPARED_FOLDER = "compared"
+_CACHED_SAMPLES = 3000
+
+
+def train_classifier(
+    recipe: ClassifierRecipe,
+    data: tuple[str, Sequence[Example]],
+    out: Path,
+    machine: Machine,
+    fold: int | None = None,
+    progress: Progress = silent,
+) -> list[Path]:
+    """As `train_detector`. `data` is a description and the examples."""
+    used, kept_out = split_by_fold(data[1], fold)
+    if recipe.split == "patient" and {one.scan for one in used} & {one.scan for one in kept_out}:
+        raise InputError("The same scan is listed for two patients, and one of them is kept out.")
+    training, checking = _set_aside(used, recipe.checking_share)
+    training = _set_aside(training, 1 - recipe.training_share)[0]
+    classes = tuple(
+        name for name in CLASSES[recipe.organ] if any(e.label == name for e in training)
+    )
+    if len(classes) < 2:
+        raise InputError(f"Training needs two classes, and its patients have only {classes[0]}.")
+    checking, kept_out = (
+        [e for e in group if e.label in classes] for group in (checking, kept_out)
+    )
+    folders = seeded_folders(out, recipe.seed, recipe.repeats)
+    for seed, folder in folders.items():
+        run = replace(recipe, seed=seed, repeats=1)
+        record = _record(run, data[0], used, len(training), fold)
+        if claim(folder, run.architecture, run.input, record):
+            torch.manual_seed(seed)
+            network = Classifier(run.architecture, run.input, classes)
+            course = _course(network, run, classes, training, kept_out)
+            record = fit(course, record, folder, machine, progress)
+            progress("Refining and calibrating", 0)
+            network.to(machine.device.handle).eval()
+            card = _card(run, classes, record, training)
+            _finish(ClassifierModel(card, network), run, (training, checking), folder)
+    return list(folders.values())
+
+
+def _set_aside(examples: Sequence[Example], share: float) -> tuple[list[Example], list[Example]]:
+    """About that share of the patients of each class, but never all of a class."""
+    having = defaultdict(set)
+    for example in examples:
+        having[example.label].add(example.patient)
+    aside: set[str] = set()
+    for patients in sorted(having.values(), key=len):
+        for patient in shuffled(patients - aside):
+            enough = len(aside & patients) >= math.ceil(share * len(patients) - 1e-9)
+            if not enough and all(others - aside - {patient} for others in having.values()):
+                aside.add(patient)
+    kept = [one for one in examples if one.patient not in aside]
+    return kept, [one for one in examples if one.patient in aside]
+
+
+def _course(
+    network: Classifier,
+    recipe: ClassifierRecipe,
+    classes: Sequence[str],
+    training: Sequence[Example],
+    kept_out: Sequence[Example],
+) -> Course:
+    plain = replace(recipe, augmentation=Variation(), balanced=False)
+    views = [sum(len(one.parts) for one in group) for group in (training, kept_out)]
+    checks = min(views[1], (recipe.optimisation.patches_per_epoch or views[0]) // 2 + 1)
+    return Course(
+        network,
+        recipe.optimisation,
+        recipe.seed,
+        partial(ExampleSamples, training, classes, recipe),
+        views[0],
+        ExampleSamples(kept_out, classes, plain, checks, 0) if kept_out else None,
+        lambda shares, truth: epoch_figures(shares.numpy(), truth.numpy()),
+    )
+
+
+def _finish(
+    model: ClassifierModel,
+    recipe: ClassifierRecipe,
+    examples: tuple[list[Example], list[Example]],
+    folder: Path,
+) -> None:
+    network, trained, checking = model.network, model.network.last_layer, examples[1]
+    cached = None
+    if set(recipe.refinements) != {"none"} and checking:
+        cached = [_cached(model, recipe, group) for group in examples]
+
+    def refined(method: Method) -> ClassifierCard:
+        card, layer = model.card, trained
+        if method != "none" and cached:
+            layer, outcome = refine(
+                trained, method, recipe.swarm, cached[0], cached[1], recipe.seed
+            )
+            card = replace(card, refinement=outcome)
+        network.set_last_layer(layer)
+        if not checking:
+            return card
+        shares = [
+            phase_probabilities(network, card.input, list(one.parts.values()), one.cuboid)
+            for one in checking
+        ]
+        truth = [card.classes.index(one.label) for one in checking]
+        return replace(
+            card, calibration=calibrate(shares, truth, card.classes, recipe.sure_accuracy)
+        )
+
+    for method in recipe.refinements[1:]:
+        card = replace(refined(method), name=f"{recipe.name}-{method}")
+        save_model(ClassifierModel(card, network), folder / COMPARED_FOLDER / method)
+    finish(ClassifierModel(refined(recipe.refinements[0]), network), folder)
+
+
+@torch.no_grad()
+def _cached(model: ClassifierModel, recipe: ClassifierRecipe, examples: list[Example]) -> Cached:
+    count = min(_CACHED_SAMPLES, 10 * len(examples))
+    samples = ExampleSamples(
+        examples, model.card.classes, recipe, count, recipe.optimisation.epochs
+    )
+    features, classes, device = [], [], model.network.last.weight.device
+    for batch in DataLoader(samples, recipe.optimisation.batch_size, collate_fn=join_batches):
+        features.append(model.network.features(batch["images"].to(device)))
+        classes.append(batch["classes"].to(device))
+    return Cached(torch.cat(features), torch.cat(classes))
+
+
+def _record(
+    recipe: ClassifierRecipe, source: str, used: Sequence[Example], count: int, fold: int | None
+) -> TrainingRecord:
+    source = recipe.data_source or source
+    if recipe.simulated:
+        source = f"Simulated lesions alone, painted into the livers of {source}"
+    names = ("split", "balanced", "checking_share", "training_share", "refinements")
+    method = {
+        "examples": count,
+        **{name: getattr(recipe, name) for name in names},
+        "augmentation": asdict(recipe.augmentation),
+        "optimisation": described(recipe.optimisation),
+        "swarm": asdict(recipe.swarm),
+    }
+    scans, patients = sorted({one.scan for one in used}), {one.patient for one in used}
+    return TrainingRecord(source, tuple(scans), len(patients), fold, recipe.seed, 0, method)
+
+
+def _card(
+    recipe: ClassifierRecipe,
+    classes: tuple[str, ...],
+    record: TrainingRecord,
+    training: Sequence[Example],
+) -> ClassifierCard:
+    seen = {phase for one in training for phase in one.parts}
+    seen |= set(recipe.phases if None in seen else ())
+    return ClassifierCard(
+        name=recipe.name,
+        task="classify_slices" if recipe.whole_slices else "classify",
+        organ=recipe.organ,
+        classes=classes,
+        training=record,
+        licence=recipe.licence,
+        weights_sha256="",
+        phases=tuple(phase for phase in PHASES if phase in seen and recipe.organ == "liver"),
+        question=recipe.question,
+        architecture=recipe.architecture,
+        input=recipe.input,
+        simulated=recipe.simulated,
+        rescoring=recipe.rescoring,
+        largest_mm=recipe.largest_mm,
+        meaning=recipe.meaning,
+    )

@@ -1,0 +1,177 @@
+"""Training a detector or an organ finder: prepare the scans, fit, and write the model folder."""
+
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, replace
+from functools import partial
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import torch
+
+from ..core.card import ModelCard, TrainingRecord
+from ..core.errors import InputError
+from ..core.identity import ScanIdentity
+from ..core.progress import Progress, silent
+from ..core.volume import Volume
+from ..datasets.nodule_crops import NoduleCrop
+from ..datasets.scan_examples import Detect, mistakes_among
+from ..datasets.scans import DataSet, LabelledScan, Truth, mask_from_cuboids
+from ..imaging.lungs import find_lungs
+from ..imaging.phantom import random_phantom
+from ..models.build import build_network
+from ..models.folder import Model
+from .fit import Machine, claim, described, finish, fit, seeded_folders
+from .loop import Course
+from .paste import Donor, as_donor
+from .recipe import Augmentation, Recipe
+from .samples import Samples
+from .scans import TrainingScan, prepare_scan
+
+
+@dataclass(frozen=True)
+class Extras:
+    crops: Sequence[NoduleCrop] = ()
+    """Real nodules to paste into lungs."""
+    detect: Detect | None = None
+    """An earlier model, whose false positives become hard examples."""
+
+
+NO_EXTRAS = Extras()
+
+
+def train_detector(
+    recipe: Recipe,
+    data: DataSet,
+    out: Path,
+    machine: Machine,
+    fold: int | None = None,
+    progress: Progress = silent,
+    extras: Extras = NO_EXTRAS,
+) -> list[Path]:
+    """Train without the patients of `fold`, and return the model folders: one for each repeat.
+
+    Called again after an interruption, it goes on from the last finished epoch.
+    """
+    if recipe.organ == "lung" and recipe.sampling.painted and not extras.crops:
+        raise InputError(
+            f"{recipe.name} pastes real nodules into the scans. Give a folder of them with "
+            "--crops, or train on the scans alone with --set sampling.painted=0."
+        )
+    folders, (used, spared) = seeded_folders(out, recipe.seed, recipe.repeats), data.split(fold)
+    spared_patients = {scan.patient for scan in spared}
+    crops = [c for c in extras.crops if c.fold != fold and c.patient not in spared_patients]
+    with TemporaryDirectory(prefix="liverlungcad-") as cache:
+        training = _prepare(used, recipe, Path(cache, "training"), progress, extras.detect)
+        kept_out = _prepare(spared, recipe, Path(cache, "kept-out"), progress)
+        if not training:
+            raise InputError(f"No scan has a phase that the recipe names: {recipe.phases}.")
+        hashes = {scan.voxels_sha256 for scan in training} | {crop.voxels_sha256 for crop in crops}
+        if any(scan.voxels_sha256 in hashes for scan in kept_out):
+            raise InputError(
+                "The same scan is listed for two patients, and one of them is kept out."
+            )
+        patients = len({scan.patient for scan in training} | {crop.patient for crop in crops})
+        training += _phantoms(recipe, Path(cache), progress)
+        donors = [as_donor(crop) for crop in crops]
+        for seed, folder in folders.items():
+            run = replace(recipe, seed=seed, repeats=1)
+            method = {
+                "sampling": asdict(run.sampling),
+                "augmentation": asdict(run.augmentation),
+                "optimisation": described(run.optimisation),
+            }
+            source = _describe(data, recipe)
+            record = TrainingRecord(source, tuple(sorted(hashes)), patients, fold, seed, 0, method)
+            if claim(folder, run.architecture, run.input, record):
+                course = course_of(run, training, kept_out, donors)
+                record = fit(course, record, folder, machine, progress)
+                finish(Model(_card(run, record), course.network), folder)
+    return list(folders.values())
+
+
+def course_of(
+    recipe: Recipe,
+    training: Sequence[TrainingScan],
+    kept_out: Sequence[TrainingScan] = (),
+    donors: Sequence[Donor] = (),
+) -> Course:
+    torch.manual_seed(recipe.seed)
+    slices = sum(scan.organ_slices for scan in training)
+    sampling = replace(recipe.sampling, painted=0.0)
+    plain = replace(recipe, augmentation=Augmentation(), sampling=sampling)
+    checks = (recipe.optimisation.patches_per_epoch or slices) // 40 + 2
+    return Course(
+        build_network(recipe.architecture),
+        recipe.optimisation,
+        recipe.seed,
+        partial(Samples, training, recipe, donors=donors),
+        slices,
+        Samples(kept_out, plain, checks, 0) if kept_out else None,
+    )
+
+
+def _prepare(
+    scans: Sequence[LabelledScan],
+    recipe: Recipe,
+    cache: Path,
+    progress: Progress,
+    detect: Detect | None = None,
+) -> list[TrainingScan]:
+    cache.mkdir()
+    prepared: list[TrainingScan] = []
+    for number, scan in enumerate(scans, 1):
+        truth = scan.read()
+        if detect is not None:
+            truth = replace(
+                truth, rejected=(*truth.rejected, *mistakes_among(detect(scan, truth), truth))
+            )
+        for phase, image in truth.phases:
+            # A volume of unknown phase is taken to be what the recipe says.
+            if not recipe.phases or phase in recipe.phases or (not phase and image is truth.image):
+                path = cache / f"{len(prepared)}.npy"
+                prepared.append(prepare_scan(truth, image, scan.patient, recipe, path))
+        progress(f"Preparing {cache.name} scans", number / len(scans))
+    return prepared
+
+
+def _phantoms(recipe: Recipe, cache: Path, progress: Progress) -> list[TrainingScan]:
+    prepared = []
+    pixel_mm = max(recipe.input.pixel_mm / 2, 1.25)
+    for seed in range(recipe.sampling.phantoms):
+        phantom = random_phantom(seed, (pixel_mm, pixel_mm, recipe.input.slice_mm))
+        image: Volume = phantom.volume
+        is_lung = recipe.organ == "lung"
+        mask = mask_from_cuboids(image, find_lungs(image), ()) if is_lung else phantom.mask
+        truth = Truth(ScanIdentity.of(image), ((None, image),), mask, ())
+        prepared.append(
+            prepare_scan(truth, image, "phantom", recipe, cache / f"phantom-{seed}.npy")
+        )
+        progress("Generating phantoms", (seed + 1) / recipe.sampling.phantoms)
+    return prepared
+
+
+def _describe(data: DataSet, recipe: Recipe) -> str:
+    parts = [recipe.data_source or data.description]
+    if recipe.sampling.painted:
+        added = "real nodules pasted" if recipe.organ == "lung" else "synthetic lesions painted"
+        parts.append(f"{added} into {recipe.sampling.painted:.0%} of the patches")
+    if recipe.sampling.phantoms:
+        parts.append(f"{recipe.sampling.phantoms} random phantoms, which count as one patient")
+    return "; ".join(parts)
+
+
+def _card(recipe: Recipe, record: TrainingRecord) -> ModelCard:
+    return ModelCard(
+        name=recipe.name,
+        task=recipe.architecture.task,
+        organ=recipe.organ,
+        architecture=recipe.architecture,
+        input=recipe.input,
+        classes=("lesion",) if recipe.architecture.task == "detect" else (recipe.organ,),
+        threshold=recipe.threshold,
+        training=record,
+        licence=recipe.licence,
+        weights_sha256="",
+        phases=recipe.phases,
+        sizes_mm=recipe.sizes_mm,
+    )

@@ -1,0 +1,92 @@
+"""The stream of a classifier's samples. A seed, an epoch and an index fix each one."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from numpy.random import Generator
+from torch.utils.data import Dataset
+
+from ..core.cuboid import Cuboid
+from ..core.volume import Array, Volume
+from ..datasets.examples import Example
+from ..inference.frames import frame
+from ..models.network import Batch, scale_to_window
+from .appearance import blurred
+from .classifier_recipe import ClassifierRecipe, Variation
+
+
+class ExampleSamples(Dataset[Batch]):
+    """Each phase of an example is a sample of its own."""
+
+    def __init__(
+        self,
+        examples: Sequence[Example],
+        classes: Sequence[str],
+        recipe: ClassifierRecipe,
+        count: int,
+        epoch: int,
+    ) -> None:
+        self.classes, self.recipe, self.epoch = classes, recipe, epoch
+        self.views = [(example, part) for example in examples for part in example.parts.values()]
+        rng, total = np.random.default_rng([recipe.seed, epoch]), len(self.views)
+        if recipe.balanced:
+            self.order = rng.choice(total, count, p=_turns([example for example, _ in self.views]))
+        else:
+            self.order = np.resize(rng.permutation(total), count)
+
+    def __len__(self) -> int:
+        return len(self.order)
+
+    def __getitem__(self, index: int) -> Batch:
+        rng = np.random.default_rng([self.recipe.seed, self.epoch, index])
+        example, part = self.views[self.order[index]]
+        limits, framing = self.recipe.augmentation, self.recipe.input
+        part = Volume(_varied(part.voxels, limits, framing.window_hu, rng), part.affine)
+        image = frame(part, _misplaced(example.cuboid, limits, rng), framing, _turn(limits, rng))
+        return Batch(
+            images=scale_to_window(image, framing.window_hu)[None],
+            classes=torch.tensor([self.classes.index(example.label)]),
+        )
+
+
+def _turns(examples: Sequence[Example]) -> Array:
+    """Classes weigh equally. Within one, a patient or an origin weighs the root of its count."""
+    counts = Counter((one.label, one.patient, one.origin) for one in examples)
+    weights = np.array([counts[one.label, one.patient, one.origin] ** -0.5 for one in examples])
+    labels = np.unique([one.label for one in examples], return_inverse=True)[1]
+    weights /= np.bincount(labels, weights)[labels]
+    return np.asarray(weights / weights.sum())
+
+
+def _misplaced(cuboid: Cuboid, limits: Variation, rng: Generator) -> Cuboid:
+    """As a detector or another reader would have drawn it."""
+    errors = rng.normal(0, limits.box_error, (2, 3)).clip(-0.3, 0.3) * cuboid.size
+    return Cuboid.around(np.array([cuboid.low, cuboid.high]) + errors)
+
+
+def _turn(limits: Variation, rng: Generator) -> Array:
+    angle, shear = np.radians(
+        rng.uniform(-1, 1, 2) * (limits.rotation_degrees, limits.shear_degrees)
+    )
+    turn = np.eye(3)
+    turn[:2, :2] = [[np.cos(angle), -np.sin(angle + shear)], [np.sin(angle), np.cos(angle + shear)]]
+    signs = [rng.choice([-1, 1]) if axis in limits.flip_axes else 1 for axis in "xyz"]
+    return np.asarray(turn * signs * (1 + limits.zoom * rng.uniform(-1, 1, 3)))
+
+
+def _varied(values: Array, limits: Variation, window: tuple[float, float], rng: Generator) -> Array:
+    values = values.astype(np.float32)
+    # What was clipped lies far outside the window in a real scan, and stays there.
+    tissue = np.clip((values - window[0]) / 15, 0, 1)
+    middle = float(values[tuple(slice(None, None, 3) for _ in range(3))].mean())
+    gain = rng.uniform(-1, 1) * limits.contrast
+    values += tissue * ((values - middle) * gain + rng.normal(0, limits.brightness_hu))
+    if rng.random() < limits.blur:
+        values = blurred(values, rng.uniform(0.4, 1.0))
+    if limits.noise_hu and rng.random() < 0.5:
+        values += (
+            tissue * rng.standard_normal(values.shape, np.float32) * rng.uniform(0, limits.noise_hu)
+        )
+    return values
