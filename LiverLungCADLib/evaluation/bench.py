@@ -25,7 +25,7 @@ from ..models.device import Device
 def cards_under(folders: Sequence[Path]) -> dict[Path, Card]:
     """Also the variants that training saved within a model's folder, for comparison."""
     cards = cards_in(folders)
-    return cards | cards_in(c.parent for one in cards for c in one.glob(f"*/*/{CARD_FILE}"))
+    return cards | cards_in(c.parent for one in cards for c in sorted(one.glob(f"*/*/{CARD_FILE}")))
 
 
 def organ_of(cards: dict[Path, Card]) -> Organ:
