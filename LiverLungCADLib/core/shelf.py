@@ -3,6 +3,8 @@
 from collections.abc import Iterable
 from pathlib import Path
 
+from .bundle.card import METADATA_FILE, is_bundle, read_bundle
+from .bundle.hub import HUB_PREFIX, fetch_bundle, is_on_hub
 from .card import CARD_FILE, Card, read_card
 from .errors import InputError
 
@@ -16,18 +18,28 @@ def shipped_cards() -> dict[Path, Card]:
 
 
 def cards_in(folders: Iterable[Path]) -> dict[Path, Card]:
-    return {one: read_card(one) for folder in folders for one in model_folders(folder)}
+    return {one: card_in(one) for folder in folders for one in model_folders(folder)}
+
+
+def card_in(folder: Path) -> Card:
+    """Of a model of ours, or of a MONAI bundle."""
+    is_ours = (folder / CARD_FILE).exists() or not is_bundle(folder)
+    return read_card(folder) if is_ours else read_bundle(folder)
 
 
 def model_folders(folder: Path) -> list[Path]:
     """The folder if it is a model, else those up to two levels below it, else a shipped one."""
+    if is_on_hub(folder):
+        return [fetch_bundle(folder)]
     if not folder.is_dir():
         if len(folder.parts) == 1 and (SHIPPED / folder / CARD_FILE).exists():
             return [SHIPPED / folder]
-        raise InputError(f"There is no model folder at {folder}.")
-    if (folder / CARD_FILE).exists():
+        hint = f" To download a MONAI bundle, name it {HUB_PREFIX}OWNER/NAME."
+        raise InputError(f"There is no model folder at {folder}.{hint * (len(folder.parts) < 3)}")
+    if (folder / CARD_FILE).exists() or is_bundle(folder):
         return [folder]
     cards = [*folder.glob(f"*/{CARD_FILE}"), *folder.glob(f"*/*/{CARD_FILE}")]
-    if not cards:
-        raise InputError(f"{folder} is not a model: it holds no {CARD_FILE}.")
-    return sorted(card.parent for card in cards)
+    bundles = [file.parents[1] for file in folder.glob(f"*/{METADATA_FILE}")]
+    if not cards and not bundles:
+        raise InputError(f"{folder} is not a model: it holds no {CARD_FILE} or {METADATA_FILE}.")
+    return sorted({*(card.parent for card in cards), *bundles})

@@ -4,16 +4,19 @@ from dataclasses import replace
 
 import numpy as np
 
+from ..core.bundle.preprocessing import BundleInput
 from ..core.card import Architecture, InputSpec
-from ..core.volume import Volume
+from ..core.volume import Volume, grid_affine
 from ..imaging.masks import organ_median
-from ..imaging.resample import with_spacing
+from ..imaging.resample import overlap_weights, with_spacing
 
 
 def network_input(
     volume: Volume, spec: InputSpec, architecture: Architecture, organ: Volume | None = None
 ) -> Volume:
     """An axis-aligned volume on the network's grid, levelled on `organ` and clipped."""
+    if isinstance(spec, BundleInput):
+        return _as_monai_resamples(volume, spec)
     shift = 0.0
     if spec.organ_level_hu is not None and organ is not None:
         shift = spec.organ_level_hu - organ_median(volume, organ)
@@ -22,3 +25,20 @@ def network_input(
     spacing = (spec.pixel_mm, spec.pixel_mm, slice_mm)
     resampled = with_spacing(volume, spacing, (low - shift, high - shift))
     return replace(resampled, voxels=resampled.voxels + np.float32(shift))
+
+
+def _as_monai_resamples(volume: Volume, spec: BundleInput) -> Volume:
+    """Interpolated, not averaged, from the centre of the network's first voxel; clipped last."""
+    steps, last = np.divide(spec.spacing_mm, volume.spacing), volume.size - 1
+    size = np.round(last / steps + 1).astype(int)
+    first = np.where(np.isin(range(3), spec.reversed_axes), last - (size - 1) * steps, 0)
+    across, down, through = (
+        overlap_weights((start + step * np.arange(new)).clip(0, old - 1), 1, old)
+        for start, step, new, old in zip(first, steps, size, volume.size, strict=True)
+    )
+    voxels = np.empty(size[::-1], np.float32)
+    for plane, weights in zip(voxels, through, strict=True):
+        used = np.flatnonzero(weights)
+        plane[:] = down @ np.tensordot(weights[used], volume.voxels[used], 1) @ across.T
+    voxels.clip(*spec.window_hu, out=voxels)
+    return Volume(voxels, grid_affine(spec.spacing_mm, volume.to_patient(first)))

@@ -8,10 +8,12 @@ from typing import Generic, TypeVar
 import safetensors.torch
 import torch
 
+from ..core.bundle.card import BundleCard
 from ..core.card import CARD_FILE, CARD_VERSION, Card, ClassifierCard, ModelCard, read_card
 from ..core.errors import InputError
 from ..core.files import write_atomically
 from ..core.records import to_json
+from ..core.shelf import card_in
 from .build import build_network
 from .classifier import Classifier
 from .network import Network
@@ -49,10 +51,14 @@ def save_model(model: Loaded[Card, Network], folder: Path) -> None:
 
 def load_model(folder: Path) -> Model:
     """An organ finder or a detector."""
-    card = read_card(folder)
+    card = card_in(folder)
     if not isinstance(card, ModelCard):
         raise InputError(f"{folder} is a classifier, not a detector or an organ finder.")
     with torch.random.fork_rng(devices=[]):
+        if isinstance(card, BundleCard):
+            from .bundle_detector import load_bundle  # It needs MONAI.
+
+            return Model(card, load_bundle(card, folder))
         return Model(card, _with_weights(build_network(card.architecture), card, folder))
 
 

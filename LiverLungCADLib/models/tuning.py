@@ -9,6 +9,10 @@ from .device import Device
 from .network import Network
 
 
+class FullPrecision:
+    """Marks a network that runs in float32 on every device."""
+
+
 def tune_for_inference(network: Network, device: Device) -> None:
     """Fold batch norms into their convolutions, and put the weights channels-last on the device."""
     network.eval().requires_grad_(False)
@@ -20,6 +24,8 @@ def tune_for_inference(network: Network, device: Device) -> None:
                     setattr(parent, name, fuse_conv_bn_eval(layer, norm))
                     setattr(parent, norm_name, nn.Identity())
     network.to(device.handle).channels_last()
+    if isinstance(network, FullPrecision):
+        return
     # Autocast would otherwise convert them again for every batch.
     for layer in network.modules():
         if isinstance(layer, nn.Conv2d | nn.Conv3d):
