@@ -17,7 +17,8 @@ from ..labels.table import COORDINATES, cuboid_in
 from .folds import case_name, patients_and_folds
 from .scans import DataSet, KnownLesion, LabelledScan, Truth, mask_from_cuboids
 
-NODULES_FILE, LUNA_FILE = "nodules.csv", "annotations.csv"
+NODULES_FILE = "nodules.csv"
+LUNA_FILES = ("annotations.csv", "CSVFILES/annotations.csv")
 _LUNA_EXCLUDED_FILE = "annotations_excluded.csv"
 _LUNA_COLUMNS = ("seriesuid", "coordx", "coordy", "coordz", "diameter_mm")
 _LUNA_UNSIZED_MM = 10.0
@@ -30,6 +31,8 @@ Boxes = dict[str, list[Cuboid]]
 def read_nodule_table(folder: Path) -> DataSet:
     """A nodule that fewer than three `readers` marked is doubtful. A mass needs only one."""
     files = _volume_files(sorted(folder.iterdir()))
+    if not files:
+        raise InputError(f"{folder} has {NODULES_FILE}, but no NIfTI, NRRD or MetaImage scan.")
     sure, doubtful = [], []
     for row in read_rows(folder / NODULES_FILE, ("case", *COORDINATES)):
         if case_name(row.text("case")).lower() not in files:
@@ -41,20 +44,24 @@ def read_nodule_table(folder: Path) -> DataSet:
     return _data_set("Chest scans with boxed nodules", folder, files, *boxes)
 
 
-def read_luna16(folder: Path) -> DataSet:
+def read_luna16(folder: Path, table: Path) -> DataSet:
     """Any of its `subset` folders will do. Its irrelevant findings are doubtful."""
     files = _volume_files(sorted(folder.glob("subset*/**/*.mhd")))
     if not files:
-        raise InputError(f"{folder} has {LUNA_FILE}, but no .mhd scans in subset0 to subset9.")
+        raise InputError(f"{folder} has {table.name}, but no .mhd scans in subset0 to subset9.")
     sure, doubtful = (
         _by_case([row for p in paths for row in read_rows(p, _LUNA_COLUMNS)], "seriesuid", _sphere)
-        for paths in ([folder / LUNA_FILE], folder.rglob(_LUNA_EXCLUDED_FILE))
+        for paths in ([table], folder.rglob(_LUNA_EXCLUDED_FILE))
     )
     return _data_set("LUNA16 (Setio et al.), from LIDC-IDRI", folder, files, sure, doubtful)
 
 
 def _volume_files(paths: Sequence[Path]) -> dict[str, Path]:
-    return {case_name(path.name).lower(): path for path in paths if is_volume_file(path)}
+    files: dict[str, Path] = {}
+    for path in (path for path in paths if is_volume_file(path) and path.name[0] != "."):
+        if (first := files.setdefault(case_name(path.name).lower(), path)) != path:
+            raise InputError(f"{first} and {path} have one name. Keep one of them.")
+    return files
 
 
 def _sphere(row: Row) -> Cuboid:
@@ -72,6 +79,8 @@ def _by_case(rows: Sequence[Row], column: str, cuboid: Callable[[Row], Cuboid]) 
 def _data_set(
     description: str, folder: Path, files: dict[str, Path], sure: Boxes, doubtful: Boxes
 ) -> DataSet:
+    if not sure and not doubtful:
+        raise InputError(f"The table of nodules in {folder} has no rows.")
     names = {key: case_name(path.name) for key, path in files.items()}
     cases = patients_and_folds(folder, list(names.values()))
     scans = (

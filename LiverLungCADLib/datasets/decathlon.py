@@ -8,6 +8,7 @@ import numpy as np
 
 from ..core.errors import InputError
 from ..core.identity import ScanIdentity
+from ..core.lesion_types import LESION_TYPES, Organ
 from ..core.volume import Volume
 from ..imaging.lungs import find_lungs
 from ..imaging.read import read_ct, read_mask
@@ -26,8 +27,8 @@ from .scans import (
 INDEX_FILE = "dataset.json"
 
 
-def read_decathlon(folder: Path, *, lesions_only: bool) -> DataSet:
-    """With `lesions_only`, as in Task06, the masks hold no organ, and the lungs are found here."""
+def read_decathlon(folder: Path, organ: Organ) -> DataSet:
+    """Task06's masks hold no organ, so the lungs are found here."""
     index = folder / INDEX_FILE
     try:
         listing = json.loads(index.read_bytes())
@@ -38,6 +39,9 @@ def read_decathlon(folder: Path, *, lesions_only: bool) -> DataSet:
         raise InputError(
             f'{index} must be JSON with a "training" list of "image" and "label" paths ({error}).'
         ) from error
+    named = [one for one in LESION_TYPES if one in str(listing.get("name")).lower()]
+    if named and organ not in named:
+        raise InputError(f"{index} describes a data set of the {named[0]}, not the {organ}.")
     if not pairs:
         raise InputError(f"{index} lists no scans.")
     for path in (path for pair in pairs for path in pair if not path.is_file()):
@@ -46,7 +50,8 @@ def read_decathlon(folder: Path, *, lesions_only: bool) -> DataSet:
     for name in {name for name in names if names.count(name) > 1}:
         raise InputError(f"{index} lists {name} twice.")
     cases = patients_and_folds(folder, names)
-    read = _read_lung if lesions_only and len(listing.get("labels", ())) < 3 else _read_organ
+    has_organ = isinstance(labels := listing.get("labels"), dict) and len(labels) > 2
+    read = _read_organ if organ == "liver" or has_organ else _read_lung
     scans = tuple(
         LabelledScan(name, *cases[name], partial(read, *pair))
         for name, pair in zip(names, pairs, strict=True)
@@ -58,7 +63,9 @@ def read_decathlon(folder: Path, *, lesions_only: bool) -> DataSet:
 def read_mask_of(image: Volume, path: Path) -> Volume:
     """Along the patient's axes. `image` is the scan as stored."""
     mask = read_mask(path)
-    if not np.allclose(image.bounds.corners, mask.bounds.corners, atol=image.spacing.min() / 2):
+    sizes = {tuple(one.in_standard_order().size) for one in (image, mask)}
+    drift = np.abs(image.bounds.corners - mask.bounds.corners).max()
+    if len(sizes) > 1 or drift > image.spacing.min() / 2:
         raise InputError(f"{path} does not lie on the grid of its scan.")
     return along_patient_axes(mask, is_mask=True)
 

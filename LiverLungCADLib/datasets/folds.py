@@ -9,6 +9,11 @@ from ..core.errors import InputError
 from ..labels.spreadsheet import Row, read_rows
 
 DEFAULT_FOLDS = 4
+SPELLINGS = {
+    "patient": ("patient_id", "patientid", "subject", "subject_id"),
+    "file": ("path", "image", "file_name", "filename"),
+}
+"""Other names that people give to columns of several tables."""
 
 
 class InFold(Protocol):
@@ -67,7 +72,8 @@ def folds_of_rows(rows: Sequence[Row]) -> dict[str, int]:
 
 def case_name(file_name: str) -> str:
     for suffix in (".gz", ".nii", ".nrrd", ".mha", ".mhd"):
-        file_name = file_name.removesuffix(suffix)
+        if file_name.lower().endswith(suffix):
+            file_name = file_name[: -len(suffix)]
     return file_name
 
 
@@ -80,7 +86,7 @@ def patients_and_folds(folder: Path, names: Sequence[str]) -> dict[str, tuple[st
     spellings = {name.lower(): name for name in names} | {name: name for name in names}
     patients: dict[str, str] = {}
     used = []
-    for row in read_rows(path, ("case", "patient")):
+    for row in read_rows(path, ("case", "patient"), SPELLINGS):
         typed, patient = case_name(row.text("case")), patient_key(row.text("patient"))
         if case := spellings.get(typed) or spellings.get(typed.lower()):
             if not patient:

@@ -8,11 +8,11 @@ from ..core.errors import InputError
 from ..core.lesion_types import HEALTHY, LESION_CLASS
 from ..core.progress import Progress, silent
 from ..imaging.surroundings import surroundings
-from .chest_tables import LUNA_FILE, NODULES_FILE, read_luna16, read_nodule_table
+from .chest_tables import LUNA_FILES, NODULES_FILE, read_luna16, read_nodule_table
 from .decathlon import INDEX_FILE, read_decathlon
 from .examples import Example, Wanted
 from .manifest import MANIFEST_FILE, read_manifest
-from .mct_ltdiag import PATIENTS_FILE, read_mct_ltdiag
+from .mct_ltdiag import PATIENTS_FILES, read_mct_ltdiag
 from .nodule_crops import CROPS_FILE, read_nodule_crops
 from .pictures import read_class_folders
 from .reviewed import case_folders_in, read_reviewed
@@ -24,7 +24,7 @@ from .simulated import simulated_examples
 def read_data_set(folder: Path, organ: Organ = "liver") -> DataSet:
     """Whole scans with all their lesions."""
     if (data := _whole_scans(folder, organ)) is None:
-        marks = f"{NODULES_FILE} or {LUNA_FILE}" if organ == "lung" else PATIENTS_FILE
+        marks = f"{NODULES_FILE} or {LUNA_FILES[0]}" if organ == "lung" else PATIENTS_FILES[0]
         raise InputError(f"{folder} holds no {INDEX_FILE}, {marks}, and no labelled case.")
     return data
 
@@ -33,15 +33,19 @@ def _whole_scans(folder: Path, organ: Organ) -> DataSet | None:
     if not folder.exists():
         raise InputError(f"{folder} does not exist.")
     if (folder / INDEX_FILE).exists():
-        return read_decathlon(folder, lesions_only=organ == "lung")
-    if organ == "liver" and (folder / PATIENTS_FILE).exists():
-        return read_mct_ltdiag(folder)
+        return read_decathlon(folder, organ)
+    if organ == "liver" and (table := _first_of(PATIENTS_FILES, folder)):
+        return read_mct_ltdiag(table)
     if organ == "lung" and (folder / NODULES_FILE).exists():
         return read_nodule_table(folder)
-    if organ == "lung" and (folder / LUNA_FILE).exists():
-        return read_luna16(folder)
+    if organ == "lung" and (table := _first_of(LUNA_FILES, folder)):
+        return read_luna16(folder, table)
     cases = case_folders_in(folder)
     return read_reviewed(cases, organ) if cases else None
+
+
+def _first_of(names: tuple[str, ...], folder: Path) -> Path | None:
+    return next((folder / name for name in names if (folder / name).exists()), None)
 
 
 def read_examples(

@@ -6,7 +6,7 @@ from pathlib import Path
 from ..core.errors import InputError
 from ..core.identity import ScanIdentity
 from ..core.lesion_types import CLASSES, class_named
-from ..core.phase import PHASES, Phase
+from ..core.phase import PHASES, Phase, time_order
 from ..core.progress import Progress
 from ..imaging.read import read_ct
 from ..imaging.resample import along_patient_axes
@@ -14,17 +14,33 @@ from ..imaging.surroundings import surroundings
 from ..labels.spreadsheet import Row, read_rows
 from ..labels.table import COORDINATES, cuboid_in
 from .examples import Example, Wanted
-from .folds import folds_of_rows, patient_key
+from .folds import SPELLINGS, folds_of_rows, patient_key
 from .pictures import PICTURE_SUFFIXES, picture_example
 
 MANIFEST_FILE = "manifest.csv"
+_PHASE_SPELLINGS: dict[Phase, tuple[str, ...]] = {
+    "unenhanced": ("non_contrast", "noncontrast", "native", "plain", "nc"),
+    "arterial": ("art",),
+    "portal": ("portal_venous", "venous", "pvp", "pv"),
+    "delayed": ("delay",),
+}
+_SPELLINGS: dict[str, tuple[str, ...]] = {
+    **SPELLINGS,
+    **{
+        phase: (*others, *(f"{one}_phase" for one in (phase, *others)))
+        for phase, others in _PHASE_SPELLINGS.items()
+    },
+    "class": ("type", "label", "lesion_type", "diagnosis"),
+}
 
 Files = tuple[tuple[Phase | None, Path], ...]
 
 
 def read_manifest(path: Path, wanted: Wanted, progress: Progress) -> list[Example]:
     """Every row is checked before any scan is read."""
-    rows = read_rows(path, ("class", "patient"))
+    rows = read_rows(path, ("class", "patient"), _SPELLINGS)
+    if not rows:
+        raise InputError(f"{path} lists no examples.")
     folds = folds_of_rows(rows)
     by_files: dict[Files, list[tuple[Row, str]]] = defaultdict(list)
     for row in rows:
@@ -49,14 +65,15 @@ def _label(row: Row, wanted: Wanted) -> str:
 
 
 def _files(row: Row, folder: Path) -> Files:
-    columns: dict[Phase | None, str] = {**{phase: phase for phase in PHASES}, None: "file"}
+    columns: dict[Phase | None, str] = {phase: phase for phase in PHASES if row.text(phase)}
+    if row.text("file") and columns.setdefault(_phase(row), "file") != "file":
+        raise InputError(f"{row.where} names two files for the {_phase(row)} phase.")
     files = tuple(
         (phase, folder / row.text(column).replace("\\", "/"))
-        for phase, column in columns.items()
-        if row.text(column)
+        for phase, column in sorted(columns.items(), key=lambda item: time_order(item[0]))
     )
     if not files:
-        raise InputError(f"{row.where} names no file in {', '.join(columns.values())}.")
+        raise InputError(f"{row.where} names no file in file, {', '.join(PHASES)}.")
     for _, file in files:
         if not file.exists():
             raise InputError(f"{row.where}: {file} does not exist.")
@@ -68,6 +85,15 @@ def _files(row: Row, folder: Path) -> Files:
     else:
         cuboid_in(row)
     return files
+
+
+def _phase(row: Row) -> Phase | None:
+    """Of the `file`."""
+    typed = "_".join(row.text("phase").lower().replace("-", " ").split())
+    phase = next((one for one in PHASES if typed in (one, *_SPELLINGS[one])), None)
+    if typed and phase is None:
+        raise InputError(f"{row.where}: phase must be empty, or one of {', '.join(PHASES)}.")
+    return phase
 
 
 def _is_picture(files: Files) -> bool:
@@ -83,6 +109,8 @@ def _examples(
     (patient,) = patients
     if _is_picture(files):
         file, fold = files[0][1], folds[patient]
+        if len({label for _, label in rows}) > 1:
+            raise InputError(f"{file} is listed with two classes.")
         return [picture_example(file, label, patient, fold, wanted.framing) for _, label in rows]
     stored = {phase: read_ct(file) for phase, file in files}
     digest = ScanIdentity.of(stored.get("portal") or next(iter(stored.values()))).voxels_sha256

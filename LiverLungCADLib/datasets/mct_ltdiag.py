@@ -22,32 +22,43 @@ from .decathlon import read_mask_of
 from .folds import deal_folds
 from .scans import LESION, DataSet, KnownLesion, LabelledScan, Truth, lesion_cuboids
 
-PATIENTS_FILE = "meta_info_patient.csv"
+PATIENTS_FILES = ("meta_info_patient.csv", "meta_info_patient.tab")
+"""Dataverse hands out the second, unless it is asked for the original."""
 _OTHER_PHASES: dict[str, Phase] = {"nc": "unenhanced", "art": "arterial", "delay": "delayed"}
 _NEEDED = ("pvp", "mask_pvp", "liver_mask_pvp")
 
 
-def read_mct_ltdiag(folder: Path) -> DataSet:
-    """Patients that were not downloaded are left out."""
-    places = {path.stem: path for path in folder.rglob("*.tar")}
-    places |= {path.parent.name: path.parent for path in folder.rglob("mask_pvp.nii.gz")}
-    types = {}
-    for row in read_rows(folder / PATIENTS_FILE, ("id", "type")):
+def read_mct_ltdiag(table: Path) -> DataSet:
+    """The patients in and below the table's folder. Those not downloaded are left out."""
+    folder = table.parent
+    places = {path.parent.name.lower(): path.parent for path in folder.rglob("mask_pvp.nii.gz")}
+    places |= {path.stem.lower(): path for path in folder.rglob("[!.]*.tar")}
+    types: dict[str, str] = {}
+    for row in read_rows(table, ("id", "type")):
         if (kind := class_named(row.text("type"), "liver")) is None:
             raise InputError(f"{row.where}: the type {row.text('type')!r} is unknown.")
-        types[row.text("id")] = kind
-    for name in places.keys() - types.keys():
-        raise InputError(
-            f"{folder / PATIENTS_FILE} has no ID {name}. A spreadsheet may have made it a number."
-        )
+        if types.setdefault(row.text("id").lower(), kind) != kind:
+            raise InputError(
+                f"{row.where}: ID {row.text('id')} has two types. A spreadsheet may have made "
+                "several IDs one number."
+            )
+    for name in sorted(places.keys() - types.keys()):
+        raise InputError(f"{table} has no ID {name}. A spreadsheet may have made it a number.")
     if not places:
-        raise InputError(f"{folder} has {PATIENTS_FILE}, but no patient's .tar file or folder.")
+        raise InputError(f"{folder} has {table.name}, but no patient's .tar file or folder.")
     folds = deal_folds(types)  # Of all, so that downloading more moves no patient.
     scans = (
-        LabelledScan(name, name, folds[name], partial(_read, place, types[name]))
+        LabelledScan(name, name, folds[name], partial(_read_naming_the_patient, place, types[name]))
         for name, place in sorted(places.items())
     )
     return DataSet("MCT-LTDiag (Wu et al., doi:10.7910/DVN/S3RW15)", tuple(scans))
+
+
+def _read_naming_the_patient(place: Path, kind: str) -> Truth:
+    try:
+        return _read(place, kind)
+    except InputError as error:
+        raise InputError(f"In {place}: {error}") from error
 
 
 def _read(place: Path, kind: str) -> Truth:
@@ -55,7 +66,7 @@ def _read(place: Path, kind: str) -> Truth:
         folder = place if place.is_dir() else _unpacked(place, Path(scratch))
         files = {path.name.removesuffix(".nii.gz"): path for path in folder.rglob("*.nii.gz")}
         if missing := [name for name in _NEEDED if name not in files]:
-            raise InputError(f"{place} holds no {missing[0]}.nii.gz.")
+            raise InputError(f"there is no {missing[0]}.nii.gz.")
         stored = read_ct(files["pvp"])
         liver, lesions = (read_mask_of(stored, files[n]) for n in ("liver_mask_pvp", "mask_pvp"))
         voxels = np.where(lesions.voxels > 0, LESION, liver.voxels > 0).astype(np.uint8)
@@ -78,7 +89,7 @@ def _unpacked(archive: Path, folder: Path) -> Path:
                 if member.isfile() and name in names and (content := tar.extractfile(member)):
                     (folder / name).write_bytes(content.read())
     except (tarfile.TarError, EOFError) as error:
-        raise InputError(f"{archive} is damaged or incomplete: {error}.") from error
+        raise InputError("the archive is damaged or incomplete. Download it again.") from error
     return folder
 
 

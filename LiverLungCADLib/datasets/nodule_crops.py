@@ -16,9 +16,14 @@ from ..imaging.hounsfield import LOWEST_HU
 from ..imaging.nifti import nifti_sources
 from ..imaging.resample import along_patient_axes
 from ..labels.spreadsheet import Row, read_rows
-from .folds import folds_of_rows, patient_key
+from .folds import SPELLINGS, folds_of_rows, patient_key
 
 CROPS_FILE, TABLE_FILE = "crops.zip", "labels.csv"
+_RATINGS = {
+    **dict.fromkeys(("1", "1.0", "1,0", "true", "yes"), True),
+    **dict.fromkeys(("0", "0.0", "0,0", "false", "no"), False),
+    "": None,
+}
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,7 +47,7 @@ class NoduleCrop:
 
 
 def read_nodule_crops(folder: Path) -> list[NoduleCrop]:
-    rows = read_rows(folder / TABLE_FILE, ("file", "patient"))
+    rows = read_rows(folder / TABLE_FILE, ("file", "patient"), SPELLINGS)
     folds = folds_of_rows(rows)
     try:
         with zipfile.ZipFile(folder / CROPS_FILE) as archive, TemporaryDirectory() as scratch:
@@ -64,6 +69,7 @@ def _crop(row: Row, folds: dict[str, int], archive: zipfile.ZipFile, scratch: Pa
     if mask.voxels.shape != image.voxels.shape or not mask.voxels.any():
         raise InputError(f"{row.where}: the mask is empty, or not on the grid of its image.")
     patient = patient_key(row.text("patient"))
-    rating = bool(row.number("malignant")) if row.text("malignant") else None
+    if (rating := row.text("malignant").lower()) not in _RATINGS:
+        raise InputError(f"{row.where}: malignant must be 1, 0 or empty, not {rating!r}.")
     digest = ScanIdentity.of(image).voxels_sha256
-    return NoduleCrop(patient, folds[patient], digest, image, mask, rating)
+    return NoduleCrop(patient, folds[patient], digest, image, mask, _RATINGS[rating])

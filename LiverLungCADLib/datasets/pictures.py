@@ -16,9 +16,9 @@ from ..core.errors import InputError
 from ..core.lesion_types import CLASSES, class_named
 from ..core.volume import Volume, grid_affine
 from ..imaging.surroundings import surroundings
-from ..labels.spreadsheet import read_rows
+from ..labels.spreadsheet import Row, read_rows
 from .examples import Example, Wanted
-from .folds import DEFAULT_FOLDS, folds_of_rows, patient_key, shuffled
+from .folds import DEFAULT_FOLDS, SPELLINGS, folds_of_rows, patient_key, shuffled
 
 PICTURE_SUFFIXES = (".png", ".jpg", ".jpeg", ".bmp", ".tif", ".tiff")
 PATIENTS_FILE = "patients.csv"
@@ -55,7 +55,7 @@ def read_class_folders(path: Path, wanted: Wanted) -> list[Example]:
     with _pictures_in(path) as files:
         if not files:
             raise InputError(f"{path} holds no data set that `train` knows; see its --help.")
-        labels = {name: _label(name, wanted, path) for name in files}
+        labels = {name: _class_folder(name, wanted, path)[0] for name in files}
         patients, folds = _patients(labels, path, wanted)
         return [
             picture_example(
@@ -94,10 +94,11 @@ def _only_pictures(files: dict[PurePosixPath, File]) -> dict[PurePosixPath, File
     }
 
 
-def _label(name: PurePosixPath, wanted: Wanted, root: Path) -> str:
-    for part in name.parent.parts:
-        if label := class_named(part, wanted.organ):
-            return label
+def _class_folder(name: PurePosixPath, wanted: Wanted, root: Path) -> tuple[str, tuple[str, ...]]:
+    """The innermost class, so the cyst of benign/cyst, and the subfolders within it."""
+    for folder in name.parents:
+        if label := class_named(folder.name, wanted.organ):
+            return label, name.parent.relative_to(folder).parts
     raise InputError(
         f"{root / name.parent} is not named after a class: {', '.join(CLASSES[wanted.organ])}."
     )
@@ -110,12 +111,12 @@ def _patients(
     if wanted.split == "random":
         patients = {name: str(name) for name in labels}
     elif table.exists():
-        rows = read_rows(table, ("file", "patient"))
+        rows = read_rows(table, ("file", "patient"), SPELLINGS)
         folds = folds_of_rows(rows)
-        listed = {_key(row.text("file")): patient_key(row.text("patient")) for row in rows}
-        for name in (name for name in labels if _key(str(name)) not in listed):
-            raise InputError(f"{table} does not give the patient of {name}.")
-        patients = {name: listed[_key(str(name))] for name in labels}
+        by_file_name = defaultdict(list)
+        for row in rows:
+            by_file_name[_parts(row.text("file"))[0]].append(row)
+        patients = {n: _listed_patient(n, by_file_name[n.name.casefold()], table) for n in labels}
         if any(row.text("fold") for row in rows):
             return patients, folds
     elif any(class_named(name.parent.name, wanted.organ) for name in labels):
@@ -124,12 +125,27 @@ def _patients(
             "file and patient, or a subfolder for each patient, or --set split=random, which leaks."
         )
     else:
-        patients = {name: patient_key(name.parent.name) for name in labels}
+        patients = {name: patient_key(_class_folder(name, wanted, path)[1][0]) for name in labels}
     return patients, _dealt_by_class(patients, labels)
 
 
-def _key(file: str) -> tuple[str, ...]:
-    return tuple(file.replace("\\", "/").casefold().split("/")[-2:])
+def _listed_patient(name: PurePosixPath, rows: list[Row], table: Path) -> str:
+    """From the rows whose path ends as the picture's does. Either may begin further up."""
+    own = _parts(str(name))
+    patients = {
+        patient_key(row.text("patient"))
+        for row in rows
+        if all(a == b for a, b in zip(own, _parts(row.text("file")), strict=False))
+    }
+    if len(patients) != 1:
+        fault = "gives more than one patient for" if patients else "does not give the patient of"
+        raise InputError(f"{table} {fault} {name}.")
+    return patients.pop()
+
+
+def _parts(file: str) -> tuple[str, ...]:
+    """From the file's name upwards."""
+    return PurePosixPath(file.replace("\\", "/").casefold()).parts[::-1] or ("",)
 
 
 def _dealt_by_class(

@@ -3,7 +3,7 @@
 import csv
 import io
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -53,8 +53,13 @@ class Row:
         return float(cell.replace(",", "."))
 
 
-def read_rows(path: Path, required: Sequence[str]) -> list[Row]:
-    """The rows below the first line that names the `required` columns, in any letter case."""
+def read_rows(
+    path: Path, required: Sequence[str], spellings: Mapping[str, Sequence[str]] | None = None
+) -> list[Row]:
+    """The rows below the first line that names the `required` columns, in any letter case.
+
+    A column that is absent is taken from the first of its other `spellings` that is present.
+    """
     try:
         text = path.read_text("utf-8-sig")
     except OSError as error:
@@ -69,6 +74,9 @@ def read_rows(path: Path, required: Sequence[str]) -> list[Row]:
             continue
         for place, (_, cells) in enumerate(lines):
             header = [re.sub(r"[\s-]+", "_", cell.lower()) for cell in cells]
+            for name, others in (spellings or {}).items():
+                typed = next((one for one in (name, *others) if one in header), name)
+                header = [name if cell == typed else cell for cell in header]
             if set(required) <= set(header):
                 return _rows(path, header, lines[place + 1 :], delimiter)
     raise InputError(f"{path} needs a header line with the columns {', '.join(required)}.")
