@@ -1,27 +1,20 @@
 """Running detection for a case, and delivering the results to that case alone."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import partial
-from typing import Protocol
 
 from slicer.i18n import tr as _
 
-from LiverLungCADLib.core.card import Organ
 from LiverLungCADLib.core.errors import InputError, explain
 from LiverLungCADLib.core.identity import ScanIdentity
-from LiverLungCADLib.core.jobs import Job, Reply
+from LiverLungCADLib.core.jobs import Choice, DetectJob, Reply
 from LiverLungCADLib.core.labels import Labels
 from LiverLungCADLib.labels.open_case import OpenCase
 
 from .cases import Cases
 from .observers import Signal, timer
-from .worker_client import make_job
-
-
-class Worker(Protocol):
-    def submit(self, job: Job, on_reply: Callable[[Reply], None]) -> None: ...
-    def cancel(self) -> None: ...
-    def close(self) -> None: ...
+from .parcel import Parcel
+from .worker_client import Worker
 
 
 class Detection:
@@ -32,20 +25,25 @@ class Detection:
         self.progressed, self.arrived = Signal(), Signal()
         self._answer: tuple[OpenCase, Reply] | None = None
         self._sent: list[ScanIdentity] = []
+        self._job: DetectJob | None = None
         self._wait = timer(100, self._deliver_when_idle)
 
-    def start(self, organ: Organ, device: str, models: Sequence[str] = ()) -> None:
+    def start(self, choice: Choice) -> None:
         case = self._cases.current
         if case is None or self.progress is not None:
             return
-        job = make_job(case.volumes, case.labels, organ, device, models)
-        self._worker.submit(job, partial(self._on_reply, case.work))
+        known = Labels(case.labels.volumes) if case.labels.modified else None
+        with Parcel() as parcel:
+            volumes = tuple(map(parcel.scan, case.volumes))
+            self._job = DetectJob(choice, volumes, known, folder=parcel.folder)
+            self._worker.submit(self._job, partial(self._on_reply, case.work))
         self._sent = [volume.identity for volume in case.volumes]
         self.progress = (_("Starting"), 0.0)
         self._cases.tell("")
 
     def cancel(self) -> None:
-        self._worker.cancel()
+        if self._job is not None:
+            self._worker.cancel(self._job)
         self._answer = self.progress = None
         self._cases.tell(_("Detection was cancelled."))
 
@@ -54,7 +52,7 @@ class Detection:
         self._worker.close()
 
     def _on_reply(self, work: OpenCase, reply: Reply) -> None:
-        if reply.results is None and reply.error is None:
+        if reply.stage:
             self.progress = (reply.stage, reply.done)
             self.progressed.emit()
         else:
@@ -77,7 +75,9 @@ class Detection:
             self._cases.tell(explain(error))
             return
         if self._cases.current is not None and self._cases.current.work is work:
-            self._drop_strangers(reply.results)
+            # The lungs are searched in one volume, which says nothing against the others.
+            if "liver" in reply.results.organs:
+                self._drop_strangers(reply.results)
             self._cases.message = _("Ran on the {device}.").format(device=reply.device)
             self.arrived.emit()
         else:

@@ -7,11 +7,12 @@ from slicer.i18n import tr as _
 
 from LiverLungCADLib.labels.markups import STATUS_COLOURS
 
+from .opinion_words import type_cell
 from .review import Review
 from .widgets import Guard, table
-from .words import status_names, type_names
+from .words import status_names
 
-_STATUS_COLUMN = 4
+_TYPE_COLUMN, _STATUS_COLUMN = 2, 4
 
 
 class FindingsTable:
@@ -20,7 +21,7 @@ class FindingsTable:
         self._rows: list[tuple[str, ...]] = []
         self._filling = False
         headers = [_("Id"), _("Score"), _("Type"), _("Size"), _("Status")]
-        self.widget = table(headers, (62, 46, 94, 58, 90))
+        self.widget = table(headers, (58, 42, 134, 56, 78))
         self.widget.setSelectionMode(qt.QAbstractItemView.ExtendedSelection)
         self.widget.setMinimumHeight(130)
         on_selection = guard(self._on_selection)
@@ -29,12 +30,12 @@ class FindingsTable:
         self.widget.cellClicked.connect(guard(review.moved_on.emit))
 
     def refresh(self) -> None:
-        findings, types, statuses = self._review.shown, type_names(), status_names()
+        findings, statuses = self._review.shown, status_names()
         rows = [
             (
                 finding.id,
                 "" if finding.score is None else f"{finding.score:.2f}",
-                types.get(finding.type, str(finding.type)),
+                type_cell(finding),
                 "" if finding.long_axis_mm is None else f"{finding.long_axis_mm:.0f} mm",
                 statuses[finding.status],
             )
@@ -46,6 +47,9 @@ class FindingsTable:
             if self._rows[place : place + 1] != [cells]:
                 for number, text in enumerate(cells):
                     self.widget.setItem(place, number, qt.QTableWidgetItem(text))
+                if finding.type is None:
+                    grey = qt.QBrush(qt.QColor(128, 128, 128))
+                    self.widget.item(place, _TYPE_COLUMN).setForeground(grey)
                 tint = qt.QColor(
                     *(round(255 * part) for part in STATUS_COLOURS[finding.status]), 90
                 )

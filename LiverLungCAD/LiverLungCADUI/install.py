@@ -1,6 +1,7 @@
-"""Installing what detection needs, with the user's consent. Annotation needs none of it."""
+"""Installing what some steps need, with the user's consent. Annotation needs none of it."""
 
 import importlib
+from contextlib import suppress
 from importlib.util import find_spec
 
 import slicer
@@ -14,6 +15,15 @@ def missing_packages() -> list[str]:
     """Found without importing them: Slicer's own process does not load torch."""
     importlib.invalidate_caches()
     return [name for name in _NEEDED if find_spec(name) is None]
+
+
+def ensure_small_package(name: str) -> bool:
+    """Whether it is there, after Slicer has offered to install it."""
+    if find_spec(name) is None:
+        with suppress(RuntimeError):  # The user declined.
+            slicer.packaging.pip_ensure([name], requester="LiverLungCAD")
+        importlib.invalidate_caches()
+    return find_spec(name) is not None
 
 
 def ensure_installed() -> bool:

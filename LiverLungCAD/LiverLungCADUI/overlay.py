@@ -15,6 +15,7 @@ from .boxes import Boxes
 from .cases import Cases
 from .observers import Observers
 from .review import Review
+from .scene_case import SceneCase
 from .tools import CalliperTool, DrawTool
 
 
@@ -48,7 +49,7 @@ class Overlay:
 
     def show_scan(self) -> None:
         if case := self._cases.current:
-            views.show_scan(case.nodes[0], fit=not self.scan_is_shown)
+            views.show_scan(self._leading(case), fit=not self.scan_is_shown)
 
     def show_results(self) -> None:
         """Go to the first proposal or, with none to judge, to the organ that was searched."""
@@ -97,19 +98,22 @@ class Overlay:
         self.boxes.close()
         self._observers.clear()
 
+    def _leading(self, case: SceneCase) -> object:
+        return case.leading(self._review.organ).node
+
     def _show_phases(self) -> None:
         case = self._cases.current
         if case and len(case.volumes) > 1:
             self.show_scan()
             in_time = sorted(case.volumes, key=lambda v: time_order(case.record(v).phase))
-            self.phase_layout.show([volume.node for volume in in_time], case.nodes[0])
+            self.phase_layout.show([volume.node for volume in in_time], self._leading(case))
 
     def _on_opened(self) -> None:
         if case := self._cases.current:
-            self._reference = case.nodes[0]
+            self._reference = self._leading(case)
             self.hidden = self.calliper_shown = self._zoomed = False
             self.set_window(WINDOWS_HU[self._review.organ])
-            views.show_scan(case.nodes[0], fit=True)
+            views.show_scan(self._reference, fit=True)
             self.show_results()
 
     def _on_closing(self) -> None:
@@ -126,8 +130,9 @@ class Overlay:
         if case is None or not all(volume.is_intact for volume in case.volumes):
             return
         case.align_phases()
-        if self._reference is not case.nodes[0]:  # Detection has told which phase is the portal.
-            self._reference = case.nodes[0]
+        # Detection has told which phase is the portal, or the reader has turned to the lungs.
+        if self._reference is not (leading := self._leading(case)):
+            self._reference = leading
             if self.scan_is_shown:
                 self.show_scan()
             if self.phase_layout.is_shown:

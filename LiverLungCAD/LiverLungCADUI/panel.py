@@ -11,18 +11,21 @@ import slicer
 from slicer.i18n import tr as _
 
 from LiverLungCADLib.core.errors import InputError, explain
-from LiverLungCADLib.labels.exchange import export_findings
 from LiverLungCADLib.labels.store import conflict_copies
 
 from .cases import Cases
 from .detect_section import DetectSection
-from .detection import Detection, Worker
+from .detection import Detection
+from .exchange_section import ExchangeSection
+from .model_choice import ModelChoice
+from .opinions import Opinions
 from .overlay import Overlay
 from .review import Review
 from .review_section import ReviewSection
 from .scan_section import ScanSection
+from .slice_section import SliceSection
 from .widgets import Action, button, column, label, row, show_text
-from .worker_client import WorkerClient
+from .worker_client import Worker, WorkerClient
 from .worklist import Worklist
 from .worklist_section import READER_SETTING, WorklistSection
 
@@ -35,11 +38,13 @@ class Panel:
         self.review = review = Review(cases, reader)
         self.overlay = overlay = Overlay(cases, review)
         self.scans = ScanSection(cases, overlay, self.guard)
-        self.findings = ReviewSection(cases, review, overlay, self.guard)
-        self.detection = Detection(
-            cases, worker, lambda: overlay.reader_is_busy or self.findings.is_writing
-        )
-        self.detect = DetectSection(cases, review, overlay, self.detection, self.guard)
+        self.models = models = ModelChoice()
+        self.opinions = Opinions(cases, review, models, worker, self._reader_is_busy)
+        self.findings = ReviewSection(cases, review, overlay, self.opinions, self.guard)
+        self.detection = Detection(cases, worker, self._reader_is_busy)
+        self.detect = DetectSection(cases, review, overlay, self.detection, models, self.guard)
+        self.slices = SliceSection(cases, review, self.guard)
+        self.exchange = ExchangeSection(cases, review, self.guard)
         self.worklist = Worklist(cases, review)
         self.listing = WorklistSection(
             cases, review, self.worklist, self.guard, self.scans.choosing.setHidden
@@ -47,10 +52,6 @@ class Panel:
         self.unsaved = label(style="background: #b3261e; color: white; padding: 6px")
         self.message, self._saved_in = label(), label(style="color: gray")
         self.notes = label(style="background: #fff3cd; color: #4d3c00; padding: 4px")
-        self._exchange = [
-            button(_("Import..."), _("labels.json, .mrk.json or CSV"), self.guard(self._import)),
-            button(_("Export..."), _(".mrk.json or CSV"), self.guard(self._export)),
-        ]
         workspace_button = button(
             _("Workspace..."), _("Where labels are saved"), self.guard(self._choose_workspace)
         )
@@ -61,13 +62,17 @@ class Panel:
             self.detect.widget,
             self.message,
             self.notes,
+            self.slices.widget,
             self.findings.widget,
             self.listing.verdicts,
-            row(*self._exchange, workspace_button),
+            row(
+                self.exchange.importer, self.exchange.exporter, workspace_button, stretch=(1, 2, 1)
+            ),
             self._saved_in,
             growing=self.findings.widget,
         )
         self._shortcuts: list[Any] = []
+        self.detection.arrived.connect(self.opinions.follow_detection)
         self.detection.arrived.connect(overlay.show_results)
         cases.changed.connect(self._refresh)
         cases.restore()
@@ -112,14 +117,20 @@ class Panel:
     def close(self) -> None:
         self.exit()
         self.detection.close()
+        self.exchange.worker.close()
         self.worklist.close()
         self.cases.shut_down()
+        self.opinions.close()
         self.overlay.close()
         self.scans.close()
 
+    def _reader_is_busy(self) -> bool:
+        return self.overlay.reader_is_busy or self.findings.is_writing
+
     def _refresh(self) -> None:
         self.worklist.follow()
-        for section in (self.listing, self.scans, self.detect, self.findings):
+        sections = (self.scans, self.detect, self.slices, self.findings, self.exchange)
+        for section in (self.listing, *sections):
             section.refresh()
         case = self.cases.current
         failure = _("NOT SAVED: {cause} Retrying; or choose another workspace.")
@@ -127,8 +138,6 @@ class Panel:
         show_text(self.unsaved, "\n".join(causes))
         show_text(self.message, self.cases.message)
         show_text(self.notes, "\n".join(self._notes()))
-        for one in self._exchange:
-            one.setEnabled(case is not None)
         folder = case.work.folder if case and case.labels.modified else self.cases.workspace
         self._saved_in.setText(_("Labels go to {folder}").format(folder=folder))
 
@@ -152,20 +161,6 @@ class Panel:
                 _("The views show another scan, so the boxes are hidden. Click a row to return.")
             )
         return list(dict.fromkeys([*notes, *(detection.notes if detection else ())]))
-
-    def _import(self) -> None:
-        kinds = _("Findings") + " (*.json *.csv)"
-        start = str(case.work.folder) if (case := self.cases.current) else ""
-        if name := qt.QFileDialog.getOpenFileName(self.widget, _("Import findings"), start, kinds):
-            self.review.import_file(Path(name))
-
-    def _export(self) -> None:
-        kinds = _("Findings") + " (*.csv *.mrk.json)"
-        title = _("Export findings as .csv or .mrk.json")
-        name = qt.QFileDialog.getSaveFileName(self.widget, title, "findings.csv", kinds)
-        if name and (case := self.cases.current):
-            export_findings(case.labels, Path(name))
-            self.cases.tell(_("Exported to {path}").format(path=name))
 
     def _choose_workspace(self) -> None:
         title, before = _("Choose the folder for labels"), str(self.cases.workspace)

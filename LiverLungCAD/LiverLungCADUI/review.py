@@ -193,7 +193,7 @@ class Review:
 
     def _travel(self, step: Callable[[], None]) -> None:
         """Undo or redo, and select what that changed, so that the reader sees it happen."""
-        before = set(self.labels.findings)
+        before = {replace(finding, opinions=()) for finding in self.labels.findings}
         step()
-        changed = [finding.id for finding in self.shown if finding not in before]
+        changed = [one.id for one in self.shown if replace(one, opinions=()) not in before]
         self.select(changed[:1] or self._selected, go_there=changed[:1] not in ([], self._selected))

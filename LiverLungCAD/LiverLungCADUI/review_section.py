@@ -5,11 +5,14 @@ from functools import partial
 import qt
 from slicer.i18n import tr as _
 
+from LiverLungCADLib.core.finding import Finding
 from LiverLungCADLib.core.lesion_types import LESION_TYPES
 from LiverLungCADLib.core.windows import WINDOWS_HU
 
 from .cases import Cases
 from .findings_table import FindingsTable
+from .opinion_words import describe_opinions, meanings
+from .opinions import Opinions
 from .overlay import Overlay
 from .review import Review
 from .widgets import Guard, Step, button, column, combo, label, row, set_items, show_text
@@ -17,8 +20,11 @@ from .words import describe_finding, type_names
 
 
 class ReviewSection:
-    def __init__(self, cases: Cases, review: Review, overlay: Overlay, guard: Guard) -> None:
+    def __init__(
+        self, cases: Cases, review: Review, overlay: Overlay, opinions: Opinions, guard: Guard
+    ) -> None:
         self._cases, self._review, self._overlay = cases, review, overlay
+        self._opinions = opinions
         self._noted: str | None = None
         self.steps = self._steps()
         self.buttons = {
@@ -40,6 +46,7 @@ class ReviewSection:
             guard(lambda: review.set_min_score(self.slider.value / 100))
         )
         self.table, self.details = FindingsTable(review, guard), label()
+        self.advice, self.meaning = label(), label(style="color: gray")
         self.type = combo(guard(lambda: self._set_type(self.type.currentIndex)))
         self.note = qt.QLineEdit()
         self.note.setPlaceholderText(_("Note (E)"))
@@ -50,11 +57,14 @@ class ReviewSection:
             row(self._score, self.slider, stretch=(2, 3)),
             self.table.widget,
             self.details,
+            self.advice,
+            self.meaning,
             row(self.type, self.note, stretch=(2, 3)),
             self._row("accept", "reject", "previous", "next"),
             self._row("draw", "merge", "calliper", "delete"),
             self._row("undo", "redo", "accept_rest", "reject_rest"),
             self._row("hide", "liver_window", "lung_window"),
+            growing=self.table.widget,
         )
         cases.closing.connect(self.finish_note)
 
@@ -80,7 +90,9 @@ class ReviewSection:
         self.slider.blockSignals(False)
         nothing = _("No finding reaches this score. That does not mean that the scan is normal.")
         no_rows = nothing if review.labels.detection and not shown else ""
-        show_text(self.details, describe_finding(finding) if finding else no_rows)
+        show_text(self.details, describe_finding(finding, review.organ) if finding else no_rows)
+        show_text(self.advice, self._advice(finding) if finding else "")
+        show_text(self.meaning, meanings(finding) if finding else "")
         kinds, names = self._kinds(), type_names()
         items = [f"{names.get(kind, kind)} ({key})" for key, kind in enumerate(kinds)]
         set_items(self.type, items, kinds.index(finding.type) if finding else 0)
@@ -99,6 +111,11 @@ class ReviewSection:
         self.buttons["draw"].setChecked(self._overlay.draw_tool.active)
         self.buttons["calliper"].setChecked(self._overlay.calliper_shown)
         self.buttons["hide"].setChecked(self._overlay.hidden)
+
+    def _advice(self, finding: Finding) -> str:
+        cause = self._opinions.failure(finding)
+        failure = cause and _("Not classified: {cause}").format(cause=cause)
+        return "\n".join(filter(None, [describe_opinions(finding), failure]))
 
     def _kinds(self) -> list[str | None]:
         finding, kinds = self._review.current, [None, *LESION_TYPES[self._review.organ]]

@@ -10,15 +10,14 @@ import qt
 import slicer
 from slicer.i18n import tr as _
 
-from LiverLungCADLib.core.phase import PHASES
-from LiverLungCADLib.imaging.phantom import make_phantom
+from LiverLungCADLib.core.phase import PHASES, Phase
 from LiverLungCADLib.imaging.source import Source
 from LiverLungCADLib.imaging.survey import SeveralCases, Survey, describe, survey
 
 from .cases import Cases
 from .observers import Observers, timer
 from .overlay import Overlay
-from .scene_volume import add_scan, node_name, scans_in_scene
+from .scene_volume import add_phantom, add_scan, node_name, scans_in_scene
 from .widgets import Guard, button, column, combo, label, row, set_items, wait_cursor
 from .words import phase_name
 
@@ -75,9 +74,9 @@ class ScanSection:
         for event in (slicer.mrmlScene.NodeAddedEvent, slicer.mrmlScene.NodeRemovedEvent):
             self._observers.add(slicer.mrmlScene, event, self._soon.start)
 
-    def open_demo(self) -> None:
+    def open_demo(self, phases: Sequence[Phase] = ("portal", "unenhanced", "arterial")) -> None:
         with wait_cursor():
-            self._cases.open([add_scan(make_phantom().volume, _("Phantom (not a patient)"))])
+            self._cases.open([add_phantom(phase) for phase in phases])
 
     def open_paths(self, paths: Sequence[Path]) -> None:
         self._end_choosing()

@@ -7,6 +7,7 @@ import numpy as np
 import slicer
 from slicer.i18n import tr as _
 
+from LiverLungCADLib.core.card import Organ
 from LiverLungCADLib.core.cuboid import Cuboid
 from LiverLungCADLib.core.errors import InputError
 from LiverLungCADLib.core.labels import LABELS_VERSION, CaseVolume, Labels
@@ -18,6 +19,7 @@ from .scene_volume import SceneVolume
 
 _MODULE = "LiverLungCAD"
 _VOLUME = "Volume"
+_NEARLY_ALL = 0.85
 
 
 class SceneCase:
@@ -58,6 +60,19 @@ class SceneCase:
         """All that the volumes cover, in the case's millimetres."""
         parts = [one.aligned.bounds.moved(self.record(one).shift_mm) for one in self._volumes]
         return Cuboid.around(np.concatenate([part.corners for part in parts]))
+
+    def leading(self, organ: Organ) -> SceneVolume:
+        """The reference, but for the lungs the volume that was searched: it may be another."""
+        volumes, detection = self.volumes, self.labels.of(organ).detection
+        if organ != "lung" or len(volumes) == 1 or not (detection and detection.organ_mask):
+            return volumes[0]
+        lungs = detection.organ_mask.unpack().bounds
+        whole = [
+            one
+            for one in volumes
+            if lungs.share_inside(one.aligned.bounds.moved(self.record(one).shift_mm)) > _NEARLY_ALL
+        ]
+        return min(whole, key=lambda one: one.preference, default=volumes[0])
 
     def align_phases(self) -> None:
         frame = self.frame

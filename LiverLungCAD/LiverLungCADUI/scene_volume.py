@@ -13,10 +13,12 @@ from slicer.i18n import tr as _
 
 from LiverLungCADLib.core.errors import InputError
 from LiverLungCADLib.core.identity import ScanIdentity
+from LiverLungCADLib.core.phase import Phase
 from LiverLungCADLib.core.records import from_plain
 from LiverLungCADLib.core.volume import Array, Volume
 from LiverLungCADLib.imaging.hounsfield import as_hounsfield
 from LiverLungCADLib.imaging.limits import check_size
+from LiverLungCADLib.imaging.phantom import make_phantom
 from LiverLungCADLib.imaging.resample import along_patient_axes
 from LiverLungCADLib.imaging.source import Acquisition, Source
 from LiverLungCADLib.imaging.stacking import Stacking
@@ -26,6 +28,7 @@ from .frame import between, flipped, flipped_affine
 
 _UIDS = "DICOM.instanceUIDs"
 _SOURCE = "LiverLungCAD.source"
+_PHANTOM = "LiverLungCAD.phantom"
 _ALIGNMENT = "LiverLungCAD.alignment"
 
 
@@ -50,6 +53,14 @@ def add_scan(
         places = [file] if not volume.instance_uids and file.is_file() else paths
         facts["paths"] = [str(path.absolute()) for path in places]
         node.SetAttribute(_SOURCE, json.dumps(facts, default=vars))
+    return node
+
+
+def add_phantom(phase: Phase) -> Any:
+    volume = make_phantom(phase=phase).volume
+    # The name tells the phase, so that part is not translated.
+    node = add_scan(volume, f"{_('Phantom')}, {phase} {_('(not a patient)')}")
+    node.SetAttribute(_PHANTOM, ScanIdentity.of(volume).voxels_sha256)
     return node
 
 
@@ -92,6 +103,8 @@ class SceneVolume:
         self.volume = self._as_acquired(Volume(voxels, self._affine(), uids, notes))
         self.aligned = along_patient_axes(self.volume)
         self.identity = ScanIdentity.of(self.volume)
+        # By its voxels, since a node can be filled with a patient's scan.
+        self.is_phantom = bool(node.GetAttribute(_PHANTOM) == self.identity.voxels_sha256)
         self._state = self._current_state()
 
     @property
@@ -100,6 +113,13 @@ class SceneVolume:
         return (
             bool(slicer.mrmlScene.IsNodePresent(self.node)) and self._state == self._current_state()
         )
+
+    @property
+    def preference(self) -> tuple[bool, float, bool]:
+        """Sorts volumes as detection does."""
+        columns, rows, slices = self.volume.size.tolist()
+        grid = (slices, (columns, rows), self.volume.affine)
+        return Source(self.name, *grid, lambda: self.volume.voxels, self.acquisition).preference
 
     @property
     def user_transform(self) -> Any:

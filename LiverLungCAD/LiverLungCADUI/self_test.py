@@ -28,7 +28,7 @@ def _phantom_in_a_panel() -> Iterator[Panel]:
     with TemporaryDirectory(prefix="liverlungcad-") as workspace:
         panel = Panel(Path(workspace), WorkerClient(), "self-test")
         try:
-            panel.scans.open_demo()
+            panel.scans.open_demo(["portal"])
             yield panel
         finally:
             panel.close()
@@ -82,7 +82,7 @@ def _check_saved_and_restored(test: TestCase, panel: Panel) -> None:
     slicer.mrmlScene.Clear(0)
     fresh = Panel(panel.cases.workspace, WorkerClient(), "self-test")
     try:
-        fresh.scans.open_demo()
+        fresh.scans.open_demo(["portal"])
         test.assertEqual(fresh.review.labels.findings, findings)
         rois = slicer.util.getNodesByClass("vtkMRMLMarkupsROINode")
         test.assertEqual(len(rois), len(fresh.review.shown))

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
 import slicer
 
 from LiverLungCADLib.core.volume import Array
@@ -23,6 +24,17 @@ def _slice_node(name: str) -> Any:
 
 def _composite_node(name: str) -> Any:
     return slicer.mrmlScene.GetSingletonNode(name, "vtkMRMLSliceCompositeNode")
+
+
+def main_view() -> Any:
+    """The slice node of the view that starts out axial, if a layout has shown it."""
+    return _slice_node("Red")
+
+
+def points_in_plane(view: Any) -> Array:
+    """The middle of a view's slice in the world, and a point 10 mm along each of its axes."""
+    to_world = slicer.util.arrayFromVTKMatrix(view.GetSliceToRAS())
+    return np.asarray(to_world[:3, 3] + 10 * np.vstack([np.zeros(3), to_world[:3, :2].T]))
 
 
 def views_showing(volumes: Sequence[Any]) -> tuple[str, ...]:

@@ -59,8 +59,8 @@ def type_names() -> dict[str | None, str]:
     }
 
 
-def describe_finding(finding: Finding) -> str:
-    """Its size, and its Hounsfield units against the organ's in each phase."""
+def describe_finding(finding: Finding, organ: Organ) -> str:
+    """Its size, a nodule's side, and its Hounsfield units against the organ's in each phase."""
     sizes = finding.measurements
     if sizes is None:
         return str(_("Not measured: it lies outside the scan."))
@@ -73,10 +73,13 @@ def describe_finding(finding: Finding) -> str:
         size += _(" (no clear outline: estimated from the box)")
     looks = {"brighter": _("brighter"), "darker": _("darker"), "similar": _("similar")}
     lines = [size]
+    if organ == "lung":
+        side = {"left": _("Left lung, "), "right": _("Right lung, "), None: ""}[sizes.side]
+        lines.insert(0, side + _("mean diameter {mean:.1f} mm").format(mean=sizes.mean_diameter_mm))
     for one in sizes.enhancement:
         line = f"{phase_name(one.phase)}: " if one.phase else ""
         line += _("{value:.0f} HU").format(value=one.lesion_hu)
-        if one.comparison:
+        if one.comparison and organ == "liver":
             against = _(", {look} (tissue nearby {value:.0f} HU)")
             line += against.format(look=looks[one.comparison], value=one.organ_hu)
         lines.append(line)

@@ -5,87 +5,69 @@ import queue
 import shutil
 import subprocess
 import sys
-import tempfile
 import threading
 import time
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
-from typing import IO
+from typing import IO, Protocol
 
-import numpy as np
 from slicer.i18n import tr as _
 
 import LiverLungCADLib
-from LiverLungCADLib.core.card import Organ
 from LiverLungCADLib.core.errors import InputError
-from LiverLungCADLib.core.jobs import Job, JobVolume, Reply, Request, to_line
-from LiverLungCADLib.core.labels import Labels
+from LiverLungCADLib.core.jobs import Job, Reply, Request, to_line
 from LiverLungCADLib.core.records import from_plain
 
 from .observers import timer
-from .scene_volume import SceneVolume
 
 _START = (
     "import sys; sys.path[0] = sys.argv[1]; from LiverLungCADLib.cli.worker import main; main()"
 )
 
 
-def make_job(
-    volumes: Sequence[SceneVolume], labels: Labels, organ: Organ, device: str, models: Sequence[str]
-) -> Job:
-    folder = tempfile.mkdtemp(prefix="liverlungcad-")
-    parts = []
-    for number, one in enumerate(volumes):
-        scan, file = one.volume, f"{number}.npy"
-        try:
-            np.save(Path(folder) / file, scan.voxels)
-        except OSError:
-            shutil.rmtree(folder)
-            raise
-        affine = tuple(map(tuple, scan.affine.tolist()))
-        facts = (scan.instance_uids, scan.notes, one.study, vars(one.acquisition))
-        parts.append(JobVolume(file, one.name, affine, *facts))
-    known = Labels(labels.volumes) if labels.modified else None
-    return Job(folder, organ, tuple(parts), known, device, tuple(models))
+class Worker(Protocol):
+    def submit(self, job: Job, on_reply: Callable[[Reply], None]) -> None: ...
+    def cancel(self, job: Job) -> None: ...
+    def close(self) -> None: ...
 
 
 class WorkerClient:
-    """One job at a time. A worker that has died is replaced for the next."""
+    """One process, which serves jobs of any kind in turn. If it dies, the next job replaces it."""
 
     def __init__(self) -> None:
         self.process: subprocess.Popen[bytes] | None = None
         self._lines: queue.SimpleQueue[bytes] = queue.SimpleQueue()
         self._log: deque[bytes] = deque(maxlen=5)
         self._number = 0
-        self._running: tuple[Job, Callable[[Reply], None]] | None = None
+        self._open: dict[int, tuple[Job, Callable[[Reply], None]]] = {}
         self._poll = timer(40, self._drain, repeating=True)
 
     @property
     def busy(self) -> bool:
-        return self._running is not None
+        return bool(self._open)
 
     def submit(self, job: Job, on_reply: Callable[[Reply], None]) -> None:
-        self._finish()
-        self._running = (job, on_reply)
-        try:
-            if self.process is None or self.process.poll() is not None:
-                self._start()
-        except (OSError, InputError):
-            self._finish()
-            raise
-        self._send(job)
+        """`on_reply` hears of its progress, and then of its answer or error."""
+        # While jobs are open, `_drain` is still to report the death to them.
+        if self.process is None or (self.process.poll() is not None and not self.busy):
+            self._start()
+        self._number += 1
+        self._open[self._number] = (job, on_reply)
+        self._send(Request(self._number, type(job).__name__, job))
         self._poll.start()
 
-    def cancel(self) -> None:
-        if self.busy:
-            self._send(None)
-            self._finish()
+    def cancel(self, job: Job) -> None:
+        """Nothing more is heard of it. Other jobs go on."""
+        for number in [number for number, (one, _hear) in self._open.items() if one is job]:
+            self._send(Request(number))
+            self._finish(number)
 
     def close(self) -> None:
         """Closing its input ends the worker; killing the launcher would leave it running."""
-        self._finish()
+        for number in list(self._open):
+            self._finish(number)
         if self.process is not None and self.process.stdin is not None:
             with suppress(OSError):
                 self.process.stdin.close()
@@ -107,35 +89,40 @@ class WorkerClient:
         for pair in pairs:
             threading.Thread(target=_pump, args=pair, daemon=True).start()
 
-    def _send(self, job: Job | None) -> None:
-        self._number += 1
+    def _send(self, request: Request) -> None:
         assert self.process is not None and self.process.stdin is not None
         with suppress(OSError):  # If the worker is dead, `_drain` says so.
-            self.process.stdin.write(to_line(Request(self._number, job)))
+            self.process.stdin.write(to_line(request))
             self.process.stdin.flush()
 
     def _drain(self) -> None:
         # Slicer holds Python's lock while it idles, so the threads that read the pipes need a turn.
         time.sleep(0.002)
-        while self._running is not None and not self._lines.empty():
-            line, (_job, on_reply) = self._lines.get(), self._running
-            if not line:
-                log = b"".join(self._log).decode(errors="replace").strip()
-                message = _("The detection process stopped. Press Detect to start it afresh.")
-                self.close()
-                on_reply(Reply(self._number, error=f"{message}\n{log}".strip()))
+        while self._open and not self._lines.empty():
+            if not (line := self._lines.get()):
+                self._report_death()
             elif line.startswith(b'{"number"') and line.endswith(b"\n"):
                 reply = from_plain(Reply, json.loads(line))
-                if reply.number == self._number:
-                    if reply.results is not None or reply.error is not None:
-                        self._finish()
+                if reply.number in self._open:
+                    _job, on_reply = self._open[reply.number]
+                    if not reply.stage:
+                        self._finish(reply.number)
                     on_reply(reply)
 
-    def _finish(self) -> None:
-        self._poll.stop()
-        if self._running is not None:
-            shutil.rmtree(self._running[0].folder, ignore_errors=True)
-        self._running = None
+    def _report_death(self) -> None:
+        log = b"".join(self._log).decode(errors="replace").strip()
+        message = _("The background process stopped. It starts afresh when you try again.")
+        lost = dict(self._open)
+        self.close()
+        for number, (_job, on_reply) in lost.items():
+            on_reply(Reply(number, error=f"{message}\n{log}".strip()))
+
+    def _finish(self, number: int) -> None:
+        job, _on_reply = self._open.pop(number)
+        if job.folder:
+            shutil.rmtree(job.folder, ignore_errors=True)
+        if not self._open:
+            self._poll.stop()
 
 
 def _pump(pipe: IO[bytes], deliver: Callable[[bytes], None]) -> None:

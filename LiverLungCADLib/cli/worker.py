@@ -1,4 +1,4 @@
-"""The process that runs detection for Slicer. It stays warm, and ends when its input closes."""
+"""The process that works for Slicer. It stays warm, and ends when its input closes."""
 
 import json
 import os
@@ -7,20 +7,21 @@ import shutil
 import threading
 import traceback
 from collections.abc import Callable
-from functools import lru_cache, partial
-from pathlib import Path
-from typing import TYPE_CHECKING, BinaryIO
+from dataclasses import replace
+from typing import Any, BinaryIO
 
-import numpy as np
-
-from ..core.card import CARD_FILE, Organ
 from ..core.errors import InputError, explain
-from ..core.jobs import Job, JobVolume, Reply, Request, to_line
+from ..core.jobs import DetectJob, ExportJob, FramingJob, Job, OpinionJob, Reply, Request, to_line
+from ..core.progress import Progress
 from ..core.records import from_plain
-from ..imaging.source import Acquisition, Source
+from . import worker_jobs
 
-if TYPE_CHECKING:
-    from ..inference.model_set import ModelSet
+_HANDLERS: dict[type[Job], Callable[[Any, Progress], Reply]] = {
+    DetectJob: worker_jobs.detect,
+    FramingJob: worker_jobs.tell_framings,
+    OpinionJob: worker_jobs.give_opinions,
+    ExportJob: worker_jobs.export,
+}
 
 
 class _Cancelled(Exception):
@@ -33,53 +34,44 @@ def main() -> None:
     requests, replies = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     os.dup2(2, 1)
-    waiting: queue.Queue[Request] = queue.Queue()
-    threading.Thread(target=_listen, args=(requests, waiting), daemon=True).start()
+    waiting: queue.Queue[tuple[int, Job]] = queue.Queue()
+    cancelled: set[int] = set()
+    threading.Thread(target=_listen, args=(requests, waiting, cancelled), daemon=True).start()
 
     def send(reply: Reply) -> None:
         replies.write(to_line(reply))
         replies.flush()
 
     while True:
-        request = waiting.get()
-        if request.job is not None:
-            _serve(request.number, request.job, send, lambda: not waiting.empty())
+        _serve(*waiting.get(), send, cancelled)
 
 
-def _listen(requests: BinaryIO, waiting: queue.Queue[Request]) -> None:
-    folders = []
+def _listen(requests: BinaryIO, waiting: queue.Queue[tuple[int, Job]], cancelled: set[int]) -> None:
+    kinds, folders = {kind.__name__: kind for kind in _HANDLERS}, []
     try:
         for line in requests:
             request = from_plain(Request, json.loads(line))
-            folders += [request.job.folder] if request.job else []
-            waiting.put(request)
+            if request.job is None:
+                cancelled.add(request.number)
+                continue
+            job = from_plain(kinds[request.kind], request.job)
+            folders += [job.folder] if job.folder else []
+            waiting.put((request.number, job))
     finally:
         for folder in folders:
             shutil.rmtree(folder, ignore_errors=True)
         os._exit(0)  # At once, even in the middle of a network.
 
 
-def _serve(
-    number: int, job: Job, send: Callable[[Reply], None], superseded: Callable[[], bool]
-) -> None:
+def _serve(number: int, job: Job, send: Callable[[Reply], None], cancelled: set[int]) -> None:
     def progress(stage: str, done: float) -> None:
-        if superseded():
+        if number in cancelled:
             raise _Cancelled
         send(Reply(number, stage, done))
 
     try:
-        progress("Loading the models", 0)
-        from ..inference.case import assemble_case
-        from ..inference.pipeline import detect
-
-        folders = tuple(map(Path, job.models))
-        changed = tuple(c.stat().st_mtime for f in folders for c in f.rglob(CARD_FILE))
-        models = _load(job.organ, job.device, folders, changed)
-        sources = [_source(volume, Path(job.folder)) for volume in job.volumes]
-        case = assemble_case(sources, models, known=job.known, progress=progress)
-        reply = Reply(
-            number, results=detect(case, models, progress=progress), device=str(models.device)
-        )
+        progress("Starting", 0)
+        reply = replace(_HANDLERS[type(job)](job, progress), number=number)
     except _Cancelled:
         return
     except Exception as error:
@@ -87,31 +79,6 @@ def _serve(
             traceback.print_exc()
         reply = Reply(number, error=explain(error))
     finally:
-        shutil.rmtree(job.folder, ignore_errors=True)
+        if job.folder:
+            shutil.rmtree(job.folder, ignore_errors=True)
     send(reply)
-
-
-@lru_cache(maxsize=2)
-def _load(
-    organ: Organ, device: str, folders: tuple[Path, ...], changed: tuple[float, ...]
-) -> "ModelSet":
-    """`changed` only makes a model that was trained again miss the cache."""
-    from ..inference.model_set import ModelSet
-    from ..models.device import choose_device
-
-    return ModelSet.load(organ, choose_device(device), folders)
-
-
-def _source(volume: JobVolume, folder: Path) -> Source:
-    slices, rows, columns = np.load(folder / volume.file, mmap_mode="r").shape
-    return Source(
-        volume.name,
-        slices,
-        (columns, rows),
-        np.array(volume.affine),
-        partial(np.load, folder / volume.file),
-        from_plain(Acquisition, volume.acquisition),
-        study=volume.study,
-        instance_uids=volume.instance_uids,
-        notes=volume.notes,
-    )

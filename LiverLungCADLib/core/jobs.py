@@ -5,15 +5,32 @@ from dataclasses import dataclass
 from typing import Any
 
 from .card import Organ
+from .classifier_spec import Framing
+from .cuboid import Cuboid
 from .labels import Labels
+from .opinion import Opinion
+from .phase import Phase
+
+
+@dataclass(frozen=True, kw_only=True)
+class Job:
+    """A new kind needs only a subclass, and a row in the worker's table."""
+
+    folder: str | None = None
+    """Temporary. The worker removes it, so that no scan is left behind if Slicer is killed."""
+
+
+@dataclass(frozen=True)
+class Grid:
+    file: str
+    """A .npy file in the job's folder."""
+    affine: tuple[tuple[float, ...], ...]
 
 
 @dataclass(frozen=True)
 class JobVolume:
-    file: str
-    """A .npy file in the job's folder."""
+    grid: Grid
     name: str
-    affine: tuple[tuple[float, ...], ...]
     instance_uids: tuple[str, ...]
     notes: tuple[str, ...]
     study: str
@@ -21,35 +38,82 @@ class JobVolume:
 
 
 @dataclass(frozen=True)
-class Job:
-    folder: str
-    """Temporary. The worker removes it, so that no scan is left behind if Slicer is killed."""
+class Choice:
     organ: Organ
+    device: str = "auto"
+    models: tuple[str, ...] = ()
+    """Folders, or the names of shipped models. The default ones fill the roles left."""
+
+
+@dataclass(frozen=True)
+class DetectJob(Job):
+    choice: Choice
     volumes: tuple[JobVolume, ...]
     known: Labels | None
     """The case's saved volumes, which fix its reference and the phases that the user named."""
-    device: str = "auto"
-    models: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class FramingJob(Job):
+    """Asks how far the classifiers look around a cuboid. It loads no network."""
+
+    choice: Choice
+
+
+@dataclass(frozen=True)
+class JobView:
+    grid: Grid
+    """Along the patient's axes, in the frame of the labels."""
+    phase: Phase | None
+    organ_hu: float | None
+
+
+@dataclass(frozen=True)
+class OpinionJob(Job):
+    choice: Choice
+    views: tuple[JobView, ...]
+    cuboid: Cuboid
+    diameter_mm: float | None
+    find_organ: bool = False
+    """The one view is a whole scan, whose organ's median is not known yet."""
+
+
+@dataclass(frozen=True)
+class ExportJob(Job):
+    """Its folder holds the labels as the reader sees them, saved or not."""
+
+    form: str
+    path: str
+    case_folder: str
+    scan_paths: tuple[str, ...]
+    volumes: dict[str, JobVolume]
+    """Those that the format needs, by the hash of their voxels in the labels."""
 
 
 @dataclass(frozen=True)
 class Request:
-    """A new request cancels the one before it; one without a job does only that."""
+    """Jobs are served in turn. A request without one cancels the job of its number."""
 
     number: int
-    job: Job | None = None
+    kind: str = ""
+    """The name of the job's class."""
+    job: Any = None
 
 
 @dataclass(frozen=True)
 class Reply:
-    """Progress, unless it holds results or an error."""
+    """Progress if it names a stage; otherwise the job's answer or its error."""
 
-    number: int
+    number: int = 0
     stage: str = ""
     done: float = 0.0
+    error: str | None = None
     results: Labels | None = None
     device: str = ""
-    error: str | None = None
+    framings: tuple[Framing, ...] = ()
+    opinions: tuple[Opinion, ...] = ()
+    organ_hu: float | None = None
+    notes: tuple[str, ...] = ()
 
 
 def to_line(message: Request | Reply) -> bytes:

@@ -1,9 +1,10 @@
 """A case that a reader is working on: every change is measured, saved at once, and undoable."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from ..core.card import Organ
 from ..core.errors import InputError, explain
@@ -11,6 +12,7 @@ from ..core.finding import now
 from ..core.identity import ScanIdentity
 from ..core.labels import LABELS_VERSION, CaseVolume, Labels, OrganLabels
 from ..core.merge import merge_results
+from ..core.opinion import Opinion
 from ..core.phase import Phase, time_order
 from ..core.records import to_json
 from ..core.volume import Volume
@@ -35,6 +37,7 @@ class OpenCase:
         self._undone: list[Labels] = []
         self._done: list[Labels] = []
         self._taken_over: list[Labels] = []
+        self._changed_here = False
 
     @property
     def can_undo(self) -> bool:
@@ -69,6 +72,18 @@ class OpenCase:
             unused = [v for v in self.labels.volumes if not results.volume_matching(v.identity)]
             self.labels = Labels((*results.volumes, *unused))
         self._apply(merge_results(self.labels, results))
+
+    def take_opinions(self, organ: Organ, opinions: Mapping[str, tuple[Opinion, ...]]) -> None:
+        """Of the findings with these ids. It is no edit: there is nothing to undo or to date.
+
+        Looking at a case must not disturb another reader of it, so unless it was changed here,
+        they are saved with the next change.
+        """
+        old = self.labels.of(organ)
+        findings = tuple(replace(f, opinions=opinions.get(f.id, f.opinions)) for f in old.findings)
+        self.labels = self.labels.with_organ(organ, replace(old, findings=findings))
+        if self._changed_here and not self.changed_elsewhere:
+            self.save()
 
     def set_phase(self, scan: ScanIdentity, phase: Phase | None) -> None:
         old = self.labels.volume_matching(scan)
@@ -108,7 +123,7 @@ class OpenCase:
 
     def undo(self) -> None:
         if self._done:
-            if any(self.labels.organs == other.organs for other in self._taken_over):
+            if any(_same_work(self.labels, other) for other in self._taken_over):
                 self._on_disk = None  # This step undoes someone else's work, so a copy is kept.
             self._undone.append(self.labels)
             self._become(self._done.pop())
@@ -120,7 +135,7 @@ class OpenCase:
 
     def meet(self, other: Labels) -> None:
         """Other labels of this case, as from a saved scene: the newer win, the older are copied."""
-        if not other.modified or other.organs == self.labels.organs:
+        if not other.modified or _same_work(other, self.labels):
             return
         older, newer = sorted([other, self.labels], key=lambda labels: labels.modified)
         if older.modified:
@@ -140,7 +155,7 @@ class OpenCase:
                 self._done.append(self.labels)
                 self._undone.clear()
                 self._taken_over.append(saved)
-                self.labels, self._on_disk = saved, found
+                self.labels, self._on_disk, self._changed_here = saved, found, False
             elif self.labels.modified:
                 self.save()
 
@@ -173,7 +188,7 @@ class OpenCase:
             self._become(self._measured(labels))
 
     def _become(self, labels: Labels) -> None:
-        self.labels = replace(labels, modified=now())
+        self.labels, self._changed_here = replace(labels, modified=now()), True
         self.save()
 
     def _measured(self, labels: Labels) -> Labels:
@@ -194,10 +209,16 @@ class OpenCase:
         return labels
 
 
+def _same_work(one: Labels, other: Labels) -> bool:
+    return _without(one, opinions=()).organs == _without(other, opinions=()).organs
+
+
 def _unmeasured(labels: Labels) -> Labels:
+    return _without(labels, measurements=None, opinions=())
+
+
+def _without(labels: Labels, **blanks: Any) -> Labels:
     for organ, old in labels.organs.items():
-        findings = tuple(
-            replace(finding, measurements=None, opinions=()) for finding in old.findings
-        )
+        findings = tuple(replace(finding, **blanks) for finding in old.findings)
         labels = labels.with_organ(organ, replace(old, findings=findings))
     return labels

@@ -30,15 +30,24 @@ def window(main_window, tmp_path, monkeypatch):
     import qt
     import slicer
 
+    from LiverLungCADUI import opinions
+
     # Errors in slots and observers never reach the caller.
     errors = []
     monkeypatch.setattr(sys, "excepthook", lambda kind, error, trace: errors.append(error))
+    # As without PyTorch, or every test that shows a box would start a worker.
+    monkeypatch.setattr(opinions, "missing_packages", lambda: ["torch"])
     slicer.mrmlScene.Clear(0)
     qt.QSettings().setValue("LiverLungCAD/Workspace", str(tmp_path / "workspace"))
     slicer.util.reloadScriptedModule("LiverLungCAD")
     yield main_window
     for error in errors:
         raise error
+
+
+@pytest.fixture
+def with_torch(window, monkeypatch):
+    monkeypatch.setattr("LiverLungCADUI.opinions.missing_packages", list)
 
 
 @pytest.fixture

@@ -4,6 +4,7 @@ import ast
 import subprocess
 import sys
 import tempfile
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -11,10 +12,12 @@ import pytest
 import slicer
 
 from LiverLungCADLib.core.jobs import Reply
+from LiverLungCADLib.core.labels import Detection, OrganLabels
+from LiverLungCADLib.core.organ_mask import PackedMask
 from LiverLungCADLib.labels.store import read_labels
 from made_ct import render
 from made_labels import CUBOIDS, results_for
-from slicer_host.hands import drag, mouse, press, settle, wait_until
+from slicer_host.hands import choose, drag, mouse, press, settle, wait_until
 from slicer_host.probes import ras, rois, saved_findings, saved_statuses
 
 ROOT = Path(__file__).parents[2]
@@ -102,6 +105,26 @@ def test_a_volume_that_detection_could_not_match_leaves_the_case(panel, scan, he
     panel.detect.start.click()
     held.answer(results_for(render()))
     assert panel.cases.current.nodes == [scan] and len(panel.cases.current.labels.volumes) == 1
+
+
+def test_a_search_of_the_lungs_keeps_the_phases_and_shows_the_volume_that_it_used(
+    panel, scan, held
+):
+    from LiverLungCADUI.scene_volume import add_scan
+
+    held.answer(results_for(render()))
+    chest = render().moved((0, 0, 50))
+    panel.cases.open([scan, node := add_scan(chest, "chest")])
+    choose(panel.detect.organ, 1)
+    panel.detect.start.click()
+    detection = Detection("", "", (), 0.5, organ_mask=PackedMask.of(chest))
+    held.answer(replace(results_for(chest), organs={"lung": OrganLabels(detection=detection)}))
+    red = slicer.mrmlScene.GetSingletonNode("Red", "vtkMRMLSliceCompositeNode")
+    assert panel.cases.current.nodes == [scan, node]
+    assert red.GetBackgroundVolumeID() == node.GetID()
+    assert node.GetDisplayNode().GetWindowLevelMin() == -1350
+    choose(panel.detect.organ, 0)
+    assert red.GetBackgroundVolumeID() == scan.GetID()
 
 
 def test_a_dead_worker_is_reported_and_replaced_and_a_live_one_stays_warm(panel, scan):

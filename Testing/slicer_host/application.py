@@ -68,6 +68,9 @@ class Application:
     def applicationLogic(self):
         return self._logic
 
+    def clipboard(self):
+        return QtWidgets.QApplication.clipboard()
+
     def coreIOManager(self):
         return SceneFiles()
 

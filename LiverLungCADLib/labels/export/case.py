@@ -1,6 +1,6 @@
 """A saved case, with the way to its scans."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Self
@@ -10,6 +10,8 @@ from ...core.errors import InputError
 from ...core.identity import ScanIdentity
 from ...core.labels import Labels
 from ...core.volume import Volume
+from ...imaging.resample import along_patient_axes
+from ...imaging.source import Source
 from ..location import (
     LOCATION_FILE,
     FoundVolume,
@@ -69,6 +71,27 @@ class SavedCase:
         alone = replace(self.labels, volumes=self.labels.volumes[:1])
         ((_, _, volume),) = read_stored_volumes(alone, self.known_location(), self.folder)
         return volume
+
+
+@dataclass(frozen=True)
+class LoadedCase(SavedCase):
+    """A case that is open in Slicer, whose volumes may have come from no file."""
+
+    sources: Mapping[str, Source]
+    """By the hash of their voxels in the labels."""
+
+    def read_phases(self) -> list[FoundVolume]:
+        if self.scan.voxels_sha256 not in self.sources:
+            return super().read_phases()
+        return [
+            FoundVolume(record, source, along_patient_axes(source.read_ct()).moved(record.shift_mm))
+            for record in self.labels.volumes
+            if (source := self.sources.get(record.identity.voxels_sha256))
+        ]
+
+    def read_reference(self) -> Volume:
+        source = self.sources.get(self.scan.voxels_sha256)
+        return source.read_ct() if source else super().read_reference()
 
 
 def find_cases(path: Path) -> list[Path]:

@@ -32,7 +32,10 @@ def export_case(
 
     `organ` leaves the other out. `ct` names the scan, if the folder has no `location.json`.
     """
-    case = SavedCase.read(folder, organ, ct, orientation)
+    return write_case(SavedCase.read(folder, organ, ct, orientation), form, path)
+
+
+def write_case(case: SavedCase, form: ExportFormat, path: Path) -> list[str]:
     _check_target(case, form, path)
     files: dict[Path, bytes] = {}
     notes = []
