@@ -15,6 +15,13 @@ def train(
     ],
     data: Data,
     out: Annotated[Path, Option(help="The model folder to write. An unfinished run resumes.")],
+    start_from: Annotated[
+        Path | None, Option(help="Fine-tune this model: a folder, or a name from `models list`.")
+    ] = None,
+    cases: Annotated[
+        list[str] | None,
+        Option("--case", help="Train on this case folder of the workspace alone. Repeatable."),
+    ] = None,
     fold: Annotated[int | None, Option(help="Keep this fold's patients out of training.")] = None,
     settings: Annotated[
         list[str] | None,
@@ -30,21 +37,37 @@ def train(
     workers: Annotated[
         int | None, Option(min=0, help="Processes that prepare samples; up to 8 with a GPU.")
     ] = None,
+    processes: Annotated[
+        int, Option(min=1, help="Training processes on each machine: one for each GPU.")
+    ] = 1,
+    machines: Annotated[int, Option(min=1, help="Machines that run this command together.")] = 1,
+    machine_number: Annotated[int, Option(min=0, help="This machine's, from 0.")] = 0,
+    address: Annotated[str, Option(help="HOST:PORT of machine 0, where the others meet it.")] = "",
     device: DeviceName = "auto",
     full_precision: FullPrecision = False,
 ) -> None:
     """Train a detector or a classifier from a recipe and labelled data."""
     from ..models.device import choose_device
     from ..training.fit import Machine
-    from ..training.recipe_files import read_recipe
+    from ..training.ranks import Ranks
     from ..training.train import Lesson, train
 
-    chosen = read_recipe(recipe, settings or ())
-    machine = Machine(choose_device(device, full_precision=full_precision), workers)
+    ranks = Ranks(processes, machines, machine_number, address.strip())
+    lesson = Lesson.of(
+        recipe,
+        data,
+        start_from=start_from,
+        cases=cases or (),
+        fold=fold,
+        settings=settings or (),
+        crops=crops,
+        mine_with=mine_with or (),
+    )
+    machine = Machine(choose_device(device, full_precision=full_precision), workers, ranks)
     kept_out = "" if fold is None else f" without fold {fold}"
-    say(f"Training {chosen.name}{kept_out} on the {machine.device}.")
+    together = f", in {ranks.count} processes" if ranks.count > 1 else ""
+    say(f"Training {lesson.recipe.name}{kept_out} on the {machine.device}{together}.")
     with progress_bar() as progress:
-        lesson = Lesson(chosen, data, fold, crops, tuple(mine_with or ()))
         folders = train(lesson, out, machine, progress)
     for folder in folders:
         say(f"The model and its curves are in {folder}")

@@ -2,22 +2,38 @@
 
 import io
 import sys
+from collections.abc import Callable
 from typing import Annotated
 
 import typer
 
 from .. import __version__
+from ..core.active_models import shipped_only
 from .batch import batch
 from .demo import demo
 from .detect import classify, detect
 from .export import export
 from .learn import evaluate, train
+from .models import models_app
+from .models_used import naming_models
 from .terminal import plain_errors
 from .volumes import convert, inspect
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
-for command in (demo, detect, classify, batch, export, inspect, convert, train, evaluate):
+_COMMANDS: list[Callable[..., None]] = [
+    shipped_only()(demo),
+    naming_models(detect),
+    naming_models(classify),
+    naming_models(batch),
+    export,
+    inspect,
+    convert,
+    train,
+    evaluate,
+]
+for command in _COMMANDS:
     app.command()(plain_errors()(command))
+app.add_typer(models_app, name="models")
 
 
 @app.callback(invoke_without_command=True)

@@ -20,12 +20,23 @@ def case_folders_in(workspace: Path) -> list[Path]:
     return sorted(file.parent for file in files)
 
 
+def chosen_cases(workspace: Path, names: Sequence[str], organ: Organ) -> list[Path]:
+    """The folders of these names. Whoever names a case is told if it cannot train."""
+    folders = {folder.name: folder for folder in case_folders_in(workspace)}
+    wanted = dict.fromkeys(Path(name.strip()).name for name in names)
+    for name in wanted:
+        if name not in folders:
+            raise InputError(f"{workspace} has no case folder {name}.")
+        if not _is_vouched_for(read_labels(folders[name] / LABELS_FILE), organ):
+            raise InputError(f'{name} is not "done" or "confirmed normal" for the {organ}.')
+    return sorted(folders[name] for name in wanted)
+
+
 def read_reviewed(folders: Sequence[Path], organ: Organ) -> DataSet:
     """A patient's fold depends on nothing else, so it stays as the workspace grows."""
     scans = []
-    for folder in folders:
-        labels = read_labels(folder / LABELS_FILE)
-        if labels.of(organ).is_finished:
+    for folder, labels in _latest_copies(folders, organ):
+        if _is_vouched_for(labels, organ):
             patient, name = _patient(folder, labels), labels.volumes[0].identity.short
             fold = stable_number(patient) % DEFAULT_FOLDS
             scans.append(LabelledScan(name, patient, fold, partial(_read, folder, labels, organ)))
@@ -35,6 +46,23 @@ def read_reviewed(folders: Sequence[Path], organ: Organ) -> DataSet:
             '"done" or "confirmed normal" train or test a model.'
         )
     return DataSet(f"{len(scans)} reviewed cases", tuple(scans))
+
+
+def _is_vouched_for(labels: Labels, organ: Organ) -> bool:
+    """A status that the findings do not bear out, as in an edited file, counts for nothing."""
+    review = labels.of(organ)
+    return review.is_finished and review.obstacle_to(review.review_status) is None
+
+
+def _latest_copies(folders: Sequence[Path], organ: Organ) -> list[tuple[Path, Labels]]:
+    """Of a scan in several folders, the one that a reader worked on last."""
+
+    def worth(case: tuple[Path, Labels]) -> tuple[bool, str]:
+        return case[1].of(organ).review_status != "unreviewed", case[1].modified
+
+    cases = sorted(((one, read_labels(one / LABELS_FILE)) for one in folders), key=worth)
+    latest = {case[1].volumes[0].identity.voxels_sha256: case for case in cases}
+    return sorted(latest.values(), key=lambda case: case[0])
 
 
 def _patient(folder: Path, labels: Labels) -> str:

@@ -9,6 +9,7 @@ from ..core.card import CARD_FILE, Card, Organ
 from ..core.cuboid import Cuboid
 from ..core.errors import InputError
 from ..core.finding import Proposal
+from ..core.model_store import find_models
 from ..core.progress import Progress, silent
 from ..core.shelf import cards_in
 from ..core.volume import Volume
@@ -24,7 +25,7 @@ from ..models.device import Device
 
 def cards_under(folders: Sequence[Path]) -> dict[Path, Card]:
     """Also the variants that training saved within a model's folder, for comparison."""
-    cards = cards_in(folders)
+    cards = find_models(folders)
     return cards | cards_in(c.parent for one in cards for c in sorted(one.glob(f"*/*/{CARD_FILE}")))
 
 

@@ -9,11 +9,11 @@ import torch
 
 from ..core.card import Card, Organ
 from ..core.phase import Phase
-from ..core.shelf import SHIPPED, cards_in
+from ..core.shelf import SHIPPED
 from ..models.device import Device
 from ..models.folder import ClassifierModel, Model, load_classifier, load_model
 from ..models.tuning import tune_for_inference
-from .team import complete_team
+from .team import team_for
 
 
 @dataclass(frozen=True)
@@ -30,8 +30,8 @@ class ModelSet:
 
     @classmethod
     def load(cls, organ: Organ, device: Device, folders: Sequence[Path] = ()) -> Self:
-        """Each folder is a model or holds several. Shipped models fill the roles left open."""
-        return cls.of(organ, device, complete_team(organ, cards_in(folders)))
+        """Each folder is a model or holds several. The active models fill the roles left open."""
+        return cls.of(organ, device, team_for(organ, folders))
 
     @classmethod
     def of(cls, organ: Organ, device: Device, team: Mapping[Path, Card]) -> Self:

@@ -1,51 +1,31 @@
-"""Which models work together on one organ: those chosen, and shipped ones in the roles left."""
+"""Which models work together on one organ: those chosen, and the defaults in the roles left."""
 
-from collections import Counter
-from collections.abc import Hashable, Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from ..core.card import Card, ClassifierCard, Organ
-from ..core.errors import InputError
-from ..core.phase import PHASES
-from ..core.shelf import shipped_cards
+from ..core.active_models import active_team, shipped_team
+from ..core.card import Card, Organ
+from ..core.model_store import find_models
+from ..core.roles import Team, check_team, is_fine_tuned, joined, role_of
+
+SHIPPED_ONLY = "shipped"
+"""Given in place of a model, it sets the activated ones aside."""
 
 
-def complete_team(organ: Organ, chosen: Mapping[Path, Card]) -> dict[Path, Card]:
-    for folder, card in chosen.items():
-        if card.organ != organ:
-            raise InputError(f"{folder} is a model for the {card.organ}, not the {organ}.")
-    seats = Counter(seat for card in chosen.values() for seat in _seats(card))
-    if clashing := [
-        str(f) for f, card in chosen.items() if any(seats[s] > 1 for s in _seats(card))
-    ]:
-        raise InputError(
-            "Choose one finder, one detector for each phase, and one classifier for each "
-            f"question, from {', '.join(clashing)}."
-        )
-    if {"detect", "classify_slices"} <= {card.task for card in chosen.values()}:
-        raise InputError("Choose a detector or a classifier of slices, not both.")
-    filled = {role_of(card) for card in chosen.values()}
-    return dict(chosen) | {
-        folder: card
-        for folder, card in shipped_cards().items()
-        if card.organ == organ and role_of(card) not in filled and not _is_simulated(card)
-    }
+def team_for(organ: Organ, folders: Sequence[Path] = ()) -> Team:
+    """What `detect` runs when it is given these models."""
+    chosen = [one for one in folders if one.name != SHIPPED_ONLY or one.exists()]
+    defaults = active_team(organ) if len(chosen) == len(folders) else shipped_team(organ)
+    return complete_team(organ, find_models(chosen), defaults)
 
 
-def role_of(card: Card) -> str:
-    """A model that is chosen replaces every shipped one of its role."""
-    if card.task == "classify_slices":
-        return "detect"
-    return card.question if isinstance(card, ClassifierCard) else card.task
+def complete_team(organ: Organ, chosen: Mapping[Path, Card], defaults: Team | None = None) -> Team:
+    """A chosen model replaces every default of its role; a fine-tuned one only its own kind.
 
-
-def _seats(card: Card) -> list[Hashable]:
-    """Detectors share a phase if they differ in the sizes that they find, or one sees in 3D."""
-    if isinstance(card, ClassifierCard) or card.task != "detect":
-        return [role_of(card)]
-    outlines_in_3d = card.architecture.kind == "lesion_unet"
-    return [(phase, card.sizes_mm, outlines_in_3d) for phase in card.phases or PHASES]
-
-
-def _is_simulated(card: Card) -> bool:
-    return isinstance(card, ClassifierCard) and card.simulated
+    Without `defaults` they are the shipped models, whatever the user has activated.
+    """
+    check_team(organ, chosen)
+    defaults = shipped_team(organ) if defaults is None else defaults
+    alone = (c for c in chosen.values() if c.task != "detect" or not is_fine_tuned(c))
+    filled = set(map(role_of, alone))
+    return joined({f: card for f, card in defaults.items() if role_of(card) not in filled}, chosen)

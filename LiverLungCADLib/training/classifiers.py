@@ -24,9 +24,11 @@ from ..models.folder import ClassifierModel, save_model
 from .calibrate import calibrate
 from .classifier_recipe import ClassifierRecipe, Method, Variation
 from .example_samples import ExampleSamples
-from .fit import Machine, claim, described, finish, fit, seeded_folders
+from .fine_tuning import descended, take_over
+from .fit import Machine, described, fit
 from .loop import Course, join_batches
 from .refine import Cached, refine
+from .run_folder import RunFolder, seeded_folders
 
 COMPARED_FOLDER = "compared"
 _CACHED_SAMPLES = 3000
@@ -39,6 +41,7 @@ def train_classifier(
     machine: Machine,
     fold: int | None = None,
     progress: Progress = silent,
+    parent: ClassifierModel | None = None,
 ) -> list[Path]:
     """As `train_detector`. `data` is a description and the examples."""
     used, kept_out = split_by_fold(data[1], fold)
@@ -58,15 +61,22 @@ def train_classifier(
     for seed, folder in folders.items():
         run = replace(recipe, seed=seed, repeats=1)
         record = _record(run, data[0], used, len(training), fold)
-        if claim(folder, run.architecture, run.input, record):
+        record = descended(record, parent.card if parent else None)
+        labels = ((one.label, one.cuboid) for one in used if one.origin == "labelled")
+        own = RunFolder.of(folder, (run.architecture, run.input, record), labels)
+        if own.claim(machine.ranks.writes):
             torch.manual_seed(seed)
             network = Classifier(run.architecture, run.input, classes)
+            if parent:
+                take_over(network, classes, parent)
             course = _course(network, run, classes, training, kept_out)
-            record = fit(course, record, folder, machine, progress)
+            record = fit(course, record, own, machine, progress)
+            if not machine.ranks.writes:
+                continue
             progress("Refining and calibrating", 0)
             network.to(machine.device.handle).eval()
             card = _card(run, classes, record, training)
-            _finish(ClassifierModel(card, network), run, (training, checking), folder)
+            _finish(ClassifierModel(card, network), run, (training, checking), own)
     return list(folders.values())
 
 
@@ -102,15 +112,19 @@ def _course(
         partial(ExampleSamples, training, classes, recipe),
         views[0],
         ExampleSamples(kept_out, classes, plain, checks, 0) if kept_out else None,
-        lambda shares, truth: epoch_figures(shares.numpy(), truth.numpy()),
+        _figures,
     )
+
+
+def _figures(shares: torch.Tensor, truth: torch.Tensor) -> dict[str, float]:
+    return epoch_figures(shares.numpy(), truth.numpy())
 
 
 def _finish(
     model: ClassifierModel,
     recipe: ClassifierRecipe,
     examples: tuple[list[Example], list[Example]],
-    folder: Path,
+    folder: RunFolder,
 ) -> None:
     network, trained, checking = model.network, model.network.last_layer, examples[1]
     cached = None
@@ -138,8 +152,8 @@ def _finish(
 
     for method in recipe.refinements[1:]:
         card = replace(refined(method), name=f"{recipe.name}-{method}")
-        save_model(ClassifierModel(card, network), folder / COMPARED_FOLDER / method)
-    finish(ClassifierModel(refined(recipe.refinements[0]), network), folder)
+        save_model(ClassifierModel(card, network), folder.path / COMPARED_FOLDER / method)
+    folder.finish(ClassifierModel(refined(recipe.refinements[0]), network))
 
 
 @torch.no_grad()

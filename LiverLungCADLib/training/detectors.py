@@ -20,10 +20,12 @@ from ..imaging.lungs import find_lungs
 from ..imaging.phantom import random_phantom
 from ..models.build import build_network
 from ..models.folder import Model
-from .fit import Machine, claim, described, finish, fit, seeded_folders
+from .fine_tuning import descended
+from .fit import Machine, described, fit
 from .loop import Course
 from .paste import Donor, as_donor
 from .recipe import Augmentation, Recipe
+from .run_folder import RunFolder, seeded_folders
 from .samples import Samples
 from .scans import TrainingScan, prepare_scan
 
@@ -34,6 +36,8 @@ class Extras:
     """Real nodules to paste into lungs."""
     detect: Detect | None = None
     """An earlier model, whose false positives become hard examples."""
+    parent: Model | None = None
+    """The model to fine-tune."""
 
 
 NO_EXTRAS = Extras()
@@ -71,6 +75,7 @@ def train_detector(
                 "The same scan is listed for two patients, and one of them is kept out."
             )
         patients = len({scan.patient for scan in training} | {crop.patient for crop in crops})
+        labels, parent = [_labels_of(scan) for scan in training], extras.parent
         training += _phantoms(recipe, Path(cache), progress)
         donors = [as_donor(crop) for crop in crops]
         for seed, folder in folders.items():
@@ -82,10 +87,15 @@ def train_detector(
             }
             source = _describe(data, recipe)
             record = TrainingRecord(source, tuple(sorted(hashes)), patients, fold, seed, 0, method)
-            if claim(folder, run.architecture, run.input, record):
+            record = descended(record, parent.card if parent else None)
+            own = RunFolder.of(folder, (run.architecture, run.input, record), labels)
+            if own.claim(machine.ranks.writes):
                 course = course_of(run, training, kept_out, donors)
-                record = fit(course, record, folder, machine, progress)
-                finish(Model(_card(run, record), course.network), folder)
+                if parent:
+                    course.network.load_state_dict(parent.network.state_dict())
+                record = fit(course, record, own, machine, progress)
+                if machine.ranks.writes:
+                    own.finish(Model(_card(run, record), course.network))
     return list(folders.values())
 
 
@@ -121,6 +131,8 @@ def _prepare(
     prepared: list[TrainingScan] = []
     for number, scan in enumerate(scans, 1):
         truth = scan.read()
+        if recipe.architecture.task == "find_organ" and not truth.organ_is_labelled:
+            raise InputError("An organ finder needs organ outlines that people drew or checked.")
         if detect is not None:
             truth = replace(
                 truth, rejected=(*truth.rejected, *mistakes_among(detect(scan, truth), truth))
@@ -132,6 +144,12 @@ def _prepare(
                 prepared.append(prepare_scan(truth, image, scan.patient, recipe, path))
         progress(f"Preparing {cache.name} scans", number / len(scans))
     return prepared
+
+
+def _labels_of(scan: TrainingScan) -> object:
+    """Each lesion's size and place, and the number of mistakes."""
+    lesions = [(len(points), points.sum(axis=0).tolist()) for points in scan.lesion_points]
+    return lesions, len(scan.mistake_points)
 
 
 def _phantoms(recipe: Recipe, cache: Path, progress: Progress) -> list[TrainingScan]:

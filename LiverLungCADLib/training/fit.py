@@ -1,11 +1,12 @@
 """Running the loop in a folder, so that an interrupted run goes on from its last epoch."""
 
 import io
-import json
 import logging
 import os
 import warnings
-from dataclasses import asdict, dataclass, replace
+from contextlib import nullcontext
+from dataclasses import asdict, dataclass, field, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -14,20 +15,18 @@ from lightning import Trainer
 from lightning.pytorch.callbacks import ModelCheckpoint
 from lightning.pytorch.plugins.io import TorchCheckpointIO
 
-from ..core.card import CARD_FILE, Card, TrainingRecord
+from ..core.card import TrainingRecord
 from ..core.errors import InputError
 from ..core.files import write_atomically
 from ..core.progress import Progress, silent
 from ..models.device import Device
-from ..models.folder import Loaded, save_model
 from ..models.network import Network
 from .curves import write_curves
-from .loop import Course, Loop
+from .loop import Course, History, Loop
 from .optimisation import Optimisation
+from .ranks import Place, Ranks, helped_by
+from .run_folder import RunFolder
 from .start import initialise
-
-CHECKPOINT_FILE = "checkpoint.ckpt"
-RUN_FILE = "run.json"
 
 
 @dataclass(frozen=True)
@@ -35,16 +34,28 @@ class Machine:
     device: Device
     workers: int | None = None
     """Processes that prepare samples. By default up to eight with a GPU, and none without."""
+    ranks: Ranks = field(default_factory=Ranks)
 
     @property
     def loaders(self) -> int:
-        spare = min(8, (os.cpu_count() or 1) - 1) if self.device.is_gpu else 0
+        cores = (os.cpu_count() or 1) // self.ranks.processes
+        spare = min(8, max(cores - 1, 0)) if self.device.is_gpu else 0
         return spare if self.workers is None else self.workers
 
+    @property
+    def devices(self) -> list[int] | int:
+        """As Lightning wants them: the GPUs from the chosen one on, or a count of processes."""
+        first, count = self.device.handle.index, self.ranks.processes
+        return list(range(first, first + count)) if self.device.is_gpu else count
 
-def seeded_folders(out: Path, seed: int, repeats: int) -> dict[int, Path]:
-    seeds = range(seed, seed + repeats)
-    return {one: out / f"seed-{one}" if repeats > 1 else out for one in seeds}
+    def check(self, optimisation: Optimisation) -> None:
+        if optimisation.batch_size % self.ranks.count:
+            raise InputError(
+                f"{self.ranks.count} processes cannot share batches of {optimisation.batch_size}. "
+                f"Pass --set optimisation.batch_size=N, a multiple of {self.ranks.count}."
+            )
+        if isinstance(self.devices, list) and self.devices[-1] >= torch.cuda.device_count():
+            raise InputError(f"This machine has only {torch.cuda.device_count()} GPU(s).")
 
 
 def described(optimisation: Optimisation) -> dict[str, Any]:
@@ -52,17 +63,6 @@ def described(optimisation: Optimisation) -> dict[str, Any]:
     if Path(optimisation.pretrained).exists():
         optimisation = replace(optimisation, pretrained=Path(optimisation.pretrained).name)
     return asdict(optimisation)
-
-
-def claim(folder: Path, *facts: Any) -> bool:
-    """Mark the folder as the run's that these dataclasses describe. Says if work is left."""
-    run = json.dumps([asdict(fact) for fact in facts]).encode()
-    marker, finished = folder / RUN_FILE, (folder / CARD_FILE).exists()
-    begun = finished or (folder / CHECKPOINT_FILE).exists()
-    if begun and not (marker.exists() and marker.read_bytes() == run):
-        raise InputError(f"{folder} holds a run with another recipe or other data. Choose another.")
-    write_atomically({marker: run})
-    return not finished
 
 
 class _AtomicCheckpoints(TorchCheckpointIO):
@@ -75,25 +75,45 @@ class _AtomicCheckpoints(TorchCheckpointIO):
 def fit(
     course: Course,
     record: TrainingRecord,
-    folder: Path,
+    folder: RunFolder,
     machine: Machine,
     progress: Progress = silent,
 ) -> TrainingRecord:
     """Train the course's network in place, and return the record with the time that it took."""
-    checkpoint, device = folder / CHECKPOINT_FILE, machine.device
-    if not checkpoint.exists():
+    resumes = folder.checkpoint.exists()
+    if not resumes:
         initialise(course.network, course.optimisation)
+    work = partial(_run, course, folder, machine, resumes)
+    with helped_by(work, machine.ranks) if machine.ranks.count > 1 else nullcontext() as place:
+        history = work(place, progress)
+    return replace(record, minutes=round(sum(row["minutes"] for row in history), 1))
+
+
+def _run(
+    course: Course,
+    folder: RunFolder,
+    machine: Machine,
+    resumes: bool,
+    place: Place | None,
+    progress: Progress = silent,
+) -> History:
+    checkpoint, device = folder.checkpoint, machine.device
     course.network.channels_last()
-    loop = Loop(course, machine.loaders, progress, lambda history: write_curves(history, folder))
+    on_epoch = partial(write_curves, folder=folder.path)
+    loop = Loop(course, machine.loaders, progress, on_epoch, folder.marker)
     logging.getLogger("lightning.pytorch").setLevel(logging.ERROR)
-    with warnings.catch_warnings():
+    joining = place.connected(device.is_gpu) if place else nullcontext()
+    with warnings.catch_warnings(), joining as strategy:
         warnings.filterwarnings("ignore", module="lightning")  # Advice for those who write loops.
         saver = ModelCheckpoint(
-            folder, checkpoint.stem, enable_version_counter=False, save_on_train_epoch_end=True
+            folder.path, checkpoint.stem, enable_version_counter=False, save_on_train_epoch_end=True
         )
         Trainer(
             accelerator=device.handle.type,
-            devices=[device.handle.index] if device.is_gpu else 1,
+            devices=machine.devices,
+            num_nodes=machine.ranks.machines,
+            strategy=strategy or "auto",
+            use_distributed_sampler=False,
             precision=_precision(device, course.network),
             max_epochs=course.optimisation.epochs,
             gradient_clip_val=5.0,
@@ -105,13 +125,8 @@ def fit(
             logger=False,
             enable_progress_bar=False,
             enable_model_summary=False,
-        ).fit(loop, ckpt_path=checkpoint if checkpoint.exists() else None, weights_only=True)
-    return replace(record, minutes=round(sum(row["minutes"] for row in loop.history), 1))
-
-
-def finish(model: Loaded[Card, Network], folder: Path) -> None:
-    save_model(model, folder)
-    (folder / CHECKPOINT_FILE).unlink()
+        ).fit(loop, ckpt_path=checkpoint if resumes else None, weights_only=True)
+    return loop.history
 
 
 def _precision(device: Device, network: Network) -> Any:

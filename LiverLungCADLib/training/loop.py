@@ -1,6 +1,7 @@
 """The one training loop, for every network."""
 
 import math
+import zlib
 from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -10,7 +11,7 @@ from typing import Any
 import torch
 from lightning import LightningModule
 from torch import Tensor, nn
-from torch.utils.data import DataLoader, Dataset
+from torch.utils.data import DataLoader, Dataset, Subset
 
 from ..core.errors import InputError
 from ..core.progress import Progress
@@ -43,9 +44,16 @@ class Course:
 
 class Loop(LightningModule):
     def __init__(
-        self, course: Course, workers: int, progress: Progress, on_epoch: Callable[[History], None]
+        self,
+        course: Course,
+        workers: int,
+        progress: Progress,
+        on_epoch: Callable[[History], None],
+        marker: bytes = b"",
     ) -> None:
+        """`marker` describes the run. Processes that train together must agree on it."""
         super().__init__()
+        self.marker = marker
         self.course, self.network, self.settings = course, course.network, course.optimisation
         self.workers, self.progress, self.on_epoch = workers, progress, on_epoch
         self.samples_per_epoch = self.settings.patches_per_epoch or course.natural_epoch
@@ -58,7 +66,9 @@ class Loop(LightningModule):
     def train_dataloader(self) -> DataLoader[Batch]:
         # A resumed trainer asks before it has advanced its own count of epochs.
         count = self.steps_per_epoch * self.settings.batch_size
-        return self._loader(self.course.samples(count, len(self.history)))
+        # Together the processes see the batches that one would, so their number may change.
+        own = range(self.global_rank, count, self.trainer.world_size)
+        return self._loader(Subset(self.course.samples(count, len(self.history)), own))
 
     def val_dataloader(self) -> DataLoader[Batch]:
         assert self.course.kept_out is not None
@@ -67,7 +77,7 @@ class Loop(LightningModule):
     def _loader(self, samples: Dataset[Batch]) -> DataLoader[Batch]:
         return DataLoader(
             samples,
-            self.settings.batch_size,
+            self.settings.batch_size // self.trainer.world_size,
             collate_fn=join_batches,
             num_workers=self.workers,
             generator=torch.Generator(),  # Or it would draw from the one that each step seeds.
@@ -100,18 +110,35 @@ class Loop(LightningModule):
         warm_up = min(1.0, (step + 1) / (_WARM_UP_SHARE * total))
         return warm_up * (1 + math.cos(math.pi * step / total)) / 2
 
+    def on_fit_start(self) -> None:
+        own = torch.tensor([[zlib.crc32(self.marker), len(self.history)]], device=self.device)
+        if (self._of_all(own) != own).any():
+            raise InputError(
+                "The machines differ in recipe, data or finished epochs. Give each the same "
+                "command and data, and an --out that they share."
+            )
+
+    def _of_all(self, rows: Tensor) -> Tensor:
+        """The rows of every process, one after another."""
+        if self.trainer.world_size == 1:
+            return rows
+        return self.trainer.strategy.all_gather(rows).flatten(0, 1)
+
     def on_train_epoch_start(self) -> None:
         self._epoch_began = monotonic()
 
     def training_step(self, batch: Batch, index: int) -> Tensor:
         # Anchors, proposals and dropout are drawn at random; a resumed run must draw the same.
-        torch.manual_seed(self.course.seed * 2**32 + self.global_step)
+        draw = self.global_step * self.trainer.world_size + self.global_rank
+        torch.manual_seed(self.course.seed * 2**32 + draw)
         total = self.settings.epochs * self.steps_per_epoch
         self.progress("Training", (self.global_step + 1) / total)
         loss = self._loss(batch, "training")
         # Looking at the loss makes the processor wait for a GPU.
         is_last = index == self.steps_per_epoch - 1
-        if (is_last or index % _STEPS_BETWEEN_CHECKS == 0) and not loss.isfinite():
+        if (is_last or index % _STEPS_BETWEEN_CHECKS == 0) and not self._of_all(
+            loss.detach()[None]
+        ).isfinite().all():
             raise InputError(
                 f"Training diverged by step {self.global_step}. Try a lower "
                 "optimisation.learning_rate, or --full-precision."
@@ -139,10 +166,14 @@ class Loop(LightningModule):
 
     def on_train_epoch_end(self) -> None:
         rate = self.rate_factor(self.global_step - 1) * self.settings.learning_rate
-        row = {name: torch.stack(values).mean().item() for name, values in self._losses.items()}
+        row = {
+            name: self._of_all(torch.stack(values)).mean().item()
+            for name, values in self._losses.items()
+        }
         for name, answers in self._answers.items():
             assert self.course.figures is not None
-            figures = self.course.figures(*(torch.cat(p).cpu() for p in zip(*answers, strict=True)))
+            columns = (self._of_all(torch.cat(one)).cpu() for one in zip(*answers, strict=True))
+            figures = self.course.figures(*columns)
             row |= {f"{name}_{figure}": value for figure, value in figures.items()}
         self._losses.clear()
         self._answers.clear()
@@ -150,7 +181,8 @@ class Loop(LightningModule):
         self.history.append(
             {"epoch": len(self.history) + 1, "minutes": minutes, "learning_rate": rate, **row}
         )
-        self.on_epoch(self.history)
+        if self.trainer.is_global_zero:
+            self.on_epoch(self.history)
 
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         checkpoint["history"] = self.history

@@ -1,32 +1,44 @@
-"""Recipes as TOML files, which can build on each other."""
+"""From a recipe's name or file, and the user's settings, to a checked recipe."""
 
 import tomllib
 from collections.abc import Sequence
-from pathlib import Path
-from typing import Any
+from functools import partial
 
+from ..core.card import Card
 from ..core.errors import InputError
+from ..core.recipe_tables import BUILT_IN as BUILT_IN
+from ..core.recipe_tables import Table, merged, read_table
 from ..core.records import from_plain
 from .classifier_recipe import ClassifierRecipe
+from .fine_tuning import gentler, inherited
 from .recipe import Recipe
 
-BUILT_IN = Path(__file__).parent / "recipes"
+_ON_MISTAKE = 0.15
 
 
-def read_recipe(source: str, settings: Sequence[str] = ()) -> Recipe | ClassifierRecipe:
-    """A built-in recipe or a file, changed by settings such as `architecture.fpn=false`."""
+def read_recipe(
+    source: str, settings: Sequence[str] = (), start: Card | None = None, has_crops: bool = False
+) -> Recipe | ClassifierRecipe:
+    """A built-in recipe or a file, changed by settings such as `architecture.fpn=false`.
+
+    With the card of a model to `start` from, it is made fit for fine-tuning that model.
+    """
     try:
-        values = _read_with_bases(source, Path(), ())
+        if start is None:
+            values = read_table(source)
+        else:
+            values = inherited(read_table(source, partial(gentler, start, has_crops)), start)
         for setting in settings:
-            values = _merged(values, parse_setting(setting))
+            values = merged(values, parse_setting(setting))
         if "question" in values:
             return from_plain(ClassifierRecipe, values)
-        return from_plain(Recipe, values)
+        # Rejected boxes count unless a recipe says otherwise. Data without any is not affected.
+        return from_plain(Recipe, merged({"sampling": {"on_mistake": _ON_MISTAKE}}, values))
     except ValueError as error:
         raise InputError(f"Recipe {source}: {error}.") from error
 
 
-def parse_setting(setting: str) -> dict[str, Any]:
+def parse_setting(setting: str) -> Table:
     key, equals, value = setting.partition("=")
     if not equals:
         raise ValueError(f"write {setting!r} as name=value")
@@ -34,25 +46,3 @@ def parse_setting(setting: str) -> dict[str, Any]:
         return tomllib.loads(setting)
     except tomllib.TOMLDecodeError:
         return tomllib.loads(f"{key} = '{value.strip()}'")  # Shells eat the quotes around text.
-
-
-def _read_with_bases(source: str, beside: Path, seen: tuple[Path, ...]) -> dict[str, Any]:
-    built_in = {path.stem: path for path in BUILT_IN.glob("*.toml")}
-    path = built_in.get(source, beside / source).resolve()
-    if path in seen:
-        raise ValueError(f"{path} is its own base")
-    if not path.is_file():
-        raise ValueError(f"{source} is neither a file nor one of {', '.join(sorted(built_in))}")
-    values = {"name": path.stem, **tomllib.loads(path.read_text("utf-8-sig"))}
-    if "base" not in values:
-        return values
-    base = _read_with_bases(str(values.pop("base")), path.parent, (*seen, path))
-    return _merged(base, values)
-
-
-def _merged(base: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:
-    merged = dict(base)
-    for key, value in changes.items():
-        both_tables = isinstance(value, dict) and isinstance(base.get(key), dict)
-        merged[key] = _merged(base[key], value) if both_tables else value
-    return merged

@@ -1,20 +1,26 @@
 """From any recipe and any data to model folders. The terminal and Slicer both come through here."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Self
 
 from ..core.errors import InputError
+from ..core.model_store import find_model, find_models
 from ..core.progress import Progress, silent
-from ..core.shelf import cards_in
 from ..datasets.layouts import read_data_set, read_examples
 from ..datasets.nodule_crops import read_nodule_crops
+from ..datasets.reviewed import chosen_cases, read_reviewed
 from ..datasets.scans import DataSet
 from ..evaluation.bench import Bench
+from ..models.folder import load_classifier, load_model
 from .classifier_recipe import ClassifierRecipe
 from .classifiers import train_classifier
 from .detectors import Extras, train_detector
+from .fine_tuning import check_start
 from .fit import Machine
 from .recipe import Recipe
+from .recipe_files import read_recipe
 
 
 @dataclass(frozen=True)
@@ -26,20 +32,48 @@ class Lesson:
     crops: Path | None = None
     mine_with: tuple[Path, ...] = ()
     """Detectors, whose false positives become hard examples."""
+    start_from: Path | None = None
+    """The folder of the model to fine-tune."""
+
+    @classmethod
+    def of(
+        cls,
+        recipe: str,
+        data: Path,
+        *,
+        start_from: Path | None = None,
+        cases: Sequence[str] = (),
+        fold: int | None = None,
+        settings: Sequence[str] = (),
+        crops: Path | None = None,
+        mine_with: Sequence[Path] = (),
+    ) -> Self:
+        """From what a user chooses. `cases` names folders of the workspace; empty takes all."""
+        folder, card = find_model(start_from) if start_from else (None, None)
+        chosen = read_recipe(recipe, settings, card, crops is not None)
+        source = (
+            read_reviewed(chosen_cases(data, cases, chosen.organ), chosen.organ) if cases else data
+        )
+        return cls(chosen, source, fold, crops, tuple(mine_with), folder)
 
 
 def train(lesson: Lesson, out: Path, machine: Machine, progress: Progress = silent) -> list[Path]:
     """The model folders: one for each repeat. Called again, it goes on from the last epoch."""
     recipe, data = lesson.recipe, lesson.data
+    machine.check(recipe.optimisation)
+    if start := lesson.start_from:
+        check_start(recipe, find_model(start)[1])
     if lesson.crops and (isinstance(recipe, ClassifierRecipe) or recipe.organ != "lung"):
         raise InputError("--crops serves only a detector for the lung.")
-    bench = Bench(cards_in(lesson.mine_with), machine.device) if lesson.mine_with else None
+    bench = Bench(find_models(lesson.mine_with), machine.device) if lesson.mine_with else None
     if bench and bench.organ != recipe.organ:
         raise InputError(f"The models to mine with are not for the {recipe.organ}.")
     detect = bench.cuboids_in if bench else None
     if isinstance(recipe, ClassifierRecipe):
+        parent = load_classifier(start) if start else None
         examples = read_examples(data, recipe.wanted, detect, progress)
-        return train_classifier(recipe, examples, out, machine, lesson.fold, progress)
+        return train_classifier(recipe, examples, out, machine, lesson.fold, progress, parent)
     scans = read_data_set(data, recipe.organ) if isinstance(data, Path) else data
-    extras = Extras(read_nodule_crops(lesson.crops) if lesson.crops else (), detect)
+    crops = read_nodule_crops(lesson.crops) if lesson.crops else ()
+    extras = Extras(crops, detect, load_model(start) if start else None)
     return train_detector(recipe, scans, out, machine, lesson.fold, progress, extras)

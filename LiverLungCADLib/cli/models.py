@@ -1,0 +1,150 @@
+"""`models`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option, Typer
+
+from ..core import active_models
+from ..core.card import ClassifierCard, Organ
+from ..core.comparison import COMPARISON_VERSION
+from ..core.files import write_atomically
+from ..core.model_archive import export_model, import_model
+from ..core.model_store import find_model, label_of, store_folder
+from ..core.recipe_tables import list_recipes, purpose_of
+from ..core.records import to_json
+from ..core.roles import is_simulated
+from .options import Data, DeviceName, FullPrecision
+from .terminal import plain_errors, progress_bar, say, show_table
+
+models_app = Typer(
+    no_args_is_help=True, help="List, compare, activate, roll back, import and export models."
+)
+Model = Annotated[Path, Argument(help="A model folder, or a name from `models list`.")]
+
+
+@models_app.command("list")
+@plain_errors()
+def list_models() -> None:
+    """The shipped models, your own, and which of them run by default."""
+    rows = [
+        [
+            one.folder.name,
+            one.card.organ,
+            purpose_of(one.card),
+            "shipped" if one.is_shipped else "yours",
+            one.card.weights_sha256[:8],
+            "active" if one.is_active else "simulated" if is_simulated(one.card) else "",
+        ]
+        for one in active_models.list_models()
+    ]
+    show_table(["Model", "Organ", "Purpose", "Source", "Weights", "State"], rows)
+    say(f"Your models are kept in {store_folder()}")
+
+
+@models_app.command()
+@plain_errors()
+def recipes() -> None:
+    """The built-in recipes for `train`."""
+    rows = ([one.name, one.organ, one.purpose, one.network] for one in list_recipes())
+    show_table(["Recipe", "Organ", "Purpose", "Network"], rows)
+
+
+@models_app.command()
+@plain_errors()
+def show(model: Model) -> None:
+    """What a model is, and what it learned from."""
+    folder, card = find_model(model)
+    record = card.training
+    say(f"{label_of(folder, card)}: {card.organ}, {purpose_of(card)}", "bold")
+    say(f"Network: {card.architecture.kind}. Classes: {', '.join(card.classes)}.")
+    say(f"Phases: {', '.join(card.phases) or 'any'}. Licence: {card.licence}")
+    say(f"Data: {record.data}")
+    say(f"Its last training had {record.patients} patients. It has seen {len(record.scans)} scans.")
+    if isinstance(card, ClassifierCard) and card.meaning:
+        say(card.meaning, "yellow")
+    say(f"The card, with {'its' if card.results else 'no'} measured results, is in {folder}")
+
+
+@models_app.command()
+@plain_errors()
+def compare(
+    new: Annotated[list[Path], Argument(help="The new model, or several of one team.")],
+    data: Data,
+    old: Annotated[
+        list[Path] | None, Option(help="Compare with this, not the active models. Repeatable.")
+    ] = None,
+    out: Annotated[Path | None, Option(help="A folder for comparison.json.")] = None,
+    device: DeviceName = "auto",
+    full_precision: FullPrecision = False,
+) -> None:
+    """Old against new, on the patients that neither was trained on."""
+    from ..evaluation.compare import compare
+    from ..models.device import choose_device
+
+    processor = choose_device(device, full_precision=full_precision)
+    with progress_bar() as progress:
+        result = compare(new, data, processor, old or (), progress)
+    say(f"Old: {', '.join(result.old)}\nNew: {', '.join(result.new)}")
+    say(
+        f"{result.patients} patient(s) with {result.lesions} lesion(s). Left out, because a model "
+        f"was trained on them: {result.patients_left_out}."
+    )
+    show_table(["", "Old", "New", "Change (95% interval)"], (one.cells for one in result.changes))
+    for note in result.notes:
+        say(note, "yellow")
+    say(result.in_words, "bold")
+    if out:
+        write_atomically({out / "comparison.json": to_json(result, COMPARISON_VERSION)})
+
+
+@models_app.command()
+@plain_errors()
+def activate(model: Model) -> None:
+    """Make a model the default, in the place of the one that does its job."""
+    from ..models.folder import load_classifier, load_model
+
+    folder, card = find_model(model)
+    load = load_classifier if isinstance(card, ClassifierCard) else load_model
+    load(folder)  # One that cannot be loaded must not become the default.
+    step = active_models.activate(folder)
+    _show_team(f"Activated {step.model}.", step.organ)
+
+
+@models_app.command()
+@plain_errors()
+def rollback(
+    organ: Annotated[Organ | None, Option(case_sensitive=False, help="Only this organ's.")] = None,
+) -> None:
+    """Undo the latest activation. Each call goes one further back."""
+    step = active_models.roll_back(organ)
+    _show_team(f"Rolled back {step.model}.", step.organ)
+
+
+@models_app.command()
+@plain_errors()
+def history() -> None:
+    """Every activation and roll-back."""
+    steps = active_models.history()
+    rows = ([s.at[:19].replace("T", " "), s.action, s.organ, s.model] for s in steps)
+    show_table(["When (UTC)", "Action", "Organ", "Model"], rows)
+
+
+@models_app.command("import")
+@plain_errors()
+def import_(source: Annotated[Path, Argument(help="A zip file or a model folder.")]) -> None:
+    """Add a model to yours, without activating it."""
+    say(f"Imported it as {import_model(source).name}")
+
+
+@models_app.command()
+@plain_errors()
+def export(model: Model, out: Annotated[Path, Option(help="The zip file to write.")]) -> None:
+    """Pack a model into one file, for another machine."""
+    export_model(model, out)
+    say(f"Wrote {out}")
+
+
+def _show_team(news: str, organ: Organ) -> None:
+    labels = (label_of(*member) for member in active_models.active_team(organ).items())
+    say(f"{news} The {organ} now has: {', '.join(labels) or 'no model'}.")

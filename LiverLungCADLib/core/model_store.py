@@ -1,0 +1,92 @@
+"""The user's own models, copied into one folder. Nothing here loads a network."""
+
+import hashlib
+import os
+import re
+import sys
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+from .card import CARD_FILE, Card, read_card
+from .errors import InputError
+from .files import write_atomically
+from .shelf import SHIPPED, cards_in
+
+STORE_VARIABLE = "LIVERLUNGCAD_MODELS"
+WEIGHTS_FILE = "weights.safetensors"
+
+
+def store_folder() -> Path:
+    """It need not exist."""
+    if chosen := os.environ.get(STORE_VARIABLE):
+        return Path(chosen).expanduser().absolute()
+    variable, usual = {
+        "win32": ("LOCALAPPDATA", "AppData/Local"),
+        "darwin": ("XDG_DATA_HOME", "Library/Application Support"),
+    }.get(sys.platform, ("XDG_DATA_HOME", ".local/share"))
+    return Path(os.environ.get(variable) or Path.home() / usual, "LiverLungCAD", "models")
+
+
+def stored_folders() -> list[Path]:
+    return sorted(card.parent for card in store_folder().glob(f"*/{CARD_FILE}"))
+
+
+def find_models(names: Iterable[Path]) -> dict[Path, Card]:
+    """Each is a model folder, a folder of them, or the name of a shipped or stored model."""
+    stored = {Path(folder.name): folder for folder in stored_folders()}
+    return cards_in(name if name.is_dir() else stored.get(name, name) for name in names)
+
+
+def find_model(name: Path) -> tuple[Path, Card]:
+    """Exactly one, in our own format."""
+    (found, *others) = find_models([name]).items()
+    if others:
+        raise InputError(f"{name} holds {len(others) + 1} models. Choose one, such as {found[0]}.")
+    if not (found[0] / CARD_FILE).exists():
+        raise InputError(f"{name} has no {CARD_FILE}, so it can only be run, with --model.")
+    return found
+
+
+def label_of(folder: Path, card: Card) -> str:
+    """Tells apart models of one name, and holds no path."""
+    is_shipped = folder.parent == SHIPPED
+    return f"{card.name} ({'shipped' if is_shipped else card.weights_sha256[:8]})"
+
+
+@dataclass(frozen=True)
+class ModelFiles:
+    """A model's two files in memory, known to belong together."""
+
+    card: Card
+    contents: dict[str, bytes]
+    """The card comes last: a folder is a model only once it has one."""
+
+    @classmethod
+    def read(cls, folder: Path) -> Self:
+        card = read_card(folder)
+        try:
+            contents = {name: (folder / name).read_bytes() for name in (WEIGHTS_FILE, CARD_FILE)}
+        except OSError as error:
+            raise InputError(f"Cannot read {error.filename}: {error.strerror}.") from error
+        weights = contents[WEIGHTS_FILE]
+        if hashlib.sha256(weights).hexdigest() != card.weights_sha256:
+            raise InputError(
+                f"{folder / WEIGHTS_FILE} is damaged, or is not the file that its card describes."
+            )
+        if weights[8:9] != b"{" or int.from_bytes(weights[:8], "little") > len(weights):
+            raise InputError(f"{folder / WEIGHTS_FILE} is not a safetensors file.")
+        return cls(card, contents)
+
+    def store(self) -> Path:
+        """The folder is named by content, so it never replaces another model."""
+        name = re.sub(r"[^a-z0-9]+", "-", self.card.name.lower())[:40].strip("-") or "model"
+        folder = store_folder() / f"{name}-{self._digest}"
+        write_atomically({folder / file: content for file, content in self.contents.items()})
+        return folder
+
+    @property
+    def _digest(self) -> str:
+        # The same weights may come again with another threshold in their card.
+        return hashlib.sha256(self.contents[CARD_FILE]).hexdigest()[:8]

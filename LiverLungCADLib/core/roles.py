@@ -1,0 +1,56 @@
+"""The places in an organ's team of models, and who gives way to whom."""
+
+from collections import Counter
+from collections.abc import Hashable, Mapping
+from pathlib import Path
+
+from .card import Card, ClassifierCard, Organ
+from .errors import InputError
+from .phase import PHASES
+
+Team = dict[Path, Card]
+PARENT_KEY = "started_from"
+"""In the `training.recipe` of a fine-tuned model: its parent's name and hash."""
+
+
+def role_of(card: Card) -> str:
+    if card.task == "classify_slices":
+        return "detect"
+    return card.question if isinstance(card, ClassifierCard) else card.task
+
+
+def is_simulated(card: Card) -> bool:
+    return isinstance(card, ClassifierCard) and card.simulated
+
+
+def is_fine_tuned(card: Card) -> bool:
+    return PARENT_KEY in card.training.recipe
+
+
+def joined(team: Mapping[Path, Card], newcomers: Mapping[Path, Card]) -> Team:
+    """Each newcomer takes the place of the member that does its job. The others stay."""
+    taken = {seat for card in newcomers.values() for seat in _seats(card)}
+    staying = {folder: card for folder, card in team.items() if taken.isdisjoint(_seats(card))}
+    return {**newcomers, **staying}
+
+
+def check_team(organ: Organ, team: Mapping[Path, Card]) -> None:
+    for folder, card in team.items():
+        if card.organ != organ:
+            raise InputError(f"{folder} is a model for the {card.organ}, not the {organ}.")
+    seats = Counter(seat for card in team.values() for seat in _seats(card))
+    if clashing := [str(f) for f, card in team.items() if any(seats[s] > 1 for s in _seats(card))]:
+        raise InputError(
+            "Choose one finder, one detector for each phase, and one classifier for each "
+            f"question, from {', '.join(clashing)}."
+        )
+    if {"detect", "classify_slices"} <= {card.task for card in team.values()}:
+        raise InputError("Choose a detector or a classifier of slices, not both.")
+
+
+def _seats(card: Card) -> list[Hashable]:
+    """Detectors share a phase if they differ in the sizes that they find, or one sees in 3D."""
+    if isinstance(card, ClassifierCard) or card.task != "detect":
+        return [role_of(card)]
+    outlines_in_3d = card.architecture.kind == "lesion_unet"
+    return [(phase, card.sizes_mm, outlines_in_3d) for phase in card.phases or PHASES]

@@ -1,0 +1,47 @@
+"""Old against new, on the patients that neither was trained on."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from ..core.card import ClassifierCard
+from ..core.comparison import Comparison
+from ..core.errors import InputError
+from ..core.model_store import find_models
+from ..core.progress import Progress, silent
+from ..core.roles import check_team, joined, role_of
+from ..datasets.layouts import read_data_set
+from ..datasets.scans import DataSet
+from ..inference.team import team_for
+from ..models.device import Device
+from .bench import organ_of
+from .compare_classifiers import compare_classifiers
+from .compare_detectors import compare_detectors
+
+
+def compare(
+    new: Sequence[Path],
+    data: Path | DataSet,
+    device: Device,
+    old: Sequence[Path] = (),
+    progress: Progress = silent,
+) -> Comparison:
+    """What `detect` runs with `old`, against the same team with `new` activated in it.
+
+    Give the whole workspace: a patient is known to be seen only by a scan that is in the data.
+    """
+    newcomers = find_models(new)
+    organ = organ_of(newcomers)
+    check_team(organ, newcomers)
+    before = team_for(organ, old)
+    if not any(isinstance(card, ClassifierCard) for card in newcomers.values()):
+        scans = read_data_set(data, organ) if isinstance(data, Path) else data
+        return compare_detectors((before, joined(before, newcomers)), scans, device, progress)
+    if len(newcomers) > 1:
+        raise InputError("Compare one classifier at a time, and apart from detectors.")
+    ((folder, card),) = newcomers.items()
+    for rival, other in before.items():
+        if (other.task, role_of(other)) == (card.task, role_of(card)):
+            return compare_classifiers((rival, folder), data, device, progress)
+    raise InputError(
+        f"No active model does the job of {card.name}. Name one with --old, or use `evaluate`."
+    )

@@ -1,0 +1,85 @@
+"""Two classifiers, asked about the same examples."""
+
+from pathlib import Path
+
+import numpy as np
+
+from ..core.card import Organ
+from ..core.comparison import Comparison
+from ..core.errors import InputError
+from ..core.lesion_types import CLASSES, HEALTHY
+from ..core.model_store import label_of
+from ..core.progress import Progress
+from ..core.volume import Array
+from ..datasets.examples import Example, Wanted
+from ..datasets.layouts import read_data_set, read_examples
+from ..datasets.scans import DataSet
+from ..inference.classify import phase_probabilities
+from ..inference.model_set import ready_classifier
+from ..models.device import Device
+from .bench import hashes_by_patient
+from .class_summary import Votes
+from .classifiers import Answer
+from .paired import NONE_LEFT, Measure, changes
+
+
+def compare_classifiers(
+    folders: tuple[Path, Path], data: Path | DataSet, device: Device, progress: Progress
+) -> Comparison:
+    """On the classes of both: one that a model does not offer counts against it."""
+    models = [ready_classifier(folder, device) for folder in folders]
+    cards = [model.card for model in models]
+    classes = tuple(c for c in CLASSES[cards[0].organ] if any(c in card.classes for card in cards))
+    wanted = [Wanted(card.organ, card.question, card.input, classes) for card in cards]
+    whole = _whole_scans(data, cards[0].organ)
+    examples = {one: read_examples(whole or data, one, None, progress)[1] for one in set(wanted)}
+    scans = {scan for card in cards for scan in card.training.scans}
+    seen = {one.patient for one in examples[wanted[0]] if one.scan in scans}
+    if whole is not None:  # The scan that trained may hold no example of these classes.
+        seen |= {p for p, own in hashes_by_patient(whole, progress).items() if own & scans}
+    answers: list[dict[object, Answer]] = [{}, {}]
+    for model, wish, own in zip(models, wanted, answers, strict=True):
+        for number, example in enumerate(examples[wish], 1):
+            parts = [part for phase, part in example.parts.items() if model.card.knows(phase)]
+            if parts and example.patient not in seen:
+                shares = phase_probabilities(model.network, wish.framing, parts, example.cuboid)
+                own[_place(example)] = Answer(example, model.card, shares, 0.0)
+            progress("Comparing", number / len(examples[wish]))
+    if not (both := [place for place in answers[0] if place in answers[1]]):
+        raise InputError(NONE_LEFT)
+    old, new = (Votes.of([own[place] for place in both], classes) for own in answers)
+    lesions = [
+        p for p, true in zip(old.patients, old.truth, strict=True) if classes[true] != HEALTHY
+    ]
+    lost = [name for name in cards[0].classes if name not in cards[1].classes]
+    return Comparison(
+        (label_of(folders[0], cards[0]),),
+        (label_of(folders[1], cards[1]),),
+        len(set(old.patients)),
+        len(set(lesions)),
+        len(seen),
+        len(lesions),
+        changes(old.patients, _accuracies(old), _accuracies(new)),
+        (f"The new model no longer offers {', '.join(lost)}.",) if lost else (),
+    )
+
+
+def _place(example: Example) -> object:
+    return example.scan, example.cuboid, example.label
+
+
+def _accuracies(votes: Votes) -> Measure:
+    def of(indices: Array) -> dict[str, float]:
+        truth, right = votes.truth[indices], (votes.best == votes.truth)[indices]
+        recalls = [right[truth == number].mean() for number in np.unique(truth)]
+        return {"Mean recall over classes": np.mean(recalls), "Accuracy": right.mean()}
+
+    return of
+
+
+def _whole_scans(data: Path | DataSet, organ: Organ) -> DataSet | None:
+    """None for crops, pictures and manifests. `read_examples` names any fault in the data."""
+    try:
+        return read_data_set(data, organ) if isinstance(data, Path) else data
+    except InputError:
+        return None

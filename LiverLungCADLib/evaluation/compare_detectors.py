@@ -1,0 +1,82 @@
+"""Two teams of detectors, each run as `detect` runs it."""
+
+from collections.abc import Sequence
+
+from ..core.card import Card
+from ..core.comparison import Comparison
+from ..core.errors import InputError
+from ..core.model_store import label_of
+from ..core.progress import Progress
+from ..core.roles import Team
+from ..core.volume import Array
+from ..datasets.scans import DataSet
+from ..inference.model_set import ModelSet
+from ..models.device import Device
+from .bench import hashes_by_patient, organ_of, search
+from .metrics import ScanResult, figures, match
+from .paired import NONE_LEFT, Measure, changes
+
+_OF_DETECTORS = {
+    "ap": "Average precision",
+    "recall": "Recall",
+    "precision": "Precision",
+    "false_positives_per_scan": "False positives a scan",
+}
+
+
+def compare_detectors(
+    teams: tuple[Team, Team], data: DataSet, device: Device, progress: Progress
+) -> Comparison:
+    organ = organ_of(teams[1])
+    sides = [ModelSet.of(organ, device, team) for team in teams]
+    if not all(side.detectors for side in sides):
+        raise InputError("Both sides need a detector. Name the old one with --old.")
+    shared = sides[0].finder if sides[0].cards[0] == sides[1].cards[0] else None
+    working = [
+        [
+            one.card
+            for one in (*side.detectors, side.rescorer, None if shared else side.finder)
+            if one
+        ]
+        for side in sides
+    ]
+    seen = {scan for cards in working for card in cards for scan in card.training.scans}
+    hashes = hashes_by_patient(data, progress)
+    fresh = [scan for scan in data.scans if seen.isdisjoint(hashes[scan.patient])]
+    if not fresh:
+        raise InputError(NONE_LEFT)
+    results: tuple[list[ScanResult], ...] = ([], [])
+    for number, scan in enumerate(fresh, 1):
+        truth = scan.read()
+        for side, own in zip(sides, results, strict=True):
+            found = search(truth, side)[1]
+            own.append(match(scan.name, scan.patient, truth.cuboids, found, truth.doubtful, organ))
+        progress("Comparing", number / len(fresh))
+
+    def measure(side: ModelSet, own: list[ScanResult]) -> Measure:
+        threshold = side.detectors_for("portal")[0].card.threshold
+
+        def of(indices: Array) -> dict[str, float]:
+            values = figures([own[index] for index in indices], threshold)
+            return {words: values[key] for key, words in _OF_DETECTORS.items()}
+
+        return of
+
+    patients, notes = {scan.patient for scan in fresh}, []
+    if shared and (known := sum(bool(hashes[p] & {*shared.card.training.scans}) for p in patients)):
+        notes.append(f"The organ finder of both sides was trained on {known} of these patients.")
+    old, new = (_labels(team, cards) for team, cards in zip(teams, working, strict=True))
+    return Comparison(
+        old,
+        new,
+        len(patients),
+        len({one.patient for one in results[0] if one.lesions}),
+        len(hashes) - len(patients),
+        sum(len(one.lesions) for one in results[0]),
+        changes([scan.patient for scan in fresh], *map(measure, sides, results)),
+        tuple(notes),
+    )
+
+
+def _labels(team: Team, cards: Sequence[Card]) -> tuple[str, ...]:
+    return tuple(label_of(folder, card) for folder, card in team.items() if card in cards)

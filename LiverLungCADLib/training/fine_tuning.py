@@ -1,0 +1,88 @@
+"""Going on from a trained model: the recipe, the weights, and what the new card inherits."""
+
+from dataclasses import asdict, replace
+
+import torch
+
+from ..core.card import Card, ClassifierCard, TrainingRecord
+from ..core.errors import InputError
+from ..core.recipe_tables import Table, merged, purpose_of, summary_of
+from ..core.roles import PARENT_KEY
+from ..models.classifier import Classifier
+from ..models.folder import ClassifierModel
+from .classifier_recipe import ClassifierRecipe
+from .recipe import Recipe
+
+_EPOCHS = 5
+_PATCHES_PER_EPOCH = 800
+_RATE_SHARE = 0.1
+_ON_LESION = 0.35
+_SUFFIX = "-tuned"
+
+
+def gentler(start: Card, has_crops: bool, table: Table) -> Table:
+    """A built-in recipe, with a schedule that is short and does not undo what was learned."""
+    schedule = {
+        "learning_rate": table["optimisation"]["learning_rate"] * _RATE_SHARE,
+        "schedule": "cosine",
+        "epochs": _EPOCHS,
+        "patches_per_epoch": _PATCHES_PER_EPOCH,
+    }
+    changes: Table = {"name": start.name.removesuffix(_SUFFIX) + _SUFFIX, "optimisation": schedule}
+    if table["organ"] == "lung" and "sampling" in table and not has_crops:
+        changes["sampling"] = {"painted": 0.0, "on_lesion": _ON_LESION}
+    return merged(table, changes)
+
+
+def inherited(table: Table, start: Card) -> Table:
+    """The recipe with the start model's network, input, licence and place in its team."""
+    try:
+        summary = summary_of(table)
+    except (KeyError, TypeError):
+        raise ValueError("it needs a base, or an organ and an architecture.kind") from None
+    if not summary.can_start_from(start):
+        raise ValueError(
+            f"it is for the {summary.organ} ({summary.purpose}), but {start.name} is for the "
+            f"{start.organ} ({purpose_of(start)})"
+        )
+    own: Table = {"architecture": asdict(start.architecture), "input": asdict(start.input)}
+    if isinstance(start, ClassifierCard):
+        own |= {"rescoring": start.rescoring, "largest_mm": start.largest_mm}
+    else:
+        own |= {"threshold": start.threshold, "sizes_mm": start.sizes_mm, "phases": start.phases}
+    fresh = {"optimisation": {"pretrained": "", "head_std": 0.0}}
+    return merged({"licence": start.licence, **table, **own}, fresh)
+
+
+def check_start(recipe: Recipe | ClassifierRecipe, start: Card) -> None:
+    wanted, given = (asdict(one.architecture) | {"frozen": False} for one in (recipe, start))
+    if wanted != given or recipe.input != start.input:
+        raise InputError(f"Fine-tuning keeps the architecture and the input of {start.name}.")
+    if recipe.optimisation.pretrained or recipe.optimisation.head_std:
+        raise InputError(f"pretrained and head_std would wipe out the weights of {start.name}.")
+
+
+def descended(record: TrainingRecord, parent: Card | None) -> TrainingRecord:
+    """It holds the parent's scans too, so that none of them ever tests the new model."""
+    if parent is None:
+        return record
+    before = parent.training
+    origin = {"name": parent.name, "weights_sha256": parent.weights_sha256}
+    return replace(
+        record,
+        data=f"{record.data}. Fine-tuned from {parent.name}, which learned from: {before.data}",
+        scans=tuple(sorted({*record.scans, *before.scans})),
+        recipe={**record.recipe, PARENT_KEY: origin},
+    )
+
+
+def take_over(network: Classifier, classes: tuple[str, ...], parent: ClassifierModel) -> None:
+    """The parent's weights. Its last layer serves only the classes that both have."""
+    layer, known = network.last_layer, parent.card.classes
+    with torch.no_grad():
+        for row, name in enumerate(classes):
+            if name in known:
+                layer[row] = parent.network.last_layer[known.index(name)]
+    weights = parent.network.state_dict().items()
+    network.load_state_dict({k: v for k, v in weights if not k.startswith("last.")}, strict=False)
+    network.set_last_layer(layer)

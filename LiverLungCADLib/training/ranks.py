@@ -1,0 +1,125 @@
+"""Several processes, on one machine or more, that share each batch through Lightning's DDP."""
+
+import multiprocessing
+import os
+import pickle
+import re
+import sys
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from lightning.fabric.plugins.environments.lightning import LightningEnvironment
+from lightning.pytorch.strategies import DDPStrategy
+from torch import distributed
+
+from ..core.errors import InputError
+
+_PARTING_SECONDS = 30
+
+
+@dataclass(frozen=True)
+class Ranks:
+    processes: int = 1
+    """On each machine. With GPUs, each takes one."""
+    machines: int = 1
+    machine_number: int = 0
+    """This machine's, from 0. Only machine 0 writes."""
+    address: str = ""
+    """HOST:PORT of machine 0."""
+
+    def __post_init__(self) -> None:
+        if self.processes < 1 or not 0 <= self.machine_number < self.machines:
+            raise InputError("--machine-number must be below --machines, and --processes above 0.")
+        port = re.fullmatch(r"[\w.\-]+:([0-9]{1,5})", self.address)
+        if self.machines > 1 and not (port and 0 < int(port[1]) < 2**16):
+            raise InputError("Several machines need --address HOST:PORT, that of machine 0.")
+
+    @property
+    def count(self) -> int:
+        return self.processes * self.machines
+
+    @property
+    def writes(self) -> bool:
+        return self.machine_number == 0
+
+
+class Place(LightningEnvironment):
+    """One process among the ranks. We start them, or Lightning would run the command again."""
+
+    def __init__(self, ranks: Ranks, number: int, meeting: str) -> None:
+        super().__init__()
+        self.ranks, self.number, self.meeting = ranks, number, meeting
+
+    @property
+    def creates_processes_externally(self) -> bool:
+        return True
+
+    def local_rank(self) -> int:
+        return self.number
+
+    def node_rank(self) -> int:
+        return self.ranks.machine_number
+
+    @contextmanager
+    def connected(self, on_gpu: bool) -> Iterator[DDPStrategy]:
+        ranks = self.ranks
+        if ranks.machines == 1 and sys.platform == "linux":  # No port opens to the network.
+            for variable in ("GLOO_SOCKET_IFNAME", "NCCL_SOCKET_IFNAME"):
+                os.environ.setdefault(variable, "lo")
+        backend = "nccl" if on_gpu and distributed.is_nccl_available() else "gloo"
+        rank = ranks.machine_number * ranks.processes + self.number
+        try:
+            distributed.init_process_group(backend, self.meeting, world_size=ranks.count, rank=rank)
+            # A batch without a lesion leaves some layers of a detector without a gradient.
+            yield DDPStrategy(cluster_environment=self, find_unused_parameters=True)
+        except RuntimeError as error:
+            # Gloo reports a lost peer as a plain RuntimeError.
+            if not isinstance(error, distributed.DistError) and "gloo" not in str(error):
+                raise
+            raise InputError(
+                "The training processes lost contact, or never made it. Run the command again on "
+                f"every machine to resume. The cause: {str(error).splitlines()[0]}"
+            ) from error
+        finally:
+            if distributed.is_initialized():
+                distributed.destroy_process_group()
+
+
+@contextmanager
+def helped_by(work: Callable[[Place], object], ranks: Ranks) -> Iterator[Place]:
+    """Start this machine's other processes on `work`, and give the caller's own place."""
+    with TemporaryDirectory(prefix="liverlungcad-") as folder:
+        meeting = f"tcp://{ranks.address}" if ranks.machines > 1 else Path(folder, "meet").as_uri()
+        # As bytes, or torch would let the processes share one copy of the weights.
+        packed, spawn = pickle.dumps(work), multiprocessing.get_context("spawn")
+        others = [
+            spawn.Process(target=_help, args=(packed, ranks, number, meeting))
+            for number in range(1, ranks.processes)
+        ]
+        try:
+            for process in others:
+                process.start()
+            yield Place(ranks, 0, meeting)
+            for process in others:
+                process.join(_PARTING_SECONDS)
+        finally:
+            for process in (one for one in others if one.is_alive()):
+                process.kill()
+                process.join()
+
+
+def _help(packed: bytes, ranks: Ranks, number: int, meeting: str) -> None:
+    threading.Thread(target=_end_with_parent, daemon=True).start()
+    with suppress(InputError):  # The first process meets the same fault, and tells the user.
+        pickle.loads(packed)(Place(ranks, number, meeting))
+
+
+def _end_with_parent() -> None:
+    parent = multiprocessing.parent_process()
+    assert parent is not None
+    parent.join()
+    os._exit(1)

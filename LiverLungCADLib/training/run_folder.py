@@ -1,0 +1,66 @@
+"""The folder of a run, which only that run may go on in."""
+
+import hashlib
+import json
+from collections.abc import Iterable
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any, Self
+
+from ..core.card import CARD_FILE, Card
+from ..core.errors import InputError
+from ..core.files import write_atomically
+from ..models.folder import Loaded, save_model
+from ..models.network import Network
+
+CHECKPOINT_FILE = "checkpoint.ckpt"
+RUN_FILE = "run.json"
+_OPENING = b'{"run_version": 2,'
+
+
+@dataclass(frozen=True)
+class RunFolder:
+    path: Path
+    marker: bytes
+    """All that decides the weights."""
+
+    @classmethod
+    def of(cls, path: Path, facts: Iterable[Any], labels: Iterable[object]) -> Self:
+        """`facts` are dataclasses. `labels` count too: a reader may have corrected a case since."""
+        digest = hashlib.sha256(repr(list(labels)).encode()).hexdigest()
+        rest = json.dumps({"facts": list(map(asdict, facts)), "labels_sha256": digest})
+        return cls(path, _OPENING + rest.encode()[1:])
+
+    @property
+    def checkpoint(self) -> Path:
+        return self.path / CHECKPOINT_FILE
+
+    def claim(self, writes: bool) -> bool:
+        """Says if work is left. Of several machines, only one writes."""
+        file, finished = self.path / RUN_FILE, (self.path / CARD_FILE).exists()
+        found = file.read_bytes() if file.exists() else b""
+        if (finished or self.checkpoint.exists()) and found != self.marker:
+            if not finished and not found.startswith(_OPENING):
+                raise InputError(
+                    f"{self.path} holds an unfinished run of an earlier release, which this one "
+                    "cannot resume. Finish it with that release, or choose another folder."
+                )
+            raise InputError(
+                f"{self.path} holds a run with another recipe, other data or other labels. "
+                "Choose another folder."
+            )
+        if writes:
+            halves = self.path.glob(f".*.{'[0-9a-f]' * 32}.tmp")  # A kill leaves them.
+            for leftover in [*halves, *[self.checkpoint] * finished]:
+                leftover.unlink(missing_ok=True)
+            write_atomically({file: self.marker})
+        return not finished
+
+    def finish(self, model: Loaded[Card, Network]) -> None:
+        save_model(model, self.path)
+        self.checkpoint.unlink()
+
+
+def seeded_folders(out: Path, seed: int, repeats: int) -> dict[int, Path]:
+    seeds = range(seed, seed + repeats)
+    return {one: out / f"seed-{one}" if repeats > 1 else out for one in seeds}
