@@ -105,6 +105,7 @@ def _run(
     joining = place.connected(device.is_gpu) if place else nullcontext()
     with warnings.catch_warnings(), joining as strategy:
         warnings.filterwarnings("ignore", module="lightning")  # Advice for those who write loops.
+        warnings.filterwarnings("ignore", "Grad strides do not match")  # Only for 1 x 1 kernels.
         saver = ModelCheckpoint(
             folder.path, checkpoint.stem, enable_version_counter=False, save_on_train_epoch_end=True
         )
