@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence, Set
 from dataclasses import replace
 from pathlib import Path
 
+from ..core.active_models import shipped_team
 from ..core.card import CARD_FILE, Card, Organ
 from ..core.cuboid import Cuboid
 from ..core.errors import InputError
@@ -70,7 +71,8 @@ class Bench:
         finders = self.folders("find_organ")
         key = (*chosen, *([self.freshest(finders, hashes)] if finders else []))
         if key not in self._loaded:
-            team = complete_team(self.organ, {folder: self.cards[folder] for folder in key})
+            given = {folder: self.cards[folder] for folder in key}
+            team = complete_team(self.organ, given, shipped_team(self.organ))
             team = {f: card for f, card in team.items() if f in key or card.task == "find_organ"}
             self._loaded[key] = ModelSet.of(self.organ, self.device, team)
         return self._loaded[key]

@@ -15,17 +15,17 @@ SHIPPED_ONLY = "shipped"
 def team_for(organ: Organ, folders: Sequence[Path] = ()) -> Team:
     """What `detect` runs when it is given these models."""
     chosen = [one for one in folders if one.name != SHIPPED_ONLY or one.exists()]
-    defaults = active_team(organ) if len(chosen) == len(folders) else shipped_team(organ)
+    defaults = None if len(chosen) == len(folders) else shipped_team(organ)
     return complete_team(organ, find_models(chosen), defaults)
 
 
 def complete_team(organ: Organ, chosen: Mapping[Path, Card], defaults: Team | None = None) -> Team:
     """A chosen model replaces every default of its role; a fine-tuned one only its own kind.
 
-    Without `defaults` they are the shipped models, whatever the user has activated.
+    Without `defaults` they are the active models.
     """
     check_team(organ, chosen)
-    defaults = shipped_team(organ) if defaults is None else defaults
+    defaults = active_team(organ) if defaults is None else defaults
     alone = (c for c in chosen.values() if c.task != "detect" or not is_fine_tuned(c))
     filled = set(map(role_of, alone))
     return joined({f: card for f, card in defaults.items() if role_of(card) not in filled}, chosen)

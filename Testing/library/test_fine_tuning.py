@@ -1,6 +1,7 @@
 """From corrections to a new default model. A few steps test the machinery, not accuracy."""
 
 import json
+import shutil
 from dataclasses import replace
 from pathlib import Path
 from unittest.mock import MagicMock
@@ -18,9 +19,11 @@ from LiverLungCADLib.core.errors import InputError
 from LiverLungCADLib.core.records import to_json
 from LiverLungCADLib.core.shelf import SHIPPED
 from LiverLungCADLib.datasets.layouts import read_data_set
+from LiverLungCADLib.evaluation.bench import Bench
 from LiverLungCADLib.evaluation.paired import changes
 from LiverLungCADLib.inference.team import team_for
 from LiverLungCADLib.labels.store import read_labels
+from LiverLungCADLib.models.device import choose_device
 from LiverLungCADLib.models.folder import load_classifier, load_model
 from LiverLungCADLib.training.recipe_files import read_recipe
 from made_workspace import correct
@@ -74,13 +77,16 @@ def test_corrections_become_a_model_that_is_compared_activated_and_rolled_back(d
     assert "outlines that people drew" in output
 
 
-def test_the_demo_ignores_activated_models(tmp_path, run, monkeypatch):
+def test_the_demo_and_evaluate_ignore_activated_models(tmp_path, run, monkeypatch):
     def detect(scans, organ, *arguments, **options):
         raise InputError(" ".join(card.name for card in team_for("liver").values()))
 
-    (tmp_path / "weights.safetensors").symlink_to(SHIPPED / "liver-detector/weights.safetensors")
-    (tmp_path / "card.json").write_bytes(to_json(replace(PARENT, name="mine"), CARD_VERSION))
-    activate(tmp_path)
+    finder = shutil.copytree(SHIPPED / "liver-finder", tmp_path / "mine")
+    card = replace(read_card(finder), name="mine")
+    (finder / "card.json").write_bytes(to_json(card, CARD_VERSION))
+    activate(finder)
+    bench = Bench({SHIPPED / "liver-detector": PARENT}, choose_device("cpu"))
+    assert bench.models(bench.folders("detect"), set()).finder.card.name == "liver-finder"
     monkeypatch.setattr(demo, "detect", detect)
     monkeypatch.setattr("LiverLungCADLib.imaging.phantom.make_phantom", MagicMock())
     monkeypatch.setattr("LiverLungCADLib.imaging.volume_files.write_volume", lambda *_: None)

@@ -65,7 +65,7 @@ def test_an_activated_model_is_a_copy_and_replaces_only_its_own_kind(tmp_path):
     (tmp_path / "mine" / "card.json").unlink()
     assert names(team_for("liver")) == shipped - {"liver-detector"} | {"mine"}
     assert names(team_for("liver", [Path("shipped")])) == shipped
-    assert names(complete_team("liver", {})) == shipped
+    assert complete_team("liver", {}) == team_for("liver")
     activate(Path("liver-detector"))
     assert names(team_for("liver")) == shipped
 
