@@ -5,11 +5,13 @@ from pathlib import Path
 import qt
 from slicer.i18n import tr as _
 
+from LiverLungCADLib.core.bundle.card import is_bundle
+from LiverLungCADLib.core.shelf import model_folders
 from LiverLungCADLib.core.windows import WINDOWS_HU
 
 from .cases import Cases
 from .detection import Detection
-from .install import ensure_installed
+from .install import ensure_installed, ensure_package
 from .model_choice import ModelChoice
 from .overlay import Overlay
 from .review import Review
@@ -80,5 +82,8 @@ class DetectSection:
         if not ensure_installed():
             self._cases.tell(_("Detection needs PyTorch. You can still draw and correct findings."))
             return
-        if case := self._cases.current:
+        picked = self._models.picked(self._review.organ)
+        if picked and any(map(is_bundle, model_folders(picked))) and not ensure_package("monai"):
+            self._cases.tell(_("A MONAI bundle needs the package monai."))
+        elif case := self._cases.current:
             self._detection.start(self._models.for_case(case, self._review.organ))

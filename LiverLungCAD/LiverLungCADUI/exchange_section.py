@@ -20,7 +20,7 @@ from LiverLungCADLib.labels.location import location_in
 from LiverLungCADLib.labels.store import LABELS_FILE
 
 from .cases import Cases
-from .install import ensure_small_package
+from .install import ensure_package
 from .parcel import Parcel
 from .review import Review
 from .scene_case import SceneCase
@@ -87,7 +87,7 @@ class ExchangeSection:
         if (path := self._ask_path(case, suffixes)) is None:
             return
         writes_nifti = form == "monai" or path.name.lower().endswith(NIFTI_SUFFIXES)
-        if writes_nifti and not ensure_small_package("nibabel"):
+        if writes_nifti and not ensure_package("nibabel"):
             raise InputError(_("Writing NIfTI needs nibabel. A label map as .nrrd does not."))
         labels, organ = case.labels, self._review.organ
         if form == "monai":
@@ -125,7 +125,7 @@ def _check(case: SceneCase, form: ExportFormat) -> None:
     """What is known to stand in the way is said before the user has named a file."""
     if not case.labels.organs:
         raise InputError(_("There is nothing to export: no organ has been searched or reviewed."))
-    if form == "html" and not ensure_small_package("jinja2"):
+    if form == "html" and not ensure_package("jinja2"):
         raise InputError(_("The report with pictures needs jinja2. The one as text does not."))
     if form == "sr" and not (case.work.paths or location_in(case.work.folder)):
         cause = _("A DICOM SR points at DICOM files, and this volume came from no file.")

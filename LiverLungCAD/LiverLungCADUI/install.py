@@ -17,7 +17,7 @@ def missing_packages() -> list[str]:
     return [name for name in _NEEDED if find_spec(name) is None]
 
 
-def ensure_small_package(name: str) -> bool:
+def ensure_package(name: str) -> bool:
     """Whether it is there, after Slicer has offered to install it."""
     if find_spec(name) is None:
         with suppress(RuntimeError):  # The user declined.

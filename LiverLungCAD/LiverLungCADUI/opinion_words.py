@@ -64,4 +64,9 @@ def _describe(finding: Finding, opinion: Opinion) -> str:
         caption += f" ({'; '.join(remarks)})"
     if opinion.answer == MASS:
         return f"{caption}: " + str(_("not rated. It is a mass, larger than the model knows."))
-    return f"{caption}: {class_name(opinion.answer)}. {shares(opinion.probabilities)}"
+    if opinion.answer == UNCERTAIN:
+        return f"{caption}: {class_name(UNCERTAIN)} ({shares(opinion.probabilities)})"
+    # Benign or malignant is decided first, so another class may be likelier than the answer.
+    others = {name: p for name, p in opinion.probabilities.items() if name != opinion.answer}
+    own = {name: p for name, p in opinion.probabilities.items() if name == opinion.answer}
+    return f"{caption}: {shares(own) or class_name(opinion.answer)} ({shares(others)})"

@@ -59,7 +59,7 @@ def add_scan(
 def add_phantom(phase: Phase) -> Any:
     volume = make_phantom(phase=phase).volume
     # The name tells the phase, so that part is not translated.
-    node = add_scan(volume, f"{_('Phantom')}, {phase} {_('(not a patient)')}")
+    node = add_scan(volume, f"{_('Phantom')}, {phase}")
     node.SetAttribute(_PHANTOM, ScanIdentity.of(volume).voxels_sha256)
     return node
 

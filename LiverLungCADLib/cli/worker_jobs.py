@@ -20,11 +20,10 @@ from ..core.jobs import (
 )
 from ..core.progress import Progress
 from ..core.records import from_plain
-from ..core.shelf import cards_in
 from ..core.volume import Volume
 from ..imaging.masks import organ_median
 from ..imaging.source import Acquisition, Source
-from ..inference.team import complete_team
+from ..inference.team import team_for
 from ..labels.export import SUFFIXES
 
 if TYPE_CHECKING:
@@ -81,7 +80,7 @@ def export(job: ExportJob, progress: Progress) -> Reply:
 
 
 def _team(choice: Choice) -> dict[Path, Card]:
-    return complete_team(choice.organ, cards_in(map(Path, choice.models)))
+    return team_for(choice.organ, [Path(model) for model in choice.models])
 
 
 def _models(choice: Choice) -> "ModelSet":

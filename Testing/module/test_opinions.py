@@ -12,6 +12,7 @@ import pytest
 import slicer
 from PyQt5 import QtCore
 
+from LiverLungCADLib.core.active_models import activate
 from LiverLungCADLib.core.classifier_spec import Framing
 from LiverLungCADLib.core.jobs import FramingJob, OpinionJob, Reply
 from LiverLungCADLib.core.opinion import Opinion
@@ -83,8 +84,8 @@ def test_a_suggestion_is_shown_and_marked_and_is_no_work_of_the_readers(
     answer(opinions=(LESION, HCC))
     assert type_cell(panel) == "HCC? (sim.)" and "Only simulated." in panel.findings.meaning.text
     assert panel.findings.advice.text.replace("\xa0", " ").splitlines() == [
-        "Suggested type (simulated): HCC. HCC 80%, cyst 20%",
-        "Second opinion: uncertain. lesion 55%, healthy 45%",
+        "Suggested type (simulated): HCC 80% (cyst 20%)",
+        "Second opinion: uncertain (lesion 55%, healthy 45%)",
     ]
     saved = saved_findings(panel)["liver-1"]
     assert saved.opinions == (LESION, HCC) and not saved.has_readers_work
@@ -187,8 +188,8 @@ def test_a_folder_that_is_no_model_of_the_organ_is_refused(panel, models, tmp_pa
         assert cause in panel.message.text and panel.detect.model.currentText == "Default models"
 
 
-def test_a_drawn_box_gets_the_answer_of_detection_and_a_retrained_model_is_noticed(
-    panel, with_torch, models, tmp_path, monkeypatch
+def test_a_drawn_box_gets_the_answer_of_detection_from_the_models_as_they_are_now(
+    panel, with_torch, models, store, tmp_path, monkeypatch
 ):
     def drawn(cuboid):
         panel.review.draw(cuboid)
@@ -217,7 +218,7 @@ def test_a_drawn_box_gets_the_answer_of_detection_and_a_retrained_model_is_notic
     assert drawn(found[0].cuboid.grown(0.001)) != pytest.approx(answers[0], abs=0.005)
 
     choose(panel.detect.organ, 1)
-    pick_folder(panel, monkeypatch, models / "lung")
+    activate(models / "lung")
     for nodule, rated in zip(DEMO_NODULES, (True, False), strict=True):
         panel.review.draw(nodule.cuboid)
         wait_until(lambda: panel.opinions.is_settled)

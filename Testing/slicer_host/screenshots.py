@@ -20,7 +20,7 @@ PICTURES = Path(__file__).parents[2] / "Resources" / "Screenshots"
 
 def detect():
     panel.detect.start.click()
-    wait_until(lambda: panel.detection.progress is None)
+    wait_until(lambda: panel.detection.progress is None and panel.opinions.is_settled)
 
 
 os.environ.setdefault("QT_QPA_PLATFORM", "offscreen")
