@@ -27,6 +27,8 @@ class ClassifierArchitecture:
     """Of a 3D network's first stage."""
     frozen: bool = False
     """Only the last layer learns."""
+    measures: bool = False
+    """The last layer also gets the lesion's size and density. It needs a fixed field."""
 
     def __post_init__(self) -> None:
         require_positive(self, "channels")

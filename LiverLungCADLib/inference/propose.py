@@ -46,9 +46,9 @@ def propose(
         proposals = [
             Proposal(_on_voxel_edges(cuboid, view.volume), round(score, 4), name, phases)
             for cuboid, score in link_lesions(combined(sightings))
-            if max(cuboid.size) >= smallest
+            if cuboid.axial_edge_mm >= smallest
         ]
-        found = _joined(found, proposals, model.card.threshold)
+        found = joined(found, proposals, model.card.threshold)
     if models.rescorer is not None:
         found = [_rescored(proposal, view, models.rescorer) for proposal in found]
     return sorted(found, key=lambda one: -one.score)
@@ -58,7 +58,7 @@ def _on_voxel_edges(cuboid: Cuboid, volume: Volume) -> Cuboid:
     return volume.cuboid_of(volume.region_of(cuboid))
 
 
-def _joined(
+def joined(
     fine: Sequence[Proposal], coarse: Sequence[Proposal], threshold: float
 ) -> list[Proposal]:
     """A mass is one finding, however many pieces of it the finer detector saw."""

@@ -13,6 +13,26 @@ from .network import Batch, Network
 
 # As is usual in transfer learning, their last layer sees every place of the last map.
 _UNPOOLED = ("vgg16", "vgg19", "xception")
+# The gains let the few measures lead, and the many learned features correct them.
+_MEASURED_GAIN, _LEARNED_GAIN, _DROPOUT = 5.0, 0.5, 0.3
+_USUAL_MM, _SOFT_TISSUE = 10.0, 0.8
+
+
+class _Measures(nn.Module):
+    """Size and density, read off a fixed field. A few hundred nodules do not teach them well."""
+
+    def __init__(self, framing: Framing) -> None:
+        super().__init__()
+        assert framing.field_mm is not None
+        self.field_mm, self.margin_mm = framing.field_mm[0], framing.margin_mm[0]
+
+    def forward(self, images: Tensor) -> Tensor:
+        slices, rows, columns = (edge // 2 for edge in images.shape[1:])
+        shown_mm = (images[:, slices] > -2).float().mean((1, 2)).sqrt() * self.field_mm
+        core = images[:, slices - 1 : slices + 1, rows - 2 : rows + 2, columns - 2 : columns + 2]
+        size = ((shown_mm - 2 * self.margin_mm).clamp(min=2) / _USUAL_MM).log()
+        calcium = (core.amax((1, 2, 3)) - _SOFT_TISSUE).relu()
+        return _MEASURED_GAIN * torch.stack([2 * size, core.mean((1, 2, 3)), 2 * calcium], 1)
 
 
 class Classifier(Network):
@@ -25,6 +45,8 @@ class Classifier(Network):
         self.architecture = architecture
         self.trains_in_bfloat16 = not architecture.is_3d
         self.body = build_body(architecture, framing.size[1])
+        self.measures = _Measures(framing) if architecture.measures else None
+        self.dropout = nn.Dropout(_DROPOUT)
         with torch.no_grad():
             width = self.eval().features(torch.zeros(1, *framing.size)).shape[1]
         self.last = nn.Conv1d(width, len(classes), 1)  # A convolution: FireNet has no dense layer.
@@ -60,13 +82,14 @@ class Classifier(Network):
         layout = torch.channels_last_3d if self.architecture.is_3d else torch.channels_last
         return torch.as_tensor(self.body(images.contiguous(memory_format=layout)))
 
-    def features_in(self, maps: Tensor) -> Tensor:
-        if maps.ndim == 2 or self.architecture.kind in _UNPOOLED:
-            return maps.flatten(1).float()
-        return maps.flatten(2).float().mean(2)
-
     def features(self, images: Tensor) -> Tensor:
-        return self.features_in(self.maps(images))
+        maps = self.maps(images).float()
+        if maps.ndim == 2 or self.architecture.kind in _UNPOOLED:
+            return maps.flatten(1)
+        pooled = maps.flatten(2).mean(2)
+        if self.measures is None:
+            return pooled
+        return torch.cat([self.dropout(pooled) * _LEARNED_GAIN, self.measures(images)], 1)
 
     def logits_from(self, features: Tensor) -> Tensor:
         return torch.as_tensor(self.last(features[:, :, None]))[:, :, 0].float()

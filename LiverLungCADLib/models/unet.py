@@ -14,7 +14,6 @@ from ..core.card import Architecture
 from .network import Batch, Network, dice_loss
 
 Stride = tuple[int, int, int]
-_CELL = (4, 8, 8)
 _MOST_LESIONS = 64
 
 
@@ -119,6 +118,7 @@ def _missed_lesions(logits: Tensor, numbers: Tensor) -> tuple[Tensor, Tensor]:
 
 def _mistakes(logits: Tensor, truth: Tensor) -> Tensor:
     """The loss at the worst voxel of each small cell: every step mines its false positives."""
-    near = functional.max_pool3d(truth, (3, 5, 5), stride=1, padding=(1, 2, 2)) > 0.1
-    worst = functional.max_pool3d(logits.masked_fill(near, -30), _CELL)
+    logits, truth = (functional.max_pool2d(one, 2) for one in (logits, truth))
+    near = functional.max_pool3d(truth, 3, stride=1, padding=1) > 0.1
+    worst = functional.max_pool3d(logits.masked_fill(near, -30), 4)
     return 0.5 * functional.softplus(worst).sum()

@@ -90,6 +90,8 @@ class ClassifierRecipe:
             raise ValueError("a 2D network needs an input.size of at least 64 x 64")
         if self.whole_slices and (self.organ, slices) != ("lung", 1):
             raise ValueError("whole_slices needs the lung, and an input.size of one slice")
+        if self.architecture.measures and self.input.field_mm is None:
+            raise ValueError("architecture.measures needs input.field_mm")
         if not self.refinements:
             raise ValueError('refinements cannot be empty; write ["none"]')
         if set(self.refinements) != {"none"} and not self.checking_share:

@@ -18,6 +18,7 @@ from .patch import Patch, smooth_field
 _DONOR_MM = (0.8, 0.8, 1.25)
 _AIR_HU, _SOLID_HU = -650, -250
 _LARGEST_TRUE_ZOOM = 1.8
+_FAINTEST_HU = 110
 _SMALL_MM = 10
 _OUTSIDE = torch.tensor([[-900.0], [-12.0]])
 """What lies beyond a crop: lung, far from the nodule."""
@@ -98,7 +99,7 @@ def find_place(patch: Patch, diameter: float, rng: Generator) -> Array | None:
 def paste(
     patch: Patch, donor: Donor, centre: Array, zoom: float, rng: Generator, is_decoy: bool = False
 ) -> bool:
-    """Whether it was pasted: it is not, where a lesion or too much solid tissue is in the way."""
+    """Whether it was pasted: it is not, where it would not show, or a lesion is in the way."""
     rim_mm = rng.uniform(1.0, 2.5)
     reach = (donor.reach * 1.05 + rim_mm + 0.5) * zoom
     start = np.maximum(np.ceil((centre - reach) / patch.spacing), 0).astype(int)
@@ -128,7 +129,10 @@ def paste(
     if not is_decoy and (image[inside] < _SOLID_HU).sum() < max(3, 0.45 * shared.sum()):
         return False
     # Only what is denser shows, so vessels and the chest wall stay where they are.
-    image += (blend * np.maximum(values - image, 0)).mean(axis=0) * np.clip(4 * organ, 0, 1)
+    added = (blend * np.maximum(values - image, 0)).mean(axis=0) * np.clip(4 * organ, 0, 1)
+    if not is_decoy and added[inside].mean() < _FAINTEST_HU:
+        return False
+    image += added
     lesion[inside] = not is_decoy
     return True
 

@@ -80,12 +80,12 @@ class Samples(Dataset[Batch]):
         architecture = self.recipe.architecture
         image = torch.from_numpy(patch.image.astype(np.float32))
         masks = torch.from_numpy(np.stack([patch.organ, patch.lesion]).clip(0, 1))
-        numbers, _ = ndimage.label(
-            (patch.lesion if architecture.is_3d else patch.lesion[1]) >= 0.45
-        )
-        boxes = _boxes(numbers)
-        if not architecture.is_3d:
-            boxes, numbers = boxes[:, [1, 0, 3, 2]], numbers[None]
+        if architecture.is_3d:
+            groups, _ = ndimage.label(patch.lesion >= 0.45, np.ones((3, 3, 3)))
+            boxes, numbers = _boxes(groups), _without_slivers(groups)
+        else:
+            groups, _ = ndimage.label(patch.lesion[1] >= 0.45)
+            boxes, numbers = _boxes(groups)[:, [1, 0, 3, 2]], groups[None]
             image, masks = image if architecture.slices == 3 else image[1:2], masks[:, 1:2]
         images = scale_to_window(image, self.recipe.input.window_hu)[None]
         numbered = torch.from_numpy(numbers.clip(0, 255).astype(np.uint8))[None]
@@ -106,3 +106,16 @@ def _boxes(groups: Array) -> torch.Tensor:
         if groups[region].size >= _SMALLEST_BOX_VOXELS
     ]
     return torch.tensor(boxes, dtype=torch.float32).reshape(-1, 2 * groups.ndim)
+
+
+def _without_slivers(groups: Array) -> Array:
+    """Numbered anew. What the patch's edge has shaved off a lesion cannot be known for one."""
+    kept = np.zeros(groups.max() + 1, np.uint8)
+    for number, region in enumerate(ndimage.find_objects(groups), 1):
+        is_shaved = any(
+            (axis.start == 0 or axis.stop == edge) and axis.stop - axis.start < least
+            for axis, edge, least in zip(region, groups.shape, (3, 5, 5), strict=True)
+        )
+        if not is_shaved and groups[region].size >= _SMALLEST_BOX_VOXELS:
+            kept[number] = min(kept.max(), 254) + 1
+    return np.asarray(kept[groups])
