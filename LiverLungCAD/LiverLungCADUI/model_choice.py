@@ -4,6 +4,7 @@ from pathlib import Path
 
 from slicer.i18n import tr as _
 
+from LiverLungCADLib.core.active_models import list_models
 from LiverLungCADLib.core.card import Card, ClassifierCard, Organ
 from LiverLungCADLib.core.errors import InputError
 from LiverLungCADLib.core.jobs import Choice
@@ -24,6 +25,15 @@ class ModelChoice:
         }
         self._phantom_model = next((f for f in self._shelf if f.name == PHANTOM_MODEL), None)
         self._picked: dict[Organ, Path | None] = {}
+        self._active: set[Path] | None = None
+
+    def read_store(self) -> None:
+        """Offer the user's own models too, and notice if others have become the default."""
+        models = list_models()
+        self._shelf |= {one.folder: [one.card] for one in models if one.card.task != "find_organ"}
+        before, self._active = self._active, {one.folder for one in models if one.is_active}
+        if before not in (None, self._active):
+            self.changed.emit()
 
     def offered(self, organ: Organ) -> list[Path]:
         return [folder for folder, cards in self._shelf.items() if cards[0].organ == organ]

@@ -32,6 +32,10 @@ from .worklist_section import READER_SETTING, WorklistSection
 _WORKSPACE_SETTING = "LiverLungCAD/Workspace"
 
 
+def saved_workspace() -> Path:
+    return Path(slicer.util.settingsValue(_WORKSPACE_SETTING, str(Path.home() / "LiverLungCAD")))
+
+
 class Panel:
     def __init__(self, workspace: Path, worker: Worker, reader: str) -> None:
         self.cases = cases = Cases(workspace)
@@ -80,9 +84,8 @@ class Panel:
 
     @classmethod
     def with_defaults(cls) -> Self:
-        workspace = slicer.util.settingsValue(_WORKSPACE_SETTING, str(Path.home() / "LiverLungCAD"))
         reader = slicer.util.settingsValue(READER_SETTING, "") or getpass.getuser()
-        return cls(Path(workspace), WorkerClient(), reader)
+        return cls(saved_workspace(), WorkerClient(), reader)
 
     def guard(self, action: Action) -> Callable[..., None]:
         """Every button and key comes through here: half-made edits land first, errors are shown."""
@@ -99,6 +102,8 @@ class Panel:
 
     def enter(self) -> None:
         self.exit()
+        self.guard(self.models.read_store)()
+        self.detect.refresh()
         for step in (*self.findings.steps.values(), *self.listing.steps.values()):
             for key in step.keys:
                 shortcut = qt.QShortcut(slicer.util.mainWindow() or self.widget)

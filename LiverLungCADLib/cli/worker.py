@@ -10,17 +10,21 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, BinaryIO
 
+from ..core import jobs
 from ..core.errors import InputError, explain
-from ..core.jobs import DetectJob, ExportJob, FramingJob, Job, OpinionJob, Reply, Request, to_line
+from ..core.jobs import Job, Reply, Request, to_line
 from ..core.progress import Progress
 from ..core.records import from_plain
-from . import worker_jobs
+from . import worker_jobs, worker_training
 
 _HANDLERS: dict[type[Job], Callable[[Any, Progress], Reply]] = {
-    DetectJob: worker_jobs.detect,
-    FramingJob: worker_jobs.tell_framings,
-    OpinionJob: worker_jobs.give_opinions,
-    ExportJob: worker_jobs.export,
+    jobs.DetectJob: worker_jobs.detect,
+    jobs.FramingJob: worker_jobs.tell_framings,
+    jobs.OpinionJob: worker_jobs.give_opinions,
+    jobs.ExportJob: worker_jobs.export,
+    jobs.TrainJob: worker_training.train,
+    jobs.CompareJob: worker_training.compare,
+    jobs.ActivateJob: worker_training.activate,
 }
 
 

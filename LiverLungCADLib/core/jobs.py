@@ -6,6 +6,7 @@ from typing import Any
 
 from .card import Organ
 from .classifier_spec import Framing
+from .comparison import Comparison
 from .cuboid import Cuboid
 from .labels import Labels
 from .opinion import Opinion
@@ -91,6 +92,29 @@ class ExportJob(Job):
 
 
 @dataclass(frozen=True)
+class TrainJob(Job):
+    run: str
+    """The folder that holds its plan."""
+    device: str = "auto"
+    may_download: bool = False
+    """If not, a recipe that needs pretrained weights is answered with their source."""
+
+
+@dataclass(frozen=True)
+class CompareJob(Job):
+    new: str
+    old: tuple[str, ...]
+    """Empty for the active models."""
+    data: str
+    device: str = "auto"
+
+
+@dataclass(frozen=True)
+class ActivateJob(Job):
+    model: str
+
+
+@dataclass(frozen=True)
 class Request:
     """Jobs are served in turn. A request without one cancels the job of its number."""
 
@@ -114,6 +138,11 @@ class Reply:
     opinions: tuple[Opinion, ...] = ()
     organ_hu: float | None = None
     notes: tuple[str, ...] = ()
+    models: tuple[str, ...] = ()
+    """Their names in the store."""
+    comparison: Comparison | None = None
+    download: str = ""
+    """What the job would have to fetch. It did nothing."""
 
 
 def to_line(message: Request | Reply) -> bytes:

@@ -17,11 +17,11 @@ MOST_ENTRIES = 200
 _UNREADABLE = (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, ValueError, OSError)
 
 
-def export_model(model: Path, archive: Path) -> None:
+def export_model(model: Path, archive: Path, *, overwrite: bool = False) -> None:
     """The card and the weights, and nothing else of the folder."""
     if archive.suffix.lower() != ".zip":
         raise InputError(f"The name of {archive} must end in .zip.")
-    if archive.exists():
+    if archive.exists() and not overwrite:
         raise InputError(f"{archive} exists already. Choose another name.")
     content = io.BytesIO()
     with zipfile.ZipFile(content, "w") as packed:

@@ -83,8 +83,9 @@ def test_cmake_installs_every_file_where_the_module_looks_for_it(tmp_path):
         *map(files_under, SHIPPED_FOLDERS)
     )
     tops = {Path(file).parts[0] for _, file in listed}
-    assert tops == {"LiverLungCAD.py", "LiverLungCADUI", "LiverLungCADLib", "Resources"}
-    assert "tests LiverLungCAD.py" in output
+    modules = {"LiverLungCAD.py", "LiverLungCADTraining.py"}
+    assert tops == {*modules, "LiverLungCADUI", "LiverLungCADLib", "Resources"}
+    assert all(f"tests {module}" in output for module in modules)
 
 
 def test_the_index_entry_agrees_with_cmake():

@@ -70,6 +70,13 @@ def click_row(table, row, modifier=Qt.NoModifier):
     settle()
 
 
+def tick_row(table, row):
+    box = table.visualItemRect(table.item(row, 0))
+    place = QtCore.QPoint(box.left() + 9, box.center().y())
+    QtTest.QTest.mouseClick(table.viewport(), Qt.LeftButton, Qt.NoModifier, place)
+    settle()
+
+
 def choose(box, index):
     box.setCurrentIndex(index)
     box.activated.emit(index)

@@ -7,10 +7,10 @@ import types
 from PyQt5 import QtCore, QtGui, QtWidgets, sip
 
 SUPPLIED = """
-    Qt QAbstractItemView QApplication QBrush QColor QComboBox QCursor QFileDialog QHBoxLayout QIcon
-    QItemSelectionModel QKeySequence QLabel QLineEdit QListWidget QMessageBox QProgressBar
-    QPushButton QSettings QShortcut QSlider QTableWidget QTableWidgetItem
-    QTableWidgetSelectionRange QTimer QVBoxLayout QWidget
+    Qt QAbstractItemView QApplication QBrush QCheckBox QColor QComboBox QCursor QFileDialog
+    QHBoxLayout QIcon QItemSelectionModel QKeySequence QLabel QLineEdit QListWidget QMessageBox
+    QPixmap QProgressBar QPushButton QSettings QShortcut QSlider QSpinBox QTableWidget
+    QTableWidgetItem QTableWidgetSelectionRange QTabWidget QTimer QVBoxLayout QWidget
 """.split()
 
 _plain_get = QtCore.QObject.__getattribute__

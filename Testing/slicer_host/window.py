@@ -11,6 +11,7 @@ from .scripted import Module
 from .slice_view import SliceView
 
 MODULE_FILE = Path(__file__).parents[2] / "LiverLungCAD" / "LiverLungCAD.py"
+TRAINING_FILE = MODULE_FILE.with_name("LiverLungCADTraining.py")
 PANEL_WIDTH = 400
 
 
@@ -45,6 +46,14 @@ class MainWindow(QtWidgets.QWidget):
     @property
     def panel(self):
         return self.module.self().panel
+
+    def open_training(self):
+        """The second module, in a window of its own. Each call is as after a start of Slicer."""
+        module = Module(TRAINING_FILE).widgetRepresentation()
+        module.resize(PANEL_WIDTH, 560)
+        module.show()
+        module.enter()
+        return module
 
     def _arrange(self):
         """Rows of slice views, as the layout's description gives them. 3D views are left out."""

@@ -1,0 +1,81 @@
+"""The workspace's finished cases, each with a tick."""
+
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+
+import qt
+from slicer.i18n import tr as _
+
+from LiverLungCADLib.core.card import Organ
+from LiverLungCADLib.core.labels import FINISHED
+from LiverLungCADLib.labels.worklist import Entry, read_worklist
+
+from ..widgets import button, column, label, row, table
+from ..words import review_names
+
+
+class CaseList:
+    def __init__(self, on_tick: Callable[[], object]) -> None:
+        self._on_tick = on_tick
+        self._entries: list[Entry] = []
+        self._unfinished = 0
+        self._unticked: set[Path] = set()
+        self.table = table([_("Case"), _("Status"), _("Lesions"), _("Reader")], (130, 112, 56, 50))
+        self.table.setSelectionMode(qt.QAbstractItemView.NoSelection)
+        self.table.itemChanged.connect(self._on_item)
+        self.count = label()
+        self.all = button(_("All"), "", partial(self._tick_all, True))
+        self.none = button(_("None"), "", partial(self._tick_all, False))
+        below = row(self.count, self.all, self.none, stretch=(6, 1, 1))
+        self.widget = column(self.table, below, growing=self.table)
+
+    @property
+    def chosen(self) -> tuple[str, ...]:
+        """The names of their folders."""
+        return tuple(one.folder.name for one in self._entries if one.folder not in self._unticked)
+
+    def read(self, workspace: Path, organ: Organ) -> None:
+        entries = read_worklist(workspace, organ)
+        self._entries = [entry for entry in entries if entry.status in FINISHED]
+        self._unfinished = len(entries) - len(self._entries)
+        self._fill()
+
+    def _fill(self) -> None:
+        names = review_names()
+        self.table.blockSignals(True)
+        self.table.setRowCount(len(self._entries))
+        for place, entry in enumerate(self._entries):
+            texts = (entry.name, names[entry.status], str(entry.findings), entry.reader)
+            items = [qt.QTableWidgetItem(text) for text in texts]
+            items[0].setCheckState(
+                qt.Qt.Unchecked if entry.folder in self._unticked else qt.Qt.Checked
+            )
+            for number, item in enumerate(items):
+                self.table.setItem(place, number, item)
+        self.table.blockSignals(False)
+        self._show_count()
+
+    def _show_count(self) -> None:
+        text = _("{chosen} of {finished} finished cases chosen. Not finished: {others}.")
+        if not self._entries:
+            text = _('Mark cases "done" or "confirmed normal" in LiverLungCAD first.')
+        self.count.setText(
+            text.format(
+                chosen=len(self.chosen), finished=len(self._entries), others=self._unfinished
+            )
+        )
+
+    def _on_item(self, item: qt.QTableWidgetItem) -> None:
+        folder = self._entries[item.row()].folder
+        if item.checkState() == qt.Qt.Checked:
+            self._unticked.discard(folder)
+        else:
+            self._unticked.add(folder)
+        self._show_count()
+        self._on_tick()
+
+    def _tick_all(self, ticked: bool, *_arguments: object) -> None:
+        self._unticked = set() if ticked else {entry.folder for entry in self._entries}
+        self._fill()
+        self._on_tick()

@@ -1,0 +1,168 @@
+"""The tab of the models: compare, activate, roll back, import and export."""
+
+from collections.abc import Sequence
+from datetime import datetime
+from functools import partial
+from pathlib import Path
+
+import qt
+import slicer
+from slicer.i18n import tr as _
+
+from LiverLungCADLib.core.active_models import Listed, roll_back
+from LiverLungCADLib.core.card import CARD_FILE
+from LiverLungCADLib.core.comparison import Comparison
+from LiverLungCADLib.core.errors import InputError
+from LiverLungCADLib.core.jobs import ActivateJob, CompareJob, Reply
+from LiverLungCADLib.core.model_archive import export_model, import_model
+from LiverLungCADLib.core.recipe_tables import purpose_of
+from LiverLungCADLib.core.roles import is_simulated
+
+from ..install import ensure_installed, ensure_training
+from ..widgets import Guard, button, column, combo, label, row, set_items, table
+from ..words import organ_name
+from .activity import Activity
+from .comparison_view import ComparisonView
+from .plan_section import PlanSection
+
+
+class ModelSection:
+    def __init__(self, activity: Activity, plan: PlanSection, guard: Guard) -> None:
+        self._activity, self._plan = activity, plan
+        self._models: Sequence[Listed] = ()
+        self._rivals: list[Path | None] = []
+        self._comparisons: dict[Path, Comparison] = {}
+        self.selected_name = ""
+        self.table = table([_("Model"), _("For"), _("State")], (196, 104, 60))
+        self.table.setSelectionMode(qt.QAbstractItemView.SingleSelection)
+        self.table.setFocusPolicy(qt.Qt.NoFocus)
+        self.table.cellClicked.connect(lambda place, *_: self._on_row(place))
+        self._facts, self.comparison = label(style="color: gray"), ComparisonView()
+        self.rival = combo(lambda *_: None)
+        tip = _("On the patients that neither side was trained on")
+        self.compare = button(_("Compare with"), tip, guard(self._compare))
+        self.activate = button(_("Activate"), _("Make it the default"), guard(self._activate))
+        tip = _("Undo the latest activation")
+        self.roll_back = button(_("Roll back"), tip, guard(self._roll_back))
+        tip = _("A model's zip file, or the card.json in its folder")
+        self.importer = button(_("Import..."), tip, guard(self._import))
+        tip = _("Pack it into one file, for another computer")
+        self.exporter = button(_("Export..."), tip, guard(self._export))
+        self.widget = column(
+            self.table,
+            self._facts,
+            row(self.compare, self.rival, stretch=(1, 2)),
+            self.comparison.widget,
+            row(self.activate, self.roll_back, self.importer, self.exporter),
+            growing=self.table,
+        )
+
+    @property
+    def selected(self) -> Listed | None:
+        return next((one for one in self._models if one.folder.name == self.selected_name), None)
+
+    def offer(self, models: Sequence[Listed]) -> None:
+        self._models = models
+        self.table.setRowCount(len(models))
+        for place, one in enumerate(models):
+            purpose = f"{organ_name(one.card.organ)}: {purpose_of(one.card)}"
+            other = _("simulated") if is_simulated(one.card) else ""
+            texts = (one.folder.name, purpose, _("active") if one.is_active else other)
+            for number, text in enumerate(texts):
+                self.table.setItem(place, number, qt.QTableWidgetItem(text))
+        self._show_selected()
+
+    def _show_selected(self) -> None:
+        model, is_idle = self.selected, self._activity.job is None
+        self.table.clearSelection()
+        if model:
+            self.table.selectRow(self._models.index(model))
+        rivals = _rivals(model, self._models) if model else []
+        place = self.rival.currentIndex if rivals == self._rivals else 0
+        self._rivals = rivals
+        set_items(self.rival, [r.name if r else _("the active models") for r in rivals], place)
+        self._facts.setText(_facts(model) if model else _("Click a model."))
+        self.comparison.show(self._comparisons.get(model.folder) if model else None)
+        self.compare.setEnabled(is_idle and bool(rivals))
+        self.activate.setEnabled(is_idle and model is not None and not model.is_active)
+        self.exporter.setEnabled(model is not None)
+
+    def _on_row(self, place: int) -> None:
+        self.selected_name = self._models[place].folder.name
+        self._show_selected()
+
+    def _compare(self) -> None:
+        if (model := self.selected) is None:
+            return
+        data, rival = str(self._plan.workspace), self._rivals[self.rival.currentIndex]
+        if model.card.task == "classify_slices":
+            title, before = _("Choose the pictures to compare on"), str(self._plan.pictures or "")
+            data = qt.QFileDialog.getExistingDirectory(self.widget, title, before)
+        if not data:
+            return
+        involved = (one for one in self._models if one.folder in (model.folder, rival))
+        if not ensure_training([one.card.architecture.kind for one in involved]):
+            raise InputError(_("Comparing needs the packages for training."))
+        old = (str(rival),) if rival else ()
+        job = CompareJob(str(model.folder), old, data, self._activity.device)
+        self._activity.start(job, partial(self._on_compared, model.folder))
+
+    def _on_compared(self, folder: Path, reply: Reply) -> str:
+        if reply.comparison:
+            self._comparisons[folder], self.selected_name = reply.comparison, folder.name
+        return reply.error or ""
+
+    def _activate(self) -> None:
+        if (model := self.selected) is None:
+            return
+        result = self._comparisons.get(model.folder)
+        verdict = result.in_words if result else _("This model has not been compared.")
+        question = _("{verdict}\n\nMake it the default? You can roll it back.")
+        if slicer.util.confirmOkCancelDisplay(question.format(verdict=verdict)):
+            self.make_default(model)
+
+    def make_default(self, model: Listed) -> None:
+        if not ensure_installed():
+            raise InputError(_("A model is tried before it is activated, which needs PyTorch."))
+        done = _("{model} is now the default.").format(model=model.folder.name)
+        self._activity.start(ActivateJob(str(model.folder)), lambda reply: reply.error or done)
+
+    def _roll_back(self) -> None:
+        self._activity.tell(_("Rolled back {model}.").format(model=roll_back().model))
+
+    def _import(self) -> None:
+        kinds = _("Models") + f" (*.zip {CARD_FILE})"
+        if name := qt.QFileDialog.getOpenFileName(self.widget, _("Import a model"), "", kinds):
+            path = Path(name)
+            self.selected_name = import_model(path.parent if path.name == CARD_FILE else path).name
+            text = _("Imported {model}. It is not the default until you activate it.")
+            self._activity.tell(text.format(model=self.selected_name))
+
+    def _export(self) -> None:
+        if (model := self.selected) is None:
+            return
+        title, suggestion = _("Export the model"), f"{model.folder.name}.zip"
+        if name := qt.QFileDialog.getSaveFileName(self.widget, title, suggestion, "Zip (*.zip)"):
+            has_suffix = name.lower().endswith(".zip")
+            # The dialog has asked about a file of the name that was typed, and about no other.
+            path = Path(name if has_suffix else f"{name}.zip")
+            export_model(model.folder, path, overwrite=has_suffix)
+            self._activity.tell(_("Wrote {file}").format(file=path))
+
+
+def _rivals(model: Listed, models: Sequence[Listed]) -> list[Path | None]:
+    """The others that do its job. None stands for the active team."""
+    job = (model.card.organ, purpose_of(model.card))
+    others = [m for m in models if m is not model and (m.card.organ, purpose_of(m.card)) == job]
+    has_team = not model.is_active and any(one.is_active for one in others)
+    return [*[None] * has_team, *(one.folder for one in others)]
+
+
+def _facts(model: Listed) -> str:
+    origin = _("Shipped with LiverLungCAD")
+    if not model.is_shipped:
+        added = datetime.fromtimestamp((model.folder / CARD_FILE).stat().st_mtime)
+        origin = _("Added {when}").format(when=f"{added:%Y-%m-%d %H:%M}")
+    text = _("{origin}. Patients in its last training: {count}. Licence: {licence}")
+    card = model.card
+    return str(text.format(origin=origin, count=card.training.patients, licence=card.licence))

@@ -1,0 +1,89 @@
+"""The training module's self-test. Two steps on a phantom test the machinery, not accuracy."""
+
+import logging
+import os
+import time
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from unittest import TestCase, mock
+
+import slicer
+
+from LiverLungCADLib.core.edits import Editor
+from LiverLungCADLib.core.finding import now
+from LiverLungCADLib.core.identity import ScanIdentity
+from LiverLungCADLib.core.labels import CaseVolume, Detection, Labels, OrganLabels
+from LiverLungCADLib.core.model_store import STORE_VARIABLE
+from LiverLungCADLib.core.organ_mask import PackedMask
+from LiverLungCADLib.imaging.phantom import DEMO_LESIONS, make_phantom
+from LiverLungCADLib.imaging.volume_files import write_volume
+from LiverLungCADLib.labels.location import Location, write_location
+from LiverLungCADLib.labels.store import write_labels
+
+from ..install import missing_for_training, missing_packages
+from ..worker_client import WorkerClient
+from .panel import TrainingPanel
+
+_PATIENCE_SECONDS = 600
+
+
+def train(test: TestCase) -> None:
+    if missing := [*missing_packages(), *missing_for_training()]:
+        reason = f"Training is not tested: {', '.join(missing)} not installed."
+        logging.warning(reason)
+        if slicer.app.testingEnabled():
+            test.skipTest(reason)
+        slicer.util.delayDisplay(reason, 3000)  # "Reload and Test" would show a skip as a failure.
+        return
+    with (
+        TemporaryDirectory(prefix="liverlungcad-") as folder,
+        mock.patch.dict(os.environ, {STORE_VARIABLE: str(Path(folder, "models"))}),
+    ):
+        _write_finished_case(Path(folder, "case"))
+        panel = TrainingPanel(Path(folder), WorkerClient())
+        try:
+            _train_activate_and_roll_back(test, panel)
+        finally:
+            panel.close()
+
+
+def _train_activate_and_roll_back(test: TestCase, panel: TrainingPanel) -> None:
+    def is_active() -> bool:
+        return bool(panel.models.selected and panel.models.selected.is_active)
+
+    panel.enter()
+    panel.plan.keep_out.setChecked(False)
+    panel.plan.epochs.setValue(1)
+    panel.plan.settings.setText("optimisation.batch_size=2; optimisation.patches_per_epoch=4")
+    panel.plan.start.click()
+    _wait(panel)
+    model = panel.models.selected
+    assert model is not None, panel.activity.message
+    test.assertEqual((model.card.name, model.card.training.patients), ("liver-detector-tuned", 1))
+    test.assertFalse(is_active())
+    panel.models.make_default(model)
+    _wait(panel)
+    test.assertTrue(is_active(), panel.activity.message)
+    panel.models.roll_back.click()
+    test.assertFalse(is_active(), panel.activity.message)
+
+
+def _write_finished_case(folder: Path) -> None:
+    phantom, scan = make_phantom(spacing=(2.5, 2.5, 5)), folder.parent / "phantom.nrrd"
+    write_volume(phantom.volume, scan)
+    outline = PackedMask.of(phantom.mask)
+    liver = OrganLabels(detection=Detection(now(), "self-test", (), 0.5, organ_mask=outline))
+    for lesion in DEMO_LESIONS:
+        liver = Editor("liver", liver, "self-test").draw(lesion.cuboid)
+    liver = Editor("liver", liver, "self-test").set_status("done")
+    write_labels(Labels((CaseVolume(ScanIdentity.of(phantom.volume)),), {"liver": liver}), folder)
+    write_location(Location((str(scan),)), folder)
+
+
+def _wait(panel: TrainingPanel) -> None:
+    deadline = time.monotonic() + _PATIENCE_SECONDS
+    while panel.activity.job is not None:
+        if time.monotonic() > deadline:
+            raise TimeoutError("The background process did not answer.")
+        slicer.app.processEvents()
+        time.sleep(0.01)

@@ -1,0 +1,67 @@
+"""The worker's side of the training module. The whole loop is among the module's tests."""
+
+import shutil
+from dataclasses import replace
+
+import pytest
+from test_classifier_training import BRIEF, pictures
+
+from LiverLungCADLib.cli import worker_training
+from LiverLungCADLib.core.active_models import history
+from LiverLungCADLib.core.card import CARD_VERSION, read_card
+from LiverLungCADLib.core.errors import InputError
+from LiverLungCADLib.core.jobs import ActivateJob, TrainJob
+from LiverLungCADLib.core.progress import silent
+from LiverLungCADLib.core.records import to_json
+from LiverLungCADLib.core.shelf import SHIPPED
+from LiverLungCADLib.core.training_runs import Plan, Run, list_runs
+from LiverLungCADLib.labels.location import Location, write_location
+from LiverLungCADLib.labels.store import write_labels
+from made_ct import render
+from made_labels import CUBOIDS, results_for
+from made_workspace import correct
+
+pytestmark = pytest.mark.usefixtures("store")
+
+
+def train(plan, **options):
+    return worker_training.train(TrainJob(str(Run.begin(plan).folder), "cpu", **options), silent)
+
+
+def test_training_that_would_download_does_not_begin_unasked(tmp_path, monkeypatch):
+    begun = []
+    monkeypatch.setattr("LiverLungCADLib.training.train.train", lambda *_: begun.append(1) or [])
+    plan = Plan("lung-vgg16", str(tmp_path))
+    assert train(plan).download == "timm/vgg16.tv_in1k" and not begun
+    assert not train(plan, may_download=True).download
+    assert not train(replace(plan, settings=(f"optimisation.pretrained={tmp_path}",))).download
+    assert len(begun) == 2
+
+
+def test_a_trained_classifier_lands_in_the_store_and_its_run_says_so(tmp_path, store):
+    data = pictures(tmp_path / "pictures", ["HCC", "Hema"])
+    settings = (*BRIEF, "refinements=['none']")
+    (name,) = train(Plan("firenet-paper", str(data), fold=0, settings=settings)).models
+    assert read_card(store / name).classes == ("HCC", "hemangioma") and not history()
+    (damaged := Run.begin(Plan("liver-detector", "")).folder / "plan.json").write_text("{")
+    (run,) = list_runs()
+    assert run.plan.models == (name,) and run.curves and damaged.exists()
+
+
+@pytest.mark.parametrize("patient", ["a", "d"])
+def test_too_few_patients_to_keep_some_out_are_told_in_plain_words(tmp_path, patient):
+    write_labels(results_for(render()), tmp_path / "case")
+    write_location(Location(("scan.nrrd",), patient=patient), tmp_path / "case")
+    correct(tmp_path / "case", CUBOIDS[:1])
+    with pytest.raises(InputError, match="too few"):
+        train(Plan("liver-detector", str(tmp_path), cases=("case",), fold=0))
+
+
+def test_a_model_that_cannot_be_loaded_is_not_activated(tmp_path):
+    mine = shutil.copytree(SHIPPED / "liver-finder", tmp_path / "mine")
+    card = read_card(mine)
+    card = replace(card, architecture=replace(card.architecture, channels=2))
+    (mine / "card.json").write_bytes(to_json(card, CARD_VERSION))
+    with pytest.raises(InputError):
+        worker_training.activate(ActivateJob(str(mine)), silent)
+    assert not history()
