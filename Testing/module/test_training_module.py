@@ -22,7 +22,7 @@ from LiverLungCADLib.imaging.volume_files import write_volume
 from LiverLungCADLib.labels.store import write_labels
 from made_ct import render
 from made_labels import results_for
-from slicer_host.hands import choose, click_row, screenshot, tick_row, wait_until
+from slicer_host.hands import choose, click_row, tick_row, wait_until
 
 pytestmark = pytest.mark.usefixtures("store")
 PARENT = read_card(SHIPPED / "liver-detector")
@@ -120,9 +120,8 @@ def test_the_loop_from_a_batch_to_a_new_default_model_and_back(
 
     training = start_module()
     assert training.plan.start_from.currentText == "liver-detector"
-    training.plan.epochs.setValue(4)
+    training.plan.epochs.setValue(6)
     training.plan.settings.setText("optimisation.batch_size=2; optimisation.patches_per_epoch=2;")
-    screenshot(training.widget, tmp_path / "plan.png")
     training.plan.start.click()
     folder, cache = training.runs.chosen.folder, Path(training.activity.job.folder)
     wait_until(lambda: (folder / "checkpoint.ckpt").exists() or training.activity.job is None)
@@ -142,10 +141,9 @@ def test_the_loop_from_a_batch_to_a_new_default_model_and_back(
     training.runs.resume.click()
     wait_until(lambda: len(pictures) > 1 or training.activity.job is None)
     assert training.activity.job is not None, "The curves must change while it trains"
-    screenshot(training.widget, tmp_path / "progress.png")
     assert "Trained liver-detector-tuned" in finish(training)
     epochs = (folder / "curves.csv").read_text().splitlines()[1:]
-    assert len(epochs) == 4 and epochs[0] == first_epoch
+    assert len(epochs) == 6 and epochs[0] == first_epoch
     new = training.models.selected
     assert len(new.card.training.scans) == len(PARENT.training.scans) + 1
 
@@ -154,7 +152,6 @@ def test_the_loop_from_a_batch_to_a_new_default_model_and_back(
     view = training.models.comparison
     assert "Too few patients" in view.verdict.text and view.table.rowCount == 4
     assert "Patients: 1, with 2" in view.details.text and "on them: 1." in view.details.text
-    screenshot(training.widget, tmp_path / "models.png")
 
     def detectors_used():
         panel.enter()

@@ -7,8 +7,6 @@ from LiverLungCADLib.core.comparison import Comparison
 
 from ..widgets import column, label, table
 
-_ROW_HEIGHT = 22
-
 
 class ComparisonView:
     def __init__(self) -> None:
@@ -24,7 +22,7 @@ class ComparisonView:
             return
         self.verdict.setText(result.in_words)
         self.table.setRowCount(len(result.changes))
-        self.table.setFixedHeight(_ROW_HEIGHT * (len(result.changes) + 1) + 8)
+        self.table.setFixedHeight(self.table.rowHeight(0) * (len(result.changes) + 1) + 4)
         for place, change in enumerate(result.changes):
             for number, text in enumerate(change.cells):
                 self.table.setItem(place, number, qt.QTableWidgetItem(text))

@@ -15,6 +15,7 @@ from LiverLungCADLib.core.comparison import Comparison
 from LiverLungCADLib.core.errors import InputError
 from LiverLungCADLib.core.jobs import ActivateJob, CompareJob, Reply
 from LiverLungCADLib.core.model_archive import export_model, import_model
+from LiverLungCADLib.core.model_store import label_of
 from LiverLungCADLib.core.recipe_tables import purpose_of
 from LiverLungCADLib.core.roles import is_simulated
 
@@ -33,7 +34,7 @@ class ModelSection:
         self._rivals: list[Path | None] = []
         self._comparisons: dict[Path, Comparison] = {}
         self.selected_name = ""
-        self.table = table([_("Model"), _("For"), _("State")], (196, 104, 60))
+        self.table = table([_("Model"), _("For"), _("State")], (196, 116, 44))
         self.table.setSelectionMode(qt.QAbstractItemView.SingleSelection)
         self.table.setFocusPolicy(qt.Qt.NoFocus)
         self.table.cellClicked.connect(lambda place, *_: self._on_row(place))
@@ -159,10 +160,11 @@ def _rivals(model: Listed, models: Sequence[Listed]) -> list[Path | None]:
 
 
 def _facts(model: Listed) -> str:
-    origin = _("Shipped with LiverLungCAD")
+    origin = _("Part of LiverLungCAD")
     if not model.is_shipped:
         added = datetime.fromtimestamp((model.folder / CARD_FILE).stat().st_mtime)
         origin = _("Added {when}").format(when=f"{added:%Y-%m-%d %H:%M}")
-    text = _("{origin}. Patients in its last training: {count}. Licence: {licence}")
-    card = model.card
-    return str(text.format(origin=origin, count=card.training.patients, licence=card.licence))
+    text = _("{label}. {origin}. Patients in its last training: {count}. Licence: {licence}")
+    card, name = model.card, label_of(model.folder, model.card)
+    count = card.training.patients
+    return str(text.format(label=name, origin=origin, count=count, licence=card.licence))

@@ -33,9 +33,10 @@ class TrainingPanel:
         self.models = ModelSection(activity, self.plan, self.guard)
         self.tabs = qt.QTabWidget()
         titles = (_("1. Train"), _("2. Progress"), _("3. Models"))
-        for section, title in zip((self.plan, self.runs, self.models), titles, strict=True):
-            section.widget.layout().setContentsMargins(4, 6, 4, 4)
-            self.tabs.addTab(section.widget, title)
+        pages = (self.plan.widget, self.runs.widget, self.models.widget)
+        for page, title in zip(pages, titles, strict=True):
+            page.layout().setContentsMargins(4, 6, 4, 4)
+            self.tabs.addTab(page, title)
         self.tabs.currentChanged.connect(self.guard(self.runs.draw_curves))
         self.bar = qt.QProgressBar()
         self.stop = button(_("Stop"), "", self.guard(self._stop))
