@@ -60,7 +60,7 @@ class LiverLungCADWidget(ScriptedLoadableModuleWidget):
 
 
 class LiverLungCADTest(ScriptedLoadableModuleTest):
-    """Offline, on the phantom, in a temporary workspace. Both close the scene first."""
+    """Offline, on the phantom, in a temporary workspace. Each closes the scene first."""
 
     def test_annotation_is_saved_and_restored(self) -> None:
         from LiverLungCADUI import self_test
@@ -71,3 +71,8 @@ class LiverLungCADTest(ScriptedLoadableModuleTest):
         from LiverLungCADUI import self_test
 
         self_test.detect(self)
+
+    def test_detection_finds_the_known_nodules(self) -> None:
+        from LiverLungCADUI import self_test
+
+        self_test.detect_nodules(self)

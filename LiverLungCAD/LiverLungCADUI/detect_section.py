@@ -5,8 +5,8 @@ from pathlib import Path
 import qt
 from slicer.i18n import tr as _
 
-from LiverLungCADLib.core.bundle.card import is_bundle
-from LiverLungCADLib.core.shelf import model_folders
+from LiverLungCADLib.catalogue.bundle.card import is_bundle
+from LiverLungCADLib.catalogue.shelf import model_folders
 from LiverLungCADLib.core.windows import WINDOWS_HU
 
 from .cases import Cases

@@ -4,11 +4,11 @@ from pathlib import Path
 
 from slicer.i18n import tr as _
 
-from LiverLungCADLib.core.active_models import list_models
+from LiverLungCADLib.catalogue.active_models import list_models
+from LiverLungCADLib.catalogue.shelf import PHANTOM_MODEL, cards_in, shipped_cards
 from LiverLungCADLib.core.card import Card, ClassifierCard, Organ
 from LiverLungCADLib.core.errors import InputError
 from LiverLungCADLib.core.jobs import Choice
-from LiverLungCADLib.core.shelf import PHANTOM_MODEL, cards_in, shipped_cards
 
 from .observers import Signal
 from .scene_case import SceneCase
@@ -18,6 +18,8 @@ from .words import organ_name
 class ModelChoice:
     def __init__(self) -> None:
         self.device = "auto"
+        self.shipped_only = False
+        """Sets the activated models aside, as `--model shipped` does."""
         self.changed = Signal()
         # Each entry is a model, or a folder of several.
         self._shelf: dict[Path, list[Card]] = {
@@ -67,7 +69,8 @@ class ModelChoice:
         has_types = any(card.question == "type" for card in self._classifiers(folders[0]))
         if organ == "liver" and not has_types and all(one.is_phantom for one in case.volumes):
             folders.append(self._phantom_model)
-        return Choice(organ, self.device, tuple(str(folder) for folder in folders if folder))
+        names = [str(folder) for folder in folders if folder] + ["shipped"] * self.shipped_only
+        return Choice(organ, self.device, tuple(names))
 
     def _classifiers(self, folder: Path | None) -> list[ClassifierCard]:
         cards = self._shelf[folder] if folder else []

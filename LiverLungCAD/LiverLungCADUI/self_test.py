@@ -2,7 +2,7 @@
 
 import logging
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -11,7 +11,10 @@ from unittest import TestCase
 import numpy as np
 import slicer
 
-from LiverLungCADLib.imaging.phantom import DEMO_LESIONS
+from LiverLungCADLib.catalogue.shelf import PHANTOM_MODEL
+from LiverLungCADLib.core.finding import Finding
+from LiverLungCADLib.core.phase import Phase
+from LiverLungCADLib.imaging.phantom import DEMO_LESIONS, DEMO_NODULES, PhantomLesion
 from LiverLungCADLib.labels.store import LABELS_FILE, read_labels
 
 from .frame import flipped
@@ -22,13 +25,19 @@ from .worker_client import WorkerClient
 _PATIENCE_SECONDS = 600
 
 
+def _new_panel(workspace: Path) -> Panel:
+    panel = Panel(workspace, WorkerClient(), "self-test")
+    panel.models.shipped_only = True  # What a user has activated need not know the phantom.
+    return panel
+
+
 @contextmanager
-def _phantom_in_a_panel() -> Iterator[Panel]:
+def _phantom_in_a_panel(phases: Sequence[Phase] = ("portal",)) -> Iterator[Panel]:
     slicer.mrmlScene.Clear(0)
     with TemporaryDirectory(prefix="liverlungcad-") as workspace:
-        panel = Panel(Path(workspace), WorkerClient(), "self-test")
+        panel = _new_panel(Path(workspace))
         try:
-            panel.scans.open_demo(["portal"])
+            panel.scans.open_demo(phases)
             yield panel
         finally:
             panel.close()
@@ -51,27 +60,74 @@ def annotate(test: TestCase) -> None:
 
 
 def detect(test: TestCase) -> None:
+    if not _can_detect(test):
+        return
+    with _phantom_in_a_panel(("portal", "unenhanced", "arterial")) as panel:
+        panel.detect.start.click()
+        _wait(panel)
+        found = [_found(test, panel, lesion) for lesion in DEMO_LESIONS]
+        for finding, kind in zip(found, ("metastasis", "cyst", "HCC"), strict=True):
+            _check_type(test, finding, kind)
+        panel.review.select([found[1].id])
+        panel.review.grow(1)
+        test.assertFalse(panel.review.labels.finding(found[1].id).opinions)
+        _wait(panel)
+        _check_type(test, panel.review.labels.finding(found[1].id), "cyst")
+        panel.review.undo()
+        panel.review.select_first_unreviewed()
+        panel.findings.buttons["accept"].click()
+        panel.findings.buttons["reject"].click()
+        statuses = [finding.status for finding in panel.review.shown]
+        test.assertEqual((statuses[0], statuses[-1]), ("accepted", "rejected"))
+        _check_saved_and_restored(test, panel)
+
+
+def detect_nodules(test: TestCase) -> None:
+    if not _can_detect(test):
+        return
+    with _phantom_in_a_panel() as panel:
+        panel.review.set_organ("lung")
+        panel.detect.start.click()
+        _wait(panel)
+        for nodule, side in zip(DEMO_NODULES, ("right", "left"), strict=True):
+            finding = _found(test, panel, nodule)
+            assert finding.measurements is not None
+            test.assertEqual(finding.measurements.side, side)
+            test.assertAlmostEqual(finding.measurements.mean_diameter_mm, nodule.size[0], delta=3)
+            test.assertIsNotNone(finding.malignancy)
+
+
+def _can_detect(test: TestCase) -> bool:
     if missing := missing_packages():
         reason = f"Detection is not tested: {', '.join(missing)} not installed."
         logging.warning(reason)
         if slicer.app.testingEnabled():
             test.skipTest(reason)
         slicer.util.delayDisplay(reason, 3000)  # "Reload and Test" would show a skip as a failure.
-        return
-    with _phantom_in_a_panel() as panel:
-        panel.detect.start.click()
-        deadline = time.monotonic() + _PATIENCE_SECONDS
-        while panel.detection.progress is not None and time.monotonic() < deadline:
-            slicer.app.processEvents()
-            time.sleep(0.01)
-        for lesion in DEMO_LESIONS:
-            best = max((one.cuboid.iou(lesion.cuboid) for one in panel.review.shown), default=0)
-            test.assertGreater(best, 0.4, f"Missed the lesion {lesion.name}. {panel.cases.message}")
-        panel.findings.buttons["accept"].click()
-        panel.findings.buttons["reject"].click()
-        statuses = [finding.status for finding in panel.review.shown]
-        test.assertEqual((statuses[0], statuses[-1]), ("accepted", "rejected"))
-        _check_saved_and_restored(test, panel)
+    return not missing
+
+
+def _wait(panel: Panel) -> None:
+    deadline = time.monotonic() + _PATIENCE_SECONDS
+    while panel.detection.progress is not None or not panel.opinions.is_settled:
+        if time.monotonic() > deadline:
+            raise TimeoutError("The background process did not answer.")
+        slicer.app.processEvents()
+        time.sleep(0.01)
+
+
+def _found(test: TestCase, panel: Panel, lesion: PhantomLesion) -> Finding:
+    hits = [one for one in panel.review.shown if one.cuboid.iou(lesion.cuboid) > 0.4]
+    test.assertTrue(hits, f"Missed the lesion {lesion.name}. {panel.cases.message}")
+    return hits[0]
+
+
+def _check_type(test: TestCase, finding: Finding, kind: str) -> None:
+    opinion = finding.suggestion
+    assert opinion is not None
+    likeliest = max(opinion.probabilities, key=opinion.probabilities.__getitem__)
+    test.assertEqual((opinion.model, likeliest, opinion.simulated), (PHANTOM_MODEL, kind, True))
+    test.assertIsNone(finding.type)
 
 
 def _check_saved_and_restored(test: TestCase, panel: Panel) -> None:
@@ -80,7 +136,7 @@ def _check_saved_and_restored(test: TestCase, panel: Panel) -> None:
     test.assertEqual(read_labels(saved).of("liver").findings, findings)
     panel.cases.close()
     slicer.mrmlScene.Clear(0)
-    fresh = Panel(panel.cases.workspace, WorkerClient(), "self-test")
+    fresh = _new_panel(panel.cases.workspace)
     try:
         fresh.scans.open_demo(["portal"])
         test.assertEqual(fresh.review.labels.findings, findings)

@@ -12,7 +12,7 @@ from typer import Argument, Exit, Option
 
 from ..core.card import Organ
 from ..core.errors import InputError
-from .options import DeviceName, FullPrecision, Orientation
+from .options import DeviceName, FullPrecision, Models, Orientation
 from .terminal import BAD_INPUT, progress_bar, say, show_table
 
 if TYPE_CHECKING:
@@ -32,9 +32,7 @@ def batch(
     min_score: Annotated[
         float | None, Option(min=0, max=1, help="Report from this score, not the model's own.")
     ] = None,
-    model: Annotated[
-        list[Path] | None, Option(help="A model folder, or a folder of them, to use instead.")
-    ] = None,
+    model: Models = None,
     cluster: Annotated[
         str | None, Option(help="A Dask scheduler's address, whose workers do the cases.")
     ] = None,
@@ -57,7 +55,7 @@ def batch(
     if orientation:
         parse_orientation(orientation)
     cases = _find_cases(path, out)
-    models = tuple(folder.absolute() for folder in model or ())
+    models = tuple(one.absolute() if one.exists() else one for one in model or ())  # Or a name.
     options = (min_score, orientation, device, full_precision, again)
     settings = Settings(organ, out.absolute(), models, *options, run=uuid.uuid4().hex)
     say(f"Found {len(cases)} case(s). Loading the models...", error=True)

@@ -25,11 +25,12 @@ def demo(
     """Generate a phantom with lesions at known places, and find and classify them."""
     from tempfile import TemporaryDirectory
 
+    from ..catalogue.shelf import PHANTOM_MODEL
     from ..core.files import write_atomically
-    from ..imaging.phantom import DEMO_LESIONS, make_phantom
+    from ..imaging.phantom import DEMO_LESIONS, DEMO_NODULES, make_phantom
     from ..imaging.volume_files import write_volume
     from ..labels.location import Location, write_location
-    from ..labels.results import check_folder
+    from ..labels.results import OVERVIEW_FILE, check_folder
     from ..labels.store import LABELS_FILE, read_labels
 
     check_folder(out)
@@ -38,14 +39,16 @@ def demo(
         scans = [Path(folder, name) for name in _SCANS.values()]
         for phase, scan in zip(_SCANS, scans, strict=True):
             write_volume(make_phantom(phase=phase).volume, scan)
-        detect(scans[:1], "liver", out, device=device)
+        detect(scans[:1], "lung", out, device=device)
+        lung_overview = (out / OVERVIEW_FILE).read_bytes()
+        detect(scans, "liver", out, model=[Path(PHANTOM_MODEL)], device=device)
         files = {out / scan.name: scan.read_bytes() for scan in scans}
-    write_atomically(files)
+    write_atomically({**files, out / "overview-lung.png": lung_overview})
     write_location(Location(tuple(_SCANS.values())), out)
     organs = read_labels(out / LABELS_FILE).organs.values()
     findings = [finding for organ in organs for finding in organ.reported()]
     rows = []
-    for lesion in DEMO_LESIONS:
+    for lesion in (*DEMO_LESIONS, *DEMO_NODULES):
         iou, found, kind = max(
             [(0.0, "missed", "")]
             + [

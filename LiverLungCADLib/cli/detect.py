@@ -13,7 +13,7 @@ from ..core.card import Organ
 from ..core.errors import InputError
 from ..core.phase import PHASES, Phase
 from .findings import show_results
-from .options import DeviceName, FullPrecision, Orientation
+from .options import DeviceName, FullPrecision, Models, Orientation
 from .terminal import progress_bar, say, show_table
 
 if TYPE_CHECKING:
@@ -24,10 +24,6 @@ Ct = Annotated[
     Argument(help="One case: a DICOM folder or zip, or a NIfTI, NRRD or MHA file a phase."),
 ]
 Out = Annotated[Path, Option(help="The folder for the results. Corrections in it are kept.")]
-Models = Annotated[
-    list[Path] | None,
-    Option(help="A model folder, a folder of them or a shipped model's name. Repeatable."),
-]
 Volumes = Annotated[
     list[int] | None, Option(help="Use only this volume, as `inspect` numbers it. Repeatable.")
 ]
@@ -120,7 +116,7 @@ def classify(
 
 
 def _classify_pictures(paths: list[Path], folders: list[Path], out: Path, device: str) -> None:
-    from ..core.shelf import cards_in
+    from ..catalogue.shelf import cards_in
 
     cards = cards_in(folders)
     if [card.task for card in cards.values()] != ["classify_slices"]:

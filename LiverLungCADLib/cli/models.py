@@ -5,15 +5,15 @@ from typing import Annotated
 
 from typer import Argument, Option, Typer
 
-from ..core import active_models
+from ..catalogue import active_models
+from ..catalogue.model_archive import export_model, import_model
+from ..catalogue.model_store import find_model, label_of, store_folder
+from ..catalogue.recipe_tables import list_recipes, purpose_of
+from ..catalogue.roles import is_simulated
 from ..core.card import ClassifierCard, Organ
 from ..core.comparison import COMPARISON_VERSION
 from ..core.files import write_atomically
-from ..core.model_archive import export_model, import_model
-from ..core.model_store import find_model, label_of, store_folder
-from ..core.recipe_tables import list_recipes, purpose_of
 from ..core.records import to_json
-from ..core.roles import is_simulated
 from .options import Data, DeviceName, FullPrecision
 from .terminal import plain_errors, progress_bar, say, show_table
 

@@ -7,8 +7,8 @@ from typing import Any
 
 from typer import Exit
 
+from ..catalogue.model_store import label_of
 from ..core.errors import InputError
-from ..core.model_store import label_of
 from ..inference.team import team_for
 from .terminal import BAD_INPUT, say
 

@@ -19,3 +19,7 @@ Data = Annotated[
         help="A workspace of reviewed cases, a public data set, class folders or a CSV manifest."
     ),
 ]
+Models = Annotated[
+    list[Path] | None,
+    Option(help="A model's folder or name, a folder of models or a MONAI bundle. Repeatable."),
+]

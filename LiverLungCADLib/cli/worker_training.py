@@ -6,14 +6,14 @@ from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
-from ..core import active_models
+from ..catalogue import active_models
+from ..catalogue.model_archive import import_model
+from ..catalogue.model_store import find_model
+from ..catalogue.training_runs import Run
 from ..core.card import ClassifierCard
 from ..core.errors import InputError
 from ..core.jobs import ActivateJob, CompareJob, Job, Reply, TrainJob
-from ..core.model_archive import import_model
-from ..core.model_store import find_model
 from ..core.progress import Progress
-from ..core.training_runs import Run
 from ..datasets.scans import DataSet
 
 

@@ -107,7 +107,7 @@ class ModelCard(_Card):
     input: InputSpec
     threshold: float
     sizes_mm: tuple[float, float] | None = None
-    """The longest edges that a detector answers for, where another takes the rest."""
+    """The sizes that a detector is for, where another takes the rest. It reports none smaller."""
 
     def __post_init__(self) -> None:
         require_share(self, "threshold")

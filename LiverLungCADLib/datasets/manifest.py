@@ -3,11 +3,15 @@
 from collections import defaultdict
 from pathlib import Path
 
+import numpy as np
+
+from ..core.cuboid import Cuboid
 from ..core.errors import InputError
 from ..core.identity import ScanIdentity
 from ..core.lesion_types import CLASSES, class_named
 from ..core.phase import PHASES, Phase, time_order
 from ..core.progress import Progress
+from ..core.volume import Volume
 from ..imaging.read import read_ct
 from ..imaging.resample import along_patient_axes
 from ..imaging.surroundings import surroundings
@@ -120,6 +124,17 @@ def _examples(
         cuboid = cuboid_in(row)
         if not all(volume.bounds.contains(cuboid.centre) for volume in volumes.values()):
             raise InputError(f"{row.where}: the cuboid lies outside its scan. Is it in LPS mm?")
-        parts = {phase: surroundings(one, cuboid, wanted.framing) for phase, one in volumes.items()}
+        parts = {
+            phase: surroundings(volume, cuboid, wanted.framing, _tissue_hu(volume, cuboid))
+            for phase, volume in volumes.items()
+        }
         examples.append(Example(patient, folds[patient], digest, label, cuboid, parts))
     return examples
+
+
+def _tissue_hu(volume: Volume, cuboid: Cuboid) -> float | None:
+    """A manifest has no organ mask, so the soft tissue around the lesion stands for the organ."""
+    around = volume.cropped(cuboid.grown(25))
+    is_tissue = (around.voxels > 0) & (around.voxels < 200)
+    is_tissue[around.region_of(cuboid)] = False
+    return float(np.median(around.voxels[is_tissue])) if is_tissue.any() else None

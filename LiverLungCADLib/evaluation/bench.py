@@ -5,14 +5,14 @@ from collections.abc import Iterable, Sequence, Set
 from dataclasses import replace
 from pathlib import Path
 
-from ..core.active_models import shipped_team
+from ..catalogue.active_models import shipped_team
+from ..catalogue.model_store import find_models
+from ..catalogue.shelf import cards_in
 from ..core.card import CARD_FILE, Card, Organ
 from ..core.cuboid import Cuboid
 from ..core.errors import InputError
 from ..core.finding import Proposal
-from ..core.model_store import find_models
 from ..core.progress import Progress, silent
-from ..core.shelf import cards_in
 from ..core.volume import Volume
 from ..datasets.scans import DataSet, LabelledScan, Truth
 from ..imaging.masks import organ_median

@@ -7,6 +7,7 @@ from functools import cache
 from pathlib import Path
 from time import perf_counter
 
+from ..catalogue.model_store import WEIGHTS_FILE
 from ..core.card import ClassifierCard
 from ..core.errors import InputError
 from ..core.progress import Progress, silent
@@ -16,7 +17,7 @@ from ..datasets.layouts import read_examples
 from ..datasets.scans import DataSet
 from ..inference.classify import phase_probabilities
 from ..inference.model_set import ready_classifier
-from ..models.folder import WEIGHTS_FILE, load_classifier
+from ..models.folder import load_classifier
 from .bench import Bench
 
 

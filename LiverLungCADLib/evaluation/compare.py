@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 from pathlib import Path
 
+from ..catalogue.model_store import find_models
+from ..catalogue.roles import check_team, joined, role_of
 from ..core.card import ClassifierCard
 from ..core.comparison import Comparison
 from ..core.errors import InputError
-from ..core.model_store import find_models
 from ..core.progress import Progress, silent
-from ..core.roles import check_team, joined, role_of
 from ..datasets.layouts import read_data_set
 from ..datasets.scans import DataSet
 from ..inference.team import team_for

@@ -4,11 +4,11 @@ from pathlib import Path
 
 import numpy as np
 
+from ..catalogue.model_store import label_of
 from ..core.card import Organ
 from ..core.comparison import Comparison
 from ..core.errors import InputError
 from ..core.lesion_types import CLASSES, HEALTHY
-from ..core.model_store import label_of
 from ..core.progress import Progress
 from ..core.volume import Array
 from ..datasets.examples import Example, Wanted

@@ -2,12 +2,12 @@
 
 from collections.abc import Sequence
 
+from ..catalogue.model_store import label_of
+from ..catalogue.roles import Team
 from ..core.card import Card
 from ..core.comparison import Comparison
 from ..core.errors import InputError
-from ..core.model_store import label_of
 from ..core.progress import Progress
-from ..core.roles import Team
 from ..core.volume import Array
 from ..datasets.scans import DataSet
 from ..inference.model_set import ModelSet

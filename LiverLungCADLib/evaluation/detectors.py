@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from ..core.card import ClassifierCard, ModelCard, Organ
+from ..core.card import Card, ClassifierCard, ModelCard, Organ
 from ..core.errors import InputError
 from ..core.progress import Progress, silent
 from ..core.volume import Volume
@@ -63,7 +63,7 @@ def evaluate_detectors(
 
 def _runs(bench: Bench, together: bool) -> list[Run]:
     runs: dict[tuple[str, int], Run] = {}
-    for folder, card in sorted(bench.cards.items(), key=lambda item: item[1].task != "detect"):
+    for folder, card in sorted(bench.cards.items(), key=lambda item: _rank(item[1])):
         rescores = together and isinstance(card, ClassifierCard) and card.rescoring > 0
         if card.task == "detect" or (rescores and folder.parents[1] not in bench.cards):
             seed = card.training.seed
@@ -74,6 +74,11 @@ def _runs(bench: Bench, together: bool) -> list[Run]:
     if not bench.folders("detect"):
         raise InputError("None of these models is a detector.")
     return list(runs.values())
+
+
+def _rank(card: Card) -> tuple[bool, tuple[float, ...]]:
+    """As in `detect`, the detector for the smallest lesions leads, and its threshold holds."""
+    return card.task != "detect", (card.sizes_mm or ()) if isinstance(card, ModelCard) else ()
 
 
 def _score(scan: LabelledScan, truth: Truth, models: ModelSet, run: Run) -> None:

@@ -94,7 +94,7 @@ def _itk_reader(path: Path, name: str) -> Iterator[sitk.ImageFileReader]:
 def write_volume(volume: Volume, path: Path) -> None:
     """Write NIfTI, NRRD or MetaImage, by the suffix. The caller makes it atomic."""
     if path.name.lower().endswith(NIFTI_SUFFIXES):
-        import nibabel  # SimpleITK would square a sheared grid. Slicer never gets here.
+        import nibabel  # SimpleITK would square a sheared grid.
 
         nifti = nibabel.Nifti1Image(volume.voxels.T, FLIP_RAS_LPS @ volume.affine)
         nifti.header.set_xyzt_units("mm")

@@ -6,8 +6,8 @@ import numpy as np
 
 from ..core.cuboid import Cuboid
 from ..core.volume import Array
+from .evidence import Evidence
 from .outlines import find_outlines, outlines_around_peaks
-from .scan import Evidence
 from .scoring import score_outline
 from .tracks import Candidate, circumscribed, follow_boxes
 
@@ -23,7 +23,7 @@ def link_lesions(evidence: Evidence) -> list[tuple[Cuboid, float]]:
     usable = search[tuple(centres.T)] & (boxes[:, 3:] - boxes[:, :3] > 0.1).all(axis=1)
     boxes, scores = boxes[usable], evidence.scores[usable]
     if evidence.lesion_map is not None and not evidence.by_slice:
-        candidates = _outlined_in_3d(evidence.lesion_map, search)
+        candidates = _outlined_in_3d(evidence.lesion_map, search, evidence.grid.spacing[::-1])
     elif not evidence.by_slice:
         candidates = list(map(Candidate, boxes, scores.tolist()))
     elif evidence.lesion_map is None:
@@ -45,10 +45,10 @@ def link_lesions(evidence: Evidence) -> list[tuple[Cuboid, float]]:
     ]
 
 
-def _outlined_in_3d(probability: Array, search: Array) -> list[Candidate]:
+def _outlined_in_3d(probability: Array, search: Array, spacing: Array) -> list[Candidate]:
     """A lesion that reaches into the organ counts whole, since a mass displaces its outline."""
     candidates = []
-    for outline in outlines_around_peaks(probability):
+    for outline in outlines_around_peaks(probability, spacing):
         values = probability[outline.region][outline.inside]
         if search[outline.region][outline.inside].mean() >= _LEAST_IN_ORGAN:
             edges = [axis.start for axis in outline.region] + [axis.stop for axis in outline.region]

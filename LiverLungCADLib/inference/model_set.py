@@ -7,9 +7,9 @@ from typing import Self
 
 import torch
 
+from ..catalogue.shelf import SHIPPED
 from ..core.card import Card, Organ
 from ..core.phase import Phase
-from ..core.shelf import SHIPPED
 from ..models.device import Device
 from ..models.folder import ClassifierModel, Model, load_classifier, load_model
 from ..models.tuning import tune_for_inference
@@ -69,7 +69,7 @@ class ModelSet:
             (p for p in (phase, "portal", *best.card.phases) if p in best.card.phases), None
         )
         team = [one for one in self.detectors if one.card.knows(shared)]
-        return sorted(team, key=lambda one: (one.card.sizes_mm or (), one.card.architecture.is_3d))
+        return sorted(team, key=lambda one: one.card.sizes_mm or ())
 
     @property
     def cards(self) -> list[Card]:

@@ -11,6 +11,7 @@ from ..imaging.masks import filled_in_plane
 
 _OUTLINE = 0.2
 _FAINTEST, _OF_PEAK = 0.03, 0.35
+_MASS_MM, _OF_MASS_PEAK = 35, 0.08
 _FEWEST_VOXELS = 6
 _NECKS_MM = (2.5, 3.5, 5, 7, 10, 14)
 _NECK_SHARE = 0.5
@@ -45,11 +46,14 @@ def find_outlines(probability: Array, spacing: Array) -> list[Outline]:
     return [outline for outline in outlines if outline.inside.sum() >= _FEWEST_VOXELS]
 
 
-def outlines_around_peaks(probability: Array) -> Iterator[Outline]:
+def outlines_around_peaks(probability: Array, spacing: Array) -> Iterator[Outline]:
     """Each is cut at a share of its own peak, so that a faint lesion gets its true size too."""
     for group in _numbered(ndimage.label(probability > _FAINTEST)[0], (0, 0, 0)):
         values = probability[group.region] * group.inside
-        parts, _ = ndimage.label(values >= _OF_PEAK * values.max(), np.ones((3, 3, 3)))
+        # The map fades where a mass touches other tissue, well before the mass ends.
+        is_mass = (spacing * values.shape).min() >= _MASS_MM
+        lowest = (_OF_MASS_PEAK if is_mass else _OF_PEAK) * values.max()
+        parts, _ = ndimage.label(values >= lowest, np.ones((3, 3, 3)))
         yield from _numbered(parts, tuple(axis.start for axis in group.region))
 
 

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from ..core.bundle.preprocessing import BundleInput
+from ..catalogue.bundle.preprocessing import BundleInput
 from ..core.card import Architecture, InputSpec
 from ..core.volume import Volume, grid_affine
 from ..imaging.masks import organ_median

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from itertools import groupby
 
 from scipy.special import expit, logit
 
@@ -10,43 +9,35 @@ from ..core.cuboid import Cuboid
 from ..core.finding import Proposal
 from ..core.lesion_types import LESION_CLASS
 from ..core.volume import Volume
-from ..models.folder import ClassifierModel, Model
+from ..models.folder import ClassifierModel
 from .classify import View, opinion_of
 from .link import link_lesions
 from .model_set import ModelSet
-from .scan import combined, scan_organ
+from .scan import scan_organ
 
 LOWEST_KEPT_SCORE = 0.05
 """Proposals from here up to the threshold are kept in the labels, for a reader who lowers it."""
 _LOWEST_RESCORED = 0.02
 _PART_OF_SHARE = 0.6
+_LARGE_MM = 45
 
 
 def propose(
     view: View, organ: Volume, models: ModelSet, report: Callable[[float], None] = lambda _: None
 ) -> list[Proposal]:
     """Best score first, with cuboids on the edges of the volume's own voxels."""
-
-    def sizes(model: Model) -> tuple[float, ...]:
-        return model.card.sizes_mm or ()
-
-    detectors = models.detectors_for(view.phase)
+    detectors, phases = models.detectors_for(view.phase), (view.phase,) if view.phase else ()
     found: list[Proposal] = []
-    for _, team in groupby(enumerate(detectors), lambda item: sizes(item[1])):
-        sightings = []
-        for number, model in team:
+    for number, model in enumerate(detectors):
 
-            def step(done: float, number: int = number) -> None:
-                report((number + done) / len(detectors))
+        def step(done: float, number: int = number) -> None:
+            report((number + done) / len(detectors))
 
-            sightings.append(scan_organ(view.volume, organ, model, models.device, step))
-        smallest = min(sizes(model), default=0)
-        name = " + ".join(one.card.name for one in detectors if sizes(one) == sizes(model))
-        phases = (view.phase,) if view.phase else ()
+        evidence = scan_organ(view.volume, organ, model, models.device, step)
         proposals = [
-            Proposal(_on_voxel_edges(cuboid, view.volume), round(score, 4), name, phases)
-            for cuboid, score in link_lesions(combined(sightings))
-            if cuboid.axial_edge_mm >= smallest
+            Proposal(_on_voxel_edges(cuboid, view.volume), round(score, 4), model.card.name, phases)
+            for cuboid, score in link_lesions(evidence)
+            if cuboid.axial_edge_mm >= min(model.card.sizes_mm or [0])
         ]
         found = joined(found, proposals, model.card.threshold)
     if models.rescorer is not None:
@@ -66,7 +57,7 @@ def joined(
     for mass in coarse:
         pieces = [one for one in kept if _is_piece(one.cuboid, mass.cuboid)]
         best = max(pieces, key=lambda one: one.cuboid.iou(mass.cuboid), default=None)
-        if best is not None and best.cuboid.iou(mass.cuboid) >= 0.4:
+        if best is not None and _is_all_of(best.cuboid, mass.cuboid):
             mass = replace(best, score=max(best.score, mass.score))  # Its edges are the finer.
         elif best is not None and mass.score < threshold:
             continue
@@ -75,6 +66,11 @@ def joined(
         score = max([mass.score, *(piece.score for piece in pieces)])
         kept = [one for one in kept if one not in pieces] + [replace(mass, score=score)]
     return kept
+
+
+def _is_all_of(fine: Cuboid, coarse: Cuboid) -> bool:
+    """A coarse grid widens a nodule by several millimetres, which matters less to a mass."""
+    return fine.iou(coarse) >= (0.4 if coarse.axial_edge_mm > _LARGE_MM else 0.15)
 
 
 def _is_piece(part: Cuboid, whole: Cuboid) -> bool:

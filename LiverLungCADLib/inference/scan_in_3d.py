@@ -1,32 +1,39 @@
-"""Running an outlining U-Net over a volume, in slabs that overlap."""
+"""Running a 3D network: one that gives boxes on the whole crop, one that outlines in slabs."""
 
-from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 import torch
-from torch import Tensor, nn
 from torch.nn import functional
 
-from ..core.volume import Array
-from ..models.device import Device
-from ..models.unet import UNet
+from ..models.network import Detector
+from .evidence import Evidence, Pass, padded
 
-_CONTEXT_SLICES = 4
+_SLAB_SLICES, _FEWEST_SLICES, _CONTEXT_SLICES = 32, 16, 4
 
 
-def outline_in_slabs(
-    image: Tensor, network: nn.Module, device: Device, slices: int, report: Callable[[float], None]
-) -> Array:
-    """(2, z, y, x): the probability of organ and of lesion. `slices` is a multiple of 8."""
-    depth, rows, columns = image.shape
+def scan_for_boxes(blank: Evidence, run: Pass) -> Evidence:
+    assert isinstance(run.model.network, Detector)
+    with run.device.autocast():
+        (found,) = run.model.network.predict(padded(run.image)[None])
+    run.report(1.0)
+    boxes, scores = found.boxes.float().cpu().numpy(), found.scores.float().cpu().numpy()
+    return replace(blank, boxes=boxes, scores=scores)
+
+
+def scan_for_outlines(blank: Evidence, run: Pass) -> Evidence:
+    (depth, rows, columns), slices = (
+        run.image.shape,
+        max(_FEWEST_SLICES, _SLAB_SLICES // run.divisor),
+    )
     step = slices - 2 * _CONTEXT_SLICES
-    above = -depth % step + _CONTEXT_SLICES
-    pads = (0, -columns % UNet.STRIDE, 0, -rows % UNet.STRIDE, _CONTEXT_SLICES, above)
-    padded, maps = functional.pad(image, pads, value=-2), np.empty((2, *image.shape), np.float32)
+    ends = (_CONTEXT_SLICES, -depth % step + _CONTEXT_SLICES)
+    image = functional.pad(padded(run.image), (0, 0, 0, 0, *ends), value=-2)
+    maps = np.empty((2, depth, rows, columns), np.float32)
     for start in range(0, depth, step):
-        with device.autocast():
-            logits = network(padded[None, start : start + slices])[0]
+        with run.device.autocast():
+            logits = run.model.network(image[None, start : start + slices])[0]
         kept = logits[:, _CONTEXT_SLICES:-_CONTEXT_SLICES, :rows, :columns][:, : depth - start]
         maps[:, start : start + step] = torch.sigmoid(kept).cpu().numpy()
-        report(min(1.0, (start + step) / depth))
-    return maps
+        run.report(min(1.0, (start + step) / depth))
+    return replace(blank, search=blank.search | (run.near & (maps[0] > 0.5)), lesion_map=maps[1])

@@ -5,8 +5,8 @@ from scipy import ndimage
 from scipy.special import expit, logit
 
 from ..core.volume import Array
+from .evidence import Evidence
 from .outlines import Outline
-from .scan import Evidence
 from .tracks import in_plane_iou
 
 # A logistic model, with round weights chosen in cross-validation.

@@ -3,10 +3,10 @@
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from ..core.active_models import active_team, shipped_team
+from ..catalogue.active_models import active_team, shipped_team
+from ..catalogue.model_store import find_models
+from ..catalogue.roles import Team, check_team, is_fine_tuned, joined, role_of
 from ..core.card import Card, Organ
-from ..core.model_store import find_models
-from ..core.roles import Team, check_team, is_fine_tuned, joined, role_of
 
 SHIPPED_ONLY = "shipped"
 """Given in place of a model, it sets the activated ones aside."""

@@ -16,7 +16,7 @@ from monai.apps.detection.utils.box_coder import BoxCoder
 from monai.networks.nets import resnet
 from torch import Tensor
 
-from ..core.bundle.card import BundleCard
+from ..catalogue.bundle.card import BundleCard
 from ..core.errors import InputError
 from .network import Batch, Detector, Prediction
 from .tuning import FullPrecision

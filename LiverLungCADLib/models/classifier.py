@@ -1,5 +1,6 @@
 """Any body, with one last layer that training or a swarm sets."""
 
+import hashlib
 from collections.abc import Sequence
 from typing import Self
 
@@ -13,6 +14,7 @@ from .network import Batch, Network
 
 # As is usual in transfer learning, their last layer sees every place of the last map.
 _UNPOOLED = ("vgg16", "vgg19", "xception")
+_MEMORY_BYTES = 600_000_000
 # The gains let the few measures lead, and the many learned features correct them.
 _MEASURED_GAIN, _LEARNED_GAIN, _DROPOUT = 5.0, 0.5, 0.3
 _USUAL_MM, _SOFT_TISSUE = 10.0, 0.8
@@ -46,6 +48,7 @@ class Classifier(Network):
         self.trains_in_bfloat16 = not architecture.is_3d
         self.body = build_body(architecture, framing.size[1])
         self.measures = _Measures(framing) if architecture.measures else None
+        self.memory: dict[bytes, Tensor] = {}
         self.dropout = nn.Dropout(_DROPOUT)
         with torch.no_grad():
             width = self.eval().features(torch.zeros(1, *framing.size)).shape[1]
@@ -98,12 +101,26 @@ class Classifier(Network):
         return self.logits_from(self.features(images))
 
     def losses(self, batch: Batch) -> dict[str, Tensor]:
-        logits, classes = self(batch["images"]).log_softmax(1), batch["classes"]
+        images, classes = batch["images"], batch["classes"]
+        is_slow_and_fixed = self.architecture.frozen and images.is_cpu and self.measures is None
+        features = self._remembered(images) if is_slow_and_fixed else self.features(images)
+        logits = self.logits_from(features).log_softmax(1)
         terms = {"class": functional.nll_loss(logits, classes)}
         if self.has_two_levels:
             other_level = self.levels != self.levels[classes, None]
             terms["malignancy"] = -logits.masked_fill(other_level, -1e4).logsumexp(1).mean()
         return {**terms, "probabilities": logits.detach().exp()}
+
+    def _remembered(self, images: Tensor) -> Tensor:
+        """A frozen body sees the same pictures again if they are only flipped, or kept out."""
+        keys = [hashlib.sha256(image.contiguous().numpy()).digest() for image in images]
+        new = [number for number, key in enumerate(keys) if key not in self.memory]
+        found = self.features(images[new]) if new else ()
+        self.memory.update((keys[n], one.clone()) for n, one in zip(new, found, strict=True))
+        features = torch.stack([self.memory[key] for key in keys])
+        while len(self.memory) * features[0].nbytes > _MEMORY_BYTES:
+            self.memory.popitem()
+        return features
 
     @property
     def last_layer(self) -> Tensor:

@@ -8,18 +8,16 @@ from typing import Generic, TypeVar
 import safetensors.torch
 import torch
 
-from ..core.bundle.card import BundleCard
+from ..catalogue.bundle.card import BundleCard
+from ..catalogue.model_store import WEIGHTS_FILE
+from ..catalogue.shelf import card_in
 from ..core.card import CARD_FILE, CARD_VERSION, Card, ClassifierCard, ModelCard, read_card
 from ..core.errors import InputError
 from ..core.files import write_atomically
 from ..core.records import to_json
-from ..core.shelf import card_in
 from .build import build_network
 from .classifier import Classifier
 from .network import Network
-
-WEIGHTS_FILE = "weights.safetensors"
-
 
 CardKind = TypeVar("CardKind", bound=Card, covariant=True)
 NetworkKind = TypeVar("NetworkKind", bound=Network, covariant=True)

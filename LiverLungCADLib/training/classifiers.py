@@ -32,6 +32,7 @@ from .run_folder import RunFolder, seeded_folders
 
 COMPARED_FOLDER = "compared"
 _CACHED_SAMPLES = 3000
+_MOST_CHECKS = 500
 
 
 def train_classifier(
@@ -104,7 +105,7 @@ def _course(
 ) -> Course:
     plain = replace(recipe, augmentation=Variation(), balanced=False)
     views = [sum(len(one.parts) for one in group) for group in (training, kept_out)]
-    checks = min(views[1], (recipe.optimisation.patches_per_epoch or views[0]) // 2 + 1)
+    checks = min(views[1], _MOST_CHECKS)
     return Course(
         network,
         recipe.optimisation,

@@ -4,10 +4,10 @@ from dataclasses import asdict, replace
 
 import torch
 
+from ..catalogue.recipe_tables import Table, merged, purpose_of, summary_of
+from ..catalogue.roles import PARENT_KEY
 from ..core.card import Card, ClassifierCard, TrainingRecord
 from ..core.errors import InputError
-from ..core.recipe_tables import Table, merged, purpose_of, summary_of
-from ..core.roles import PARENT_KEY
 from ..models.classifier import Classifier
 from ..models.folder import ClassifierModel
 from .classifier_recipe import ClassifierRecipe

@@ -4,10 +4,10 @@ import tomllib
 from collections.abc import Sequence
 from functools import partial
 
+from ..catalogue.recipe_tables import BUILT_IN as BUILT_IN
+from ..catalogue.recipe_tables import Table, merged, read_table
 from ..core.card import Card
 from ..core.errors import InputError
-from ..core.recipe_tables import BUILT_IN as BUILT_IN
-from ..core.recipe_tables import Table, merged, read_table
 from ..core.records import from_plain
 from .classifier_recipe import ClassifierRecipe
 from .fine_tuning import gentler, inherited

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
+from ..catalogue.model_store import find_model, find_models
 from ..core.errors import InputError
-from ..core.model_store import find_model, find_models
 from ..core.progress import Progress, silent
 from ..datasets.layouts import read_data_set, read_examples
 from ..datasets.nodule_crops import read_nodule_crops

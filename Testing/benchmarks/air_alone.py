@@ -25,6 +25,4 @@ for split in ("random", "patient"):
     right = (
         cross_val_predict(forest, np.transpose(noise), truth, cv=PredefinedSplit(folds)) == truth
     )
-    print(
-        f"split {split}: {right.mean():.1%} in all, {right[folds == 0].mean():.1%} in fold 0"
-    )
+    print(f"split {split}: {right.mean():.1%} in all, {right[folds == 0].mean():.1%} in fold 0")

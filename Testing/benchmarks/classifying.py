@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from benchmarks.common import seconds
-from LiverLungCADLib.core.shelf import shipped_cards
+from LiverLungCADLib.catalogue.shelf import shipped_cards
 from LiverLungCADLib.imaging.phantom import DEMO_LESIONS, DEMO_NODULES, make_phantom
 from LiverLungCADLib.inference.classify import View, opinion_of
 from LiverLungCADLib.inference.model_set import ready_classifier

@@ -40,9 +40,10 @@ print(time.perf_counter() - start, resource.getrusage(resource.RUSAGE_CHILDREN).
 """
 
 
-def clinical_size_scan():
-    """The phantom's abdomen as 512 x 512 x 300 voxels of 0.7 x 0.7 x 1 mm."""
-    coarse = make_phantom(0).volume.cropped(Cuboid((-180, -140, -170), (180, 150, 130)))
+def clinical_size_scan(organ="liver"):
+    """512 x 512 x 300 voxels of 0.7 x 0.7 x 1 mm: the phantom's abdomen, or its chest stretched."""
+    bottom, top = (-170, 130) if organ == "liver" else (30, 240)
+    coarse = make_phantom(0).volume.cropped(Cuboid((-180, -140, bottom), (180, 150, top)))
     square = np.pad(coarse.voxels, ((0, 0), (28, 28), (0, 0)), constant_values=-1000)
     voxels = ndimage.zoom(square, np.divide((300, 512, 512), square.shape), order=1)
     return replace(

@@ -6,7 +6,7 @@ Usage: crop_or_scan SCANS CROPS
 import sys
 from pathlib import Path
 
-from LiverLungCADLib.core.shelf import SHIPPED
+from LiverLungCADLib.catalogue.shelf import SHIPPED
 from LiverLungCADLib.datasets.layouts import read_data_set
 from LiverLungCADLib.datasets.nodule_crops import read_nodule_crops
 from LiverLungCADLib.inference.classify import View, opinion_of

@@ -37,8 +37,8 @@ def paper_seconds(scan, sampled):
     return seconds(lambda: [network([image]) for image in images]) / sampled * len(scan.voxels)
 
 
-def tuned_seconds(scan, device):
-    models = ModelSet.load("liver", device)
+def tuned_seconds(scan, organ, device):
+    models = ModelSet.load(organ, device, [Path("shipped")])
     source = Source("scan", len(scan.voxels), (512, 512), scan.affine, lambda: scan.voxels)
     return seconds(lambda: detect(assemble_case([source], models), models), repeats=3)
 
@@ -46,16 +46,16 @@ def tuned_seconds(scan, device):
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("--paper-slices", type=int, default=20, help="300 times every slice.")
 sampled = parser.parse_args().paper_slices
-scan = clinical_size_scan()
-paper = paper_seconds(scan, sampled)
+paper = paper_seconds(clinical_size_scan(), sampled)
 print(f"paper network, CPU, float32: {paper:.0f} s for 300 slices (from {sampled})")
-for device in dict.fromkeys([choose_device(), choose_device("cpu", full_precision=True)]):
-    tuned = tuned_seconds(scan, device)
-    print(f"default, {device}, models loaded: {tuned:.2f} s, {paper / tuned:.0f} times faster")
-with TemporaryDirectory() as folder:
-    write_volume(scan, path := Path(folder) / "scan.nii.gz")
-    cold, peak = in_new_process(
-        "-m", "LiverLungCADLib", "detect", path, "--organ", "liver", "--out", folder
-    )
-print(f"whole detect command: {cold:.1f} s, {paper / cold:.0f} times faster, {peak:.2f} GB")
+for organ in ("liver", "lung"):
+    scan = clinical_size_scan(organ)
+    for device in dict.fromkeys([choose_device(), choose_device("cpu", full_precision=True)]):
+        tuned = tuned_seconds(scan, organ, device)
+        print(f"{organ}, {device}, models loaded: {tuned:.2f} s, {paper / tuned:.0f} times faster")
+    with TemporaryDirectory() as folder:
+        write_volume(scan, path := Path(folder) / "scan.nii.gz")
+        command = ("-m", "LiverLungCADLib", "detect", path, "--organ", organ, "--out", folder)
+        cold, peak = in_new_process(*command)
+    print(f"{organ}, whole command: {cold:.1f} s, {paper / cold:.0f} times faster, {peak:.2f} GB")
 print(f"--help: {in_new_process('-m', 'LiverLungCADLib', '--help')[0]:.2f} s")

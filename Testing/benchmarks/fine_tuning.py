@@ -15,9 +15,9 @@ from tempfile import TemporaryDirectory
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
 
+from LiverLungCADLib.catalogue.active_models import shipped_only
+from LiverLungCADLib.catalogue.model_store import find_models
 from LiverLungCADLib.cli.main import app
-from LiverLungCADLib.core.active_models import shipped_only
-from LiverLungCADLib.core.model_store import find_models
 from LiverLungCADLib.datasets.folds import shuffled
 from LiverLungCADLib.datasets.layouts import read_data_set
 from LiverLungCADLib.evaluation.bench import hashes_by_patient

@@ -1,4 +1,4 @@
-"""How far reduced precision moves scores, on the scans of a Decathlon-layout folder."""
+"""How far the default device moves scores from the CPU's in float32. Usage: precision DATA ORGAN"""
 
 import sys
 from pathlib import Path
@@ -6,21 +6,17 @@ from pathlib import Path
 import numpy as np
 
 from LiverLungCADLib.datasets.layouts import read_data_set
-from LiverLungCADLib.imaging.read import read_ct
-from LiverLungCADLib.imaging.resample import along_patient_axes
+from LiverLungCADLib.evaluation.bench import search
 from LiverLungCADLib.inference.model_set import ModelSet
-from LiverLungCADLib.inference.organ import find_organ
-from LiverLungCADLib.inference.pipeline import propose
 from LiverLungCADLib.models.device import choose_device
 
-both = [ModelSet.load("liver", choose_device(full_precision=full)) for full in (True, False)]
+data, organ = Path(sys.argv[1]), sys.argv[2]
+devices = (choose_device("cpu", full_precision=True), choose_device())
+both = [ModelSet.load(organ, device, [Path("shipped")]) for device in devices]
 changes = []
-for scan in read_data_set(Path(sys.argv[1])).scans:
-    volume = along_patient_axes(read_ct(scan.image_path))
-    exact, quick = (
-        propose(volume, find_organ(volume, models.finder, models.device), None, models)
-        for models in both
-    )
+for scan in read_data_set(data, organ).scans:
+    truth = scan.read()
+    exact, quick = (search(truth, models)[1] for models in both)
     for proposals, others in ((exact, quick), (quick, exact)):
         for one in proposals:
             twin = max(others, key=lambda other: other.cuboid.iou(one.cuboid), default=None)

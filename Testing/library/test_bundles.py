@@ -8,8 +8,8 @@ import pytest
 import torch
 from monai.apps.detection.transforms.dictionary import AffineBoxToWorldCoordinated
 
+from LiverLungCADLib.catalogue.shelf import cards_in
 from LiverLungCADLib.core.errors import InputError
-from LiverLungCADLib.core.shelf import cards_in
 from LiverLungCADLib.core.volume import Volume, grid_affine
 from LiverLungCADLib.imaging.phantom import make_phantom
 from LiverLungCADLib.imaging.read import read_ct

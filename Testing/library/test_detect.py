@@ -5,19 +5,24 @@ import shutil
 import subprocess
 import sys
 from dataclasses import replace
+from functools import partial
+from pathlib import Path
 
 import numpy as np
 import pytest
 import torch
 from PIL import Image
 
+from LiverLungCADLib.catalogue.shelf import SHIPPED, shipped_cards
 from LiverLungCADLib.core.card import read_card
 from LiverLungCADLib.core.cuboid import Cuboid
 from LiverLungCADLib.core.edits import Editor
 from LiverLungCADLib.core.errors import InputError
-from LiverLungCADLib.core.shelf import SHIPPED
+from LiverLungCADLib.core.records import to_json
+from LiverLungCADLib.imaging.phantom import DEMO_LESIONS, DEMO_NODULES
 from LiverLungCADLib.imaging.volume_files import write_volume
 from LiverLungCADLib.inference.model_set import ModelSet
+from LiverLungCADLib.inference.scan import scan_organ
 from LiverLungCADLib.labels.markups import read_markup_boxes
 from LiverLungCADLib.labels.store import read_labels, write_labels
 from LiverLungCADLib.labels.table import read_csv_boxes
@@ -46,8 +51,8 @@ def detect(run, tmp_path):
     return command
 
 
-def reported(folder):
-    return read_labels(folder / "labels.json").of("liver").reported()
+def reported(folder, organ="liver"):
+    return read_labels(folder / "labels.json").of(organ).reported()
 
 
 def test_the_demo_finds_its_lesions_and_nothing_else(demo, phantom):
@@ -56,8 +61,16 @@ def test_the_demo_finds_its_lesions_and_nothing_else(demo, phantom):
     assert all(max(map(lesion.cuboid.iou, found)) > 0.5 for lesion in phantom.lesions)
 
 
+def test_the_demo_covers_the_lung_and_the_types(demo):
+    for nodule, finding in zip(
+        DEMO_NODULES, sorted(reported(demo, "lung")[:2], key=lambda f: f.cuboid.low), strict=True
+    ):
+        assert finding.cuboid.iou(nodule.cuboid) > 0.5 and finding.malignancy is not None
+    assert "cyst (simulated)" in {finding.type_in_words for finding in reported(demo)}
+
+
 def test_the_four_files_agree(demo):
-    found = [finding.cuboid for finding in reported(demo)]
+    found = [finding.cuboid for organ in ("lung", "liver") for finding in reported(demo, organ)]
     assert [box.cuboid for box in read_csv_boxes(demo / "findings.csv")] == found
     assert [box.cuboid for box in read_markup_boxes(demo / "findings.mrk.json")] == found
     picture = np.array(Image.open(demo / "overview.png"))
@@ -104,7 +117,8 @@ def test_corrections_and_edited_files_are_kept(demo, detect, tmp_path):
     (out / "findings.csv").write_text("my own remarks")
     detect(demo / "phantom.nii.gz")
     after = read_labels(out / "labels.json").of("liver")
-    assert after.findings[:2] == corrected.findings[:2]
+    for new, old in zip(after.findings[:2], corrected.findings, strict=False):
+        assert replace(new, opinions=old.opinions) == old
     assert sorted(finding.id for finding in after.reported()) == ["liver-2", "liver-3"]
     assert [path.read_text() for path in out.glob("*-edited-*")] == ["my own remarks"]
 
@@ -225,13 +239,39 @@ def test_tuning_does_not_change_what_a_network_computes():
         torch.testing.assert_close(quick.maps, plain.maps, atol=1e-3, rtol=1e-3)
 
 
-@pytest.mark.parametrize(("name", "megabytes"), [("liver-detector", 7), ("liver-finder", 3)])
-def test_shipped_models_are_small_and_name_their_source(name, megabytes):
-    assert (SHIPPED / name / "weights.safetensors").stat().st_size <= megabytes * 1e6
-    card = read_card(SHIPPED / name)
-    assert "LiTS" in card.training.data and "research use only" in card.licence.lower()
+def test_shipped_models_are_small_and_name_their_source():
+    sizes = []
+    for folder, card in shipped_cards().items():
+        sizes.append((folder / "weights.safetensors").stat().st_size / 1e6)
+        assert sizes[-1] <= (7 if card.task == "detect" else 3)
+        assert ("LiTS" if card.organ == "liver" else "LIDC-IDRI") in card.training.data
+        assert "research use only" in card.licence.lower() and card.results
+    assert len(sizes) == 8 and sum(sizes) <= 25
+
+
+def test_a_card_of_version_1_opens_whole(tmp_path):
+    path = shutil.copy(Path(__file__).parent / "stored" / "card-1.json", tmp_path / "card.json")
+    old, new = json.loads(path.read_bytes()), json.loads(to_json(read_card(tmp_path), 1))
+    assert {name: new[name] for name in old} == old
 
 
 def test_help_imports_no_network_library():
     code = "import sys, LiverLungCADLib.cli.main; sys.exit('torch' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code], cwd=SHIPPED.parents[2]).returncode == 0
+
+
+def test_running_out_of_gpu_memory_retries_with_smaller_batches(phantom, models, monkeypatch):
+    (detector,), organ = models.detectors, phantom.mask.cropped(DEMO_LESIONS[0].cuboid.grown(10))
+    scan = partial(scan_organ, phantom.volume, organ, detector, models.device, lambda done: None)
+    roomy, predict, room = scan(), detector.network.predict, 4
+
+    def cramped(images):
+        if len(images) > room:
+            raise torch.OutOfMemoryError
+        return predict(images)
+
+    monkeypatch.setattr(detector.network, "predict", cramped)
+    assert np.abs(scan().lesion_map - roomy.lesion_map).max() < 0.05
+    room = 0
+    with pytest.raises(InputError, match="too little memory"):
+        scan()

@@ -11,13 +11,13 @@ import pytest
 import torch
 from test_classifier_training import BRIEF, options, pictures
 
+from LiverLungCADLib.catalogue.active_models import activate
+from LiverLungCADLib.catalogue.shelf import SHIPPED
 from LiverLungCADLib.cli import demo
-from LiverLungCADLib.core.active_models import activate
 from LiverLungCADLib.core.card import CARD_VERSION, read_card
 from LiverLungCADLib.core.comparison import Comparison
 from LiverLungCADLib.core.errors import InputError
 from LiverLungCADLib.core.records import to_json
-from LiverLungCADLib.core.shelf import SHIPPED
 from LiverLungCADLib.datasets.layouts import read_data_set
 from LiverLungCADLib.evaluation.bench import Bench
 from LiverLungCADLib.evaluation.paired import changes
@@ -100,11 +100,10 @@ def test_the_schedule_is_gentle_unless_the_user_says_otherwise(tmp_path):
     assert (gentle.architecture, gentle.input) == (start.architecture, start.input)
     assert gentle.threshold == 0.3 and not gentle.optimisation.pretrained
     assert gentle.optimisation.learning_rate == pytest.approx(plain.optimisation.learning_rate / 10)
-    (tmp_path / "own.toml").write_text('base = "liver-outliner"\noptimisation.epochs = 77')
-    start = replace(start, architecture=read_recipe("liver-outliner").architecture)
+    (tmp_path / "own.toml").write_text('base = "liver-detector"\noptimisation.epochs = 77')
     own = read_recipe(str(tmp_path / "own.toml"), start=start).optimisation
     assert own.epochs == 77
-    assert own.learning_rate == read_recipe("liver-outliner").optimisation.learning_rate * 0.1
+    assert own.learning_rate == read_recipe("liver-detector").optimisation.learning_rate * 0.1
 
 
 @pytest.mark.parametrize(

@@ -15,13 +15,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from LiverLungCADLib.core import model_archive, shelf
-from LiverLungCADLib.core.active_models import activate, active_team, history, roll_back
+from LiverLungCADLib.catalogue import model_archive, shelf
+from LiverLungCADLib.catalogue.active_models import activate, active_team, history, roll_back
+from LiverLungCADLib.catalogue.model_archive import export_model, import_model
+from LiverLungCADLib.catalogue.model_store import STORE_VARIABLE, stored_folders
 from LiverLungCADLib.core.card import CARD_VERSION, ClassifierCard, read_card
 from LiverLungCADLib.core.classifier_spec import ClassifierArchitecture, Framing
 from LiverLungCADLib.core.errors import InputError
-from LiverLungCADLib.core.model_archive import export_model, import_model
-from LiverLungCADLib.core.model_store import STORE_VARIABLE, stored_folders
 from LiverLungCADLib.core.records import to_json
 from LiverLungCADLib.inference.team import complete_team, team_for
 
@@ -202,7 +202,7 @@ def test_a_damaged_zip_gives_a_message_or_the_same_model(tmp_path):
 
 def test_slicers_process_can_manage_models_without_torch():
     script = (
-        "import sys; from LiverLungCADLib.core import active_models, comparison, model_archive, "
+        "import sys; from LiverLungCADLib.catalogue import active_models, model_archive, "
         "recipe_tables as tables; assert active_models.list_models() and tables.list_recipes(); "
         "assert not {'torch', 'safetensors', 'typer'} & sys.modules.keys()"
     )

@@ -10,10 +10,10 @@ import safetensors.torch
 import torch
 import torchvision
 
+from LiverLungCADLib.catalogue.shelf import SHIPPED
 from LiverLungCADLib.core.card import read_card
 from LiverLungCADLib.core.cuboid import Cuboid
 from LiverLungCADLib.core.errors import InputError
-from LiverLungCADLib.core.shelf import SHIPPED
 from LiverLungCADLib.datasets.layouts import read_data_set
 from LiverLungCADLib.inference.link import link_lesions
 from LiverLungCADLib.inference.scan import scan_organ

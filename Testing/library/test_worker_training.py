@@ -6,15 +6,15 @@ from dataclasses import replace
 import pytest
 from test_classifier_training import BRIEF, pictures
 
+from LiverLungCADLib.catalogue.active_models import history
+from LiverLungCADLib.catalogue.shelf import SHIPPED
+from LiverLungCADLib.catalogue.training_runs import Plan, Run, list_runs
 from LiverLungCADLib.cli import worker_training
-from LiverLungCADLib.core.active_models import history
 from LiverLungCADLib.core.card import CARD_VERSION, read_card
 from LiverLungCADLib.core.errors import InputError
 from LiverLungCADLib.core.jobs import ActivateJob, TrainJob
 from LiverLungCADLib.core.progress import silent
 from LiverLungCADLib.core.records import to_json
-from LiverLungCADLib.core.shelf import SHIPPED
-from LiverLungCADLib.core.training_runs import Plan, Run, list_runs
 from LiverLungCADLib.labels.location import Location, write_location
 from LiverLungCADLib.labels.store import write_labels
 from made_ct import render

@@ -53,9 +53,16 @@ def is_gone(process):
 
 
 @pytest.mark.parametrize(
-    "name", ["annotation_is_saved_and_restored", "detection_finds_the_known_lesions"]
+    "name",
+    [
+        "annotation_is_saved_and_restored",
+        "detection_finds_the_known_lesions",
+        "detection_finds_the_known_nodules",
+    ],
 )
-def test_the_modules_own_self_tests(window, name):
+def test_the_modules_own_self_tests(window, with_torch, store, name):
+    store.mkdir()
+    (store / "history.json").write_text("Whatever is activated, they must not look at it.")
     case = sys.modules["LiverLungCAD"].LiverLungCADTest(f"test_{name}")
     case.debug()
     assert not window.panel.cases.workspace.exists()
@@ -188,4 +195,4 @@ def test_slicers_process_imports_only_the_layers_that_need_no_install():
         for node in ast.walk(ast.parse(path.read_text()))
         if isinstance(node, ast.ImportFrom) and (node.module or "").startswith("LiverLungCADLib.")
     }
-    assert imported == {"core", "imaging", "labels"}
+    assert imported == {"catalogue", "core", "imaging", "labels"}

@@ -12,11 +12,11 @@ import pytest
 import slicer
 from PyQt5 import QtCore
 
-from LiverLungCADLib.core.active_models import activate
+from LiverLungCADLib.catalogue.active_models import activate
+from LiverLungCADLib.catalogue.shelf import PHANTOM_MODEL
 from LiverLungCADLib.core.classifier_spec import Framing
 from LiverLungCADLib.core.jobs import FramingJob, OpinionJob, Reply
 from LiverLungCADLib.core.opinion import Opinion
-from LiverLungCADLib.core.shelf import PHANTOM_MODEL
 from LiverLungCADLib.imaging.phantom import DEMO_LESIONS, DEMO_NODULES, make_phantom
 from LiverLungCADLib.labels.open_case import OpenCase
 from made_ct import render

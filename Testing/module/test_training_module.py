@@ -10,13 +10,13 @@ from pathlib import Path
 import pytest
 import slicer
 
-from LiverLungCADLib.core.active_models import activate, history
+from LiverLungCADLib.catalogue.active_models import activate, history
+from LiverLungCADLib.catalogue.shelf import SHIPPED
+from LiverLungCADLib.catalogue.training_runs import list_runs
 from LiverLungCADLib.core.card import CARD_VERSION, read_card
 from LiverLungCADLib.core.edits import Editor
 from LiverLungCADLib.core.jobs import Reply
 from LiverLungCADLib.core.records import to_json
-from LiverLungCADLib.core.shelf import SHIPPED
-from LiverLungCADLib.core.training_runs import list_runs
 from LiverLungCADLib.imaging.phantom import DEMO_LESIONS, make_phantom
 from LiverLungCADLib.imaging.volume_files import write_volume
 from LiverLungCADLib.labels.store import write_labels

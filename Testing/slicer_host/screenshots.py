@@ -34,7 +34,7 @@ with TemporaryDirectory() as folder:
     panel.cases.set_workspace(Path("Labels"))
     panel.scans.open_demo()
     detect()
-    press(window, "3")
+    press(window, "1")
     screenshot(window, PICTURES / "review.png")
 
     phases = ("portal", "unenhanced", "arterial")

@@ -37,7 +37,7 @@ class MainWindow(QtWidgets.QWidget):
         whole.setContentsMargins(0, 0, 0, 0)
         whole.addWidget(self.module)
         whole.addLayout(self._grid, 1)
-        self.resize(1300, 800)
+        self.resize(1400, 900)
         self.show()
         self.activateWindow()
         self.module.enter()

@@ -9,15 +9,15 @@ import qt
 import slicer
 from slicer.i18n import tr as _
 
-from LiverLungCADLib.core.active_models import Listed, roll_back
+from LiverLungCADLib.catalogue.active_models import Listed, roll_back
+from LiverLungCADLib.catalogue.model_archive import export_model, import_model
+from LiverLungCADLib.catalogue.model_store import label_of
+from LiverLungCADLib.catalogue.recipe_tables import purpose_of
+from LiverLungCADLib.catalogue.roles import is_simulated
 from LiverLungCADLib.core.card import CARD_FILE
 from LiverLungCADLib.core.comparison import Comparison
 from LiverLungCADLib.core.errors import InputError
 from LiverLungCADLib.core.jobs import ActivateJob, CompareJob, Reply
-from LiverLungCADLib.core.model_archive import export_model, import_model
-from LiverLungCADLib.core.model_store import label_of
-from LiverLungCADLib.core.recipe_tables import purpose_of
-from LiverLungCADLib.core.roles import is_simulated
 
 from ..install import ensure_installed, ensure_training
 from ..widgets import Guard, button, column, combo, label, row, set_items, table

@@ -8,10 +8,10 @@ from typing import Self
 import qt
 from slicer.i18n import tr as _
 
-from LiverLungCADLib.core.active_models import list_models
+from LiverLungCADLib.catalogue.active_models import list_models
+from LiverLungCADLib.catalogue.training_runs import Plan
 from LiverLungCADLib.core.errors import InputError, explain
 from LiverLungCADLib.core.jobs import TrainJob
-from LiverLungCADLib.core.training_runs import Plan
 
 from ..panel import saved_workspace
 from ..widgets import Action, button, column, combo, label, row, show_text

@@ -6,9 +6,9 @@ from pathlib import Path
 import qt
 from slicer.i18n import tr as _
 
-from LiverLungCADLib.core.active_models import Listed
-from LiverLungCADLib.core.recipe_tables import RecipeSummary
-from LiverLungCADLib.core.training_runs import Plan
+from LiverLungCADLib.catalogue.active_models import Listed
+from LiverLungCADLib.catalogue.recipe_tables import RecipeSummary
+from LiverLungCADLib.catalogue.training_runs import Plan
 
 from ..widgets import Guard, button, column, combo, label, row, set_items
 from .activity import Activity

@@ -4,15 +4,14 @@ from collections.abc import Sequence
 
 from slicer.i18n import tr as _
 
-from LiverLungCADLib.core.active_models import Listed
-from LiverLungCADLib.core.recipe_tables import RecipeSummary, list_recipes
+from LiverLungCADLib.catalogue.active_models import Listed
+from LiverLungCADLib.catalogue.recipe_tables import RecipeSummary, list_recipes
 
 
 def recipe_titles() -> dict[str, str]:
     """The rest are for a terminal: they need outlines, simulated lesions or days on a GPU."""
     return {
         "liver-detector": _("Liver: find lesions (detector)"),
-        "liver-outliner": _("Liver: outline lesions (3D detector)"),
         "liver-types": _("Liver: lesion types (3D ResNet)"),
         "firenet-paper": _("Liver: lesion types (FireNet with NPSO)"),
         "liver-second-opinion": _("Liver: lesion or healthy (FireNet)"),

@@ -10,9 +10,9 @@ import qt
 import slicer
 from slicer.i18n import tr as _
 
+from LiverLungCADLib.catalogue.training_runs import Plan, Run, list_runs
 from LiverLungCADLib.core.errors import InputError
 from LiverLungCADLib.core.jobs import Reply, TrainJob
-from LiverLungCADLib.core.training_runs import Plan, Run, list_runs
 
 from ..install import allows_download, ensure_training
 from ..widgets import Guard, button, column, combo, label, row, set_items

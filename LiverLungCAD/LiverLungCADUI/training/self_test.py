@@ -9,11 +9,11 @@ from unittest import TestCase, mock
 
 import slicer
 
+from LiverLungCADLib.catalogue.model_store import STORE_VARIABLE
 from LiverLungCADLib.core.edits import Editor
 from LiverLungCADLib.core.finding import now
 from LiverLungCADLib.core.identity import ScanIdentity
 from LiverLungCADLib.core.labels import CaseVolume, Detection, Labels, OrganLabels
-from LiverLungCADLib.core.model_store import STORE_VARIABLE
 from LiverLungCADLib.core.organ_mask import PackedMask
 from LiverLungCADLib.imaging.phantom import DEMO_LESIONS, make_phantom
 from LiverLungCADLib.imaging.volume_files import write_volume

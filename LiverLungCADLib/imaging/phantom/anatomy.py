@@ -76,11 +76,14 @@ def _chest(canvas: Canvas, cavity: Shape, contrast: Contrast) -> None:
     depth = np.minimum(np.minimum(cavity.depth, -middle), apex)
     lungs = Shape(cavity.region, np.minimum(depth, 0.6 * _diaphragm(canvas, cavity) - 2))
     canvas.paint(lungs, _LUNG)
+    # Vessels fade out towards the pleura, as real ones thin out. Blunt ends would be nodules.
+    outer = np.minimum(np.minimum(cavity.depth, apex), 0.6 * _diaphragm(canvas, cavity))
     in_lungs = canvas.mask(lungs)
+    in_lungs[cavity.region] *= np.clip((outer - 6) / 30, 0, 1)
     for side in (-1, 1):
         for course in ((50, -25, 25), (50, 25, 20), (45, 30, -35), (25, 5, 50)):
-            hilum = np.array([28.0 * side, 12, 140])
-            _tree(canvas, hilum, np.multiply(course, (side, 1, 1)), 4, contrast.aorta, in_lungs)
+            hilum, outward = np.array([20.0 * side, 12, 140]), np.multiply(course, (side, 1, 1))
+            _tree(canvas, hilum, outward, 4, contrast.aorta, in_lungs, tapers=True)
     heart = canvas.ellipsoid((22, -32, 104), (62, 44, 44), turn=-35)
     canvas.paint(heart.shrunk(-3), _FAT)
     canvas.paint(heart, contrast.bowel)
@@ -154,17 +157,24 @@ def _spine_and_great_vessels(canvas: Canvas, contrast: Contrast) -> None:
     canvas.paint(
         canvas.tube(np.array([12, 17, -250]), np.array([19, 21, 185]), 11.5), contrast.aorta
     )
-    cava = canvas.tube(np.array([-22, 16, -250]), np.array([-27, 8, 85]), 10.5)
+    cava = canvas.tube(np.array([-22, 16, -250]), np.array([-26.6, 8.6, 60]), 10.5)
     canvas.paint(cava, 0.85 * contrast.hepatic_vein)
 
 
 def _tree(
-    canvas: Canvas, start: Array, course: Array, radius: float, hounsfield: float, within: Array
+    canvas: Canvas,
+    start: Array,
+    course: Array,
+    radius: float,
+    hounsfield: float,
+    within: Array,
+    tapers: bool = False,
 ) -> None:
     end = start + course
-    canvas.paint(canvas.tube(start, end, radius), hounsfield, within)
+    radii = (0.55 * radius, 0.34 * radius if radius > 1.5 else -0.8) if tapers else (radius, radius)
+    canvas.paint(canvas.tube(start, end, *radii), hounsfield, within)
     if radius > 1.5:
         bend = np.cross(course, canvas.rng.normal(size=3))
         bend *= 0.4 * np.linalg.norm(course) / np.linalg.norm(bend)
         for branch in (0.6 * course + bend, 0.6 * course - bend):
-            _tree(canvas, end, branch, 0.62 * radius, hounsfield, within)
+            _tree(canvas, end, branch, 0.62 * radius, hounsfield, within, tapers)

@@ -77,7 +77,9 @@ class Canvas:
         region = self.region(centre, reach)
         return Shape(region, self.depth_in(region, centre, radii, turn))
 
-    def tube(self, start: Array, end: Array, radius: float) -> Shape:
+    def tube(
+        self, start: Array, end: Array, radius: float, end_radius: float | None = None
+    ) -> Shape:
         region = self.region((start + end) / 2, np.abs(end - start) / 2 + radius)
         offsets = [p - s for p, s in zip(self.positions(region), _floats(start), strict=True)]
         course = _floats(end - start)
@@ -86,7 +88,8 @@ class Canvas:
         )
         along = np.clip(along, 0, 1)
         away = np.sqrt(sum((o - along * c) ** 2 for o, c in zip(offsets, course, strict=True)))
-        return Shape(region, radius - away)
+        narrowing = 0.0 if end_radius is None else radius - end_radius
+        return Shape(region, radius - narrowing * along - away)
 
     def texture(self, region: Region, grain_mm: float) -> Array:
         """Smooth noise with a standard deviation of one."""

@@ -3,10 +3,10 @@
 from collections.abc import Iterable
 from pathlib import Path
 
+from ..core.card import CARD_FILE, Card, read_card
+from ..core.errors import InputError
 from .bundle.card import METADATA_FILE, is_bundle, read_bundle
 from .bundle.hub import HUB_PREFIX, fetch_bundle, is_on_hub
-from .card import CARD_FILE, Card, read_card
-from .errors import InputError
 
 SHIPPED = Path(__file__).parents[1] / "models" / "weights"
 PHANTOM_MODEL = "liver-types-simulated"

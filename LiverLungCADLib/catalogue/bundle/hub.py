@@ -3,7 +3,7 @@
 import re
 from pathlib import Path
 
-from ..errors import InputError
+from ...core.errors import InputError
 from .card import CONFIG_FILE, LICENCE_FILE, METADATA_FILE
 
 HUB_PREFIX = "hub:"

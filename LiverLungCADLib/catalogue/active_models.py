@@ -7,12 +7,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal, get_args
 
-from .card import CARD_FILE, Card, Organ, read_card
-from .errors import InputError
-from .files import write_atomically
-from .finding import now
+from ..core.card import CARD_FILE, Card, Organ, read_card
+from ..core.errors import InputError
+from ..core.files import write_atomically
+from ..core.finding import now
+from ..core.records import read_json, to_json
 from .model_store import ModelFiles, find_model, store_folder, stored_folders
-from .records import read_json, to_json
 from .roles import Team, is_simulated, joined
 from .shelf import SHIPPED, shipped_cards
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from .card import Card, ClassifierCard, Organ
+from ..core.card import Card, ClassifierCard, Organ
 
 BUILT_IN = Path(__file__).parents[1] / "training" / "recipes"
 Table = dict[str, Any]

@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 from typing import Any
 
-from ..card import Architecture, ModelCard, TrainingRecord
-from ..errors import InputError
-from ..lesion_types import LESION_CLASS, Organ
+from ...core.card import Architecture, ModelCard, TrainingRecord
+from ...core.errors import InputError
+from ...core.lesion_types import LESION_CLASS, Organ
 from .config import Call, Config
 from .network import BundleNetwork, read_network
 from .preprocessing import BundleInput, read_input

@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from ..card import InputSpec
-from ..records import from_plain
+from ...core.card import InputSpec
+from ...core.records import from_plain
 from .config import Call, Config, call_to
 
 _AXES = ("LR", "PA", "SI")

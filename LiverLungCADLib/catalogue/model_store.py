@@ -9,9 +9,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
-from .card import CARD_FILE, Card, read_card
-from .errors import InputError
-from .files import write_atomically
+from ..core.card import CARD_FILE, Card, read_card
+from ..core.errors import InputError
+from ..core.files import write_atomically
 from .shelf import SHIPPED, cards_in
 
 STORE_VARIABLE = "LIVERLUNGCAD_MODELS"

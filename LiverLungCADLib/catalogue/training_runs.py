@@ -7,10 +7,10 @@ from pathlib import Path
 from tempfile import mkdtemp
 from typing import Self
 
-from .errors import InputError
-from .files import write_atomically
+from ..core.errors import InputError
+from ..core.files import write_atomically
+from ..core.records import read_json, to_json
 from .model_store import store_folder
-from .records import read_json, to_json
 
 PLAN_FILE = "plan.json"
 PLAN_VERSION = 1

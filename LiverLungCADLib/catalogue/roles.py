@@ -4,9 +4,9 @@ from collections import Counter
 from collections.abc import Hashable, Mapping
 from pathlib import Path
 
-from .card import Card, ClassifierCard, Organ
-from .errors import InputError
-from .phase import PHASES
+from ..core.card import Card, ClassifierCard, Organ
+from ..core.errors import InputError
+from ..core.phase import PHASES
 
 Team = dict[Path, Card]
 PARENT_KEY = "started_from"
@@ -49,8 +49,7 @@ def check_team(organ: Organ, team: Mapping[Path, Card]) -> None:
 
 
 def _seats(card: Card) -> list[Hashable]:
-    """Detectors share a phase if they differ in the sizes that they find, or one sees in 3D."""
+    """Detectors share a phase if they differ in the sizes that they find."""
     if isinstance(card, ClassifierCard) or card.task != "detect":
         return [role_of(card)]
-    outlines_in_3d = card.architecture.kind == "lesion_unet"
-    return [(phase, card.sizes_mm, outlines_in_3d) for phase in card.phases or PHASES]
+    return [(phase, card.sizes_mm) for phase in card.phases or PHASES]

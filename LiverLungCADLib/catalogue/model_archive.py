@@ -7,9 +7,9 @@ import zlib
 from pathlib import Path, PurePosixPath, PureWindowsPath
 from tempfile import TemporaryDirectory
 
-from .card import CARD_FILE
-from .errors import InputError
-from .files import write_atomically
+from ..core.card import CARD_FILE
+from ..core.errors import InputError
+from ..core.files import write_atomically
 from .model_store import WEIGHTS_FILE, ModelFiles, find_model
 
 MOST_BYTES = {CARD_FILE: 20_000_000, WEIGHTS_FILE: 1_000_000_000}

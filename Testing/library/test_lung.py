@@ -1,0 +1,106 @@
+"""Finding the lungs, pasting nodules, and `detect --organ lung`."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from LiverLungCADLib.core.cuboid import Cuboid
+from LiverLungCADLib.core.finding import Proposal
+from LiverLungCADLib.core.volume import Volume, grid_affine
+from LiverLungCADLib.datasets.layouts import read_data_set
+from LiverLungCADLib.datasets.nodule_crops import NoduleCrop
+from LiverLungCADLib.imaging.lungs import find_lungs, side_of
+from LiverLungCADLib.imaging.masks import radii_in
+from LiverLungCADLib.imaging.phantom import DEMO_NODULES, make_phantom
+from LiverLungCADLib.imaging.volume_files import write_volume
+from LiverLungCADLib.inference.propose import joined
+from LiverLungCADLib.labels.store import read_labels
+from LiverLungCADLib.training.paste import as_donor, paste
+from LiverLungCADLib.training.patch import Patch
+from made_ct import SHARED, needs_shared_data, reordered
+
+CHEST = Cuboid((-180, -140, 30), (180, 150, 240))
+
+
+def holds(mask, point):
+    return mask.bounds.contains(point) and mask.cropped(Cuboid.centred(point, 0.1)).voxels.all()
+
+
+@pytest.fixture
+def detect(run, tmp_path):
+    def command(*scans, status=0):
+        paths = [tmp_path / f"{number}.nii" for number in range(len(scans))]
+        for scan, path in zip(scans, paths, strict=True):
+            write_volume(scan, path)
+        result = run("detect", *paths, "--organ", "lung", "--out", tmp_path / "out", status=status)
+        return result.output if status else read_labels(tmp_path / "out" / "labels.json").of("lung")
+
+    return command
+
+
+@pytest.mark.parametrize("width", [360, 230])
+def test_the_lungs_hold_their_nodules_and_no_other_air(phantom, width):
+    lungs = find_lungs(phantom.volume.cropped(Cuboid.centred((0, 0, 0), (width, 400, 600))))
+    assert all(holds(lungs, nodule.centre) for nodule in DEMO_NODULES)
+    assert not any(holds(lungs, point) for point in ((66, -45, 2), (0, -135, 120), (-88, 0, 8)))
+    assert [side_of(nodule.centre, lungs) for nodule in DEMO_NODULES] == ["right", "left"]
+
+
+def test_a_scan_of_bowel_gas_alone_is_refused(phantom, detect):
+    belly = phantom.volume.cropped(Cuboid((-180, -140, -170), (180, 150, -40)))
+    assert "No lung was found" in detect(belly, status=2)
+
+
+def test_nodules_and_a_mass_on_the_pleura_are_one_finding_each(detect):
+    mass = replace(DEMO_NODULES[1], centre=(100, 35, 115), size=(70, 76, 66))
+    scan = make_phantom(nodules=[DEMO_NODULES[0], mass]).volume.cropped(CHEST)
+    # The bases of the lungs, in a volume of their own, must not displace the chest.
+    bases = scan.cropped(Cuboid(CHEST.low, (180, 150, 90)))
+    labels = detect(bases, reordered(scan, (2, 0, 1), (True, False, True)))
+    for lesion, side in ((DEMO_NODULES[0], "right"), (mass, "left")):
+        (found,) = (one for one in labels.reported() if one.cuboid.overlap_mm3(lesion.cuboid))
+        assert found.cuboid.iou(lesion.cuboid) > 0.3 and found.measurements.side == side
+        assert (found.malignancy is None) == (found.type_in_words == "mass") == (lesion is mass)
+    assert any("not pathology" in note for note in labels.notes)
+
+
+def test_a_sure_mass_absorbs_its_pieces_and_a_doubtful_one_does_not():
+    def at(centre, edge, score):
+        return Proposal(Cuboid.centred((centre, 0, 0), [edge] * 3), score, "m")
+
+    fine = [at(-15, 20, 0.9), at(15, 20, 0.6), at(100, 8, 0.7)]
+    assert joined(fine, [at(0, 70, 0.8)], 0.5) == [fine[2], at(0, 70, 0.9)]
+    assert joined(fine, [at(0, 70, 0.2)], 0.5) == fine
+    assert joined(fine[:1], [at(-14, 23, 0.95)], 0.5) == [at(-15, 20, 0.95)]
+
+
+@pytest.mark.parametrize("zoom", [0.7, 1, 4])
+def test_a_pasted_nodule_has_its_size_and_a_decoy_has_no_label(zoom):
+    grid = Volume(np.zeros((9, 60, 60)), grid_affine((0.7, 0.7, 1.25), (0, 0, 0)))
+    inside = radii_in(grid, Cuboid.centred(grid.bounds.centre, [8] * 3)) <= 1
+    crop = NoduleCrop(
+        "p", 0, "", *(replace(grid, voxels=v) for v in (inside * 840 - 800, inside)), None
+    )
+    for is_decoy in (False, True)[: 1 + (zoom < 2)]:
+        lung = np.ones((24, 64, 64), np.float32)
+        patch = Patch(lung * -870, lung, lung * 0, np.array([2.5, 1.1, 1.1]), -1024)
+        assert paste(
+            patch, as_donor(crop), np.array([30, 35, 35]), zoom, np.random.default_rng(1), is_decoy
+        )
+        diameter = np.cbrt(6 / np.pi * patch.lesion.sum() * patch.spacing.prod())
+        assert diameter == pytest.approx(0 if is_decoy else 8 * zoom, rel=0.2)
+        assert patch.image.max() == pytest.approx(
+            -800 if is_decoy else 40, abs=120 - 110 * is_decoy
+        )
+
+
+@needs_shared_data
+def test_every_real_lesion_lies_in_the_lungs_on_its_side():
+    for scan in read_data_set(SHARED / "lung-scans", "lung").scans:
+        truth = scan.read()
+        lungs = find_lungs(truth.image)
+        for cuboid in (*truth.cuboids, *truth.doubtful):
+            assert lungs.cropped(cuboid).voxels.mean() > 0.2, scan.name
+            is_left = cuboid.centre[0] > lungs.bounds.centre[0]
+            assert side_of(cuboid.centre, lungs) == ("left" if is_left else "right")
