@@ -17,7 +17,7 @@ class Opinion:
     question: Question
     answer: str
     """One of the model's classes, `UNCERTAIN` or `MASS`."""
-    probabilities: dict[str, float] = field(default_factory=dict)
+    probabilities: dict[str, float] = field(default_factory=dict, hash=False)
     """Calibrated, for each class. Empty for a mass."""
     simulated: bool = False
     """The model learned from simulated lesions alone."""

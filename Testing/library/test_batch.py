@@ -211,7 +211,7 @@ def test_corrections_survive_and_a_finished_case_is_left_alone(batch, scans, out
     assert read_location(path.parent).paths == (str(scans / "renamed.nii"),)
     batch(scans, "--again")
     assert summary(out, "review") == ["in progress"]
-    assert all(one in read_labels(path).of("liver").findings for one in work)
+    assert set(work) <= set(read_labels(path).of("liver").findings)
 
 
 def test_a_full_disk_stops_the_batch_and_leaves_the_last_good_labels(
