@@ -52,8 +52,11 @@ def _on_voxel_edges(cuboid: Cuboid, volume: Volume) -> Cuboid:
 def joined(
     fine: Sequence[Proposal], coarse: Sequence[Proposal], threshold: float
 ) -> list[Proposal]:
-    """A mass is one finding, however many pieces of it the finer detector saw."""
-    kept = list(fine)
+    """A mass is one finding, however many pieces of it the finer detector saw.
+
+    Two proposals of one detector are two lesions, however close they lie.
+    """
+    kept, masses = list(fine), []
     for mass in coarse:
         pieces = [one for one in kept if _is_piece(one.cuboid, mass.cuboid)]
         best = max(pieces, key=lambda one: one.cuboid.iou(mass.cuboid), default=None)
@@ -64,8 +67,9 @@ def joined(
         if mass.score < threshold:
             pieces = [best] if best else []
         score = max([mass.score, *(piece.score for piece in pieces)])
-        kept = [one for one in kept if one not in pieces] + [replace(mass, score=score)]
-    return kept
+        kept = [one for one in kept if one not in pieces]
+        masses.append(replace(mass, score=score))
+    return kept + masses
 
 
 def _is_all_of(fine: Cuboid, coarse: Cuboid) -> bool:

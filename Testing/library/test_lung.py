@@ -75,6 +75,14 @@ def test_a_sure_mass_absorbs_its_pieces_and_a_doubtful_one_does_not():
     assert joined(fine[:1], [at(-14, 23, 0.95)], 0.5) == [at(-15, 20, 0.95)]
 
 
+def test_a_lesion_within_the_cuboid_of_another_of_the_same_detector_stays_its_own():
+    small, large = (
+        Proposal(Cuboid.centred((20, 20, 0), [edge] * 3), score, "m")
+        for edge, score in ((12, 0.9), (70, 0.8))
+    )
+    assert joined([], [small, large], 0.5) == [small, large]
+
+
 @pytest.mark.parametrize("zoom", [0.7, 1, 4])
 def test_a_pasted_nodule_has_its_size_and_a_decoy_has_no_label(zoom):
     grid = Volume(np.zeros((9, 60, 60)), grid_affine((0.7, 0.7, 1.25), (0, 0, 0)))
