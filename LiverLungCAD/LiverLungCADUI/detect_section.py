@@ -15,11 +15,10 @@ from .install import ensure_installed, ensure_package
 from .model_choice import ModelChoice
 from .overlay import Overlay
 from .review import Review
-from .widgets import Guard, button, column, combo, row, set_items
+from .widgets import Guard, button, column, combo, device_combo, row, set_items
 from .words import organ_name
 
 _ORGANS = tuple(WINDOWS_HU)
-_DEVICES = ("auto", "cpu")
 
 
 class DetectSection:
@@ -36,7 +35,7 @@ class DetectSection:
         self._detection, self._models = detection, models
         self.organ = combo(guard(self._on_organ), [organ_name(organ) for organ in _ORGANS])
         self.model = combo(guard(self._on_model))
-        self.device = combo(guard(self._on_device), [_("GPU or CPU"), _("CPU only")])
+        self.device = device_combo(self._on_device, guard)
         self.start = button(_("Detect"), _("Your corrections are kept"), guard(self._start))
         self.start.setStyleSheet("font-weight: bold")
         self.cancel = button(_("Cancel"), "", guard(detection.cancel))
@@ -75,8 +74,8 @@ class DetectSection:
             self._models.pick(self._review.organ, Path(name))
         self.refresh()
 
-    def _on_device(self) -> None:
-        self._models.device = _DEVICES[self.device.currentIndex]
+    def _on_device(self, name: str) -> None:
+        self._models.device = name
 
     def _start(self) -> None:
         if not ensure_installed():

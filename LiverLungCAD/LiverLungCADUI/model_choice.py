@@ -4,7 +4,7 @@ from pathlib import Path
 
 from slicer.i18n import tr as _
 
-from LiverLungCADLib.catalogue.active_models import list_models
+from LiverLungCADLib.catalogue.active_models import SHIPPED_ONLY, list_models
 from LiverLungCADLib.catalogue.shelf import PHANTOM_MODEL, cards_in, shipped_cards
 from LiverLungCADLib.core.card import Card, ClassifierCard, Organ
 from LiverLungCADLib.core.errors import InputError
@@ -69,7 +69,7 @@ class ModelChoice:
         has_types = any(card.question == "type" for card in self._classifiers(folders[0]))
         if organ == "liver" and not has_types and all(one.is_phantom for one in case.volumes):
             folders.append(self._phantom_model)
-        names = [str(folder) for folder in folders if folder] + ["shipped"] * self.shipped_only
+        names = [str(folder) for folder in folders if folder] + [SHIPPED_ONLY] * self.shipped_only
         return Choice(organ, self.device, tuple(names))
 
     def _classifiers(self, folder: Path | None) -> list[ClassifierCard]:

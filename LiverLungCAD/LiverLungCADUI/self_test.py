@@ -1,7 +1,5 @@
 """The module's self-tests. They press the panel's own buttons."""
 
-import logging
-import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -20,9 +18,8 @@ from LiverLungCADLib.labels.store import LABELS_FILE, read_labels
 from .frame import flipped
 from .install import missing_packages
 from .panel import Panel
+from .self_test_support import can_test, wait_until
 from .worker_client import WorkerClient
-
-_PATIENCE_SECONDS = 600
 
 
 def _new_panel(workspace: Path) -> Panel:
@@ -60,7 +57,7 @@ def annotate(test: TestCase) -> None:
 
 
 def detect(test: TestCase) -> None:
-    if not _can_detect(test):
+    if not can_test(test, "Detection", missing_packages()):
         return
     with _phantom_in_a_panel(("portal", "unenhanced", "arterial")) as panel:
         panel.detect.start.click()
@@ -83,7 +80,7 @@ def detect(test: TestCase) -> None:
 
 
 def detect_nodules(test: TestCase) -> None:
-    if not _can_detect(test):
+    if not can_test(test, "Detection", missing_packages()):
         return
     with _phantom_in_a_panel() as panel:
         panel.review.set_organ("lung")
@@ -97,23 +94,8 @@ def detect_nodules(test: TestCase) -> None:
             test.assertIsNotNone(finding.malignancy)
 
 
-def _can_detect(test: TestCase) -> bool:
-    if missing := missing_packages():
-        reason = f"Detection is not tested: {', '.join(missing)} not installed."
-        logging.warning(reason)
-        if slicer.app.testingEnabled():
-            test.skipTest(reason)
-        slicer.util.delayDisplay(reason, 3000)  # "Reload and Test" would show a skip as a failure.
-    return not missing
-
-
 def _wait(panel: Panel) -> None:
-    deadline = time.monotonic() + _PATIENCE_SECONDS
-    while panel.detection.progress is not None or not panel.opinions.is_settled:
-        if time.monotonic() > deadline:
-            raise TimeoutError("The background process did not answer.")
-        slicer.app.processEvents()
-        time.sleep(0.01)
+    wait_until(lambda: panel.detection.progress is None and panel.opinions.is_settled)
 
 
 def _found(test: TestCase, panel: Panel, lesion: PhantomLesion) -> Finding:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import qt
+from slicer.i18n import tr as _
 
 Action = Callable[[], object]
 Guard = Callable[[Action], Callable[..., None]]
@@ -60,6 +61,13 @@ def combo(slot: Callable[..., None], items: Sequence[str] = ()) -> Any:
     result.setFocusPolicy(qt.Qt.TabFocus)
     result.addItems(list(items))
     result.activated.connect(slot)
+    return result
+
+
+def device_combo(choose: Callable[[str], object], guard: Guard) -> Any:
+    """`choose` gets the device's name, as `--device` takes it."""
+    titles = {"auto": _("GPU or CPU"), "cpu": _("CPU only")}
+    result = combo(guard(lambda: choose(list(titles)[result.currentIndex])), list(titles.values()))
     return result
 
 

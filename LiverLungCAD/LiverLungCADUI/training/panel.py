@@ -14,14 +14,12 @@ from LiverLungCADLib.core.errors import InputError, explain
 from LiverLungCADLib.core.jobs import TrainJob
 
 from ..panel import saved_workspace
-from ..widgets import Action, button, column, combo, label, row, show_text
+from ..widgets import Action, button, column, device_combo, label, row, show_text
 from ..worker_client import Worker, WorkerClient
 from .activity import Activity
 from .model_section import ModelSection
 from .plan_section import PlanSection
 from .run_section import RunSection
-
-_DEVICES = ("auto", "cpu")
 
 
 class TrainingPanel:
@@ -42,7 +40,7 @@ class TrainingPanel:
         self.stop = button(_("Stop"), "", self.guard(self._stop))
         self._running = row(self.bar, self.stop, stretch=(3, 1))
         self.message = label(style="background: #fff3cd; color: #4d3c00; padding: 4px")
-        self.device = combo(self.guard(self._on_device), [_("GPU or CPU"), _("CPU only")])
+        self.device = device_combo(self._on_device, self.guard)
         self.widget = column(
             self._running,
             self.message,
@@ -112,5 +110,5 @@ class TrainingPanel:
         resumable = _("Stopped. Resume goes on from the last finished epoch, also on another day.")
         self.activity.tell(resumable if was_training else _("Stopped."))
 
-    def _on_device(self) -> None:
-        self.activity.device = _DEVICES[self.device.currentIndex]
+    def _on_device(self, name: str) -> None:
+        self.activity.device = name

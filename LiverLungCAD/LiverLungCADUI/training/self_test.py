@@ -1,13 +1,9 @@
 """The training module's self-test. Two steps on a phantom test the machinery, not accuracy."""
 
-import logging
 import os
-import time
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from unittest import TestCase, mock
-
-import slicer
 
 from LiverLungCADLib.catalogue.model_store import STORE_VARIABLE
 from LiverLungCADLib.core.edits import Editor
@@ -21,19 +17,13 @@ from LiverLungCADLib.labels.location import Location, write_location
 from LiverLungCADLib.labels.store import write_labels
 
 from ..install import missing_for_training, missing_packages
+from ..self_test_support import can_test, wait_until
 from ..worker_client import WorkerClient
 from .panel import TrainingPanel
 
-_PATIENCE_SECONDS = 600
-
 
 def train(test: TestCase) -> None:
-    if missing := [*missing_packages(), *missing_for_training()]:
-        reason = f"Training is not tested: {', '.join(missing)} not installed."
-        logging.warning(reason)
-        if slicer.app.testingEnabled():
-            test.skipTest(reason)
-        slicer.util.delayDisplay(reason, 3000)  # "Reload and Test" would show a skip as a failure.
+    if not can_test(test, "Training", [*missing_packages(), *missing_for_training()]):
         return
     with (
         TemporaryDirectory(prefix="liverlungcad-") as folder,
@@ -81,9 +71,4 @@ def _write_finished_case(folder: Path) -> None:
 
 
 def _wait(panel: TrainingPanel) -> None:
-    deadline = time.monotonic() + _PATIENCE_SECONDS
-    while panel.activity.job is not None:
-        if time.monotonic() > deadline:
-            raise TimeoutError("The background process did not answer.")
-        slicer.app.processEvents()
-        time.sleep(0.01)
+    wait_until(lambda: panel.activity.job is None)
