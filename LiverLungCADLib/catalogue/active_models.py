@@ -16,6 +16,8 @@ from .model_store import ModelFiles, find_model, store_folder, stored_folders
 from .roles import Team, is_simulated, joined
 from .shelf import SHIPPED, shipped_cards
 
+SHIPPED_ONLY = "shipped"
+"""Given in place of a model, it sets the activated ones aside."""
 HISTORY_FILE = "history.json"
 HISTORY_VERSION = 1
 _SET_ASIDE = ContextVar("set_aside", default=False)

@@ -55,6 +55,21 @@ def label_of(folder: Path, card: Card) -> str:
     return f"{card.name} ({'shipped' if is_shipped else card.weights_sha256[:8]})"
 
 
+def read_weights(folder: Path, card: Card) -> bytes:
+    path = folder / WEIGHTS_FILE
+    weights = _read(path)
+    if hashlib.sha256(weights).hexdigest() != card.weights_sha256:
+        raise InputError(f"{path} is damaged, or is not the file that its card describes.")
+    return weights
+
+
+def _read(path: Path) -> bytes:
+    try:
+        return path.read_bytes()
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}.") from error
+
+
 @dataclass(frozen=True)
 class ModelFiles:
     """A model's two files in memory, known to belong together."""
@@ -66,18 +81,10 @@ class ModelFiles:
     @classmethod
     def read(cls, folder: Path) -> Self:
         card = read_card(folder)
-        try:
-            contents = {name: (folder / name).read_bytes() for name in (WEIGHTS_FILE, CARD_FILE)}
-        except OSError as error:
-            raise InputError(f"Cannot read {error.filename}: {error.strerror}.") from error
-        weights = contents[WEIGHTS_FILE]
-        if hashlib.sha256(weights).hexdigest() != card.weights_sha256:
-            raise InputError(
-                f"{folder / WEIGHTS_FILE} is damaged, or is not the file that its card describes."
-            )
+        weights = read_weights(folder, card)
         if weights[8:9] != b"{" or int.from_bytes(weights[:8], "little") > len(weights):
             raise InputError(f"{folder / WEIGHTS_FILE} is not a safetensors file.")
-        return cls(card, contents)
+        return cls(card, {WEIGHTS_FILE: weights, CARD_FILE: _read(folder / CARD_FILE)})
 
     def store(self) -> Path:
         """The folder is named by content, so it never replaces another model."""

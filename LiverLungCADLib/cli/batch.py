@@ -13,13 +13,12 @@ from typer import Argument, Exit, Option
 from ..core.card import Organ
 from ..core.errors import InputError
 from .options import DeviceName, FullPrecision, Models, Orientation
-from .terminal import BAD_INPUT, progress_bar, say, show_table
+from .terminal import BAD_INPUT, SOME_FAILED, progress_bar, say, show_table
 
 if TYPE_CHECKING:
     from ..inference.batch.inputs import CaseInput
     from ..inference.batch.run import Batch
 
-_SOME_FAILED = 1
 _MOST_ROWS = 40
 
 
@@ -106,4 +105,4 @@ def _show_summary(work: Batch) -> None:
     say(f"The table is {work.summary_file.name}; {work.inputs_file.name} has each input's path.")
     say(DISCLAIMER, "dim")
     if results["failed"]:
-        raise Exit(BAD_INPUT if results["failed"] == len(work.cases) else _SOME_FAILED)
+        raise Exit(BAD_INPUT if results["failed"] == len(work.cases) else SOME_FAILED)

@@ -11,9 +11,7 @@ from ..core.card import Organ
 from ..core.errors import InputError
 from ..labels.export import SUFFIXES, ExportFormat
 from .options import Orientation
-from .terminal import BAD_INPUT, say
-
-SOME_FAILED = 1
+from .terminal import BAD_INPUT, SOME_FAILED, say
 
 
 def export(

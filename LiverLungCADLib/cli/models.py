@@ -102,12 +102,9 @@ def compare(
 @plain_errors()
 def activate(model: Model) -> None:
     """Make a model the default, in the place of the one that does its job."""
-    from ..models.folder import load_classifier, load_model
+    from ..models.folder import activate_if_loadable
 
-    folder, card = find_model(model)
-    load = load_classifier if isinstance(card, ClassifierCard) else load_model
-    load(folder)  # One that cannot be loaded must not become the default.
-    step = active_models.activate(folder)
+    step = activate_if_loadable(model)
     _show_team(f"Activated {step.model}.", step.organ)
 
 

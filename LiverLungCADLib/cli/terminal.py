@@ -13,7 +13,7 @@ from rich.table import Table
 from ..core.errors import InputError, explain
 from ..core.progress import Progress
 
-BAD_INPUT = 2
+SOME_FAILED, BAD_INPUT = 1, 2
 
 
 def say(text: str, style: str = "", *, error: bool = False) -> None:

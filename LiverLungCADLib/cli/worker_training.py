@@ -6,11 +6,8 @@ from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
-from ..catalogue import active_models
 from ..catalogue.model_archive import import_model
-from ..catalogue.model_store import find_model
 from ..catalogue.training_runs import Run
-from ..core.card import ClassifierCard
 from ..core.errors import InputError
 from ..core.jobs import ActivateJob, CompareJob, Job, Reply, TrainJob
 from ..core.progress import Progress
@@ -62,12 +59,9 @@ def compare(job: CompareJob, progress: Progress) -> Reply:
 
 def activate(job: ActivateJob, progress: Progress) -> Reply:
     progress("Checking the model", 0)
-    from ..models.folder import load_classifier, load_model
+    from ..models.folder import activate_if_loadable
 
-    folder, card = find_model(Path(job.model))
-    load = load_classifier if isinstance(card, ClassifierCard) else load_model
-    load(folder)  # One that cannot be loaded must not become the default.
-    return Reply(models=(active_models.activate(folder).model,))
+    return Reply(models=(activate_if_loadable(Path(job.model)).model,))
 
 
 @contextmanager

@@ -10,6 +10,9 @@ from numpy.typing import ArrayLike, NDArray
 
 Point = tuple[float, float, float]
 
+HIT_IOU = 0.1
+"""From this overlap on, a proposal counts as having found a lesion."""
+
 
 def as_point(values: ArrayLike) -> Point:
     """Three plain floats, rounded far below any voxel so that saved files stay readable."""

@@ -1,6 +1,7 @@
 """Knowing a scan by its content, whatever its path, format or axis order."""
 
 import hashlib
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Self
 
@@ -11,6 +12,10 @@ from .volume import AIR_HU, Volume
 
 # File formats round geometry differently, so it is compared and not hashed.
 _SAME_PLACE_MM = 0.1
+
+
+def instances_hash(uids: Iterable[str]) -> str:
+    return hashlib.sha256(" ".join(sorted(uids)).encode()).hexdigest()
 
 
 @dataclass(frozen=True)
@@ -31,12 +36,12 @@ class ScanIdentity:
             digest.update(np.clip(whole.astype(np.int32), AIR_HU, 32767).astype("<i2").tobytes())
         first, i, j, k = volume.to_patient(np.vstack([np.zeros(3), np.diag(volume.size - 1)]))
         # A UID that several images share, as in a multi-frame file, may be another volume's too.
-        uids = sorted(set(volume.instance_uids) - {""})
+        uids = set(volume.instance_uids) - {""}
         identifying = len(uids) == len(volume.instance_uids) > 1
         return cls(
             digest.hexdigest(),
             (as_point(first), as_point(i), as_point(j), as_point(k)),
-            hashlib.sha256(" ".join(uids).encode()).hexdigest() if identifying else None,
+            instances_hash(uids) if identifying else None,
         )
 
     @property

@@ -33,6 +33,11 @@ _SPELLINGS = {
 }
 
 
+def level_of(name: str) -> int:
+    """The upper of a classifier's two levels: 2 is malignant, 1 benign, and 0 neither."""
+    return 2 if name in MALIGNANT_TYPES else int(name in BENIGN_TYPES)
+
+
 def class_named(text: str, organ: Organ) -> str | None:
     """The class that someone meant by a cell or a folder's name, if it is one of the organ's."""
     typed = " ".join(text.casefold().replace("_", " ").split()).removesuffix(" cases")

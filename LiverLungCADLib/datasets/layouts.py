@@ -8,6 +8,7 @@ from ..core.errors import InputError
 from ..core.lesion_types import HEALTHY, LESION_CLASS
 from ..core.progress import Progress, silent
 from ..imaging.surroundings import surroundings
+from ..labels.workspace import case_folders_in
 from .chest_tables import LUNA_FILES, NODULES_FILE, read_luna16, read_nodule_table
 from .decathlon import INDEX_FILE, read_decathlon
 from .examples import Example, Wanted
@@ -15,7 +16,7 @@ from .manifest import MANIFEST_FILE, read_manifest
 from .mct_ltdiag import PATIENTS_FILES, read_mct_ltdiag
 from .nodule_crops import CROPS_FILE, read_nodule_crops
 from .pictures import read_class_folders
-from .reviewed import case_folders_in, read_reviewed
+from .reviewed import read_reviewed
 from .scan_examples import Detect, scan_examples
 from .scans import DataSet
 from .simulated import simulated_examples

@@ -11,13 +11,9 @@ from ..imaging.lungs import find_lungs
 from ..imaging.survey import survey
 from ..labels.location import read_location, read_volumes
 from ..labels.store import LABELS_FILE, read_labels
+from ..labels.workspace import case_folders_in
 from .folds import DEFAULT_FOLDS, patient_key, stable_number
 from .scans import DataSet, KnownLesion, LabelledScan, Truth, mask_from_cuboids
-
-
-def case_folders_in(workspace: Path) -> list[Path]:
-    files = (*workspace.glob(LABELS_FILE), *workspace.glob(f"*/{LABELS_FILE}"))
-    return sorted(file.parent for file in files)
 
 
 def chosen_cases(workspace: Path, names: Sequence[str], organ: Organ) -> list[Path]:

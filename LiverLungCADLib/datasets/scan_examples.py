@@ -6,7 +6,7 @@ import numpy as np
 from numpy.random import Generator
 from scipy import ndimage
 
-from ..core.cuboid import Cuboid
+from ..core.cuboid import HIT_IOU, Cuboid
 from ..core.lesion_types import HEALTHY, LESION_CLASS, class_named
 from ..core.phase import time_order
 from ..core.volume import Array, Volume
@@ -18,7 +18,6 @@ from .scans import ORGAN, LabelledScan, Truth
 Detect = Callable[[LabelledScan, Truth], Sequence[Cuboid]]
 """A detector's proposals in a scan."""
 
-HIT_IOU = 0.1
 _HEALTHY_PLACES = 25
 _HEALTHY_MM = (8, 45)
 _SMALLEST_LESION_MM = 5

@@ -62,8 +62,9 @@ def _plots(runs: Sequence[ClassRun], summaries: Sequence[dict[str, Any]]) -> byt
         panel.suptitle(
             f"{summary['name']}, seed {summary['seed']}{caveat(summary)}", parse_math=False
         )
+        votes = main_votes(run)
         for draw, axes in zip((_confusion, _roc, _calibration), panel.subplots(1, 3), strict=True):
-            draw(main_votes(run), axes)
+            draw(votes, axes)
     if len(shares) > 1:
         points = sorted((one["training_examples"], one["figures"]["accuracy"]) for one in summaries)
         axes = panels[-1].add_subplot(

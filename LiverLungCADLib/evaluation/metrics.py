@@ -7,11 +7,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..core.card import Organ
-from ..core.cuboid import Cuboid
+from ..core.cuboid import HIT_IOU, Cuboid
 from ..core.finding import Proposal
 from ..core.volume import Array
 
-HIT_IOU = 0.1
 SMALLEST_COUNTED_MM = {"liver": 10.0, "lung": 0.0}
 FROC_RATES = (0.125, 0.25, 0.5, 1.0, 2.0, 4.0, 8.0)
 SIZE_GROUPS_MM = {

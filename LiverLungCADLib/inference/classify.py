@@ -11,7 +11,7 @@ from ..core.card import ClassifierCard
 from ..core.classifier_spec import Framing
 from ..core.cuboid import Cuboid
 from ..core.finding import Finding
-from ..core.lesion_types import BENIGN_TYPES, MALIGNANT_TYPES
+from ..core.lesion_types import level_of
 from ..core.opinion import MASS, UNCERTAIN, Opinion
 from ..core.phase import Phase
 from ..core.volume import Array, Volume
@@ -101,6 +101,6 @@ def tempered(probabilities: Array, temperature: float) -> Array:
 
 def best_class(probabilities: Array, classes: Sequence[str]) -> int:
     """Malignant, benign or neither first, and then the likeliest class of that kind."""
-    levels = np.array([(n in MALIGNANT_TYPES) * 2 + (n in BENIGN_TYPES) for n in classes])
+    levels = np.array([level_of(name) for name in classes])
     level = np.bincount(levels, probabilities).argmax()
     return int(np.where(levels == level, probabilities, -1).argmax())

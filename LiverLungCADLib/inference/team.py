@@ -3,13 +3,10 @@
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from ..catalogue.active_models import active_team, shipped_team
+from ..catalogue.active_models import SHIPPED_ONLY, active_team, shipped_team
 from ..catalogue.model_store import find_models
 from ..catalogue.roles import Team, check_team, is_fine_tuned, joined, role_of
 from ..core.card import Card, Organ
-
-SHIPPED_ONLY = "shipped"
-"""Given in place of a model, it sets the activated ones aside."""
 
 
 def team_for(organ: Organ, folders: Sequence[Path] = ()) -> Team:

@@ -1,6 +1,5 @@
 """Where a case's scans lie. A path may name the patient, so it is kept apart from the labels."""
 
-import hashlib
 import os
 from collections.abc import Sequence
 from contextlib import suppress
@@ -9,7 +8,7 @@ from pathlib import Path
 
 from ..core.errors import InputError
 from ..core.files import write_atomically
-from ..core.identity import ScanIdentity
+from ..core.identity import ScanIdentity, instances_hash
 from ..core.labels import CaseVolume, Labels
 from ..core.records import read_json, to_json
 from ..core.volume import Volume
@@ -95,7 +94,8 @@ def read_stored_volumes(
     wanted = {volume.identity.instances_sha256 for volume in labels.volumes}
     with survey(list(filter(os.path.exists, paths)) or paths, location.orientation) as there:
         # The likely ones first, which spares decoding a study's other series.
-        for source in sorted(there.sources, key=lambda one: _instances(one) not in wanted):
+        order = sorted(there.sources, key=lambda s: instances_hash(s.instance_uids) not in wanted)
+        for source in order:
             try:
                 stored = source.read_ct()
             except InputError:  # A study may hold series of no use.
@@ -107,7 +107,3 @@ def read_stored_volumes(
     if 0 not in found:
         raise InputError(f"The scan on which {folder} was labelled is not in {there.where}.")
     return [found[place] for place in sorted(found)]
-
-
-def _instances(source: Source) -> str:
-    return hashlib.sha256(" ".join(sorted(source.instance_uids)).encode()).hexdigest()

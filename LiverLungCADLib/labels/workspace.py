@@ -10,6 +10,14 @@ from ..core.labels import Labels
 from .store import LABELS_FILE, read_labels
 
 
+def case_folders_in(workspace: Path) -> list[Path]:
+    return sorted(file.parent for file in _label_files(workspace))
+
+
+def _label_files(workspace: Path) -> tuple[Path, ...]:
+    return (*workspace.glob(LABELS_FILE), *workspace.glob(f"*/{LABELS_FILE}"))
+
+
 def case_folders(workspace: Path, scans: Sequence[ScanIdentity]) -> list[Path]:
     """The folders that hold labels of these scans, the one to work in first.
 
@@ -17,7 +25,7 @@ def case_folders(workspace: Path, scans: Sequence[ScanIdentity]) -> list[Path]:
     """
     hashes = [h.encode() for s in scans for h in (s.voxels_sha256, s.instances_sha256) if h]
     found: dict[Path, Labels] = {}
-    for path in (*workspace.glob(LABELS_FILE), *workspace.glob(f"*/{LABELS_FILE}")):
+    for path in _label_files(workspace):
         # Searching the bytes is far quicker than parsing every case.
         if path.parent.name == scans[0].short or _mentions(path, hashes):
             if (labels := read_labels(path)).belongs_to(scans):

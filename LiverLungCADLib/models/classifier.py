@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from ..core.classifier_spec import ClassifierArchitecture, Framing
-from ..core.lesion_types import BENIGN_TYPES, MALIGNANT_TYPES
+from ..core.lesion_types import level_of
 from .network import Batch, Network
 
 # As is usual in transfer learning, their last layer sees every place of the last map.
@@ -54,12 +54,10 @@ class Classifier(Network):
             width = self.eval().features(torch.zeros(1, *framing.size)).shape[1]
         self.last = nn.Conv1d(width, len(classes), 1)  # A convolution: FireNet has no dense layer.
         self.body.requires_grad_(not architecture.frozen)
-        sides = [[name in side for name in classes] for side in (BENIGN_TYPES, MALIGNANT_TYPES)]
-        self.has_two_levels = all(map(any, sides)) and len(classes) > 2
+        levels = [level_of(name) for name in classes]
+        self.has_two_levels = {1, 2} <= set(levels) and len(classes) > 2
         self.levels: Tensor
-        self.register_buffer(
-            "levels", torch.tensor(sides[1]).long() * 2 + torch.tensor(sides[0]), False
-        )
+        self.register_buffer("levels", torch.tensor(levels), False)
         self.train()
 
     @property

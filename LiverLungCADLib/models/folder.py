@@ -8,8 +8,9 @@ from typing import Generic, TypeVar
 import safetensors.torch
 import torch
 
+from ..catalogue import active_models
 from ..catalogue.bundle.card import BundleCard
-from ..catalogue.model_store import WEIGHTS_FILE
+from ..catalogue.model_store import WEIGHTS_FILE, find_model, read_weights
 from ..catalogue.shelf import card_in
 from ..core.card import CARD_FILE, CARD_VERSION, Card, ClassifierCard, ModelCard, read_card
 from ..core.errors import InputError
@@ -70,14 +71,16 @@ def load_classifier(folder: Path) -> ClassifierModel:
     return ClassifierModel(card, network)
 
 
+def activate_if_loadable(name: Path) -> active_models.Step:
+    """A model that cannot be loaded must not become the default."""
+    folder, card = find_model(name)
+    load = load_classifier if isinstance(card, ClassifierCard) else load_model
+    load(folder)
+    return active_models.activate(folder)
+
+
 def _with_weights(network: Network, card: Card, folder: Path) -> Network:
-    path = folder / WEIGHTS_FILE
-    try:
-        weights = path.read_bytes()
-    except OSError as error:
-        raise InputError(f"Cannot read {path}: {error.strerror}.") from error
-    if hashlib.sha256(weights).hexdigest() != card.weights_sha256:
-        raise InputError(f"{path} is damaged, or is not the file that its card describes.")
+    path, weights = folder / WEIGHTS_FILE, read_weights(folder, card)
     try:
         network.load_state_dict(safetensors.torch.load(weights))
     except (RuntimeError, safetensors.SafetensorError) as error:

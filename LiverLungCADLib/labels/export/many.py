@@ -13,7 +13,7 @@ from . import SUFFIXES, ExportFormat
 from .case import SavedCase, Unfinished
 from .cohort import Row, case_rows, cohort_csv, missing_row
 from .data_list import Entry, data_list, write_entries
-from .formats import export_case
+from .formats import write_case
 
 
 @dataclass(frozen=True)
@@ -71,10 +71,7 @@ class WorkspaceExport:
                 self._entries[organ].append(entry)
             return f"in the data list for the {' and the '.join(entries)}."
         path = self.out / (name + "-labelmap" * (form == "labelmap") + SUFFIXES[form][0])
-        notes = export_case(
-            case.folder, form, path, organ=self.organ, ct=self.ct, orientation=self.orientation
-        )
-        return " ".join([f"wrote {path}.", *notes])
+        return " ".join([f"wrote {path}.", *write_case(case, form, path)])
 
     def _name(self, stem: str) -> str:
         """Two readers' folders of one scan get a file each."""
