@@ -4,13 +4,19 @@ from dataclasses import dataclass
 from itertools import groupby
 from typing import Literal
 
-from .cuboid import Point
+import numpy as np
+
+from .cuboid import Point, as_point
 from .phase import Phase
 
 # Readers call a difference of less than this "isodense".
 _SAME_AS_ORGAN_HU = 10
 
 Calliper = tuple[Point, Point]
+
+
+def moved_line(ends: Calliper, shift_mm: Point) -> Calliper:
+    return as_point(np.add(ends[0], shift_mm)), as_point(np.add(ends[1], shift_mm))
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ from .cuboid import Cuboid, Point, as_point
 from .errors import InputError
 from .finding import Finding
 from .labels import Labels, OrganLabels
-from .measurements import Calliper
+from .measurements import moved_line
 
 _SAME_LESION_IOU = 0.2
 _SAME_LESION_SHARE = 0.7
@@ -101,17 +101,14 @@ def _moved(labels: OrganLabels, shift: Point) -> OrganLabels:
     if not any(shift):
         return labels
 
-    def line(ends: Calliper) -> Calliper:
-        return as_point(np.add(ends[0], shift)), as_point(np.add(ends[1], shift))
-
     def finding(old: Finding) -> Finding:
         proposal, sizes = old.proposal, old.measurements
         return replace(
             old,
             proposal=proposal and replace(proposal, cuboid=proposal.cuboid.moved(shift)),
             correction=old.correction and old.correction.moved(shift),
-            calliper=old.calliper and line(old.calliper),
-            measurements=sizes and replace(sizes, long_axis=line(sizes.long_axis)),
+            calliper=old.calliper and moved_line(old.calliper, shift),
+            measurements=sizes and replace(sizes, long_axis=moved_line(sizes.long_axis, shift)),
         )
 
     detection = labels.detection

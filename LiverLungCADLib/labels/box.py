@@ -1,8 +1,10 @@
 """A cuboid read from a file other than `labels.json`, with whatever that file says of it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Self
 
-from ..core.cuboid import Cuboid
+from ..core.cuboid import Cuboid, Point
+from ..core.measurements import Calliper, moved_line
 
 
 @dataclass(frozen=True)
@@ -15,3 +17,8 @@ class Box:
     note: str = ""
     scan: str = ""
     """The short identity of the scan that it was made on."""
+    calliper: Calliper | None = None
+
+    def moved(self, shift_mm: Point) -> Self:
+        calliper = self.calliper and moved_line(self.calliper, shift_mm)
+        return replace(self, cuboid=self.cuboid.moved(shift_mm), calliper=calliper)

@@ -77,7 +77,7 @@ def _finding(box: Box, number: int, organ: Organ, reader: str, where: str) -> Fi
         raise InputError(f"{where} has the score {box.score:g}, which is not from 0 to 1.")
     spellings = {kind.lower(): kind for kind in LESION_TYPES[organ]}
     kind = box.type and spellings.get(box.type.lower(), box.type)
-    finding = Finding(str(number), status, correction=box.cuboid, type=kind, note=box.note)
+    finding = Finding(str(number), status, None, box.cuboid, kind, box.note, box.calliper)
     if box.score is not None:
         proposal = Proposal(box.cuboid, box.score, "imported")
         finding = replace(finding, proposal=proposal, correction=None)

@@ -221,6 +221,16 @@ def test_importing_an_sr_into_its_own_case_adds_nothing(tmp_path, scan, note, sh
     assert merge_results(labels, back).of("liver").findings == labels.of("liver").findings
 
 
+def test_the_readers_calliper_comes_back_and_moves_with_its_phase(tmp_path, scan):
+    labels = reviewed(scan, calliper=(CUBOIDS[0].low, CUBOIDS[0].high))
+    path = exported(labels, scan, tmp_path)
+    assert merge_results(labels, imported(path, labels)).organs == labels.organs
+    other = CaseVolume(ScanIdentity.of(SCAN.moved(500)))
+    later = Labels((other, replace(labels.volumes[0], shift_mm=(1.0, 2.0, 3.0))))
+    moved, findings = CUBOIDS[0].moved((1, 2, 3)), imported(path, later).of("liver").findings
+    assert [one.calliper for one in findings if one.calliper] == [(moved.low, moved.high)]
+
+
 def test_an_sr_of_another_phase_is_moved_and_one_of_another_scan_is_refused(tmp_path, scan):
     labels = reviewed(scan)
     path = exported(labels, scan, tmp_path).rename(tmp_path / "IM0001")

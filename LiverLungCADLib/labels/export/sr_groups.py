@@ -23,6 +23,7 @@ Group = (
     sr.MeasurementsAndQualitativeEvaluations | sr.VolumetricROIMeasurementsAndQualitativeEvaluations
 )
 
+_STATED = ("cuboid", "status", "score", "type", "calliper")
 _SITES = {"liver": codes.SCT.Liver, "lung": codes.SCT.Lung}
 _SIDES = {"left": codes.SCT.Left, "right": codes.SCT.Right}
 # DICOM's part of SNOMED has no HCC, ICC or FNH, so those get a broader code beside their name.
@@ -90,7 +91,7 @@ def lesion_group(labels: Labels, organ: Organ, finding: Finding, slices: Slices)
     note = lines.pop("Note", "")
     _add_text(group, codes.DCM.Summary, "\n".join(map(": ".join, lines.items())))
     _add_text(group, NOTE, note)
-    stated = {name: getattr(finding, name) for name in ("cuboid", "status", "score", "type")}
+    stated = {name: v for name in _STATED if (v := getattr(finding, name)) is not None}
     drawn = checksum(line for _, line in rectangles)
     _add_text(group, BOX_RECORD, record(organ=organ, **stated, rectangles=drawn))
     return group

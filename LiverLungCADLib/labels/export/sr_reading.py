@@ -8,7 +8,6 @@ import json
 import warnings
 import zlib
 from collections.abc import Iterable
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -50,7 +49,7 @@ def read_sr_boxes(path: Path, into: Labels) -> list[Box]:
         raise InputError(f"{path} is not DICOM, or is damaged or cut short.") from error
     if (volume := into.volume_matching(scan)) is None:
         raise InputError(f"{path} is the report of another scan.")
-    return [replace(box, cuboid=box.cuboid.moved(volume.shift_mm)) for box in boxes]
+    return [box.moved(volume.shift_mm) for box in boxes]
 
 
 def _read(path: Path) -> tuple[ScanIdentity, list[Box]]:
