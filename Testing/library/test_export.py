@@ -213,6 +213,7 @@ def test_the_results_of_detect_need_their_scan_named(tmp_path, scan, monkeypatch
         (["case", "--out", "a.txt", "--format", "SR"], "must end in .dcm"),
         (["case", "--out", "a.txt", *EVERY_FORMAT], "must name a folder"),
         (["case", "--out", "case/labels.json"], "a case's own file"),
+        (["case", "--out", "case/slices.csv"], "a case's own file"),
         (["case", "--out", "Phantom MADE-1/0001.dcm"], "is not replaced"),
     ],
 )

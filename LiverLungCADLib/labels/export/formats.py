@@ -7,7 +7,7 @@ from ...core.card import Organ
 from ...core.errors import InputError
 from ...core.files import write_atomically
 from ..location import LOCATION_FILE
-from ..results import MARKUPS_FILE, TABLE_FILE
+from ..results import MARKUPS_FILE, SLICES_FILE, TABLE_FILE
 from ..store import LABELS_FILE
 from . import SUFFIXES, ExportFormat
 from .case import SavedCase
@@ -16,7 +16,7 @@ from .data_list import data_list, write_entries
 from .label_map import label_map, volume_bytes
 from .wording import report_text
 
-_RESULT_FILES = (LABELS_FILE, LOCATION_FILE, TABLE_FILE, MARKUPS_FILE)
+_RESULT_FILES = (LABELS_FILE, LOCATION_FILE, TABLE_FILE, MARKUPS_FILE, SLICES_FILE)
 
 
 def export_case(
