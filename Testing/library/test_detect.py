@@ -6,7 +6,6 @@ import subprocess
 import sys
 from dataclasses import replace
 from functools import partial
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -14,11 +13,9 @@ import torch
 from PIL import Image
 
 from LiverLungCADLib.catalogue.shelf import SHIPPED, shipped_cards
-from LiverLungCADLib.core.card import read_card
 from LiverLungCADLib.core.cuboid import Cuboid
 from LiverLungCADLib.core.edits import Editor
 from LiverLungCADLib.core.errors import InputError
-from LiverLungCADLib.core.records import to_json
 from LiverLungCADLib.imaging.phantom import DEMO_LESIONS, DEMO_NODULES
 from LiverLungCADLib.imaging.volume_files import write_volume
 from LiverLungCADLib.inference.model_set import ModelSet
@@ -247,12 +244,6 @@ def test_shipped_models_are_small_and_name_their_source():
         assert ("LiTS" if card.organ == "liver" else "LIDC-IDRI") in card.training.data
         assert "research use only" in card.licence.lower() and card.results
     assert len(sizes) == 8 and sum(sizes) <= 25
-
-
-def test_a_card_of_version_1_opens_whole(tmp_path):
-    path = shutil.copy(Path(__file__).parent / "stored" / "card-1.json", tmp_path / "card.json")
-    old, new = json.loads(path.read_bytes()), json.loads(to_json(read_card(tmp_path), 1))
-    assert {name: new[name] for name in old} == old
 
 
 def test_help_imports_no_network_library():

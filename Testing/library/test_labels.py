@@ -1,9 +1,7 @@
 """The record, its edits, and merging new results into it."""
 
-import json
 import os
 from dataclasses import replace
-from pathlib import Path
 
 import pytest
 from hypothesis import given
@@ -54,23 +52,6 @@ def case(tmp_path):
     case = opened(tmp_path / "case")
     case.merge(RESULTS)
     return case
-
-
-def assert_holds(new, old):
-    """Everything in `old` is in `new`, whose tables may have more fields."""
-    if isinstance(old, dict | list):
-        assert isinstance(old, dict) or len(new) == len(old)
-        for key in old if isinstance(old, dict) else range(len(old)):
-            assert_holds(new[key], old[key])
-    else:
-        assert new == old
-
-
-def test_version_1_as_released_opens_whole(tmp_path):
-    path = Path(__file__).parent / "stored" / "labels-1.json"
-    write_labels(read_labels(path), tmp_path)
-    old = json.loads(path.read_bytes()) | {"format_version": 2}
-    assert_holds(json.loads((tmp_path / "labels.json").read_bytes()), old)
 
 
 @pytest.mark.parametrize(

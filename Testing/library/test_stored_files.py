@@ -1,0 +1,53 @@
+"""What users saved with a release opens whole. Never change the files in `stored/`."""
+
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+
+from LiverLungCADLib.catalogue.active_models import history
+from LiverLungCADLib.core.card import read_card
+from LiverLungCADLib.core.records import to_json
+from LiverLungCADLib.labels.location import read_location
+from LiverLungCADLib.labels.store import read_labels, write_labels
+
+STORED = Path(__file__).parent / "stored"
+
+
+def assert_holds(new, old):
+    """Everything in `old` is in `new`, whose tables may have more fields."""
+    if isinstance(old, dict | list):
+        assert isinstance(old, dict) or len(new) == len(old)
+        for key in old.keys() - {"format_version"} if isinstance(old, dict) else range(len(old)):
+            assert_holds(new[key], old[key])
+    else:
+        assert new == old
+
+
+@pytest.mark.parametrize("name", ["labels-1", "labels-2"])
+def test_labels_survive_being_opened_and_saved(tmp_path, name):
+    path = STORED / f"{name}.json"
+    write_labels(read_labels(path), tmp_path)
+    assert_holds(json.loads((tmp_path / "labels.json").read_bytes()), json.loads(path.read_bytes()))
+
+
+@pytest.mark.parametrize(
+    ("name", "read"),
+    [
+        ("card-1", read_card),
+        ("card-2-detector", read_card),
+        ("card-2-classifier", read_card),
+        ("location-1", read_location),
+    ],
+)
+def test_cards_and_locations_open_whole(tmp_path, name, read):
+    path = shutil.copy(STORED / f"{name}.json", tmp_path / f"{name.partition('-')[0]}.json")
+    assert_holds(json.loads(to_json(read(tmp_path), 0)), json.loads(path.read_bytes()))
+
+
+def test_the_history_of_activations_opens_whole(store):
+    store.mkdir()
+    path = shutil.copy(STORED / "history-1.json", store / "history.json")
+    steps = [json.loads(to_json(step, 0)) for step in history()]
+    assert_holds(steps, json.loads(path.read_bytes())["steps"])
