@@ -12,6 +12,7 @@ from typer import Argument, Option
 from ..core.card import Organ
 from ..core.errors import InputError
 from ..core.phase import PHASES, Phase
+from ..inference.startup import import_torch
 from .findings import show_results
 from .options import DeviceName, FullPrecision, Models, Orientation
 from .terminal import progress_bar, say, show_table
@@ -55,6 +56,7 @@ def detect(
         sources = found.choose(volume or ())
         stated = _stated_phases(phase or (), found.sources, sources)
         progress("Loading the models", 0)
+        import_torch()
         from ..inference import pipeline
         from ..inference.case import assemble_case
         from ..inference.model_set import ModelSet
@@ -104,6 +106,7 @@ def classify(
         sources = found.choose(volume or ())
         stated = _stated_phases(phase or (), found.sources, sources)
         progress("Loading the models", 0)
+        import_torch()
         from ..inference.given_boxes import classify_boxes
         from ..inference.model_set import ModelSet
         from ..models.device import choose_device
@@ -116,9 +119,9 @@ def classify(
 
 
 def _classify_pictures(paths: list[Path], folders: list[Path], out: Path, device: str) -> None:
-    from ..catalogue.shelf import cards_in
+    from ..catalogue.model_store import find_models
 
-    cards = cards_in(folders)
+    cards = find_models(folders)
     if [card.task for card in cards.values()] != ["classify_slices"]:
         raise InputError("Give the cuboids with --boxes, or one classifier of slices with --model.")
     from ..inference.model_set import ready_classifier

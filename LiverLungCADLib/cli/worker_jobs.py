@@ -23,6 +23,7 @@ from ..core.records import from_plain
 from ..core.volume import Volume
 from ..imaging.masks import organ_median
 from ..imaging.source import Acquisition, Source
+from ..inference.startup import import_torch
 from ..inference.team import team_for
 from ..labels.export import SUFFIXES
 
@@ -32,6 +33,7 @@ if TYPE_CHECKING:
 
 def detect(job: DetectJob, progress: Progress) -> Reply:
     progress("Loading the models", 0)
+    import_torch()
     from ..inference import pipeline
     from ..inference.case import assemble_case
 
@@ -48,6 +50,7 @@ def tell_framings(job: FramingJob, progress: Progress) -> Reply:
 
 
 def give_opinions(job: OpinionJob, progress: Progress) -> Reply:
+    import_torch()
     from ..inference.classify import View, opinion_of
     from ..inference.organ import find_organ
 

@@ -18,6 +18,7 @@ from ...labels.location import Location, location_in, write_location
 from ...labels.results import write_results
 from ...labels.store import labels_in
 from ...labels.workspace import case_folders, new_case_folder
+from ..startup import import_torch
 from .inputs import CaseInput, digest
 
 if TYPE_CHECKING:
@@ -103,6 +104,7 @@ def _detect(given: CaseInput, settings: Settings) -> Outcome:
 
 @lru_cache(maxsize=1)
 def _models(settings: Settings) -> "ModelSet":
+    import_torch()
     from ...models.device import choose_device
     from ..model_set import ModelSet
 
