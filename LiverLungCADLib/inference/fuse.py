@@ -8,7 +8,6 @@ from ..core.phase import PHASES
 
 _SAME_LESION_IOU = 0.1
 _PART_OF_SHARE = 0.7
-_DOUBT = 0.45
 
 
 @dataclass(frozen=True)
@@ -16,12 +15,12 @@ class Sighting:
     proposal: Proposal
     scan: int
     """The place of its volume in the case; the reference is 0."""
-    needs_support: bool = False
-    """If no other phase shows it, its score is cut to below one half."""
+    trust: float = 1.0
+    """The share of its score that it keeps if no other phase shows it."""
 
     @property
     def score(self) -> float:
-        return round(self.proposal.score * (_DOUBT if self.needs_support else 1), 4)
+        return round(self.proposal.score * self.trust, 4)
 
 
 def fuse_phases(sightings: Sequence[Sighting], threshold: float) -> list[Proposal]:

@@ -23,6 +23,7 @@ from .slices import read_slices
 from .volumes import Scan
 
 _BRIGHTER_HU = 15
+_JUST_BELOW = 0.9
 _HEAT_THRESHOLD = 0.5
 
 
@@ -74,6 +75,7 @@ def _in_all_phases(
 ) -> list[Proposal]:
     phases = [scan.record.phase for scan in case.scans]
     covered = [models.detectors_for(phase)[0].card.knows(phase) for phase in phases]
+    doubt = _JUST_BELOW * models.detectors_for(phases[0])[0].card.threshold
     sightings = []
     for number, scan in enumerate(case.scans):
 
@@ -84,7 +86,7 @@ def _in_all_phases(
         # not know must agree with one that it does. What is bright may show in one phase alone.
         unproven = any(covered) and not covered[number]
         sightings += [
-            Sighting(one, number, unproven and not _is_bright(one.cuboid, scan))
+            Sighting(one, number, doubt if unproven and not _is_bright(one.cuboid, scan) else 1)
             for one in propose(scan.view, scan.organ, models, report)
         ]
     lowest = min(threshold, LOWEST_KEPT_SCORE)

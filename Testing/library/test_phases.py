@@ -144,8 +144,8 @@ def test_fusing_keeps_neighbours_apart_and_doubts_what_only_an_unproven_phase_sh
         Sighting(Proposal(left, 0.9, "", ("portal",)), 0),
         Sighting(Proposal(right, 0.6, "", ("portal",)), 0),
         Sighting(Proposal(right.moved(1), 0.8, "", ("arterial",)), 1),
-        Sighting(Proposal(left.moved(1), 1.0, "", ("unenhanced",)), 2, needs_support=True),
-        Sighting(Proposal(left.moved(90), 1.0, "", ("unenhanced",)), 2, needs_support=True),
+        Sighting(Proposal(left.moved(1), 1.0, "", ("unenhanced",)), 2, trust=0.45),
+        Sighting(Proposal(left.moved(90), 1.0, "", ("unenhanced",)), 2, trust=0.45),
     ]
     fused = fuse_phases(sightings, 0.5)
     assert [(one.cuboid, one.score, one.phases) for one in fused] == [
