@@ -82,6 +82,9 @@ def evaluate(
     together: Annotated[
         bool, Option("--together", help="Score the detectors and rescorer as a team, as in detect.")
     ] = False,
+    pictures: Annotated[
+        bool, Option("--pictures", help="Draw each miss and false positive of the detectors.")
+    ] = False,
     record_in: Annotated[
         list[Path] | None,
         Option(help="Put the figures into the card of this model, made by the same recipe."),
@@ -96,6 +99,7 @@ def evaluate(
     from ..evaluation.class_report import record_class_results, write_class_report
     from ..evaluation.classifiers import evaluate_classifiers
     from ..evaluation.detectors import evaluate_detectors
+    from ..evaluation.mistakes import write_mistakes
     from ..evaluation.report import record_results, write_report
     from ..models.device import choose_device
     from .figures import show_classifiers, show_detectors
@@ -105,9 +109,13 @@ def evaluate(
     detected: dict[str, list[object]] = {"runs": []}
     classified = detected
     if bench.folders("detect") or not has_classifiers:
+        scans = read_data_set(data, bench.organ)
         with progress_bar() as progress:
-            runs = evaluate_detectors(bench, read_data_set(data, bench.organ), together, progress)
-        show_detectors(detected := write_report(runs, out))
+            runs = evaluate_detectors(bench, scans, together, progress)
+            detected = write_report(runs, out)
+            if pictures:
+                write_mistakes(runs, scans, out, progress)
+        show_detectors(detected)
         say(f"Wrote metrics.json, detections.csv and curves.png to {out}")
     if has_classifiers:
         with progress_bar() as progress:

@@ -1,8 +1,5 @@
 """The figures of a classifier, from its probabilities and the true classes."""
 
-from collections.abc import Callable, Sequence
-from typing import Any
-
 import numpy as np
 from sklearn import metrics
 
@@ -62,16 +59,3 @@ def reliability(confidence: Array, is_right: Array) -> Array:
 def calibration_error(confidence: Array, is_right: Array) -> float:
     stated, found, weights = reliability(confidence, is_right).T
     return float(np.abs(stated - found) @ weights)
-
-
-def interval(patients: Sequence[str], measure: Callable[[Array], Any], draws: int = 400) -> Array:
-    """The 95% interval of a measure of some examples' indices, from drawing whole patients."""
-    _, numbers = np.unique(patients, return_inverse=True)
-    groups, rng = (
-        [np.flatnonzero(numbers == n) for n in np.unique(numbers)],
-        np.random.default_rng(0),
-    )
-    picks = rng.integers(len(groups), size=(draws, len(groups)))
-    values = np.array([measure(np.concatenate([groups[n] for n in pick])) for pick in picks])
-    values = values[np.isfinite(values)]
-    return np.quantile(values, (0.025, 0.975)) if values.size else np.full(2, np.nan)

@@ -11,9 +11,11 @@ from ..core.lesion_types import BENIGN_TYPES, HEALTHY, MALIGNANT_TYPES
 from ..core.volume import Array
 from ..inference.classify import best_class, voted
 from . import class_metrics
-from .class_metrics import auc, interval
+from .class_metrics import auc
 from .classifiers import Answer, ClassRun
+from .intervals import intervals_95
 
+_DRAWS = 400
 _HEALTHY_ORIGINS = ("tissue", "vessel", "mistake")
 
 
@@ -83,10 +85,7 @@ def summarise(run: ClassRun) -> dict[str, Any]:
             **_against_healthy(run),
             **_by_phase_count(run),
         },
-        "intervals_95": {
-            "accuracy": interval(votes.patients, lambda some: votes.is_right[some].mean()),
-            "auc": interval(votes.patients, lambda some: _mean_auc(votes, some)),
-        },
+        "intervals_95": _intervals(votes),
         "by_class": dict(zip(card.classes, by_class, strict=True)),
         "confusion": class_metrics.confusion(votes.truth, votes.best, len(card.classes)),
         "parameters": run.parameters,
@@ -104,6 +103,15 @@ def _mean(values: Array) -> float:
 
 def _accuracy(answers: Sequence[Answer], classes: tuple[str, ...]) -> float:
     return _mean(Votes.of(answers, classes).is_right) if answers else np.nan
+
+
+def _intervals(votes: Votes) -> dict[str, Array]:
+    def measure(drawn: list[Array]) -> dict[str, float]:
+        some = np.concatenate(drawn)
+        return {"accuracy": votes.is_right[some].mean(), "auc": _mean_auc(votes, some)}
+
+    found = intervals_95(votes.patients, measure, _DRAWS)
+    return {name: np.array(found.get(name, (np.nan, np.nan))) for name in ("accuracy", "auc")}
 
 
 def _mean_auc(votes: Votes, some: Array) -> float:

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -10,6 +10,7 @@ from ..core.card import Organ
 from ..core.cuboid import HIT_IOU, Cuboid
 from ..core.finding import Proposal
 from ..core.volume import Array
+from .intervals import Interval, intervals_95
 
 SMALLEST_COUNTED_MM = {"liver": 10.0, "lung": 0.0}
 FROC_RATES = (0.125, 0.25, 0.5, 1.0, 2.0, 4.0, 8.0)
@@ -20,16 +21,23 @@ SIZE_GROUPS_MM = {
 
 
 @dataclass(frozen=True)
-class Lesion:
-    size_mm: float
+class _Placed:
+    cuboid: Cuboid
+
+    @property
+    def size_mm(self) -> float:
+        return self.cuboid.axial_edge_mm
+
+
+@dataclass(frozen=True)
+class Lesion(_Placed):
     score: float
     """Of the detection that hit it; minus infinity if none did."""
     iou: float
 
 
 @dataclass(frozen=True)
-class FalsePositive:
-    size_mm: float
+class FalsePositive(_Placed):
     score: float
 
 
@@ -60,11 +68,11 @@ def match(
             if best is not None and cuboid.iou(best) >= HIT_IOU:
                 waiting.remove(best)
                 if waiting is counted:
-                    lesions.append(Lesion(best.axial_edge_mm, proposal.score, cuboid.iou(best)))
+                    lesions.append(Lesion(best, proposal.score, cuboid.iou(best)))
                 break
         else:
-            false_positives.append(FalsePositive(cuboid.axial_edge_mm, proposal.score))
-    lesions += [Lesion(cuboid.axial_edge_mm, -np.inf, 0.0) for cuboid in counted]
+            false_positives.append(FalsePositive(cuboid, proposal.score))
+    lesions += [Lesion(cuboid, -np.inf, 0.0) for cuboid in counted]
     return ScanResult(name, patient, tuple(lesions), tuple(false_positives))
 
 
@@ -135,23 +143,13 @@ def bootstrap(
     results: Sequence[ScanResult],
     measure: Callable[[Sequence[ScanResult]], dict[str, float]],
     draws: int = 1000,
-) -> dict[str, tuple[float, float]]:
-    """95% intervals from drawing patients, each with all their scans."""
-    patients, rng = _by_patient(results), np.random.default_rng(0)
-    samples = defaultdict(list)
-    for _ in range(draws):
-        drawn = [
-            ScanResult(scan.name, str(place), scan.lesions, scan.false_positives)
-            for place, pick in enumerate(rng.integers(len(patients), size=len(patients)))
-            for scan in patients[pick]
-        ]
-        for name, value in measure(drawn).items():
-            if np.isfinite(value):
-                samples[name].append(value)
-    return {
-        name: (float(np.quantile(values, 0.025)), float(np.quantile(values, 0.975)))
-        for name, values in samples.items()
-    }
+) -> dict[str, Interval]:
+    def of(patients: list[Array]) -> dict[str, float]:
+        # A patient who is drawn twice counts as two in the mean over patients.
+        drawn = ((place, results[index]) for place, own in enumerate(patients) for index in own)
+        return measure([replace(scan, patient=str(place)) for place, scan in drawn])
+
+    return intervals_95([scan.patient for scan in results], of, draws)
 
 
 def _by_patient(results: Sequence[ScanResult]) -> list[list[ScanResult]]:

@@ -1,12 +1,12 @@
 """The change in each figure between two models, on the same patients."""
 
-from collections import defaultdict
 from collections.abc import Callable, Sequence
 
 import numpy as np
 
 from ..core.comparison import Change
 from ..core.volume import Array
+from .intervals import intervals_95
 
 Measure = Callable[[Array], dict[str, float]]
 """The figures of some scans or examples, given by their indices."""
@@ -20,23 +20,14 @@ NONE_LEFT = (
 
 def changes(patients: Sequence[str], old: Measure, new: Measure) -> tuple[Change, ...]:
     """`patients` has one entry for each scan or example."""
-    groups = [np.flatnonzero(np.array(patients) == one) for one in dict.fromkeys(patients)]
-    gains = defaultdict(list)
-    for pick in np.random.default_rng(0).integers(len(groups), size=(_DRAWS, len(groups))):
-        drawn = np.concatenate([groups[number] for number in pick])
-        before = old(drawn)
-        for name, value in new(drawn).items():
-            if np.isfinite(value - before[name]):
-                gains[name].append(value - before[name])
 
-    def interval(values: list[float]) -> tuple[float, float] | None:
-        if not values or len(groups) < 2:
-            return None
-        return float(np.quantile(values, 0.025)), float(np.quantile(values, 0.975))
+    def gains(drawn: list[Array]) -> dict[str, float]:
+        before, after = (measure(np.concatenate(drawn)) for measure in (old, new))
+        return {name: after[name] - before[name] for name in before}
 
-    sides = [
-        {name: float(v) if np.isfinite(v) else None for name, v in measure(everyone).items()}
-        for measure in (old, new)
-        for everyone in [np.arange(len(patients))]
-    ]
-    return tuple(Change(n, sides[0][n], sides[1][n], interval(gains[n])) for n in sides[0])
+    intervals = intervals_95(patients, gains, _DRAWS) if len(set(patients)) > 1 else {}
+    before, after = (
+        {name: float(v) if np.isfinite(v) else None for name, v in figures.items()}
+        for figures in (measure(np.arange(len(patients))) for measure in (old, new))
+    )
+    return tuple(Change(name, before[name], after[name], intervals.get(name)) for name in before)

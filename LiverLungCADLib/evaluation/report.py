@@ -14,9 +14,20 @@ from ..core.card import read_card
 from ..core.errors import InputError
 from ..core.files import write_atomically
 from ..labels.spreadsheet import to_csv
+from ..labels.table import COORDINATES
 from .detectors import Run
 from .figures import as_png, means_of_repeats, plain, put_in_card
-from .metrics import FROC_RATES, SIZE_GROUPS_MM, ScanResult, bootstrap, curve, figures, of_size
+from .metrics import (
+    FROC_RATES,
+    SIZE_GROUPS_MM,
+    FalsePositive,
+    Lesion,
+    ScanResult,
+    bootstrap,
+    curve,
+    figures,
+    of_size,
+)
 
 
 def write_report(runs: Sequence[Run], folder: Path) -> dict[str, Any]:
@@ -87,17 +98,21 @@ def _size_name(low: float, high: float) -> str:
 
 
 def _detections(runs: Sequence[Run]) -> bytes:
-    rows: list[tuple[object, ...]] = []
-    for run in runs:
-        for scan in run.results:
-            start = (run.name, run.seed, scan.name)
-            for one in scan.lesions:
-                outcome = "hit" if one.iou else "missed"
-                rows.append((*start, outcome, one.size_mm, plain(one.score), plain(one.iou)))
-            rows += [
-                (*start, "false", one.size_mm, one.score, None) for one in scan.false_positives
-            ]
-    return to_csv(("model", "seed", "case", "outcome", "size_mm", "score", "iou"), rows)
+    header = ("model", "seed", "case", "outcome", "size_mm", "score", "iou", *COORDINATES)
+    rows = [
+        (run.name, run.seed, scan.name, *_cells(one), *one.cuboid.low, *one.cuboid.high)
+        for run in runs
+        for scan in run.results
+        for group in (scan.lesions, scan.false_positives)
+        for one in group
+    ]
+    return to_csv(header, rows)
+
+
+def _cells(one: Lesion | FalsePositive) -> tuple[object, ...]:
+    if isinstance(one, FalsePositive):
+        return "false", one.size_mm, one.score, None
+    return "hit" if one.iou else "missed", one.size_mm, plain(one.score), plain(one.iou)
 
 
 def _plots(runs: Sequence[Run]) -> bytes:

@@ -3,6 +3,7 @@
 import io
 import math
 import textwrap
+from collections.abc import Sequence
 
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
@@ -29,12 +30,16 @@ def overview_png(volume: Volume, organ: Organ, labels: OrganLabels) -> bytes:
     """`volume` is the case's reference, along the patient's axes."""
     findings = labels.reported()
     heading = f"{len(findings)} {organ} finding(s)." if findings else NO_FINDINGS
-    lines = [
-        line
-        for text in (f"{heading} {DISCLAIMER}", *labels.notes)
-        for line in textwrap.wrap(text, 125)
-    ]
-    strips = [_strip(volume, organ, one) for one in findings] or [_strip(volume, organ, None)]
+    texts = [f"{heading} {DISCLAIMER}", *labels.notes]
+    return sheet_png(volume, organ, texts, [(one, _caption(one)) for one in findings])
+
+
+def sheet_png(
+    volume: Volume, organ: Organ, texts: Sequence[str], captioned: Sequence[tuple[Finding, str]]
+) -> bytes:
+    """The texts, and then each finding under its caption. Without any, the whole volume."""
+    lines = [line for text in texts for line in textwrap.wrap(text, 125)]
+    strips = [_strip(volume, organ, *one) for one in captioned] or [_strip(volume, organ, None, "")]
     columns = math.ceil(math.sqrt(len(strips) / _MOST_ROWS))
     rows, top = math.ceil(len(strips) / columns), _LINE * len(lines) + _GAP
     width, height = strips[0].size
@@ -65,13 +70,13 @@ def key_image(volume: Volume, organ: Organ, finding: Finding | None, plane: str)
     return tile
 
 
-def _strip(volume: Volume, organ: Organ, finding: Finding | None) -> Image.Image:
+def _strip(volume: Volume, organ: Organ, finding: Finding | None, caption: str) -> Image.Image:
     strip = Image.new("RGB", (3 * (_TILE + _GAP) + _GAP, _TILE + _LINE + 2 * _GAP))
     for place, plane in enumerate(PLANES):
         tile = key_image(volume, organ, finding, plane)
         strip.paste(tile, (_GAP + place * (_TILE + _GAP), _LINE + _GAP))
     if finding is not None:
-        ImageDraw.Draw(strip).text((_GAP, _GAP), _caption(finding), _colour(finding), _FONT)
+        ImageDraw.Draw(strip).text((_GAP, _GAP), caption, _colour(finding), _FONT)
     return strip
 
 
