@@ -65,10 +65,3 @@ def scale_to_window(hounsfield: Tensor, window_hu: tuple[float, float]) -> Tenso
     """Map the window to -2..2, about the range that ImageNet weights expect."""
     low, high = window_hu
     return (hounsfield.clamp(low, high) - low) * (4 / (high - low)) - 2
-
-
-def dice_loss(logits: Tensor, truth: Tensor, smoothing: float) -> Tensor:
-    """Soft Dice, averaged over the first axis so that small lesions weigh as much as large."""
-    predicted, truth = logits.sigmoid().flatten(1), truth.flatten(1)
-    shared = (predicted * truth).sum(1)
-    return 1 - ((2 * shared + smoothing) / (predicted.sum(1) + truth.sum(1) + smoothing)).mean()

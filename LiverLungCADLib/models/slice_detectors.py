@@ -14,7 +14,8 @@ from torchvision.ops import Conv2dNormActivation, MultiScaleRoIAlign
 
 from ..core.card import Architecture
 from .backbone import Backbone
-from .network import LOWEST_BOX_SCORE, NMS_IOU, Batch, Detector, Prediction, dice_loss
+from .losses import dice_loss, lesion_count, missed_lesions, mistakes
+from .network import LOWEST_BOX_SCORE, NMS_IOU, Batch, Detector, Prediction
 
 ASPECT_RATIOS = (1 / 1.5, 1.0, 1.5)
 OCTAVE_SCALES = (1.0, 2 ** (1 / 3), 2 ** (2 / 3))
@@ -47,6 +48,21 @@ class MaskHead(nn.Sequential):
         )
         nn.init.constant_(logits.get_parameter("bias")[4:], -4.0)  # Lesion pixels are rare.
 
+    def losses(self, features: Tensor, batch: Batch) -> dict[str, Tensor]:
+        logits = self(features).float().contiguous()
+        truth = functional.avg_pool2d(batch["masks"][:, :, 0], 2)
+        errors = functional.binary_cross_entropy_with_logits(logits, truth, reduction="none")
+        lesion, true_lesion = logits[:, 1:], truth[:, 1:]
+        # A slice that only grazes a lesion cannot be blamed for missing it.
+        numbers = functional.max_pool2d(batch["lesion_numbers"].float(), 2) * (true_lesion > 0.8)
+        count = lesion_count(numbers)
+        return {
+            "organ_mask": errors[:, 0].mean(),
+            "lesion_mask": 10 * errors[:, 1].mean() + 1.5 * dice_loss(lesion, true_lesion, 8),
+            "missed": 0.3 * missed_lesions(lesion, numbers) / count,
+            "mistaken": 0.15 * mistakes(lesion, true_lesion) / count,
+        }
+
 
 class SliceDetector(Detector):
     """The shared frame. It skips torchvision's resizing: a pixel keeps its size in millimetres."""
@@ -77,13 +93,7 @@ class SliceDetector(Detector):
         ]
         losses = self.box_losses(_image_list(batch["images"]), features, targets)
         if self.mask_head is not None:
-            logits = self.mask_head(features["0"]).float()
-            truth = functional.avg_pool2d(batch["masks"][:, :, batch["masks"].shape[2] // 2], 2)
-            errors = functional.binary_cross_entropy_with_logits(logits, truth, reduction="none")
-            losses["organ_mask"] = errors[:, 0].mean()
-            losses["lesion_mask"] = 10 * errors[:, 1].mean() + 1.5 * dice_loss(
-                logits[:, 1], truth[:, 1], smoothing=8
-            )
+            losses |= self.mask_head.losses(features["0"], batch)
         return losses
 
     def predict(self, images: Tensor) -> list[Prediction]:

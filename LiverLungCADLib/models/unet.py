@@ -11,10 +11,10 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from ..core.card import Architecture
-from .network import Batch, Network, dice_loss
+from .losses import dice_loss, lesion_count, missed_lesions, mistakes
+from .network import Batch, Network
 
 Stride = tuple[int, int, int]
-_MOST_LESIONS = 64
 
 
 def _convolution(inputs: int, outputs: int, stride: Stride = (1, 1, 1)) -> nn.Sequential:
@@ -90,35 +90,11 @@ class LesionOutliner(UNet):
     def losses(self, batch: Batch) -> dict[str, Tensor]:
         logits, truth = self(batch["images"]), batch["masks"]
         errors = functional.binary_cross_entropy_with_logits(logits, truth, reduction="none")
-        missed, count = _missed_lesions(logits[:, 1], batch["lesion_numbers"])
-        count = count.clamp(min=len(logits))
+        count = lesion_count(batch["lesion_numbers"])
         return {
             "organ_mask": errors[:, 0].mean(),
             "lesion_mask": 10 * errors[:, 1].mean()
             + 2 * dice_loss(logits[:, 1], truth[:, 1], smoothing=20),
-            "missed": missed / count,
-            "mistaken": _mistakes(logits[:, 1], truth[:, 1]) / count,
+            "missed": missed_lesions(logits[:, 1], batch["lesion_numbers"]) / count,
+            "mistaken": mistakes(logits[:, 1], truth[:, 1]) / count,
         }
-
-
-def _missed_lesions(logits: Tensor, numbers: Tensor) -> tuple[Tensor, Tensor]:
-    """The loss at each lesion's surest voxel and over all of it, so that small ones count fully."""
-    errors = functional.softplus(-logits).flatten(1)
-    index = numbers.flatten(1).long().clamp(max=_MOST_LESIONS)
-    # Millions of voxels adding to one slot would be slow, so the background is spread over many.
-    places = torch.arange(index.shape[1], device=index.device)
-    index = torch.where(index > 0, index - 1, _MOST_LESIONS + places // 16)
-    slots = errors.new_zeros(len(errors), _MOST_LESIONS + len(places) // 16 + 1)
-    surest, mean = (
-        slots.scatter_reduce(1, index, errors, how, include_self=False)[:, :_MOST_LESIONS]
-        for how in ("amin", "mean")
-    )
-    return (0.5 * surest + 0.25 * mean).sum(), numbers.flatten(1).amax(1).sum()
-
-
-def _mistakes(logits: Tensor, truth: Tensor) -> Tensor:
-    """The loss at the worst voxel of each small cell: every step mines its false positives."""
-    logits, truth = (functional.max_pool2d(one, 2) for one in (logits, truth))
-    near = functional.max_pool3d(truth, 3, stride=1, padding=1) > 0.1
-    worst = functional.max_pool3d(logits.masked_fill(near, -30), 4)
-    return 0.5 * functional.softplus(worst).sum()

@@ -40,7 +40,7 @@ def vary_appearance(patch: Patch, recipe: Recipe, rng: Generator) -> None:
         image = blurred(image, rng.uniform(0.4, 1.1))
     if rng.random() < chance.noise:
         strength = _MOST_NOISE_HU[recipe.organ] * rng.random() ** 1.5
-        image += tissue * _grain(image.shape, rng) * strength
+        image += tissue * grain(image.shape, rng) * strength
     if rng.random() < chance.sharpen:
         image += rng.uniform(0.2, 0.9) * (image - blurred(image, 1.0))
     if recipe.architecture.is_3d and rng.random() < chance.thick_slices:
@@ -50,7 +50,7 @@ def vary_appearance(patch: Patch, recipe: Recipe, rng: Generator) -> None:
     patch.image = image
 
 
-def _grain(shape: tuple[int, ...], rng: Generator) -> Array:
+def grain(shape: tuple[int, ...], rng: Generator) -> Array:
     """Noise with a standard deviation of one, as a softer or sharper kernel leaves it."""
     stock = _grain_stock(int(rng.integers(4)), shape[1:])
     starts = rng.integers(_STOCK_MARGIN, size=(shape[0], 3))
@@ -61,9 +61,9 @@ def _grain(shape: tuple[int, ...], rng: Generator) -> Array:
 def _grain_stock(softness: int, plane: tuple[int, ...]) -> Array:
     """Drawing and blurring fresh noise would take longer than all the rest of a patch."""
     shape = np.add((0, *plane), _STOCK_MARGIN)
-    grain = np.random.default_rng(softness).standard_normal(shape, np.float32)
-    grain = blurred(grain, 0.3 + 0.2 * softness)
-    return np.asarray(grain / grain.std())
+    noise = np.random.default_rng(softness).standard_normal(shape, np.float32)
+    noise = blurred(noise, 0.3 + 0.2 * softness)
+    return np.asarray(noise / noise.std())
 
 
 def _in_thick_slices(image: Array, thickness: float, rng: Generator) -> Array:
@@ -89,8 +89,11 @@ def _other_enhancement(patch: Patch, recipe: Recipe, tissue: Array, rng: Generat
         vessels = np.maximum(blurred(image, 1.0) - recipe.input.organ_level_hu - 10, 0)
         image = image - patch.organ * vessels * rng.uniform(-0.3, 1.0)
         return np.asarray(image + tissue * (1 - patch.organ) * rng.uniform(-20, 45))
-    if rng.random() < 0.6:
+    draw = rng.random()
+    if draw < 0.6:
         bone = np.clip((image - recipe.input.window_hu[1] + 15) / 15, 0, 1) * (1 - patch.organ)
         soft = 1 - bone * rng.choice([0.0, 1.0]).item()
-        return np.asarray(image - soft * np.maximum(image - _MUSCLE_HU, 0) * rng.uniform(0.2, 0.95))
-    return np.asarray(image + patch.organ * rng.uniform(-60, 35))
+        image = image - soft * np.maximum(image - _MUSCLE_HU, 0) * rng.uniform(0.2, 0.95)
+    if draw > 0.4:  # A fatty liver can be darker than water, with or without contrast medium.
+        image = image + patch.organ * rng.uniform(-55 if draw < 0.6 else -95, 35)
+    return image

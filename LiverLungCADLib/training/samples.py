@@ -16,7 +16,7 @@ from .paste import Donor, paste_nodules
 from .patch import Patch, cut_patch
 from .recipe import Recipe
 from .scans import TrainingScan
-from .synthetic import paint_lesions
+from .synthetic import fade_lesions, paint_lesions
 
 _SMALLEST_BOX_VOXELS = 6
 
@@ -43,6 +43,8 @@ class Samples(Dataset[Batch]):
     def __getitem__(self, index: int) -> Batch:
         rng = np.random.default_rng([self.recipe.seed, self.epoch, index])
         patch = cut_patch(*self._place(rng), self.recipe, rng)
+        if self.recipe.organ == "liver" and rng.random() < self.recipe.augmentation.enhancement:
+            fade_lesions(patch, rng)
         if rng.random() < self.recipe.sampling.painted:
             if self.recipe.organ == "lung":
                 paste_nodules(patch, self.donors, self.recipe.sampling.painted_mm, rng)

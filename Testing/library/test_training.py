@@ -1,5 +1,6 @@
 """Training and evaluation, on tiny recipes. They test the machinery, not accuracy."""
 
+import csv
 import json
 import shutil
 from dataclasses import replace
@@ -9,14 +10,18 @@ import pytest
 import safetensors.torch
 import torch
 import torchvision
+from PIL import Image
 
 from LiverLungCADLib.catalogue.shelf import SHIPPED
 from LiverLungCADLib.core.card import read_card
 from LiverLungCADLib.core.cuboid import Cuboid
 from LiverLungCADLib.core.errors import InputError
 from LiverLungCADLib.datasets.layouts import read_data_set
+from LiverLungCADLib.imaging.read import read_mask
+from LiverLungCADLib.imaging.volume_files import write_volume
 from LiverLungCADLib.inference.link import link_lesions
 from LiverLungCADLib.inference.scan import scan_organ
+from LiverLungCADLib.labels.markups import STATUS_COLOURS
 from LiverLungCADLib.models.build import build_network
 from LiverLungCADLib.models.device import choose_device
 from LiverLungCADLib.models.folder import load_model
@@ -29,7 +34,7 @@ from LiverLungCADLib.training.recipe import Augmentation
 from LiverLungCADLib.training.recipe_files import read_recipe
 from LiverLungCADLib.training.samples import Samples
 from LiverLungCADLib.training.scans import prepare_scan
-from LiverLungCADLib.training.synthetic import paint_lesion
+from LiverLungCADLib.training.synthetic import fade_lesions, paint_lesion
 
 CPU = Machine(choose_device("cpu"))
 CASES = "case,patient,fold\ns0,a,0\ns1,a,0\ns2,b,1\ns3,c,1\n"
@@ -150,6 +155,32 @@ def test_painted_lesions_have_their_look_and_stay_in_the_organ(look, core, edge)
     assert not patch.lesion[:, :, 60:].any() and not patch.image[:, :, 60:].any()
 
 
+@pytest.mark.parametrize("seed", range(5))
+def test_a_bulging_lesion_takes_the_place_of_fat_and_spares_a_rib(seed):
+    organ = np.ones((3, 96, 96), np.float32)
+    organ[:, :, 50:] = 0
+    image = organ * 130 - 40
+    image[:, :30, 58:] = 160
+    patch = Patch(image, organ, organ * 0, np.array([2.5, 1, 1]), floor=-40)
+    paint_lesion(patch, np.array([2.5, 42, 48]), 50, "dark", np.random.default_rng(seed), True)
+    assert patch.lesion[1, 42, 40:60].all() and patch.organ[1, 42, 40:60].min() > 0.9
+    assert patch.image[1, 42, 52:60].mean() > -15
+    assert not patch.lesion[:, :27, 61:].any() and patch.image[:, :26, 62:].min() > 159
+
+
+@pytest.mark.parametrize("own_hu", [20, 82, 150])
+def test_fading_brings_a_lesion_nearer_to_the_liver_and_leaves_it_visible(own_hu):
+    lesion = np.zeros((3, 64, 64), np.float32)
+    lesion[:, 16:48, 16:48] = 1
+    own, contrasts = own_hu - 90, []
+    for seed in range(20):
+        patch = Patch(90 + own * lesion, np.ones_like(lesion), lesion, np.ones(3), floor=-40)
+        fade_lesions(patch, np.random.default_rng(seed))
+        assert (patch.image[:, :6] == 90).all()
+        contrasts.append((patch.image[1, 32, 32] - 90) * np.sign(own))
+    assert min(16, abs(own)) - 0.01 <= min(contrasts) <= 25 and max(contrasts) <= abs(own)
+
+
 def test_an_interrupted_run_resumes_to_the_same_weights(data, tmp_path):
     def interrupt(stage, done):
         if stage == "Training" and done == 1:
@@ -233,6 +264,29 @@ def test_evaluate_counts_the_shipped_models_hits(data, tmp_path, run):
     (metrics,) = json.loads((tmp_path / "metrics.json").read_text())["runs"]
     assert (metrics["scans"], metrics["lesions"], metrics["figures"]["recall"]) == (4, 6, 1)
     assert (tmp_path / "curves.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_evaluate_draws_the_mistakes_and_says_where_they_lie(data, tmp_path, run):
+    """The first scan's mask is replaced by one with the lesions 60 mm further down."""
+    moved = shutil.copytree(data, tmp_path / "data")
+    mask = read_mask(moved / "labelsTr/s0.nii.gz")
+    write_volume(replace(mask, voxels=np.roll(mask.voxels, -12, 0)), moved / "labelsTr/s0.nii.gz")
+    (tmp_path / "mistakes").mkdir()
+    (stale := tmp_path / "mistakes" / "4-s3.png").touch()
+    run("evaluate", "liver-detector", "--pictures", "--data", moved, "--out", tmp_path)
+    with (tmp_path / "detections.csv").open() as table:
+        rows = [row for row in csv.DictReader(table) if row["case"] == "s0"]
+    missed, false = (
+        [float(row["min_s"]) for row in rows if row["outcome"] == outcome]
+        for outcome in ("missed", "false")
+    )
+    assert len(missed) == 2
+    assert all(np.abs(np.subtract(false, low + 60)).min() <= 5 for low in missed)
+    picture = tmp_path / "mistakes" / "1-s0.png"
+    colours = {colour for _, colour in Image.open(picture).getcolors(10**6)}
+    for status in ("drawn", "rejected"):
+        assert tuple(round(255 * part) for part in STATUS_COLOURS[status]) in colours
+    assert not stale.exists() or stale.stat().st_size
 
 
 def test_the_finder_trains(data, tmp_path):

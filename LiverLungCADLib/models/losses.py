@@ -1,0 +1,45 @@
+"""The losses of networks that outline lesions."""
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+_MOST_LESIONS = 64
+
+
+def dice_loss(logits: Tensor, truth: Tensor, smoothing: float) -> Tensor:
+    """Soft Dice, averaged over the first axis so that small lesions weigh as much as large."""
+    predicted, truth = logits.sigmoid().flatten(1), truth.flatten(1)
+    shared = (predicted * truth).sum(1)
+    return 1 - ((2 * shared + smoothing) / (predicted.sum(1) + truth.sum(1) + smoothing)).mean()
+
+
+def lesion_count(numbers: Tensor) -> Tensor:
+    """In a batch, or its size if that is more."""
+    return numbers.flatten(1).amax(1).sum().clamp(min=len(numbers))
+
+
+def missed_lesions(logits: Tensor, numbers: Tensor) -> Tensor:
+    """The loss at each lesion's surest voxel and over all of it, so that small ones count fully."""
+    errors = functional.softplus(-logits).flatten(1)
+    index = numbers.flatten(1).long().clamp(max=_MOST_LESIONS)
+    # Millions of voxels adding to one slot would be slow, so the background is spread over many.
+    places = torch.arange(index.shape[1], device=index.device)
+    index = torch.where(index > 0, index - 1, _MOST_LESIONS + places // 16)
+    slots = errors.new_zeros(len(errors), _MOST_LESIONS + len(places) // 16 + 1)
+    surest, mean = (
+        slots.scatter_reduce(1, index, errors, how, include_self=False)[:, :_MOST_LESIONS]
+        for how in ("amin", "mean")
+    )
+    return (0.5 * surest + 0.25 * mean).sum()
+
+
+def mistakes(logits: Tensor, truth: Tensor) -> Tensor:
+    """The loss at the worst voxel of each small cell: every step mines its false positives.
+
+    Both are of shape (n, z, y, x).
+    """
+    logits, truth = (functional.max_pool2d(one, 2) for one in (logits, truth))
+    near = functional.max_pool3d(truth, 3, stride=1, padding=1) > 0.1
+    worst = functional.max_pool3d(logits.masked_fill(near, -30), (min(4, truth.shape[1]), 4, 4))
+    return 0.5 * functional.softplus(worst).sum()
