@@ -11,9 +11,9 @@ from ..core.lesion_types import LESION_CLASS
 from ..core.volume import Volume
 from ..models.folder import ClassifierModel
 from .classify import View, opinion_of
-from .link import link_lesions
 from .model_set import ModelSet
-from .scan import scan_organ
+from .search.link import link_lesions
+from .search.scan import scan_organ
 
 LOWEST_KEPT_SCORE = 0.05
 """Proposals from here up to the threshold are kept in the labels, for a reader who lowers it."""

@@ -23,12 +23,12 @@ from ..models.classifier import Classifier
 from ..models.folder import ClassifierModel, save_model
 from .calibrate import calibrate
 from .classifier_recipe import ClassifierRecipe, Method, Variation
-from .example_samples import ExampleSamples
 from .fine_tuning import descended, take_over
 from .fit import Machine, described, fit
 from .loop import Course, join_batches
 from .refine import Cached, refine
 from .run_folder import RunFolder, seeded_folders
+from .samples.of_examples import ExampleSamples
 
 COMPARED_FOLDER = "compared"
 _CACHED_SAMPLES = 3000

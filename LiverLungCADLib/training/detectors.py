@@ -23,11 +23,11 @@ from ..models.folder import Model
 from .fine_tuning import descended
 from .fit import Machine, described, fit
 from .loop import Course
-from .paste import Donor, as_donor
 from .recipe import Augmentation, Recipe
 from .run_folder import RunFolder, seeded_folders
-from .samples import Samples
-from .scans import TrainingScan, prepare_scan
+from .samples.of_scans import Samples
+from .samples.paste import Donor, as_donor
+from .samples.scans import TrainingScan, prepare_scan
 
 
 @dataclass(frozen=True)

@@ -18,8 +18,8 @@ from LiverLungCADLib.evaluation.bench import Bench, cards_under
 from LiverLungCADLib.evaluation.detectors import evaluate_detectors
 from LiverLungCADLib.evaluation.metrics import SIZE_GROUPS_MM, curve, of_size
 from LiverLungCADLib.models.device import choose_device
-from LiverLungCADLib.training.paste import as_donor, find_place, paste
-from LiverLungCADLib.training.patch import Patch
+from LiverLungCADLib.training.samples.paste import as_donor, find_place, paste
+from LiverLungCADLib.training.samples.patch import Patch
 
 NODULES, COPIES = 28, 2
 scans, crops, models = map(Path, sys.argv[1:])

@@ -15,9 +15,9 @@ from LiverLungCADLib.imaging.phantom import make_phantom
 from LiverLungCADLib.imaging.read import read_ct
 from LiverLungCADLib.imaging.resample import along_patient_axes
 from LiverLungCADLib.imaging.volume_files import write_volume
-from LiverLungCADLib.inference.link import link_lesions
 from LiverLungCADLib.inference.model_set import ready_model
-from LiverLungCADLib.inference.scan import scan_organ
+from LiverLungCADLib.inference.search.link import link_lesions
+from LiverLungCADLib.inference.search.scan import scan_organ
 from LiverLungCADLib.models.device import choose_device
 from LiverLungCADLib.models.folder import load_model
 from made_bundle import as_monai_runs_it, configuration, write_bundle

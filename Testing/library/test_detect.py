@@ -19,7 +19,7 @@ from LiverLungCADLib.core.errors import InputError
 from LiverLungCADLib.imaging.phantom import DEMO_LESIONS, DEMO_NODULES
 from LiverLungCADLib.imaging.volume_files import write_volume
 from LiverLungCADLib.inference.model_set import ModelSet
-from LiverLungCADLib.inference.scan import scan_organ
+from LiverLungCADLib.inference.search.scan import scan_organ
 from LiverLungCADLib.labels.markups import read_markup_boxes
 from LiverLungCADLib.labels.store import read_labels, write_labels
 from LiverLungCADLib.labels.table import read_csv_boxes

@@ -6,8 +6,8 @@ from scipy import ndimage
 
 from LiverLungCADLib.core.cuboid import Cuboid
 from LiverLungCADLib.core.volume import Volume, grid_affine
-from LiverLungCADLib.inference.evidence import Evidence
-from LiverLungCADLib.inference.link import link_lesions
+from LiverLungCADLib.inference.search.evidence import Evidence
+from LiverLungCADLib.inference.search.link import link_lesions
 
 GRID = Volume(np.zeros((50, 100, 100)), grid_affine((1, 1, 2), (0.5, 0.5, 1)))
 both_ways = pytest.mark.parametrize("outlined", [False, True], ids=["boxes", "mask head"])

@@ -16,8 +16,8 @@ from LiverLungCADLib.imaging.phantom import DEMO_NODULES, make_phantom
 from LiverLungCADLib.imaging.volume_files import write_volume
 from LiverLungCADLib.inference.propose import joined
 from LiverLungCADLib.labels.store import read_labels
-from LiverLungCADLib.training.paste import as_donor, paste
-from LiverLungCADLib.training.patch import Patch
+from LiverLungCADLib.training.samples.paste import as_donor, paste
+from LiverLungCADLib.training.samples.patch import Patch
 from made_ct import SHARED, needs_shared_data, reordered
 
 CHEST = Cuboid((-180, -140, 30), (180, 150, 240))

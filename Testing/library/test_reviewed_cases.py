@@ -23,8 +23,8 @@ from LiverLungCADLib.datasets.scans import LESION, lesion_cuboids
 from LiverLungCADLib.imaging.read import read_ct
 from LiverLungCADLib.imaging.volume_files import write_volume
 from LiverLungCADLib.training.recipe_files import read_recipe
-from LiverLungCADLib.training.samples import Samples
-from LiverLungCADLib.training.scans import prepare_scan
+from LiverLungCADLib.training.samples.of_scans import Samples
+from LiverLungCADLib.training.samples.scans import prepare_scan
 from made_cases import save_case
 from made_ct import dicom_images, render, reordered, write_dicom
 from made_labels import CUBOIDS, results_for

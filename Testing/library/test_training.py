@@ -19,8 +19,8 @@ from LiverLungCADLib.core.errors import InputError
 from LiverLungCADLib.datasets.layouts import read_data_set
 from LiverLungCADLib.imaging.read import read_mask
 from LiverLungCADLib.imaging.volume_files import write_volume
-from LiverLungCADLib.inference.link import link_lesions
-from LiverLungCADLib.inference.scan import scan_organ
+from LiverLungCADLib.inference.search.link import link_lesions
+from LiverLungCADLib.inference.search.scan import scan_organ
 from LiverLungCADLib.labels.markups import STATUS_COLOURS
 from LiverLungCADLib.models.build import build_network
 from LiverLungCADLib.models.device import choose_device
@@ -29,12 +29,12 @@ from LiverLungCADLib.training import start
 from LiverLungCADLib.training.detectors import course_of, train_detector
 from LiverLungCADLib.training.fit import Machine
 from LiverLungCADLib.training.loop import Loop
-from LiverLungCADLib.training.patch import Patch
 from LiverLungCADLib.training.recipe import Augmentation
 from LiverLungCADLib.training.recipe_files import read_recipe
-from LiverLungCADLib.training.samples import Samples
-from LiverLungCADLib.training.scans import prepare_scan
-from LiverLungCADLib.training.synthetic import fade_lesions, paint_lesion
+from LiverLungCADLib.training.samples.of_scans import Samples
+from LiverLungCADLib.training.samples.paint import fade_lesions, paint_lesion
+from LiverLungCADLib.training.samples.patch import Patch
+from LiverLungCADLib.training.samples.scans import prepare_scan
 
 CPU = Machine(choose_device("cpu"))
 CASES = "case,patient,fold\ns0,a,0\ns1,a,0\ns2,b,1\ns3,c,1\n"

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import ndimage
 
-from ..core.volume import Array
+from ...core.volume import Array
 
 _FOLLOW_IOU = 0.25
 _FADED = 0.4

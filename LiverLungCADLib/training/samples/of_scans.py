@@ -9,14 +9,14 @@ from numpy.random import Generator
 from scipy import ndimage
 from torch.utils.data import Dataset
 
-from ..core.volume import Array
-from ..models.network import Batch, scale_to_window
+from ...core.volume import Array
+from ...models.network import Batch, scale_to_window
+from ..recipe import Recipe
 from .appearance import vary_appearance
+from .paint import fade_lesions, paint_lesions
 from .paste import Donor, paste_nodules
 from .patch import Patch, cut_patch
-from .recipe import Recipe
 from .scans import TrainingScan
-from .synthetic import fade_lesions, paint_lesions
 
 _SMALLEST_BOX_VOXELS = 6
 

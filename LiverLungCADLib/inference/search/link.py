@@ -4,8 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from ..core.cuboid import Cuboid
-from ..core.volume import Array
+from ...core.cuboid import Cuboid
+from ...core.volume import Array
 from .evidence import Evidence
 from .outlines import find_outlines, outlines_around_peaks
 from .scoring import score_outline

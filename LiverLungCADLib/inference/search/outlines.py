@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import ndimage
 
-from ..core.volume import Array
-from ..imaging.masks import filled_in_plane
+from ...core.volume import Array
+from ...imaging.masks import filled_in_plane
 
 _OUTLINE = 0.2
 _FAINTEST, _OF_PEAK = 0.03, 0.35

@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch.nn import functional
 
-from ..models.network import Detector
+from ...models.network import Detector
 from .evidence import Evidence, Pass, padded
 
 _SLAB_SLICES, _FEWEST_SLICES, _CONTEXT_SLICES = 32, 16, 4

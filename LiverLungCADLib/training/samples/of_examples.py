@@ -8,13 +8,13 @@ import torch
 from numpy.random import Generator
 from torch.utils.data import Dataset
 
-from ..core.cuboid import Cuboid
-from ..core.volume import Array, Volume
-from ..datasets.examples import Example
-from ..inference.frames import frame
-from ..models.network import Batch, scale_to_window
+from ...core.cuboid import Cuboid
+from ...core.volume import Array, Volume
+from ...datasets.examples import Example
+from ...inference.frames import frame
+from ...models.network import Batch, scale_to_window
+from ..classifier_recipe import ClassifierRecipe, Variation
 from .appearance import blurred
-from .classifier_recipe import ClassifierRecipe, Variation
 
 
 class ExampleSamples(Dataset[Batch]):

@@ -7,8 +7,8 @@ import numpy as np
 import torch
 from scipy import ndimage
 
-from ..core.volume import Array
-from ..models.network import Detector
+from ...core.volume import Array
+from ...models.network import Detector
 from .evidence import Evidence, Pass, padded
 
 _BATCH_PIXELS = {"cpu": 200_000, "cuda": 2_000_000}

@@ -7,9 +7,9 @@ import torch
 from numpy.random import Generator
 from torch.nn import functional
 
-from ..core.volume import Array
-from ..imaging.resample import overlap_weights
-from .recipe import Recipe
+from ...core.volume import Array
+from ...imaging.resample import overlap_weights
+from ..recipe import Recipe
 from .scans import FULL, TrainingScan
 
 _THICKEST_SLICE_MM = 10.0

@@ -4,7 +4,7 @@ import numpy as np
 from scipy import ndimage
 from scipy.special import expit, logit
 
-from ..core.volume import Array
+from ...core.volume import Array
 from .evidence import Evidence
 from .outlines import Outline
 from .tracks import in_plane_iou

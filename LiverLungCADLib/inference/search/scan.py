@@ -6,17 +6,17 @@ import numpy as np
 import torch
 from scipy import ndimage
 
-from ..core.errors import InputError
-from ..core.volume import Volume
-from ..imaging.masks import crop_to_mask
-from ..imaging.resample import mask_on_grid
-from ..models.device import Device
-from ..models.folder import Model
-from ..models.network import Detector, scale_to_window
+from ...core.errors import InputError
+from ...core.volume import Volume
+from ...imaging.masks import crop_to_mask
+from ...imaging.resample import mask_on_grid
+from ...models.device import Device
+from ...models.folder import Model
+from ...models.network import Detector, scale_to_window
+from ..prepare import network_input
+from .by_slice import scan_by_slice
 from .evidence import Evidence, Pass
-from .prepare import network_input
-from .scan_by_slice import scan_by_slice
-from .scan_in_3d import scan_for_boxes, scan_for_outlines
+from .in_3d import scan_for_boxes, scan_for_outlines
 
 # The finder's outline is coarse. Lesions count within the first distance of it, and within the
 # second where the detector itself sees organ.

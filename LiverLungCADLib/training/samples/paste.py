@@ -10,9 +10,9 @@ from scipy import ndimage
 from scipy.special import expit
 from torch.nn import functional
 
-from ..core.volume import Array
-from ..datasets.nodule_crops import NoduleCrop
-from ..imaging.resample import with_spacing
+from ...core.volume import Array
+from ...datasets.nodule_crops import NoduleCrop
+from ...imaging.resample import with_spacing
 from .patch import Patch, smooth_field
 
 _DONOR_MM = (0.8, 0.8, 1.25)

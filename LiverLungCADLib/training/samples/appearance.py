@@ -6,10 +6,10 @@ import numpy as np
 from numpy.random import Generator
 from scipy import ndimage
 
-from ..core.volume import Array
-from ..imaging.resample import overlap_weights
+from ...core.volume import Array
+from ...imaging.resample import overlap_weights
+from ..recipe import Recipe
 from .patch import Patch, smooth_field
-from .recipe import Recipe
 
 _STOCK_MARGIN = 48
 _MUSCLE_HU = 50

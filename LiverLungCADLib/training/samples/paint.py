@@ -8,7 +8,7 @@ from scipy import ndimage
 from scipy.spatial.transform import Rotation
 from scipy.special import expit
 
-from ..core.volume import Array
+from ...core.volume import Array
 from .appearance import blurred, grain
 from .patch import Patch, smooth_field
 

@@ -6,12 +6,12 @@ from pathlib import Path
 import numpy as np
 from scipy import ndimage
 
-from ..core.volume import Array, Volume
-from ..datasets.scans import LESION, Truth
-from ..imaging.masks import crop_to_mask
-from ..imaging.resample import mask_on_grid, with_spacing
-from ..inference.prepare import network_input
-from .recipe import Recipe
+from ...core.volume import Array, Volume
+from ...datasets.scans import LESION, Truth
+from ...imaging.masks import crop_to_mask
+from ...imaging.resample import mask_on_grid, with_spacing
+from ...inference.prepare import network_input
+from ..recipe import Recipe
 
 FULL = 255
 """The mask value of a voxel that is wholly organ, or wholly lesion."""

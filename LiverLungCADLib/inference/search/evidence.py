@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from torch import Tensor
 from torch.nn import functional
 
-from ..core.volume import Array, Volume
-from ..models.device import Device
-from ..models.folder import Model
+from ...core.volume import Array, Volume
+from ...models.device import Device
+from ...models.folder import Model
 
 
 @dataclass(frozen=True)

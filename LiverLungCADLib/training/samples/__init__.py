@@ -1,0 +1,1 @@
+"""What networks learn from: patches and examples, changed and given synthetic lesions."""
