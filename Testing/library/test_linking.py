@@ -17,15 +17,15 @@ def ball(centre, radius):
     return np.linalg.norm(GRID.to_patient(np.indices(GRID.size).T) - centre, axis=-1) <= radius
 
 
-def linked(lesions, outlined, search=True):
-    """What a perfect detector would see of these masks, linked."""
+def linked(lesions, outlined, search=True, faint=False):
+    """What a perfect detector would see of these masks, linked. It is unsure of what is `faint`."""
     boxes = [
         (z, rows.start, columns.start, z + 1, rows.stop, columns.stop)
         for lesion in lesions
         for z, plane in enumerate(lesion)
         for rows, columns in ndimage.find_objects(plane.astype(int))
     ]
-    lesion_map = 0.9999 * np.any(lesions, axis=0) if outlined else None
+    lesion_map = np.maximum(0.9999 * np.any(lesions, axis=0), 0.5 * faint) if outlined else None
     search = np.broadcast_to(search, GRID.voxels.shape)
     scan = Volume(90.0 - 50 * np.any(lesions, axis=0), GRID.affine)
     scores = np.full(len(boxes), 0.9)
@@ -57,6 +57,25 @@ def test_lesions_that_touch_stay_apart(outlined, step):
     assert len(found) == 2
     for centre in centres:
         assert max(map(Cuboid.centred(centre, (24, 24, 24)).iou, found)) > 0.75
+
+
+def test_a_faint_bridge_does_not_join_two_lesions():
+    centres = [(25, 40, 40), (55, 40, 40)]
+    found = linked([ball(one, 8) for one in centres], True, faint=ball((40, 40, 40), 10))
+    assert len(found) == 2
+    for centre in centres:
+        assert max(map(Cuboid.centred(centre, (16, 16, 16)).iou, found)) > 0.6
+
+
+def test_a_faint_halo_widens_a_lesion_by_a_few_millimetres_at_most():
+    (cuboid,) = linked([ball((50, 50, 50), 15)], True, faint=ball((50, 50, 50), 24))
+    assert max(cuboid.size) <= 30 + 2 * 4
+
+
+def test_a_patchy_mass_is_one_finding():
+    patches = [ball((34, 50, 50), 13), ball((64, 50, 50), 13)]
+    (cuboid,) = linked(patches, True, faint=ball((49, 50, 50), 28))
+    assert cuboid.size[0] >= 56
 
 
 @both_ways

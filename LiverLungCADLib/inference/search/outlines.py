@@ -1,7 +1,7 @@
 """Cutting the mask head's map into one outline for each lesion."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import ndimage
@@ -13,7 +13,9 @@ _OUTLINE = 0.2
 _FAINTEST, _OF_PEAK = 0.03, 0.35
 _MASS_MM, _OF_MASS_PEAK = 35, 0.08
 _FEWEST_VOXELS = 6
-_NECKS_MM = (2.5, 3.5, 5, 7, 10, 14)
+_CORE, _CORE_ML, _BEYOND_CORE_MM = 0.8, 0.25, 4.0
+_MASS_CORE_ML = 4.0
+_NECKS_MM = (2.5, 3.5, 5)
 _NECK_SHARE = 0.5
 
 
@@ -22,6 +24,12 @@ class Outline:
     region: tuple[slice, ...]
     inside: Array
     """Of the region's shape."""
+    share: float = 1.0
+    """Of the patch of the map that it was cut from."""
+
+    @property
+    def start(self) -> tuple[int, ...]:
+        return tuple(axis.start for axis in self.region)
 
     @property
     def sections(self) -> Array:
@@ -29,7 +37,7 @@ class Outline:
         by_slice = self.inside * np.arange(1, len(self.inside) + 1)[:, None, None]
         regions = filter(None, ndimage.find_objects(by_slice))
         edges = [[axis.start for axis in one] + [axis.stop for axis in one] for one in regions]
-        return np.asarray(np.array(edges) + [axis.start for axis in self.region] * 2)
+        return np.asarray(np.array(edges) + self.start * 2)
 
     def grown(self, margins: Array, shape: tuple[int, ...]) -> "Outline":
         """The same voxels in a wider region, which stays within `shape`."""
@@ -41,9 +49,13 @@ class Outline:
 
 def find_outlines(probability: Array, spacing: Array) -> list[Outline]:
     """`spacing` is along z, y and x."""
-    groups = _numbered(ndimage.label(probability > _OUTLINE)[0], (0, 0, 0))
-    outlines = (outline for group in groups for outline in _split_at_necks(group, spacing))
-    return [outline for outline in outlines if outline.inside.sum() >= _FEWEST_VOXELS]
+    return [
+        replace(outline, share=outline.inside.sum() / group.inside.sum())
+        for group in _numbered(ndimage.label(probability > _OUTLINE)[0], (0, 0, 0))
+        for part in _around_cores(group, probability, spacing)
+        for outline in _split_at_necks(part, spacing)
+        if outline.inside.sum() >= _FEWEST_VOXELS
+    ]
 
 
 def outlines_around_peaks(probability: Array, spacing: Array) -> Iterator[Outline]:
@@ -54,13 +66,27 @@ def outlines_around_peaks(probability: Array, spacing: Array) -> Iterator[Outlin
         is_mass = (spacing * values.shape).min() >= _MASS_MM
         lowest = (_OF_MASS_PEAK if is_mass else _OF_PEAK) * values.max()
         parts, _ = ndimage.label(values >= lowest, np.ones((3, 3, 3)))
-        yield from _numbered(parts, tuple(axis.start for axis in group.region))
+        yield from _numbered(parts, group.start)
 
 
 def _numbered(numbers: Array, start: tuple[int, ...]) -> Iterator[Outline]:
     for number, region in enumerate(ndimage.find_objects(numbers), 1):
         moved = (slice(r.start + s, r.stop + s) for r, s in zip(region, start, strict=True))
         yield Outline(tuple(moved), numbers[region] == number)
+
+
+def _around_cores(outline: Outline, probability: Array, spacing: Array) -> list[Outline]:
+    """A faint bridge does not join two sure lesions, and a faint halo does not widen one."""
+    cores, _ = ndimage.label(outline.inside & (probability[outline.region] > _CORE))
+    sizes_ml = np.bincount(cores.ravel(), cores.ravel() > 0) * spacing.prod() / 1000
+    if sizes_ml.max() < _CORE_ML:
+        return [outline]
+    names = np.arange(len(sizes_ml)) * (sizes_ml >= _CORE_ML)
+    names[sizes_ml >= _MASS_CORE_ML] = sizes_ml.argmax()  # The map of one mass can be patchy.
+    cores = np.unique(names, return_inverse=True)[1][cores]
+    distance, nearest = ndimage.distance_transform_edt(cores == 0, spacing, return_indices=True)
+    near = outline.inside & (distance <= max(_BEYOND_CORE_MM, 1.1 * spacing[0]))
+    return list(_numbered(cores[tuple(nearest)] * near, outline.start))
 
 
 def _split_at_necks(outline: Outline, spacing: Array) -> list[Outline]:
@@ -75,6 +101,6 @@ def _split_at_necks(outline: Outline, spacing: Array) -> list[Outline]:
         if len(thick) > 1:
             nearest = ndimage.distance_transform_edt(~np.isin(parts, thick), spacing, False, True)
             numbers = (np.searchsorted(thick, parts[tuple(nearest)]) + 1) * outline.inside
-            pieces = _numbered(numbers, tuple(axis.start for axis in outline.region))
+            pieces = _numbered(numbers, outline.start)
             return [part for piece in pieces for part in _split_at_necks(piece, spacing)]
     return [outline]

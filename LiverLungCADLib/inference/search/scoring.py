@@ -10,7 +10,7 @@ from .outlines import Outline
 from .tracks import in_plane_iou
 
 # A logistic model, with round weights chosen in cross-validation.
-_PEAK, _BOXES, _OUTSIDE_ORGAN, _RUNS_ON, _BIAS = 0.6, 0.5, -1.5, -4.0, -2.9
+_PEAK, _BOXES, _OUTSIDE_ORGAN, _RUNS_ON, _CUT_OFF, _BIAS = 0.6, 0.5, -1.5, -4.0, -2.0, -2.9
 _SHELL_MM = (1.5, 6.0)
 
 
@@ -26,6 +26,7 @@ def score_outline(outline: Outline, evidence: Evidence) -> float:
         + _OUTSIDE_ORGAN * np.average(~in_organ, weights=probability)
         + _RUNS_ON
         * _share_running_on(evidence.grid.voxels[around.region], probability, in_organ, spacing)
+        + _CUT_OFF * (1 - outline.share)
     )
     return float(expit(odds + _BIAS))
 
