@@ -6,6 +6,7 @@ from pathlib import Path
 from ..catalogue.active_models import SHIPPED_ONLY, active_team, shipped_team
 from ..catalogue.model_store import find_models
 from ..catalogue.roles import Team, check_team, is_fine_tuned, joined, role_of
+from ..catalogue.shelf import SHIPPED
 from ..core.card import Card, Organ
 
 
@@ -23,6 +24,11 @@ def complete_team(organ: Organ, chosen: Mapping[Path, Card], defaults: Team | No
     """
     check_team(organ, chosen)
     defaults = active_team(organ) if defaults is None else defaults
-    alone = (c for c in chosen.values() if c.task != "detect" or not is_fine_tuned(c))
+    alone = (c for folder, c in chosen.items() if not _is_tuned_detector(folder, c))
     filled = set(map(role_of, alone))
     return joined({f: card for f, card in defaults.items() if role_of(card) not in filled}, chosen)
+
+
+def _is_tuned_detector(folder: Path, card: Card) -> bool:
+    """A shipped model's second round of training is no fine-tuning of the user's."""
+    return card.task == "detect" and is_fine_tuned(card) and folder.parent != SHIPPED
