@@ -78,7 +78,7 @@ def test_a_member_of_a_team_leaves_the_others_in_it(tmp_path):
     own = {"nodules", "masses", "tuned", "other"}
     assert names(team_for("lung", [tuned])) & own == {"tuned", "masses"}
     assert names(team_for("lung", [made(tmp_path / "other", **nodules)])) & own == {"other"}
-    assert "masses" not in names(team_for("lung", [SHIPPED / "lung-nodule-detector"]))
+    assert "masses" not in names(team_for("lung", [Path("lung-nodule-detector")]))
     activate(tuned)
     assert names(team_for("lung")) & own == {"tuned", "masses"}
 
