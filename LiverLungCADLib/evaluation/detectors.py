@@ -38,7 +38,7 @@ class Run:
 def evaluate_detectors(
     bench: Bench, data: DataSet, together: bool = False, progress: Progress = silent
 ) -> list[Run]:
-    """Score each detector, or all of a seed `together` with their rescorer, as in `detect`."""
+    """Score each detector, or all `together` with their rescorer, as in `detect`; repeats apart."""
     runs, hashes = _runs(bench, together), hashes_by_patient(data, progress)
     for number, scan in enumerate(data.scans, 1):
         own, truth = hashes[scan.patient], None
@@ -63,11 +63,14 @@ def evaluate_detectors(
 
 def _runs(bench: Bench, together: bool) -> list[Run]:
     runs: dict[tuple[str, int], Run] = {}
+    seeds = {(card.name, card.training.seed) for card in bench.cards.values()}
+    has_repeats = len(seeds) > len(dict(seeds))
     for folder, card in sorted(bench.cards.items(), key=lambda item: _rank(item[1])):
         rescores = together and isinstance(card, ClassifierCard) and card.rescoring > 0
         if card.task == "detect" or (rescores and folder.parents[1] not in bench.cards):
             seed = card.training.seed
-            run = runs.setdefault(("" if together else card.name, seed), Run(card.organ, seed))
+            key = ("" if together else card.name, seed if has_repeats else 0)
+            run = runs.setdefault(key, Run(card.organ, seed))
             if isinstance(card, ModelCard) and not run.folds:
                 run.threshold = card.threshold
             run.folds[card.name].append(folder)

@@ -13,9 +13,10 @@ import torchvision
 from PIL import Image
 
 from LiverLungCADLib.catalogue.shelf import SHIPPED
-from LiverLungCADLib.core.card import read_card
+from LiverLungCADLib.core.card import CARD_VERSION, read_card
 from LiverLungCADLib.core.cuboid import Cuboid
 from LiverLungCADLib.core.errors import InputError
+from LiverLungCADLib.core.records import to_json
 from LiverLungCADLib.datasets.layouts import read_data_set
 from LiverLungCADLib.imaging.read import read_mask
 from LiverLungCADLib.imaging.volume_files import write_volume
@@ -264,6 +265,18 @@ def test_evaluate_counts_the_shipped_models_hits(data, tmp_path, run):
     (metrics,) = json.loads((tmp_path / "metrics.json").read_text())["runs"]
     assert (metrics["scans"], metrics["lesions"], metrics["figures"]["recall"]) == (4, 6, 1)
     assert (tmp_path / "curves.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_detectors_of_different_seeds_are_one_team(data, tmp_path, run):
+    for seed, sizes in enumerate([(1, 30), (30, 300)]):
+        folder = shutil.copytree(SHIPPED / "liver-detector", tmp_path / "team" / str(seed))
+        card = read_card(folder)
+        record = replace(card.training, seed=seed)
+        card = replace(card, name=f"part-{seed}", sizes_mm=sizes, training=record)
+        (folder / "card.json").write_bytes(to_json(card, CARD_VERSION))
+    run("evaluate", tmp_path / "team", "--together", "--data", data, "--out", tmp_path)
+    runs = json.loads((tmp_path / "metrics.json").read_text())["runs"]
+    assert [one["name"] for one in runs] == ["part-0 + part-1"]
 
 
 def test_evaluate_draws_the_mistakes_and_says_where_they_lie(data, tmp_path, run):
