@@ -19,7 +19,7 @@ LOWEST_KEPT_SCORE = 0.05
 """Proposals from here up to the threshold are kept in the labels, for a reader who lowers it."""
 _LOWEST_RESCORED = 0.02
 _PART_OF_SHARE = 0.6
-_LARGE_MM = 45
+_LARGE_MM = 55
 
 
 def propose(
