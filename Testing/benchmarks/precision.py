@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
+from LiverLungCADLib.core.cuboid import HIT_IOU
 from LiverLungCADLib.datasets.layouts import read_data_set
 from LiverLungCADLib.evaluation.bench import search
 from LiverLungCADLib.inference.model_set import ModelSet
@@ -21,7 +22,7 @@ for scan in read_data_set(data, organ).scans:
         for one in proposals:
             twin = max(others, key=lambda other: other.cuboid.iou(one.cuboid), default=None)
             # A proposal that the other run lacks has changed by its whole score.
-            score = twin.score if twin and twin.cuboid.iou(one.cuboid) else 0.0
+            score = twin.score if twin and twin.cuboid.iou(one.cuboid) >= HIT_IOU else 0.0
             changes.append(abs(one.score - score))
             if changes[-1] > 0.05:
                 print(f"{scan.name}: {one.score:.2f} against {score:.2f} at {one.cuboid.centre}")

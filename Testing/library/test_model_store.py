@@ -26,7 +26,8 @@ from LiverLungCADLib.core.records import to_json
 from LiverLungCADLib.inference.team import complete_team, team_for
 
 pytestmark = pytest.mark.usefixtures("store")
-DETECTOR = read_card(shelf.SHIPPED / "liver-detector")
+_SHIPPED = read_card(shelf.SHIPPED / "liver-detector")
+DETECTOR = replace(_SHIPPED, training=replace(_SHIPPED.training, recipe={}))
 TUNED = replace(DETECTOR.training, recipe={"started_from": {}})
 
 

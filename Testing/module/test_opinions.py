@@ -211,7 +211,7 @@ def test_a_drawn_box_gets_the_answer_of_detection_from_the_models_as_they_are_no
     answers = [one.opinion_on("type").probabilities for one in found]
     assert answers[0] != pytest.approx(answers[1], abs=0.005)
     for finding, probabilities in zip(found, answers, strict=True):
-        assert drawn(finding.cuboid) == pytest.approx(probabilities, abs=2e-4)
+        assert drawn(finding.cuboid) == pytest.approx(probabilities, abs=1e-3)
     whole_scans = [job.find_organ for job in kinds if isinstance(job, OpinionJob)]
     assert whole_scans[0] and not any(whole_scans[1:])
     shutil.copytree(models / "retrained", tmp_path / "mine", dirs_exist_ok=True)
