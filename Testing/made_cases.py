@@ -7,8 +7,8 @@ from typer.testing import CliRunner
 
 from LiverLungCADLib.cli.export import export
 from LiverLungCADLib.cli.terminal import plain_errors
+from LiverLungCADLib.core.clock import now
 from LiverLungCADLib.core.edits import Editor
-from LiverLungCADLib.core.finding import now
 from LiverLungCADLib.core.labels import Review
 from LiverLungCADLib.imaging.read import read_ct
 from LiverLungCADLib.labels.location import Location, write_location

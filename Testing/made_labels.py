@@ -1,7 +1,8 @@
 """Labels for tests, with no model behind them."""
 
+from LiverLungCADLib.core.clock import now
 from LiverLungCADLib.core.cuboid import Cuboid
-from LiverLungCADLib.core.finding import Finding, Proposal, now
+from LiverLungCADLib.core.finding import Finding, Proposal
 from LiverLungCADLib.core.identity import ScanIdentity
 from LiverLungCADLib.core.labels import CaseVolume, Detection, Labels, OrganLabels
 from made_ct import MARKERS

@@ -8,9 +8,9 @@ from pathlib import Path
 from typing import Literal, get_args
 
 from ..core.card import CARD_FILE, Card, Organ, read_card
+from ..core.clock import now
 from ..core.errors import InputError
 from ..core.files import write_atomically
-from ..core.finding import now
 from ..core.records import read_json, to_json
 from .model_store import ModelFiles, find_model, store_folder, stored_folders
 from .roles import Team, is_simulated, joined

@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 
 from .card import Organ
+from .clock import now
 from .cuboid import Cuboid
 from .errors import InputError
-from .finding import Change, Finding, Status, now
+from .finding import Change, Finding, Status
 from .labels import OrganLabels, Review, ReviewStatus
 from .measurements import Calliper
 from .merge import new_id

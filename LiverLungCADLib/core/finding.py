@@ -2,7 +2,6 @@
 
 import math
 from dataclasses import dataclass
-from datetime import UTC, datetime
 from typing import Literal
 
 from .cuboid import Cuboid
@@ -14,11 +13,6 @@ from .records import require_share
 
 Status = Literal["unreviewed", "accepted", "rejected", "drawn", "deleted"]
 """A deleted finding stays in the record, so that detecting again does not bring it back."""
-
-
-def now() -> str:
-    """The time in UTC, in a form that sorts as text."""
-    return datetime.now(UTC).isoformat(timespec="microseconds")
 
 
 @dataclass(frozen=True)

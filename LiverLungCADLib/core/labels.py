@@ -5,8 +5,9 @@ from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from .card import Organ
+from .clock import now
 from .cuboid import Point
-from .finding import Finding, most_worrying_first, now
+from .finding import Finding, most_worrying_first
 from .identity import ScanIdentity
 from .organ_mask import PackedMask
 from .phase import Phase

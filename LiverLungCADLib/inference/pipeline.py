@@ -6,9 +6,10 @@ from functools import partial
 import numpy as np
 
 from .. import __version__
+from ..core.clock import now
 from ..core.cuboid import Cuboid
 from ..core.errors import InputError
-from ..core.finding import Finding, Proposal, now
+from ..core.finding import Finding, Proposal
 from ..core.labels import Detection, Labels, ModelUsed, OrganLabels
 from ..core.organ_mask import PackedMask
 from ..core.progress import Progress, silent

@@ -6,10 +6,11 @@ from pathlib import Path
 from pydicom.misc import is_dicom
 
 from ..core.card import Organ
+from ..core.clock import now
 from ..core.cuboid import Cuboid
 from ..core.errors import InputError
 from ..core.files import write_atomically
-from ..core.finding import Change, Finding, Proposal, Status, now
+from ..core.finding import Change, Finding, Proposal, Status
 from ..core.labels import Labels, OrganLabels
 from ..core.lesion_types import LESION_TYPES
 from .box import Box

@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from ..core.card import Organ
+from ..core.clock import now
 from ..core.errors import InputError, explain
-from ..core.finding import now
 from ..core.identity import ScanIdentity
 from ..core.labels import LABELS_VERSION, CaseVolume, Labels, OrganLabels
 from ..core.merge import merge_results

@@ -7,8 +7,8 @@ from dataclasses import replace
 from pathlib import Path
 
 from ..core.card import Organ
+from ..core.clock import now
 from ..core.errors import InputError
-from ..core.finding import now
 from ..core.identity import ScanIdentity
 from ..core.labels import Labels
 from ..core.merge import merge_results, with_volumes_of

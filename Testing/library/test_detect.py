@@ -246,8 +246,8 @@ def test_shipped_models_are_small_and_name_their_source():
     assert len(sizes) == 8 and sum(sizes) <= 25
 
 
-def test_help_imports_no_network_library():
-    code = "import sys, LiverLungCADLib.cli.main; sys.exit('torch' in sys.modules)"
+def test_help_imports_no_numerical_library():
+    code = "import sys, LiverLungCADLib.cli.main; sys.exit('numpy' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code], cwd=SHIPPED.parents[2]).returncode == 0
 
 

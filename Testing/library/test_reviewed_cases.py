@@ -8,10 +8,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from LiverLungCADLib.core.classifier_spec import Framing
+from LiverLungCADLib.core.clock import now
 from LiverLungCADLib.core.cuboid import Cuboid
 from LiverLungCADLib.core.edits import Editor
 from LiverLungCADLib.core.errors import InputError
-from LiverLungCADLib.core.finding import now
 from LiverLungCADLib.core.labels import Review
 from LiverLungCADLib.core.organ_mask import PackedMask
 from LiverLungCADLib.core.volume import Volume

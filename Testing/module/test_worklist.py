@@ -8,8 +8,8 @@ from types import SimpleNamespace
 import pytest
 import slicer
 
+from LiverLungCADLib.core.clock import now
 from LiverLungCADLib.core.edits import Editor
-from LiverLungCADLib.core.finding import now
 from LiverLungCADLib.imaging.volume_files import write_volume
 from LiverLungCADLib.labels.location import Location, read_location, read_volumes, write_location
 from LiverLungCADLib.labels.open_case import OpenCase

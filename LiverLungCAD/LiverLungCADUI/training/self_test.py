@@ -6,8 +6,8 @@ from tempfile import TemporaryDirectory
 from unittest import TestCase, mock
 
 from LiverLungCADLib.catalogue.model_store import STORE_VARIABLE
+from LiverLungCADLib.core.clock import now
 from LiverLungCADLib.core.edits import Editor
-from LiverLungCADLib.core.finding import now
 from LiverLungCADLib.core.identity import ScanIdentity
 from LiverLungCADLib.core.labels import CaseVolume, Detection, Labels, OrganLabels
 from LiverLungCADLib.core.organ_mask import PackedMask
