@@ -41,7 +41,7 @@ class LiverLungCADWidget(ScriptedLoadableModuleWidget):
     def setup(self) -> None:
         super().setup()
         # Not at the top, so that Slicer starts without loading SimpleITK and SciPy.
-        from LiverLungCADUI.panel import Panel
+        from LiverLungCADUI.panel.panel import Panel
 
         self.panel = Panel.with_defaults()
         self.layout.addWidget(self.panel.widget)
@@ -63,16 +63,16 @@ class LiverLungCADTest(ScriptedLoadableModuleTest):
     """Offline, on the phantom, in a temporary workspace. Each closes the scene first."""
 
     def test_annotation_is_saved_and_restored(self) -> None:
-        from LiverLungCADUI import self_test
+        from LiverLungCADUI.selftests import review
 
-        self_test.annotate(self)
+        review.annotate(self)
 
     def test_detection_finds_the_known_lesions(self) -> None:
-        from LiverLungCADUI import self_test
+        from LiverLungCADUI.selftests import review
 
-        self_test.detect(self)
+        review.detect(self)
 
     def test_detection_finds_the_known_nodules(self) -> None:
-        from LiverLungCADUI import self_test
+        from LiverLungCADUI.selftests import review
 
-        self_test.detect_nodules(self)
+        review.detect_nodules(self)

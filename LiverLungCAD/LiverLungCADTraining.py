@@ -61,6 +61,6 @@ class LiverLungCADTrainingTest(ScriptedLoadableModuleTest):
     """Offline, on the phantom, with a temporary workspace and store of models."""
 
     def test_a_finished_case_becomes_a_model_that_is_activated_and_rolled_back(self) -> None:
-        from LiverLungCADUI.training import self_test
+        from LiverLungCADUI.selftests import training
 
-        self_test.train(self)
+        training.train(self)

@@ -7,10 +7,10 @@ from typer.testing import CliRunner
 
 from LiverLungCADLib.cli.export import export
 from LiverLungCADLib.cli.terminal import plain_errors
-from LiverLungCADLib.core.clock import now
 from LiverLungCADLib.core.edits import Editor
 from LiverLungCADLib.core.labels import Review
-from LiverLungCADLib.imaging.read import read_ct
+from LiverLungCADLib.core.records import now
+from LiverLungCADLib.imaging.survey import read_ct
 from LiverLungCADLib.labels.location import Location, write_location
 from LiverLungCADLib.labels.store import write_labels
 from made_labels import CUBOIDS, results_for

@@ -1,10 +1,10 @@
 """Labels for tests, with no model behind them."""
 
-from LiverLungCADLib.core.clock import now
 from LiverLungCADLib.core.cuboid import Cuboid
 from LiverLungCADLib.core.finding import Finding, Proposal
 from LiverLungCADLib.core.identity import ScanIdentity
 from LiverLungCADLib.core.labels import CaseVolume, Detection, Labels, OrganLabels
+from LiverLungCADLib.core.records import now
 from made_ct import MARKERS
 
 CUBOIDS = [Cuboid.centred(centre, (10, 7.5, 9)) for centre in MARKERS.values()]

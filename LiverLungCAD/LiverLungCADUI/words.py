@@ -1,10 +1,12 @@
-"""The library's fixed terms, in the user's language."""
+"""What the classifiers say, in the user's language. It never reads as the reader's own type."""
+
+from collections.abc import Mapping
 
 from slicer.i18n import tr as _
 
-from LiverLungCADLib.core.card import Organ
-from LiverLungCADLib.core.finding import Finding, Status
+from LiverLungCADLib.core.finding import MASS, UNCERTAIN, Finding, Prediction, Status
 from LiverLungCADLib.core.labels import ReviewStatus
+from LiverLungCADLib.core.lesion_types import HEALTHY, LESION_CLASS, Organ
 from LiverLungCADLib.core.phase import Phase
 
 
@@ -84,3 +86,64 @@ def describe_finding(finding: Finding, organ: Organ) -> str:
             line += against.format(look=looks[one.comparison], value=one.organ_hu)
         lines.append(line)
     return "\n".join(lines)
+
+
+def class_name(name: str) -> str:
+    names = type_names() | {
+        UNCERTAIN: _("uncertain"),
+        MASS: _("mass"),
+        LESION_CLASS: _("lesion"),
+        HEALTHY: _("healthy"),
+        "normal": _("normal"),
+    }
+    return names.get(name, name)
+
+
+def describe_probabilities(probabilities: Mapping[str, float]) -> str:
+    """The likeliest first. A no-break space keeps each number with its class."""
+    ranked = sorted(probabilities.items(), key=lambda item: -item[1])
+    return ", ".join(f"{class_name(name)}\u00a0{share:.0%}" for name, share in ranked)
+
+
+def type_cell(finding: Finding) -> str:
+    """The reader's type, or else a model's with a question mark."""
+    if finding.type or (prediction := finding.suggestion) is None:
+        return type_names().get(finding.type, str(finding.type))
+    text = class_name(prediction.answer) + "?" * (prediction.answer not in (UNCERTAIN, MASS))
+    return str(_("{type} (sim.)").format(type=text)) if prediction.simulated else text
+
+
+def describe_predictions(finding: Finding) -> str:
+    lines = [_describe(finding, one) for one in _in_order(finding)]
+    if finding.malignancy is not None and finding.prediction_on("malignancy") is None:
+        lines.append(_("Malignant types together: {share:.0%}").format(share=finding.malignancy))
+    return "\n".join(lines)
+
+
+def meanings(finding: Finding) -> str:
+    return "\n".join(f"{one.model}: {one.meaning}" for one in _in_order(finding) if one.meaning)
+
+
+def _in_order(finding: Finding) -> list[Prediction]:
+    return sorted(finding.predictions, key=lambda one: one.question == "lesion")
+
+
+def _describe(finding: Finding, prediction: Prediction) -> str:
+    caption = {
+        "type": _("Suggested type"),
+        "malignancy": _("Malignancy"),
+        "lesion": _("Second opinion"),
+    }[prediction.question]
+    remarks = [_("simulated")] * prediction.simulated
+    if finding.type and prediction is finding.suggestion:
+        remarks.append(_("your type counts"))
+    if remarks:
+        caption += f" ({'; '.join(remarks)})"
+    if prediction.answer == MASS:
+        return f"{caption}: " + str(_("not rated. It is a mass, larger than the model knows."))
+    # Benign or malignant is decided first, so another class may be likelier than the answer.
+    others = dict(prediction.probabilities)
+    answer = class_name(prediction.answer)
+    if prediction.answer in others:
+        answer = describe_probabilities({prediction.answer: others.pop(prediction.answer)})
+    return f"{caption}: {answer} ({describe_probabilities(others)})"

@@ -10,14 +10,14 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Exit, Option
 
-from ..core.card import Organ
 from ..core.errors import InputError
+from ..core.lesion_types import Organ
 from .options import DeviceName, FullPrecision, Models, Orientation
 from .terminal import BAD_INPUT, SOME_FAILED, progress_bar, say, show_table
 
 if TYPE_CHECKING:
-    from ..inference.batch.inputs import CaseInput
-    from ..inference.batch.run import Batch
+    from ..batch.inputs import CaseInput
+    from ..batch.run import BatchRun
 
 _MOST_ROWS = 40
 
@@ -43,10 +43,10 @@ def batch(
     full_precision: FullPrecision = False,
 ) -> None:
     """Find lesions in many cases. Run it again to resume."""
-    from ..imaging.volume_files import parse_orientation
-    from ..inference.batch.case import Settings
-    from ..inference.batch.run import Batch
-    from ..inference.batch.runners import ClusterRunner, LocalRunner
+    from ..batch.case import BatchSettings
+    from ..batch.run import BatchRun
+    from ..batch.runners import ClusterRunner, LocalRunner
+    from ..imaging.readers.volume_files import parse_orientation
     from ..labels.results import check_folder
 
     if check_folder(out) is not None:
@@ -56,10 +56,10 @@ def batch(
     cases = _find_cases(path, out)
     models = tuple(one.absolute() if one.exists() else one for one in model or ())  # Or a name.
     options = (min_score, orientation, device, full_precision, again)
-    settings = Settings(organ, out.absolute(), models, *options, run=uuid.uuid4().hex)
+    settings = BatchSettings(organ, out.absolute(), models, *options, run=uuid.uuid4().hex)
     say(f"Found {len(cases)} case(s). Loading the models...", error=True)
     with closing(ClusterRunner(cluster) if cluster else LocalRunner()) as runner:
-        work = Batch(cases, settings, runner)
+        work = BatchRun(cases, settings, runner)
         with progress_bar() as progress:
             progress("Searching the cases", 0)
             for count, (number, outcome) in enumerate(work.run(), 1):
@@ -71,8 +71,7 @@ def batch(
 
 
 def _find_cases(path: Path, out: Path) -> list[CaseInput]:
-    from ..inference.batch.inputs import read_case_list
-    from ..inference.batch.tree import find_cases
+    from ..batch.inputs import find_cases, read_case_list
 
     if not path.exists():
         raise InputError(f"{path} does not exist.")
@@ -90,8 +89,8 @@ def _find_cases(path: Path, out: Path) -> list[CaseInput]:
     return cases
 
 
-def _show_summary(work: Batch) -> None:
-    from ..inference.batch.run import SUMMARY_COLUMNS
+def _show_summary(work: BatchRun) -> None:
+    from ..batch.run import SUMMARY_COLUMNS
     from ..labels.overview import DISCLAIMER
 
     rows = work.summary()

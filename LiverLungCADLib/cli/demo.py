@@ -25,13 +25,13 @@ def demo(
     """Generate a phantom with lesions at known places, and find and classify them."""
     from tempfile import TemporaryDirectory
 
-    from ..catalogue.shelf import PHANTOM_MODEL
     from ..core.files import write_atomically
-    from ..imaging.phantom import DEMO_LESIONS, DEMO_NODULES, make_phantom
-    from ..imaging.volume_files import write_volume
+    from ..imaging.readers.volume_files import write_volume
     from ..labels.location import Location, write_location
     from ..labels.results import OVERVIEW_FILE, check_folder
     from ..labels.store import LABELS_FILE, read_labels
+    from ..registry.store import PHANTOM_MODEL
+    from ..synthetic.phantom import DEMO_LESIONS, DEMO_NODULES, make_phantom
 
     check_folder(out)
     say("Generating a phantom of chest and abdomen in three phases...", error=True)

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
-from ..core.card import Organ
 from ..core.errors import InputError
+from ..core.lesion_types import Organ
 from ..core.phase import PHASES, Phase
 from ..inference.startup import import_torch
 from .findings import show_results
@@ -18,7 +18,7 @@ from .options import DeviceName, FullPrecision, Models, Orientation
 from .terminal import progress_bar, say, show_table
 
 if TYPE_CHECKING:
-    from ..imaging.source import Source
+    from ..imaging.readers.source import Source
 
 Ct = Annotated[
     list[Path],
@@ -119,13 +119,13 @@ def classify(
 
 
 def _classify_pictures(paths: list[Path], folders: list[Path], out: Path, device: str) -> None:
-    from ..catalogue.model_store import find_models
+    from ..registry.store import find_models
 
     cards = find_models(folders)
     if [card.task for card in cards.values()] != ["classify_slices"]:
         raise InputError("Give the cuboids with --boxes, or one classifier of slices with --model.")
     from ..inference.model_set import ready_classifier
-    from ..inference.slice_pictures import classify_pictures, pictures_in
+    from ..inference.slices import classify_pictures, pictures_in
     from ..models.device import choose_device
 
     model = ready_classifier(next(iter(cards)), choose_device(device))

@@ -7,8 +7,8 @@ from typing import Annotated
 
 from typer import Argument, Exit, Option
 
-from ..core.card import Organ
 from ..core.errors import InputError
+from ..core.lesion_types import Organ
 from ..labels.export import SUFFIXES, ExportFormat
 from .options import Orientation
 from .terminal import BAD_INPUT, SOME_FAILED, say

@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING
 from .terminal import say, show_table
 
 if TYPE_CHECKING:
-    from ..core.card import Organ
     from ..core.finding import Finding
     from ..core.labels import OrganLabels
+    from ..core.lesion_types import Organ
 
 
 def show_results(labels: OrganLabels, organ: Organ, copies: Sequence[Path], out: Path) -> None:
@@ -31,7 +31,7 @@ def show_results(labels: OrganLabels, organ: Organ, copies: Sequence[Path], out:
 
 
 def _cells(finding: Finding, organ: Organ) -> dict[str, str]:
-    sizes, second = finding.measurements, finding.opinion_on("lesion")
+    sizes, second = finding.measurements, finding.prediction_on("lesion")
     is_lung = organ == "lung"
     return {
         "Id": finding.id,

@@ -50,10 +50,10 @@ def train(
     from ..models.device import choose_device
     from ..training.fit import Machine
     from ..training.ranks import Ranks
-    from ..training.train import Lesson, train
+    from ..training.train import TrainingConfig, train
 
     ranks = Ranks(processes, machines, machine_number, address.strip())
-    lesson = Lesson.of(
+    config = TrainingConfig.of(
         recipe,
         data,
         start_from=start_from,
@@ -64,11 +64,11 @@ def train(
         mine_with=mine_with or (),
     )
     machine = Machine(choose_device(device, full_precision=full_precision), workers, ranks)
-    kept_out = "" if fold is None else f" without fold {fold}"
+    held_out = "" if fold is None else f" without fold {fold}"
     together = f", in {ranks.count} processes" if ranks.count > 1 else ""
-    say(f"Training {lesson.recipe.name}{kept_out} on the {machine.device}{together}.")
+    say(f"Training {config.recipe.name}{held_out} on the {machine.device}{together}.")
     with progress_bar() as progress:
-        folders = train(lesson, out, machine, progress)
+        folders = train(config, out, machine, progress)
     for folder in folders:
         say(f"The model and its curves are in {folder}")
 
@@ -95,23 +95,23 @@ def evaluate(
     """Score detectors and classifiers, each only on patients that it was not trained on."""
     from ..core.card import ClassifierCard, read_card
     from ..datasets.layouts import read_data_set
-    from ..evaluation.bench import Bench, cards_under
     from ..evaluation.class_report import record_class_results, write_class_report
     from ..evaluation.classifiers import evaluate_classifiers
     from ..evaluation.detectors import evaluate_detectors
+    from ..evaluation.evaluator import Evaluator, cards_under
     from ..evaluation.mistakes import write_mistakes
     from ..evaluation.report import record_results, write_report
     from ..models.device import choose_device
-    from .figures import show_classifiers, show_detectors
+    from .metrics import show_classifiers, show_detectors
 
-    bench = Bench(cards_under(models), choose_device(device, full_precision=full_precision))
-    has_classifiers = any(isinstance(card, ClassifierCard) for card in bench.cards.values())
+    evaluator = Evaluator(cards_under(models), choose_device(device, full_precision=full_precision))
+    has_classifiers = any(isinstance(card, ClassifierCard) for card in evaluator.cards.values())
     detected: dict[str, list[object]] = {"runs": []}
     classified = detected
-    if bench.folders("detect") or not has_classifiers:
-        scans = read_data_set(data, bench.organ)
+    if evaluator.folders("detect") or not has_classifiers:
+        scans = read_data_set(data, evaluator.organ)
         with progress_bar() as progress:
-            runs = evaluate_detectors(bench, scans, together, progress)
+            runs = evaluate_detectors(evaluator, scans, together, progress)
             detected = write_report(runs, out)
             if pictures:
                 write_mistakes(runs, scans, out, progress)
@@ -119,7 +119,7 @@ def evaluate(
         say(f"Wrote metrics.json, detections.csv and curves.png to {out}")
     if has_classifiers:
         with progress_bar() as progress:
-            answers = evaluate_classifiers(bench, data, progress)
+            answers = evaluate_classifiers(evaluator, data, progress)
         show_classifiers(classified := write_class_report(answers, out))
         say(f"Wrote classes.json, classes.csv and classes.png to {out}")
     for folder in record_in or ():

@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from .. import __version__
-from ..catalogue.active_models import shipped_only
+from ..registry.activation import shipped_only
 from .batch import batch
 from .demo import demo
 from .detect import classify, detect

@@ -5,15 +5,16 @@ from typing import Annotated
 
 from typer import Argument, Option, Typer
 
-from ..catalogue import active_models
-from ..catalogue.model_archive import export_model, import_model
-from ..catalogue.model_store import find_model, label_of, store_folder
-from ..catalogue.recipe_tables import list_recipes, purpose_of
-from ..catalogue.roles import is_simulated
-from ..core.card import ClassifierCard, Organ
-from ..core.comparison import COMPARISON_VERSION
+from ..core.card import ClassifierCard
 from ..core.files import write_atomically
+from ..core.lesion_types import Organ
 from ..core.records import to_json
+from ..registry import activation
+from ..registry.archive import export_model, import_model
+from ..registry.comparison import COMPARISON_VERSION
+from ..registry.recipes import list_recipes, purpose_of
+from ..registry.roles import is_simulated
+from ..registry.store import find_model, label_of, store_folder
 from .options import Data, DeviceName, FullPrecision
 from .terminal import plain_errors, progress_bar, say, show_table
 
@@ -36,7 +37,7 @@ def list_models() -> None:
             one.card.weights_sha256[:8],
             "active" if one.is_active else "simulated" if is_simulated(one.card) else "",
         ]
-        for one in active_models.list_models()
+        for one in activation.list_models()
     ]
     show_table(["Model", "Organ", "Purpose", "Source", "Weights", "State"], rows)
     say(f"Your models are kept in {store_folder()}")
@@ -105,7 +106,7 @@ def activate(model: Model) -> None:
     from ..models.folder import activate_if_loadable
 
     step = activate_if_loadable(model)
-    _show_team(f"Activated {step.model}.", step.organ)
+    _show_active(f"Activated {step.model}.", step.organ)
 
 
 @models_app.command()
@@ -114,15 +115,15 @@ def rollback(
     organ: Annotated[Organ | None, Option(case_sensitive=False, help="Only this organ's.")] = None,
 ) -> None:
     """Undo the latest activation. Each call goes one further back."""
-    step = active_models.roll_back(organ)
-    _show_team(f"Rolled back {step.model}.", step.organ)
+    step = activation.roll_back(organ)
+    _show_active(f"Rolled back {step.model}.", step.organ)
 
 
 @models_app.command()
 @plain_errors()
 def history() -> None:
     """Every activation and roll-back."""
-    steps = active_models.history()
+    steps = activation.history()
     rows = ([s.at[:19].replace("T", " "), s.action, s.organ, s.model] for s in steps)
     show_table(["When (UTC)", "Action", "Organ", "Model"], rows)
 
@@ -142,6 +143,6 @@ def export(model: Model, out: Annotated[Path, Option(help="The zip file to write
     say(f"Wrote {out}")
 
 
-def _show_team(news: str, organ: Organ) -> None:
-    labels = (label_of(*member) for member in active_models.active_team(organ).items())
+def _show_active(news: str, organ: Organ) -> None:
+    labels = (label_of(*member) for member in activation.active_cards(organ).items())
     say(f"{news} The {organ} now has: {', '.join(labels) or 'no model'}.")

@@ -7,9 +7,9 @@ from typing import Any
 
 from typer import Exit
 
-from ..catalogue.model_store import label_of
 from ..core.errors import InputError
-from ..inference.team import team_for
+from ..registry.activation import select_models
+from ..registry.store import label_of
 from .terminal import BAD_INPUT, say
 
 
@@ -35,8 +35,8 @@ def naming_models(command: Callable[..., None]) -> Callable[..., None]:
 def _line(options: dict[str, Any]) -> str:
     if options.get("cluster"):
         return "Workers take the default models of their own machines; labels.json names them."
-    team = team_for(options["organ"], options["model"] or ())
+    model_set = select_models(options["organ"], options["model"] or ())
     if "boxes" in options:
         unused = ("detect", "classify_slices") if options["boxes"] else ("find_organ", "classify")
-        team = {folder: card for folder, card in team.items() if card.task not in unused}
-    return f"Models: {', '.join(label_of(*member) for member in team.items()) or 'none'}."
+        model_set = {folder: card for folder, card in model_set.items() if card.task not in unused}
+    return f"Models: {', '.join(label_of(*member) for member in model_set.items()) or 'none'}."

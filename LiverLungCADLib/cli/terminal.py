@@ -10,7 +10,7 @@ from rich.progress import BarColumn, TaskProgressColumn, TextColumn, TimeElapsed
 from rich.progress import Progress as Bar
 from rich.table import Table
 
-from ..core.errors import InputError, explain
+from ..core.errors import InputError, explain_in_terminal
 from ..core.progress import Progress
 
 SOME_FAILED, BAD_INPUT = 1, 2
@@ -64,5 +64,5 @@ def plain_errors() -> Iterator[None]:
     try:
         yield
     except (InputError, OSError, MemoryError, ModuleNotFoundError) as error:
-        say(f"Error: {explain(error)}", "red", error=True)
+        say(f"Error: {explain_in_terminal(error)}", "red", error=True)
         raise typer.Exit(BAD_INPUT) from error

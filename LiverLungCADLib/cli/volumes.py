@@ -60,9 +60,8 @@ def convert(
     orientation: Orientation = None,
 ) -> None:
     """Write one volume as the product reads it, in Hounsfield units."""
-    from ..imaging.read import one_source
-    from ..imaging.survey import survey
-    from ..imaging.volume_files import write_volume
+    from ..imaging.readers.volume_files import write_volume
+    from ..imaging.survey import one_source, survey
 
     suffixes = (".nii.gz", ".nii", ".nrrd", ".mha")
     suffix = next((suffix for suffix in suffixes if out.name.lower().endswith(suffix)), None)

@@ -6,14 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from .card import Organ
-from .clock import now
 from .cuboid import Cuboid
 from .errors import InputError
 from .finding import Change, Finding, Status
 from .labels import OrganLabels, Review, ReviewStatus
+from .lesion_types import Organ
 from .measurements import Calliper
 from .merge import new_id
+from .records import now
 
 
 @dataclass(frozen=True)
@@ -115,6 +115,6 @@ def _placed_at(finding: Finding, cuboid: Cuboid) -> dict[str, Any]:
         "correction": cuboid,
         "status": _affirmed(finding),
         "measurements": None,
-        "opinions": (),
+        "predictions": (),
         "calliper": calliper if stays else None,
     }

@@ -1,8 +1,16 @@
-"""The error that users are meant to read."""
+"""The errors that users are meant to read."""
 
 
 class InputError(Exception):
-    """Something the user gave cannot be used. The message names the cause."""
+    """Something the user gave cannot be used. The message names the cause.
+
+    The message suits Python, Slicer and the terminal alike. `option` is the command-line option
+    that puts it right, such as "--volume N", and only the commands show it.
+    """
+
+    def __init__(self, message: str, option: str = "") -> None:
+        super().__init__(message)
+        self.option = option
 
 
 def explain(error: Exception) -> str:
@@ -17,3 +25,9 @@ def explain(error: Exception) -> str:
     if isinstance(error, ModuleNotFoundError):
         return f'This needs {error.name}. In the project\'s folder, run: pip install ".[train]"'
     return f"{type(error).__name__}: {error}"
+
+
+def explain_in_terminal(error: Exception) -> str:
+    """As `explain`, and with the command-line option that puts it right."""
+    option = error.option if isinstance(error, InputError) else ""
+    return explain(error) + (f"\nThe option for that is {option}." if option else "")

@@ -1,18 +1,42 @@
 """One lesion: what a model proposed, and what a reader made of it."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
 from .cuboid import Cuboid
 from .lesion_types import BENIGN_TYPES, MALIGNANT_TYPES, NOT_ASSESSED
 from .measurements import Calliper, Measurements
-from .opinion import Opinion, Question
 from .phase import Phase
-from .records import require_share
+from .records import STORED_AS, require_share
+
+Question = Literal["lesion", "type", "malignancy"]
+"""Whether it is a lesion at all, which type it is, and how malignant it looks."""
+
+UNCERTAIN = "uncertain"
+MASS = "mass"
+"""The answer for a finding larger than any that the classifier has seen."""
 
 Status = Literal["unreviewed", "accepted", "rejected", "drawn", "deleted"]
 """A deleted finding stays in the record, so that detecting again does not bring it back."""
+
+
+@dataclass(frozen=True)
+class Prediction:
+    model: str
+    question: Question
+    answer: str
+    """One of the model's classes, `UNCERTAIN` or `MASS`."""
+    probabilities: dict[str, float] = field(default_factory=dict, hash=False)
+    """Calibrated, for each class. Empty for a mass."""
+    simulated: bool = False
+    """The model learned from simulated lesions alone."""
+    meaning: str = ""
+    """What the model's answers are, for a reader."""
+
+    @property
+    def in_words(self) -> str:
+        return self.answer + " (simulated)" * self.simulated
 
 
 @dataclass(frozen=True)
@@ -48,7 +72,7 @@ class Finding:
     """The reader's long axis, which wins over the measured one."""
     measurements: Measurements | None = None
     history: tuple[Change, ...] = ()
-    opinions: tuple[Opinion, ...] = ()
+    predictions: tuple[Prediction, ...] = field(default=(), metadata={STORED_AS: "opinions"})
     """The classifiers', of the cuboid as it is now. The reader's type wins over them."""
 
     def __post_init__(self) -> None:
@@ -73,9 +97,9 @@ class Finding:
         return None if self.measurements is None else self.measurements.long_axis_mm
 
     @property
-    def suggestion(self) -> Opinion | None:
+    def suggestion(self) -> Prediction | None:
         """The opinion that stands in for a type until the reader gives one."""
-        return self.opinion_on("type") or self.opinion_on("malignancy")
+        return self.prediction_on("type") or self.prediction_on("malignancy")
 
     @property
     def type_in_words(self) -> str:
@@ -84,16 +108,16 @@ class Finding:
     @property
     def malignancy(self) -> float | None:
         """The probability of the malignant classes, from a model that learned from patients."""
-        opinion = self.opinion_on("malignancy") or self.opinion_on("type")
-        if opinion is None or opinion.simulated:
+        prediction = self.prediction_on("malignancy") or self.prediction_on("type")
+        if prediction is None or prediction.simulated:
             return None
-        classes = opinion.probabilities.keys()
+        classes = prediction.probabilities.keys()
         if not (classes & MALIGNANT_TYPES and classes & BENIGN_TYPES):
             return None
-        return round(sum(opinion.probabilities[name] for name in classes & MALIGNANT_TYPES), 4)
+        return round(sum(prediction.probabilities[name] for name in classes & MALIGNANT_TYPES), 4)
 
-    def opinion_on(self, question: Question) -> Opinion | None:
-        return next((one for one in self.opinions if one.question == question), None)
+    def prediction_on(self, question: Question) -> Prediction | None:
+        return next((one for one in self.predictions if one.question == question), None)
 
     @property
     def has_readers_work(self) -> bool:

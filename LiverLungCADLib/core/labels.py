@@ -4,14 +4,13 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
-from .card import Organ
-from .clock import now
 from .cuboid import Point
 from .finding import Finding, most_worrying_first
 from .identity import ScanIdentity
-from .organ_mask import PackedMask
+from .lesion_types import Organ
+from .packed_maps import PackedMask, SliceReading
 from .phase import Phase
-from .slice_reading import SliceReading
+from .records import now
 
 LABELS_VERSION = 2
 
@@ -111,8 +110,10 @@ class OrganLabels:
     @property
     def notes(self) -> list[str]:
         """On the scans, and on what the types that models suggest mean."""
-        opinions = (one.suggestion for one in self.reported() if one.suggestion and not one.type)
-        meanings = dict.fromkeys(f"{one.model}: {one.meaning}" for one in opinions if one.meaning)
+        predictions = (one.suggestion for one in self.reported() if one.suggestion and not one.type)
+        meanings = dict.fromkeys(
+            f"{one.model}: {one.meaning}" for one in predictions if one.meaning
+        )
         return [*(self.detection.notes if self.detection else ()), *meanings]
 
     def confirmed(self) -> list[Finding]:

@@ -5,11 +5,11 @@ from itertools import count
 
 import numpy as np
 
-from .card import Organ
 from .cuboid import Cuboid, Point, as_point
 from .errors import InputError
 from .finding import Finding
 from .labels import Labels, OrganLabels
+from .lesion_types import Organ
 from .measurements import moved_line
 
 _SAME_LESION_IOU = 0.2
@@ -74,8 +74,12 @@ def _merged(organ: Organ, old: OrganLabels, new: OrganLabels) -> OrganLabels:
         findings.append(replace(finding, id=finding_id))
     findings += [finding for finding in unreplaced if finding in untouched]
     # Fresh opinions of a cuboid replace the old, whoever drew it.
-    opinions = {finding.cuboid: finding.opinions for finding in new.findings if finding.opinions}
-    findings = [replace(one, opinions=opinions.get(one.cuboid, one.opinions)) for one in findings]
+    predictions = {
+        finding.cuboid: finding.predictions for finding in new.findings if finding.predictions
+    }
+    findings = [
+        replace(one, predictions=predictions.get(one.cuboid, one.predictions)) for one in findings
+    ]
     merged = OrganLabels(tuple(findings), new.detection or old.detection, last_number, old.review)
     return merged.reopened_if_due()
 

@@ -7,6 +7,7 @@ import dataclasses
 import json
 import math
 from collections.abc import Callable
+from datetime import UTC, datetime
 from functools import cache
 from pathlib import Path
 from types import NoneType, UnionType
@@ -19,13 +20,30 @@ Kind = type[Record] | Callable[[dict[str, Any]], type[Record]]
 """A dataclass, or a function that chooses one for a document."""
 
 _KIND_NAMES = {bool: "true or false", int: "a whole number", float: "a number", str: "text"}
-_field_types = cache(get_type_hints)
+STORED_AS = "stored_as"
+"""In a field's metadata: its key in files, where that is not its name."""
+
+
+@cache
+def _fields(kind: Any) -> dict[str, tuple[dataclasses.Field[Any], Any]]:
+    """Each field of a dataclass and its type, by its key in files."""
+    types = get_type_hints(kind)
+    return {
+        field.metadata.get(STORED_AS, field.name): (field, types[field.name])
+        for field in dataclasses.fields(kind)
+    }
+
+
+def stored_values(record: Any) -> dict[str, Any]:
+    """A dataclass's values by their keys in files. It serves as `default` of `json.dumps`."""
+    kind: Any = type(record)
+    return {key: getattr(record, field.name) for key, (field, _) in _fields(kind).items()}
 
 
 def to_json(record: Any, version: int) -> bytes:
     """Serialise a dataclass, with its format version first."""
-    document = {"format_version": version, **vars(record)}
-    return json.dumps(document, indent=1, default=vars, allow_nan=False).encode() + b"\n"
+    document = {"format_version": version, **stored_values(record)}
+    return json.dumps(document, indent=1, default=stored_values, allow_nan=False).encode() + b"\n"
 
 
 def read_json(kind: Kind[Record], path: Path, version: int) -> Record:
@@ -95,14 +113,15 @@ def _convert_list(kinds: tuple[Any, ...], value: Any, where: str) -> tuple[Any, 
 
 
 def _convert_fields(kind: Any, values: dict[str, Any], prefix: str) -> Any:
-    types = _field_types(kind)
-    for name in values.keys() - types.keys():
-        raise ValueError(f"{prefix}{name} is unknown; the choices are {', '.join(types)}")
-    for field in dataclasses.fields(kind):
-        required = field.default is field.default_factory is dataclasses.MISSING
-        if required and field.name not in values:
-            raise ValueError(f"{prefix}{field.name} is missing")
-    return kind(**{key: _convert(types[key], item, prefix + key) for key, item in values.items()})
+    fields, arguments = _fields(kind), {}
+    for key in values.keys() - fields.keys():
+        raise ValueError(f"{prefix}{key} is unknown; the choices are {', '.join(fields)}")
+    for key, (field, its_type) in fields.items():
+        if key in values:
+            arguments[field.name] = _convert(its_type, values[key], prefix + key)
+        elif field.default is field.default_factory is dataclasses.MISSING:
+            raise ValueError(f"{prefix}{key} is missing")
+    return kind(**arguments)
 
 
 def _mismatch(where: str, expected: str, value: object) -> ValueError:
@@ -122,3 +141,8 @@ def require_share(record: object, *names: str) -> None:
     for name in names:
         if not 0 <= getattr(record, name) <= 1:
             raise ValueError(f"{name} must be from 0 to 1, not {getattr(record, name)}")
+
+
+def now() -> str:
+    """In UTC, in a form that sorts as text."""
+    return datetime.now(UTC).isoformat(timespec="microseconds")

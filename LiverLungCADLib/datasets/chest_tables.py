@@ -8,14 +8,14 @@ from pathlib import Path
 from ..core.cuboid import Cuboid
 from ..core.errors import InputError
 from ..core.identity import ScanIdentity
-from ..imaging.lungs import find_lungs
-from ..imaging.read import read_ct
+from ..imaging.readers.volume_files import is_volume_file
 from ..imaging.resample import along_patient_axes
-from ..imaging.volume_files import is_volume_file
+from ..imaging.survey import read_ct
 from ..labels.spreadsheet import Row, read_rows
 from ..labels.table import COORDINATES, cuboid_in
+from ..organs.lung.segment import find_lungs
 from .folds import case_name, patients_and_folds
-from .scans import DataSet, KnownLesion, LabelledScan, Truth, mask_from_cuboids
+from .scans import DataSet, GroundTruth, KnownLesion, LabelledScan, mask_from_cuboids
 
 NODULES_FILE = "nodules.csv"
 LUNA_FILES = ("annotations.csv", "CSVFILES/annotations.csv")
@@ -90,7 +90,7 @@ def _data_set(
     return DataSet(description, tuple(scans))
 
 
-def _read(path: Path, sure: list[Cuboid], doubtful: list[Cuboid]) -> Truth:
+def _read(path: Path, sure: list[Cuboid], doubtful: list[Cuboid]) -> GroundTruth:
     stored = read_ct(path)
     image = along_patient_axes(stored)
     for cuboid in sure:
@@ -98,7 +98,7 @@ def _read(path: Path, sure: list[Cuboid], doubtful: list[Cuboid]) -> Truth:
             raise InputError(f"The nodule at {cuboid.centre} lies outside {path}. Is it in LPS mm?")
     # What one reader took for a nodule is no example of normal lung, so training is shown it too.
     mask = mask_from_cuboids(image, find_lungs(image), sure + _of_known_size(doubtful))
-    return Truth(
+    return GroundTruth(
         ScanIdentity.of(stored),
         ((None, image),),
         mask,

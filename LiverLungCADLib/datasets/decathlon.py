@@ -10,16 +10,16 @@ from ..core.errors import InputError
 from ..core.identity import ScanIdentity
 from ..core.lesion_types import LESION_TYPES, Organ
 from ..core.volume import Volume
-from ..imaging.lungs import find_lungs
-from ..imaging.read import read_ct, read_mask
 from ..imaging.resample import along_patient_axes
+from ..imaging.survey import read_ct, read_mask
+from ..organs.lung.segment import find_lungs
 from .folds import case_name, patients_and_folds
 from .scans import (
     LESION,
     DataSet,
+    GroundTruth,
     KnownLesion,
     LabelledScan,
-    Truth,
     lesion_cuboids,
     mask_from_cuboids,
 )
@@ -70,16 +70,16 @@ def read_mask_of(image: Volume, path: Path) -> Volume:
     return along_patient_axes(mask, is_mask=True)
 
 
-def _read_organ(image_path: Path, mask_path: Path) -> Truth:
+def _read_organ(image_path: Path, mask_path: Path) -> GroundTruth:
     image = read_ct(image_path)
     mask = read_mask_of(image, mask_path)
     if mask.voxels.min() < 0 or mask.voxels.max() > LESION:
         raise InputError(f"{mask_path} may hold only 0, 1 (organ) and 2 (lesion).")
     lesions = tuple(map(KnownLesion, lesion_cuboids(mask)))
-    return Truth(ScanIdentity.of(image), ((None, along_patient_axes(image)),), mask, lesions)
+    return GroundTruth(ScanIdentity.of(image), ((None, along_patient_axes(image)),), mask, lesions)
 
 
-def _read_lung(image_path: Path, mask_path: Path) -> Truth:
+def _read_lung(image_path: Path, mask_path: Path) -> GroundTruth:
     stored = read_ct(image_path)
     tumours, image = read_mask_of(stored, mask_path), along_patient_axes(stored)
     if tumours.voxels.min() < 0 or tumours.voxels.max() > 1:
@@ -87,4 +87,6 @@ def _read_lung(image_path: Path, mask_path: Path) -> Truth:
     mask = mask_from_cuboids(tumours, find_lungs(image), ())
     mask.voxels[tumours.voxels > 0] = LESION
     lesions = tuple(map(KnownLesion, lesion_cuboids(mask)))
-    return Truth(ScanIdentity.of(stored), ((None, image),), mask, lesions, organ_is_labelled=False)
+    return GroundTruth(
+        ScanIdentity.of(stored), ((None, image),), mask, lesions, organ_is_labelled=False
+    )

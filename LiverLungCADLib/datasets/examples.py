@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from ..core.card import Organ
-from ..core.classifier_spec import Framing
+from ..core.card import CropSpec
 from ..core.cuboid import Cuboid
-from ..core.opinion import Question
+from ..core.finding import Question
+from ..core.lesion_types import Organ
 from ..core.phase import Phase
 from ..core.volume import Volume
 
@@ -30,12 +30,12 @@ class Example:
 
 
 @dataclass(frozen=True)
-class Wanted:
+class ExampleSpec:
     """What a recipe or a model needs of a data set."""
 
     organ: Organ
     question: Question
-    framing: Framing
+    crop_spec: CropSpec
     classes: tuple[str, ...] = ()
     """Examples of any other are left out. Empty takes all."""
     simulated: bool = False

@@ -31,8 +31,8 @@ def split_by_fold(items: Sequence[Item], fold: int | None) -> tuple[list[Item], 
         raise InputError(f"There is no fold {fold}; the data has folds {folds}.")
     if [fold] == folds:
         raise InputError(f"Every patient is in fold {fold}, which leaves none to train on.")
-    kept_out = [item for item in items if item.fold == fold]
-    return [item for item in items if item.fold != fold], kept_out
+    held_out = [item for item in items if item.fold == fold]
+    return [item for item in items if item.fold != fold], held_out
 
 
 def patient_key(text: str) -> str:

@@ -3,15 +3,14 @@
 from dataclasses import replace
 from pathlib import Path
 
-from ..core.card import Organ
 from ..core.errors import InputError
-from ..core.lesion_types import HEALTHY, LESION_CLASS
+from ..core.lesion_types import HEALTHY, LESION_CLASS, Organ
 from ..core.progress import Progress, silent
-from ..imaging.surroundings import surroundings
+from ..imaging.crops import surroundings
 from ..labels.workspace import case_folders_in
 from .chest_tables import LUNA_FILES, NODULES_FILE, read_luna16, read_nodule_table
 from .decathlon import INDEX_FILE, read_decathlon
-from .examples import Example, Wanted
+from .examples import Example, ExampleSpec
 from .manifest import MANIFEST_FILE, read_manifest
 from .mct_ltdiag import PATIENTS_FILES, read_mct_ltdiag
 from .nodule_crops import CROPS_FILE, read_nodule_crops
@@ -51,7 +50,7 @@ def _first_of(names: tuple[str, ...], folder: Path) -> Path | None:
 
 def read_examples(
     source: Path | DataSet,
-    wanted: Wanted,
+    wanted: ExampleSpec,
     detect: Detect | None = None,
     progress: Progress = silent,
 ) -> tuple[str, list[Example]]:
@@ -81,7 +80,7 @@ def read_examples(
     return description, examples
 
 
-def _ready_made(path: Path, wanted: Wanted, progress: Progress) -> tuple[str, list[Example]]:
+def _ready_made(path: Path, wanted: ExampleSpec, progress: Progress) -> tuple[str, list[Example]]:
     manifest = path if path.suffix.lower() in (".csv", ".tsv", ".txt") else path / MANIFEST_FILE
     if manifest.exists():
         return "A manifest of examples", read_manifest(manifest, wanted, progress)
@@ -94,7 +93,7 @@ def _ready_made(path: Path, wanted: Wanted, progress: Progress) -> tuple[str, li
             crop.voxels_sha256,
             "malignant" if crop.is_malignant else "benign",
             crop.cuboid,
-            {None: surroundings(crop.image, crop.cuboid, wanted.framing)},
+            {None: surroundings(crop.image, crop.cuboid, wanted.crop_spec)},
             diameter_mm=crop.diameter_mm,
         )
         for crop in read_nodule_crops(path)

@@ -12,14 +12,15 @@ from ..core.lesion_types import CLASSES, class_named
 from ..core.phase import PHASES, Phase, time_order
 from ..core.progress import Progress
 from ..core.volume import Volume
-from ..imaging.read import read_ct
+from ..imaging.crops import surroundings
+from ..imaging.pictures import PICTURE_SUFFIXES
 from ..imaging.resample import along_patient_axes
-from ..imaging.surroundings import surroundings
+from ..imaging.survey import read_ct
 from ..labels.spreadsheet import Row, read_rows
 from ..labels.table import COORDINATES, cuboid_in
-from .examples import Example, Wanted
+from .examples import Example, ExampleSpec
 from .folds import SPELLINGS, folds_of_rows, patient_key
-from .pictures import PICTURE_SUFFIXES, picture_example
+from .pictures import picture_example
 
 MANIFEST_FILE = "manifest.csv"
 _PHASE_SPELLINGS: dict[Phase, tuple[str, ...]] = {
@@ -40,7 +41,7 @@ _SPELLINGS: dict[str, tuple[str, ...]] = {
 Files = tuple[tuple[Phase | None, Path], ...]
 
 
-def read_manifest(path: Path, wanted: Wanted, progress: Progress) -> list[Example]:
+def read_manifest(path: Path, wanted: ExampleSpec, progress: Progress) -> list[Example]:
     """Every row is checked before any scan is read."""
     rows = read_rows(path, ("class", "patient"), _SPELLINGS)
     if not rows:
@@ -60,7 +61,7 @@ def read_manifest(path: Path, wanted: Wanted, progress: Progress) -> list[Exampl
     return examples
 
 
-def _label(row: Row, wanted: Wanted) -> str:
+def _label(row: Row, wanted: ExampleSpec) -> str:
     label = class_named(row.text("class"), wanted.organ)
     if label is None:
         known = ", ".join(CLASSES[wanted.organ])
@@ -105,7 +106,7 @@ def _is_picture(files: Files) -> bool:
 
 
 def _examples(
-    files: Files, rows: list[tuple[Row, str]], folds: dict[str, int], wanted: Wanted
+    files: Files, rows: list[tuple[Row, str]], folds: dict[str, int], wanted: ExampleSpec
 ) -> list[Example]:
     patients = {patient_key(row.text("patient")) for row, _ in rows}
     if len(patients) > 1:
@@ -115,7 +116,7 @@ def _examples(
         file, fold = files[0][1], folds[patient]
         if len({label for _, label in rows}) > 1:
             raise InputError(f"{file} is listed with two classes.")
-        return [picture_example(file, label, patient, fold, wanted.framing) for _, label in rows]
+        return [picture_example(file, label, patient, fold, wanted.crop_spec) for _, label in rows]
     stored = {phase: read_ct(file) for phase, file in files}
     digest = ScanIdentity.of(stored.get("portal") or next(iter(stored.values()))).voxels_sha256
     volumes = {phase: along_patient_axes(volume) for phase, volume in stored.items()}
@@ -125,7 +126,7 @@ def _examples(
         if not all(volume.bounds.contains(cuboid.centre) for volume in volumes.values()):
             raise InputError(f"{row.where}: the cuboid lies outside its scan. Is it in LPS mm?")
         parts = {
-            phase: surroundings(volume, cuboid, wanted.framing, _tissue_hu(volume, cuboid))
+            phase: surroundings(volume, cuboid, wanted.crop_spec, _tissue_hu(volume, cuboid))
             for phase, volume in volumes.items()
         }
         examples.append(Example(patient, folds[patient], digest, label, cuboid, parts))

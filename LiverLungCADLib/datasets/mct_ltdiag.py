@@ -13,14 +13,14 @@ from ..core.identity import ScanIdentity
 from ..core.lesion_types import class_named
 from ..core.phase import Phase
 from ..core.volume import Volume
-from ..imaging.align import find_shift
 from ..imaging.masks import crop_to_mask
-from ..imaging.read import read_ct
+from ..imaging.registration import find_shift
 from ..imaging.resample import along_patient_axes, with_spacing
+from ..imaging.survey import read_ct
 from ..labels.spreadsheet import read_rows
 from .decathlon import read_mask_of
 from .folds import deal_folds
-from .scans import LESION, DataSet, KnownLesion, LabelledScan, Truth, lesion_cuboids
+from .scans import LESION, DataSet, GroundTruth, KnownLesion, LabelledScan, lesion_cuboids
 
 PATIENTS_FILES = ("meta_info_patient.csv", "meta_info_patient.tab")
 """Dataverse hands out the second, unless it is asked for the original."""
@@ -54,14 +54,14 @@ def read_mct_ltdiag(table: Path) -> DataSet:
     return DataSet("MCT-LTDiag (Wu et al., doi:10.7910/DVN/S3RW15)", tuple(scans))
 
 
-def _read_naming_the_patient(place: Path, kind: str) -> Truth:
+def _read_naming_the_patient(place: Path, kind: str) -> GroundTruth:
     try:
         return _read(place, kind)
     except InputError as error:
         raise InputError(f"In {place}: {error}") from error
 
 
-def _read(place: Path, kind: str) -> Truth:
+def _read(place: Path, kind: str) -> GroundTruth:
     with TemporaryDirectory(prefix="liverlungcad-") as scratch:
         folder = place if place.is_dir() else _unpacked(place, Path(scratch))
         files = {path.name.removesuffix(".nii.gz"): path for path in folder.rglob("*.nii.gz")}
@@ -76,7 +76,7 @@ def _read(place: Path, kind: str) -> Truth:
             volume = _aligned(along_patient_axes(read_ct(files[name])), portal, mask)
             phases += [] if volume is None else [(_OTHER_PHASES[name], volume)]
     known = tuple(KnownLesion(cuboid, kind) for cuboid in lesion_cuboids(mask))
-    return Truth(ScanIdentity.of(stored), tuple(phases), mask, known)
+    return GroundTruth(ScanIdentity.of(stored), tuple(phases), mask, known)
 
 
 def _unpacked(archive: Path, folder: Path) -> Path:

@@ -12,8 +12,8 @@ from ..core.cuboid import Cuboid
 from ..core.errors import InputError
 from ..core.identity import ScanIdentity
 from ..core.volume import Volume
-from ..imaging.hounsfield import LOWEST_HU
-from ..imaging.nifti import nifti_sources
+from ..imaging.readers.nifti import nifti_sources
+from ..imaging.readers.source import LOWEST_HU
 from ..imaging.resample import along_patient_axes
 from ..labels.spreadsheet import Row, read_rows
 from .folds import SPELLINGS, folds_of_rows, patient_key

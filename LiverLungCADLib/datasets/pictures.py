@@ -1,65 +1,46 @@
 """Examples that are pictures, in a folder or zip with a subfolder for each class."""
 
 import hashlib
-import io
 import zipfile
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path, PurePosixPath
 
-import numpy as np
-from PIL import Image
-
-from ..core.classifier_spec import Framing
+from ..core.card import CropSpec
 from ..core.errors import InputError
 from ..core.lesion_types import CLASSES, class_named
-from ..core.volume import Volume, grid_affine
-from ..imaging.surroundings import surroundings
+from ..imaging.crops import surroundings
+from ..imaging.pictures import PICTURE_SUFFIXES, File, read_picture
 from ..labels.spreadsheet import Row, read_rows
-from .examples import Example, Wanted
+from .examples import Example, ExampleSpec
 from .folds import DEFAULT_FOLDS, SPELLINGS, folds_of_rows, patient_key, shuffled
 
-PICTURE_SUFFIXES = (".png", ".jpg", ".jpeg", ".bmp", ".tif", ".tiff")
 PATIENTS_FILE = "patients.csv"
 
-File = Path | zipfile.Path
 
-
-def read_picture(file: File, framing: Framing) -> Volume:
-    """One slice of the frame's size. Black and white become the ends of the frame's window."""
-    try:
-        picture = Image.open(io.BytesIO(file.read_bytes()))
-        if picture.mode.startswith(("I", "F")):
-            raise InputError(f"{file} has more than 8 bits a pixel. Save it in a display window.")
-        grey = picture.convert("L").resize(framing.size[:0:-1], Image.Resampling.BILINEAR)
-    except (OSError, zipfile.BadZipFile, Image.DecompressionBombError) as error:
-        raise InputError(f"{file} cannot be read as a picture.") from error
-    low, high = framing.window_hu
-    voxels = np.asarray(grey, np.float32)[None] * ((high - low) / 255) + low
-    return Volume(voxels, grid_affine((1, 1, 1), (0, 0, 0)))
-
-
-def picture_example(file: File, label: str, patient: str, fold: int, framing: Framing) -> Example:
-    if framing.size[0] != 1 or framing.margin or any(framing.margin_mm) or framing.field_mm:
+def picture_example(
+    file: File, label: str, patient: str, fold: int, crop_spec: CropSpec
+) -> Example:
+    if crop_spec.size[0] != 1 or crop_spec.margin or any(crop_spec.margin_mm) or crop_spec.field_mm:
         raise InputError(
             "Pictures need a recipe with one slice and no margin, such as firenet-paper."
         )
-    picture = read_picture(file, framing)
+    picture = read_picture(file, crop_spec)
     digest = hashlib.sha256(file.read_bytes()).hexdigest()
-    parts = {None: surroundings(picture, picture.bounds, framing)}
+    parts = {None: surroundings(picture, picture.bounds, crop_spec)}
     return Example(patient, fold, digest, label, picture.bounds, parts)  # type: ignore[arg-type]
 
 
-def read_class_folders(path: Path, wanted: Wanted) -> list[Example]:
+def read_class_folders(path: Path, wanted: ExampleSpec) -> list[Example]:
     with _pictures_in(path) as files:
         if not files:
-            raise InputError(f"{path} holds no data set that `train` knows; see its --help.")
+            raise InputError(f"{path} holds no data set in a layout that is known.")
         labels = {name: _class_folder(name, wanted, path)[0] for name in files}
         patients, folds = _patients(labels, path, wanted)
         return [
             picture_example(
-                file, labels[name], patients[name], folds[patients[name]], wanted.framing
+                file, labels[name], patients[name], folds[patients[name]], wanted.crop_spec
             )
             for name, file in files.items()
         ]
@@ -94,7 +75,9 @@ def _only_pictures(files: dict[PurePosixPath, File]) -> dict[PurePosixPath, File
     }
 
 
-def _class_folder(name: PurePosixPath, wanted: Wanted, root: Path) -> tuple[str, tuple[str, ...]]:
+def _class_folder(
+    name: PurePosixPath, wanted: ExampleSpec, root: Path
+) -> tuple[str, tuple[str, ...]]:
     """The innermost class, so the cyst of benign/cyst, and the subfolders within it."""
     for folder in name.parents:
         if label := class_named(folder.name, wanted.organ):
@@ -105,7 +88,7 @@ def _class_folder(name: PurePosixPath, wanted: Wanted, root: Path) -> tuple[str,
 
 
 def _patients(
-    labels: dict[PurePosixPath, str], path: Path, wanted: Wanted
+    labels: dict[PurePosixPath, str], path: Path, wanted: ExampleSpec
 ) -> tuple[dict[PurePosixPath, str], dict[str, int]]:
     table = (path.parent if path.is_file() else path) / PATIENTS_FILE
     if wanted.split == "random":
@@ -122,7 +105,7 @@ def _patients(
     elif any(class_named(name.parent.name, wanted.organ) for name in labels):
         raise InputError(
             f"Nothing in {path} says whose pictures they are. Add {PATIENTS_FILE} with the columns "
-            "file and patient, or a subfolder for each patient, or --set split=random, which leaks."
+            "file and patient, or a subfolder for each patient, or set split=random, which leaks."
         )
     else:
         patients = {name: patient_key(_class_folder(name, wanted, path)[1][0]) for name in labels}

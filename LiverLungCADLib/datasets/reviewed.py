@@ -4,16 +4,16 @@ from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 
-from ..core.card import Organ
 from ..core.errors import InputError
 from ..core.labels import Labels
-from ..imaging.lungs import find_lungs
+from ..core.lesion_types import Organ
 from ..imaging.survey import survey
 from ..labels.location import read_location, read_volumes
 from ..labels.store import LABELS_FILE, read_labels
 from ..labels.workspace import case_folders_in
+from ..organs.lung.segment import find_lungs
 from .folds import DEFAULT_FOLDS, patient_key, stable_number
-from .scans import DataSet, KnownLesion, LabelledScan, Truth, mask_from_cuboids
+from .scans import DataSet, GroundTruth, KnownLesion, LabelledScan, mask_from_cuboids
 
 
 def chosen_cases(workspace: Path, names: Sequence[str], organ: Organ) -> list[Path]:
@@ -73,7 +73,7 @@ def _patient(folder: Path, labels: Labels) -> str:
     return patient_key("".join(patients)) or labels.volumes[0].identity.short
 
 
-def _read(folder: Path, labels: Labels, organ: Organ) -> Truth:
+def _read(folder: Path, labels: Labels, organ: Organ) -> GroundTruth:
     found, review = read_volumes(labels, read_location(folder), folder), labels.of(organ)
     image, packed = found[0].volume, review.detection and review.detection.organ_mask
     outline = packed.unpack() if packed else find_lungs(image) if organ == "lung" else None
@@ -83,7 +83,7 @@ def _read(folder: Path, labels: Labels, organ: Organ) -> Truth:
         )
     lesions = tuple(KnownLesion(one.cuboid, one.type) for one in review.confirmed())
     rejected = (one.cuboid for one in review.findings if one.status == "rejected")
-    return Truth(
+    return GroundTruth(
         labels.volumes[0].identity,
         tuple((one.record.phase, one.volume) for one in found),
         mask_from_cuboids(image, outline, [lesion.cuboid for lesion in lesions]),

@@ -10,12 +10,12 @@ from ..core.cuboid import HIT_IOU, Cuboid
 from ..core.lesion_types import HEALTHY, LESION_CLASS, class_named
 from ..core.phase import time_order
 from ..core.volume import Array, Volume
+from ..imaging.crops import surroundings
 from ..imaging.masks import organ_median
-from ..imaging.surroundings import surroundings
-from .examples import Example, Origin, Wanted
-from .scans import ORGAN, LabelledScan, Truth
+from .examples import Example, ExampleSpec, Origin
+from .scans import ORGAN, GroundTruth, LabelledScan
 
-Detect = Callable[[LabelledScan, Truth], Sequence[Cuboid]]
+Detect = Callable[[LabelledScan, GroundTruth], Sequence[Cuboid]]
 """A detector's proposals in a scan."""
 
 _HEALTHY_PLACES = 25
@@ -23,14 +23,14 @@ _HEALTHY_MM = (8, 45)
 _SMALLEST_LESION_MM = 5
 
 
-def scan_examples(scan: LabelledScan, wanted: Wanted, detect: Detect | None) -> list[Example]:
+def scan_examples(scan: LabelledScan, wanted: ExampleSpec, detect: Detect | None) -> list[Example]:
     truth = scan.read()
     proposals = detect(scan, truth) if detect else ()
     places = list(_lesions(truth, proposals, wanted))
     if wanted.question == "lesion" or HEALTHY in wanted.classes:
         places += [(HEALTHY, *place) for place in _healthy(truth, proposals)]
     organ = Volume(truth.mask.voxels > 0, truth.mask.affine)
-    needs_level = wanted.framing.organ_level_hu is not None and organ.voxels.any()
+    needs_level = wanted.crop_spec.organ_level_hu is not None and organ.voxels.any()
     phases = [
         (phase, volume, organ_median(volume, organ) if needs_level else None)
         for phase, volume in sorted(truth.phases, key=lambda one: time_order(one[0]))
@@ -38,7 +38,7 @@ def scan_examples(scan: LabelledScan, wanted: Wanted, detect: Detect | None) -> 
     examples = []
     for label, cuboid, origin in places:
         parts = {
-            phase: surroundings(volume, cuboid, wanted.framing, level)
+            phase: surroundings(volume, cuboid, wanted.crop_spec, level)
             for phase, volume, level in phases
             if volume.bounds.contains(cuboid.centre)
         }
@@ -47,7 +47,7 @@ def scan_examples(scan: LabelledScan, wanted: Wanted, detect: Detect | None) -> 
     return [example for example in examples if example.parts]
 
 
-def mistakes_among(proposals: Sequence[Cuboid], truth: Truth) -> list[Cuboid]:
+def mistakes_among(proposals: Sequence[Cuboid], truth: GroundTruth) -> list[Cuboid]:
     """Those that are clear of every lesion: a poor box on a lesion is no example of health."""
     known = [*truth.cuboids, *truth.doubtful]
     return [
@@ -57,12 +57,12 @@ def mistakes_among(proposals: Sequence[Cuboid], truth: Truth) -> list[Cuboid]:
     ]
 
 
-def _has_lesion(cuboid: Cuboid, truth: Truth) -> bool:
+def _has_lesion(cuboid: Cuboid, truth: GroundTruth) -> bool:
     return bool((truth.mask.cropped(cuboid).voxels > ORGAN).mean() > 0.02)
 
 
 def _lesions(
-    truth: Truth, proposals: Sequence[Cuboid], wanted: Wanted
+    truth: GroundTruth, proposals: Sequence[Cuboid], wanted: ExampleSpec
 ) -> Iterator[tuple[str, Cuboid, Origin]]:
     for lesion in truth.lesions:
         label = class_named(lesion.type or "", wanted.organ)
@@ -74,7 +74,7 @@ def _lesions(
                 yield label, best, "detected"
 
 
-def _healthy(truth: Truth, proposals: Sequence[Cuboid]) -> Iterator[tuple[Cuboid, Origin]]:
+def _healthy(truth: GroundTruth, proposals: Sequence[Cuboid]) -> Iterator[tuple[Cuboid, Origin]]:
     for cuboid in (*truth.rejected, *proposals):
         if mistakes_among([cuboid], truth):
             yield cuboid, "mistake"
@@ -95,7 +95,7 @@ def _healthy(truth: Truth, proposals: Sequence[Cuboid]) -> Iterator[tuple[Cuboid
                 yield cuboid, origin
 
 
-def rng_of(truth: Truth) -> Generator:
+def rng_of(truth: GroundTruth) -> Generator:
     """The same for a scan in training and in every test."""
     return np.random.default_rng(int(truth.identity.voxels_sha256[:8], 16))
 

@@ -25,7 +25,7 @@ class KnownLesion:
 
 
 @dataclass(frozen=True, eq=False)
-class Truth:
+class GroundTruth:
     identity: ScanIdentity
     phases: tuple[tuple[Phase | None, Volume], ...]
     """The reference first. All lie along the patient's axes, in its frame."""
@@ -53,7 +53,7 @@ class LabelledScan:
     name: str
     patient: str
     fold: int
-    read: Callable[[], Truth]
+    read: Callable[[], GroundTruth]
 
 
 @dataclass(frozen=True)

@@ -14,9 +14,9 @@ def auc(is_positive: Array, scores: Array) -> float:
     return float(metrics.roc_auc_score(is_positive, scores)) if both else np.nan
 
 
-def class_figures(shares: Array, truth: Array, answers: Array) -> list[dict[str, float]]:
+def per_class_metrics(probabilities: Array, truth: Array, answers: Array) -> list[dict[str, float]]:
     """For each class, against all the others. NaN where there is nothing to divide by."""
-    matrix = confusion(truth, answers, shares.shape[1])
+    matrix = confusion(truth, answers, probabilities.shape[1])
     right, present, given = matrix.diagonal(), matrix.sum(axis=1), matrix.sum(axis=0)
     with np.errstate(invalid="ignore"):
         columns = {
@@ -25,7 +25,7 @@ def class_figures(shares: Array, truth: Array, answers: Array) -> list[dict[str,
             "specificity": 1 - (given - right) / (len(truth) - present),
             "precision": right / given,
             "f1": 2 * right / (present + given),
-            "auc": [auc(truth == number, column) for number, column in enumerate(shares.T)],
+            "auc": [auc(truth == number, column) for number, column in enumerate(probabilities.T)],
         }
     return [{name: float(v[n]) for name, v in columns.items()} for n in range(len(matrix))]
 
@@ -35,9 +35,9 @@ def confusion(truth: Array, answers: Array, classes: int) -> Array:
     return np.bincount(truth * classes + answers, minlength=classes**2).reshape(classes, classes)
 
 
-def overall_figures(shares: Array, truth: Array, answers: Array) -> dict[str, float]:
+def overall_metrics(probabilities: Array, truth: Array, answers: Array) -> dict[str, float]:
     """Precision, recall, F1 and AUC are means over the classes that are present."""
-    present = [one for one in class_figures(shares, truth, answers) if one["examples"]]
+    present = [one for one in per_class_metrics(probabilities, truth, answers) if one["examples"]]
     names = {"auc": "auc", "precision": "precision", "recall": "sensitivity", "f1": "f1"}
     means = {name: np.mean([np.nan_to_num(c[key]) for c in present]) for name, key in names.items()}
     if len(present) < 2:
@@ -45,8 +45,8 @@ def overall_figures(shares: Array, truth: Array, answers: Array) -> dict[str, fl
     return {"accuracy": float(np.mean(answers == truth)), **{n: float(v) for n, v in means.items()}}
 
 
-def epoch_figures(shares: Array, truth: Array) -> dict[str, float]:
-    return overall_figures(np.nan_to_num(shares), truth, shares.argmax(axis=1))
+def epoch_metrics(probabilities: Array, truth: Array) -> dict[str, float]:
+    return overall_metrics(np.nan_to_num(probabilities), truth, probabilities.argmax(axis=1))
 
 
 def reliability(confidence: Array, is_right: Array) -> Array:

@@ -16,24 +16,24 @@ from ..core.files import write_atomically
 from ..labels.spreadsheet import to_csv
 from .class_metrics import auc, confusion, reliability
 from .class_summary import Votes, main_votes, summarise
-from .classifiers import ClassRun
-from .figures import as_png, means_of_repeats, plain, put_in_card
+from .classifiers import ClassifierRun
+from .reporting import as_png, means_of_repeats, plain, put_in_card
 
 _IN_CARD = ("simulated", "split", "examples", "patients", "figures", "intervals_95", "by_class")
 
 
-def write_class_report(runs: Sequence[ClassRun], folder: Path) -> dict[str, Any]:
+def write_class_report(runs: Sequence[ClassifierRun], folder: Path) -> dict[str, Any]:
     """Write `classes.json`, `classes.csv` and `classes.png`, and return the figures."""
     summaries = [plain(summarise(run)) for run in runs]
     metrics = {"runs": summaries, "repeats": means_of_repeats(summaries)}
     facts = ["name", "seed", "simulated", "split", "examples", "parameters", "megabytes"]
     facts += ["milliseconds", "training_examples"]
-    figures = list(dict.fromkeys(name for one in summaries for name in one["figures"]))
-    rows = ([*map(one.get, facts), *map(one["figures"].get, figures)] for one in summaries)
+    columns = list(dict.fromkeys(name for one in summaries for name in one["figures"]))
+    rows = ([*map(one.get, facts), *map(one["figures"].get, columns)] for one in summaries)
     write_atomically(
         {
             folder / "classes.json": json.dumps(metrics, indent=1, allow_nan=False).encode(),
-            folder / "classes.csv": to_csv([*facts, *figures], rows),
+            folder / "classes.csv": to_csv([*facts, *columns], rows),
             folder / "classes.png": _plots(runs, summaries),
         }
     )
@@ -53,9 +53,9 @@ def caveat(summary: dict[str, Any]) -> str:
     return ", on simulated lesions" * bool(summary["simulated"]) + leak
 
 
-def _plots(runs: Sequence[ClassRun], summaries: Sequence[dict[str, Any]]) -> bytes:
-    shares = {run.card.training.recipe.get("training_share") for run in runs}
-    rows = len(runs) + (len(shares) > 1)
+def _plots(runs: Sequence[ClassifierRun], summaries: Sequence[dict[str, Any]]) -> bytes:
+    fractions = {run.card.training.recipe.get("training_share") for run in runs}
+    rows = len(runs) + (len(fractions) > 1)
     figure = Figure(figsize=(14, 4.3 * rows), layout="constrained")
     panels = figure.subfigures(rows, squeeze=False)[:, 0]
     for run, summary, panel in zip(runs, summaries, panels, strict=False):
@@ -65,7 +65,7 @@ def _plots(runs: Sequence[ClassRun], summaries: Sequence[dict[str, Any]]) -> byt
         votes = main_votes(run)
         for draw, axes in zip((_confusion, _roc, _calibration), panel.subplots(1, 3), strict=True):
             draw(votes, axes)
-    if len(shares) > 1:
+    if len(fractions) > 1:
         points = sorted((one["training_examples"], one["figures"]["accuracy"]) for one in summaries)
         axes = panels[-1].add_subplot(
             xlabel="Training examples", ylabel="Accuracy on those kept out"
@@ -76,10 +76,10 @@ def _plots(runs: Sequence[ClassRun], summaries: Sequence[dict[str, Any]]) -> byt
 
 def _confusion(votes: Votes, axes: Axes) -> None:
     matrix = confusion(votes.truth, votes.best, len(votes.classes))
-    shares = matrix / matrix.sum(axis=1, keepdims=True).clip(1)
-    axes.imshow(shares, cmap="Blues", vmin=0, vmax=1)
+    fractions = matrix / matrix.sum(axis=1, keepdims=True).clip(1)
+    axes.imshow(fractions, cmap="Blues", vmin=0, vmax=1)
     for (row, column), count in np.ndenumerate(matrix):
-        colour = "white" if shares[row, column] > 0.6 else "black"
+        colour = "white" if fractions[row, column] > 0.6 else "black"
         axes.text(column, row, str(count), ha="center", va="center", color=colour)
     axes.set_xticks(range(len(matrix)), votes.classes, rotation=30, ha="right")
     axes.set_yticks(range(len(matrix)), votes.classes)
@@ -88,7 +88,7 @@ def _confusion(votes: Votes, axes: Axes) -> None:
 
 def _roc(votes: Votes, axes: Axes) -> None:
     for number, name in enumerate(votes.classes):
-        truth, scores = votes.truth == number, votes.shares[:, number]
+        truth, scores = votes.truth == number, votes.probabilities[:, number]
         if np.isfinite(area := auc(truth, scores)):
             axes.plot(*roc_curve(truth, scores)[:2], label=f"{name}: AUC {area:.2f}")
     axes.set(xlabel="1 - specificity", ylabel="Sensitivity")
@@ -97,8 +97,8 @@ def _roc(votes: Votes, axes: Axes) -> None:
 
 
 def _calibration(votes: Votes, axes: Axes) -> None:
-    stated, found, shares = reliability(votes.confidence, votes.is_right).T
+    stated, found, fractions = reliability(votes.confidence, votes.is_right).T
     axes.plot((0, 1), (0, 1), ":", color="grey")
     axes.plot(stated, found)
-    axes.scatter(stated, found, 10 + 400 * shares)
+    axes.scatter(stated, found, 10 + 400 * fractions)
     axes.set(xlabel="Confidence (area: share of the examples)", ylabel="Accuracy")

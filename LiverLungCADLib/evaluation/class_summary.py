@@ -12,7 +12,7 @@ from ..core.volume import Array
 from ..inference.classify import best_class, voted
 from . import class_metrics
 from .class_metrics import auc
-from .classifiers import Answer, ClassRun
+from .classifiers import Answer, ClassifierRun
 from .intervals import intervals_95
 
 _DRAWS = 400
@@ -24,7 +24,7 @@ class Votes:
     """Calibrated answers, with a column for each of `classes`."""
 
     classes: tuple[str, ...]
-    shares: Array
+    probabilities: Array
     truth: Array
     best: Array
     is_sure: Array
@@ -34,20 +34,21 @@ class Votes:
     def of(cls, answers: Sequence[Answer], classes: tuple[str, ...]) -> Self:
         # A fold whose patients lacked a class gives it no probability.
         named = [dict(zip(a.card.classes, voted(a.by_phase, a.card), strict=True)) for a in answers]
-        shares = np.array([[one.get(name, 0.0) for name in classes] for one in named])
-        best = np.array([best_class(row, classes) for row in shares])
+        probabilities = np.array([[one.get(name, 0.0) for name in classes] for one in named])
+        best = np.array([best_class(row, classes) for row in probabilities])
         return cls(
             classes,
-            shares,
+            probabilities,
             np.array([classes.index(answer.example.label) for answer in answers]),
             best,
-            shares[np.arange(len(best)), best] >= [a.card.calibration.sure_from for a in answers],
+            probabilities[np.arange(len(best)), best]
+            >= [a.card.calibration.sure_from for a in answers],
             [answer.example.patient for answer in answers],
         )
 
     @property
     def confidence(self) -> Array:
-        return np.asarray(self.shares[np.arange(len(self.best)), self.best])
+        return np.asarray(self.probabilities[np.arange(len(self.best)), self.best])
 
     @property
     def is_right(self) -> Array:
@@ -57,15 +58,15 @@ class Votes:
         return np.array([name in names for name in self.classes])
 
 
-def main_votes(run: ClassRun) -> Votes:
+def main_votes(run: ClassifierRun) -> Votes:
     """On the true boxes."""
     return Votes.of([a for a in run.answers if a.example.origin != "detected"], run.card.classes)
 
 
-def summarise(run: ClassRun) -> dict[str, Any]:
+def summarise(run: ClassifierRun) -> dict[str, Any]:
     card, votes = run.card, main_votes(run)
     on_detected = [answer for answer in run.answers if answer.example.origin == "detected"]
-    by_class = class_metrics.class_figures(votes.shares, votes.truth, votes.best)
+    by_class = class_metrics.per_class_metrics(votes.probabilities, votes.truth, votes.best)
     return {
         "name": card.name,
         "seed": card.training.seed,
@@ -75,7 +76,7 @@ def summarise(run: ClassRun) -> dict[str, Any]:
         "examples": len(votes.truth),
         "patients": len(set(votes.patients)),
         "figures": {
-            **class_metrics.overall_figures(votes.shares, votes.truth, votes.best),
+            **class_metrics.overall_metrics(votes.probabilities, votes.truth, votes.best),
             "calibration_error": class_metrics.calibration_error(votes.confidence, votes.is_right),
             "share_uncertain": 1 - votes.is_sure.mean(),
             "accuracy_when_sure": _mean(votes.is_right[votes.is_sure]),
@@ -116,7 +117,9 @@ def _intervals(votes: Votes) -> dict[str, Array]:
 
 def _mean_auc(votes: Votes, some: Array) -> float:
     truth = votes.truth[some]
-    return _mean(np.array([auc(truth == n, votes.shares[some, n]) for n in np.unique(truth)]))
+    return _mean(
+        np.array([auc(truth == n, votes.probabilities[some, n]) for n in np.unique(truth)])
+    )
 
 
 def _benign_or_malignant(votes: Votes) -> dict[str, float]:
@@ -127,11 +130,11 @@ def _benign_or_malignant(votes: Votes) -> dict[str, float]:
     truth, answers = malignant[votes.truth[rated]], malignant[votes.best[rated]]
     return {
         "malignancy_accuracy": _mean(truth == answers),
-        "malignancy_auc": auc(truth, votes.shares[rated][:, malignant].sum(axis=1)),
+        "malignancy_auc": auc(truth, votes.probabilities[rated][:, malignant].sum(axis=1)),
     }
 
 
-def _diameter_alone(run: ClassRun) -> dict[str, float]:
+def _diameter_alone(run: ClassifierRun) -> dict[str, float]:
     sized = [a.example for a in run.answers if a.example.diameter_mm is not None]
     if not sized:
         return {}
@@ -139,30 +142,33 @@ def _diameter_alone(run: ClassRun) -> dict[str, float]:
     return {"diameter_auc": auc(truth, np.array([example.diameter_mm for example in sized]))}
 
 
-def _against_healthy(run: ClassRun) -> dict[str, float]:
+def _against_healthy(run: ClassifierRun) -> dict[str, float]:
     """Lesions against each kind of healthy example. A detector's mistakes meet its own hits."""
     origins = np.array([answer.example.origin for answer in run.answers])
     if HEALTHY not in run.card.classes or not np.isin(origins, _HEALTHY_ORIGINS).any():
         return {}
-    scores = 1 - Votes.of(run.answers, run.card.classes).shares[:, run.card.classes.index(HEALTHY)]
-    figures = {}
+    scores = (
+        1
+        - Votes.of(run.answers, run.card.classes).probabilities[:, run.card.classes.index(HEALTHY)]
+    )
+    metrics = {}
     for origin in (origin for origin in _HEALTHY_ORIGINS if origin in origins):
         lesions = "detected" if origin == "mistake" and "detected" in origins else "labelled"
         used = np.isin(origins, (origin, lesions))
-        figures[f"auc_against_{origin}"] = auc(origins[used] == lesions, scores[used])
-    return figures
+        metrics[f"auc_against_{origin}"] = auc(origins[used] == lesions, scores[used])
+    return metrics
 
 
-def _by_phase_count(run: ClassRun) -> dict[str, float]:
+def _by_phase_count(run: ClassifierRun) -> dict[str, float]:
     """Each is the mean over every choice of that many phases."""
     answers = [answer for answer in run.answers if answer.example.origin != "detected"]
     most = max(len(answer.by_phase) for answer in answers)
-    figures = {}
+    metrics = {}
     for count in range(1, most + 1) if most > 1 else ():
         fewer = [
             replace(answer, by_phase=np.array(phases))
             for answer in answers
             for phases in combinations(answer.by_phase, count)
         ]
-        figures[f"accuracy_with_{count}_phases"] = _accuracy(fewer, run.card.classes)
-    return figures
+        metrics[f"accuracy_with_{count}_phases"] = _accuracy(fewer, run.card.classes)
+    return metrics

@@ -7,18 +7,18 @@ from functools import cache
 from pathlib import Path
 from time import perf_counter
 
-from ..catalogue.model_store import WEIGHTS_FILE
 from ..core.card import ClassifierCard
 from ..core.errors import InputError
 from ..core.progress import Progress, silent
 from ..core.volume import Array
-from ..datasets.examples import Example, Wanted
+from ..datasets.examples import Example, ExampleSpec
 from ..datasets.layouts import read_examples
 from ..datasets.scans import DataSet
 from ..inference.classify import phase_probabilities
 from ..inference.model_set import ready_classifier
 from ..models.folder import load_classifier
-from .bench import Bench
+from ..registry.store import WEIGHTS_FILE
+from .evaluator import Evaluator
 
 
 @dataclass(frozen=True)
@@ -31,7 +31,7 @@ class Answer:
 
 
 @dataclass
-class ClassRun:
+class ClassifierRun:
     """One recipe with one seed: a single model, or one for each fold."""
 
     card: ClassifierCard
@@ -48,40 +48,47 @@ class ClassRun:
 
 
 def evaluate_classifiers(
-    bench: Bench, source: Path | DataSet, progress: Progress = silent
-) -> list[ClassRun]:
+    evaluator: Evaluator, source: Path | DataSet, progress: Progress = silent
+) -> list[ClassifierRun]:
     """Detectors on the bench add their boxes, and their false positives, to the examples."""
-    runs: dict[tuple[str, int], ClassRun] = {}
-    for folder, card in bench.cards.items():
+    runs: dict[tuple[str, int], ClassifierRun] = {}
+    for folder, card in evaluator.cards.items():
         if isinstance(card, ClassifierCard):
-            runs.setdefault((card.name, card.training.seed), ClassRun(card)).folds.append(folder)
-    detect = bench.cuboids_in if bench.folders("detect") else None
+            runs.setdefault((card.name, card.training.seed), ClassifierRun(card)).folds.append(
+                folder
+            )
+    detect = evaluator.cuboids_in if evaluator.folders("detect") else None
     examples_for = cache(lambda wanted: read_examples(source, wanted, detect, progress)[1])
     for run in runs.values():
         card = run.card
         split = card.training.recipe.get("split", "patient")
-        wanted = Wanted(card.organ, card.question, card.input, card.classes, card.simulated, split)
-        _ask(run, examples_for(wanted), bench, progress)
+        wanted = ExampleSpec(
+            card.organ, card.question, card.input, card.classes, card.simulated, split
+        )
+        _ask(run, examples_for(wanted), evaluator, progress)
         if not run.answers:
             raise InputError(
                 f"{card.name} was trained on every patient of this data, so none can test it. "
-                "Train with --fold, or evaluate on other data."
+                "Hold a fold out of training, or evaluate on other data.",
+                "`train --fold N`",
             )
     return list(runs.values())
 
 
-def _ask(run: ClassRun, examples: Sequence[Example], bench: Bench, progress: Progress) -> None:
+def _ask(
+    run: ClassifierRun, examples: Sequence[Example], evaluator: Evaluator, progress: Progress
+) -> None:
     by_patient = defaultdict(list)
     for example in examples:
         by_patient[example.patient].append(example)
-    load = cache(lambda folder: ready_classifier(folder, bench.device))
+    load = cache(lambda folder: ready_classifier(folder, evaluator.device))
     for number, own in enumerate(by_patient.values(), 1):
-        if folder := bench.unseen(run.folds, {example.scan for example in own}):
+        if folder := evaluator.unseen(run.folds, {example.scan for example in own}):
             card, network = load(folder).card, load(folder).network
             for example in own:
                 parts = [part for phase, part in example.parts.items() if card.knows(phase)]
                 if parts:
                     began = perf_counter()
-                    shares = phase_probabilities(network, card.input, parts, example.cuboid)
-                    run.answers.append(Answer(example, card, shares, perf_counter() - began))
+                    probabilities = phase_probabilities(network, card.input, parts, example.cuboid)
+                    run.answers.append(Answer(example, card, probabilities, perf_counter() - began))
         progress(f"Testing {run.card.name}", number / len(by_patient))

@@ -3,19 +3,19 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from ..catalogue.model_store import find_models
-from ..catalogue.roles import check_team, joined, role_of
 from ..core.card import ClassifierCard
-from ..core.comparison import Comparison
 from ..core.errors import InputError
 from ..core.progress import Progress, silent
 from ..datasets.layouts import read_data_set
 from ..datasets.scans import DataSet
-from ..inference.team import team_for
 from ..models.device import Device
-from .bench import organ_of
+from ..registry.activation import select_models
+from ..registry.comparison import Comparison
+from ..registry.roles import check_roles, joined, role_of
+from ..registry.store import find_models
 from .compare_classifiers import compare_classifiers
 from .compare_detectors import compare_detectors
+from .evaluator import organ_of
 
 
 def compare(
@@ -31,8 +31,8 @@ def compare(
     """
     newcomers = find_models(new)
     organ = organ_of(newcomers)
-    check_team(organ, newcomers)
-    before = team_for(organ, old)
+    check_roles(organ, newcomers)
+    before = select_models(organ, old)
     if not any(isinstance(card, ClassifierCard) for card in newcomers.values()):
         scans = read_data_set(data, organ) if isinstance(data, Path) else data
         return compare_detectors((before, joined(before, newcomers)), scans, device, progress)
@@ -43,5 +43,6 @@ def compare(
         if (other.task, role_of(other)) == (card.task, role_of(card)):
             return compare_classifiers((rival, folder), data, device, progress)
     raise InputError(
-        f"No active model does the job of {card.name}. Name one with --old, or use `evaluate`."
+        f"No active model does the job of {card.name}. Name the old one, or evaluate it alone.",
+        "--old MODEL",
     )

@@ -4,23 +4,22 @@ from pathlib import Path
 
 import numpy as np
 
-from ..catalogue.model_store import label_of
-from ..core.card import Organ
-from ..core.comparison import Comparison
 from ..core.errors import InputError
-from ..core.lesion_types import CLASSES, HEALTHY
+from ..core.lesion_types import CLASSES, HEALTHY, Organ
 from ..core.progress import Progress
 from ..core.volume import Array
-from ..datasets.examples import Example, Wanted
+from ..datasets.examples import Example, ExampleSpec
 from ..datasets.layouts import read_data_set, read_examples
 from ..datasets.scans import DataSet
 from ..inference.classify import phase_probabilities
 from ..inference.model_set import ready_classifier
 from ..models.device import Device
-from .bench import hashes_by_patient
+from ..registry.comparison import Comparison
+from ..registry.store import label_of
 from .class_summary import Votes
 from .classifiers import Answer
-from .paired import NONE_LEFT, Measure, changes
+from .evaluator import hashes_by_patient
+from .intervals import NONE_LEFT, Measure, changes
 
 
 def compare_classifiers(
@@ -30,7 +29,7 @@ def compare_classifiers(
     models = [ready_classifier(folder, device) for folder in folders]
     cards = [model.card for model in models]
     classes = tuple(c for c in CLASSES[cards[0].organ] if any(c in card.classes for card in cards))
-    wanted = [Wanted(card.organ, card.question, card.input, classes) for card in cards]
+    wanted = [ExampleSpec(card.organ, card.question, card.input, classes) for card in cards]
     whole = _whole_scans(data, cards[0].organ)
     examples = {one: read_examples(whole or data, one, None, progress)[1] for one in set(wanted)}
     scans = {scan for card in cards for scan in card.training.scans}
@@ -42,8 +41,10 @@ def compare_classifiers(
         for number, example in enumerate(examples[wish], 1):
             parts = [part for phase, part in example.parts.items() if model.card.knows(phase)]
             if parts and example.patient not in seen:
-                shares = phase_probabilities(model.network, wish.framing, parts, example.cuboid)
-                own[_place(example)] = Answer(example, model.card, shares, 0.0)
+                probabilities = phase_probabilities(
+                    model.network, wish.crop_spec, parts, example.cuboid
+                )
+                own[_place(example)] = Answer(example, model.card, probabilities, 0.0)
             progress("Comparing", number / len(examples[wish]))
     if not (both := [place for place in answers[0] if place in answers[1]]):
         raise InputError(NONE_LEFT)

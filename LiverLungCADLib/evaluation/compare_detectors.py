@@ -2,19 +2,19 @@
 
 from collections.abc import Sequence
 
-from ..catalogue.model_store import label_of
-from ..catalogue.roles import Team
 from ..core.card import Card
-from ..core.comparison import Comparison
 from ..core.errors import InputError
 from ..core.progress import Progress
 from ..core.volume import Array
 from ..datasets.scans import DataSet
 from ..inference.model_set import ModelSet
 from ..models.device import Device
-from .bench import hashes_by_patient, organ_of, search
-from .metrics import ScanResult, figures, match
-from .paired import NONE_LEFT, Measure, changes
+from ..registry.comparison import Comparison
+from ..registry.roles import ModelCards
+from ..registry.store import label_of
+from .evaluator import hashes_by_patient, organ_of, search
+from .intervals import NONE_LEFT, Measure, changes
+from .metrics import ScanResult, detection_metrics, match
 
 _OF_DETECTORS = {
     "ap": "Average precision",
@@ -25,17 +25,17 @@ _OF_DETECTORS = {
 
 
 def compare_detectors(
-    teams: tuple[Team, Team], data: DataSet, device: Device, progress: Progress
+    model_sets: tuple[ModelCards, ModelCards], data: DataSet, device: Device, progress: Progress
 ) -> Comparison:
-    organ = organ_of(teams[1])
-    sides = [ModelSet.of(organ, device, team) for team in teams]
+    organ = organ_of(model_sets[1])
+    sides = [ModelSet.of(organ, device, model_set) for model_set in model_sets]
     if not all(side.detectors for side in sides):
-        raise InputError("Both sides need a detector. Name the old one with --old.")
-    shared = sides[0].finder if sides[0].cards[0] == sides[1].cards[0] else None
+        raise InputError("Both sides need a detector. Name the old one.", "--old MODEL")
+    shared = sides[0].segmenter if sides[0].cards[0] == sides[1].cards[0] else None
     working = [
         [
             one.card
-            for one in (*side.detectors, side.rescorer, None if shared else side.finder)
+            for one in (*side.detectors, side.rescorer, None if shared else side.segmenter)
             if one
         ]
         for side in sides
@@ -57,7 +57,7 @@ def compare_detectors(
         threshold = side.detectors_for("portal")[0].card.threshold
 
         def of(indices: Array) -> dict[str, float]:
-            values = figures([own[index] for index in indices], threshold)
+            values = detection_metrics([own[index] for index in indices], threshold)
             return {words: values[key] for key, words in _OF_DETECTORS.items()}
 
         return of
@@ -65,7 +65,9 @@ def compare_detectors(
     patients, notes = {scan.patient for scan in fresh}, []
     if shared and (known := sum(bool(hashes[p] & {*shared.card.training.scans}) for p in patients)):
         notes.append(f"The organ finder of both sides was trained on {known} of these patients.")
-    old, new = (_labels(team, cards) for team, cards in zip(teams, working, strict=True))
+    old, new = (
+        _labels(model_set, cards) for model_set, cards in zip(model_sets, working, strict=True)
+    )
     return Comparison(
         old,
         new,
@@ -78,5 +80,5 @@ def compare_detectors(
     )
 
 
-def _labels(team: Team, cards: Sequence[Card]) -> tuple[str, ...]:
-    return tuple(label_of(folder, card) for folder, card in team.items() if card in cards)
+def _labels(model_set: ModelCards, cards: Sequence[Card]) -> tuple[str, ...]:
+    return tuple(label_of(folder, card) for folder, card in model_set.items() if card in cards)

@@ -6,19 +6,20 @@ from pathlib import Path
 
 import numpy as np
 
-from ..core.card import Card, ClassifierCard, ModelCard, Organ
+from ..core.card import Card, ClassifierCard, ModelCard
 from ..core.errors import InputError
+from ..core.lesion_types import Organ
 from ..core.progress import Progress, silent
 from ..core.volume import Volume
-from ..datasets.scans import DataSet, LabelledScan, Truth
+from ..datasets.scans import DataSet, GroundTruth, LabelledScan
 from ..imaging.resample import mask_on_grid
 from ..inference.model_set import ModelSet
-from .bench import Bench, hashes_by_patient, search
+from .evaluator import Evaluator, hashes_by_patient, search
 from .metrics import ScanResult, match
 
 
 @dataclass
-class Run:
+class DetectorRun:
     """A recipe, or a team of them, with one seed: a single model of each, or one a fold."""
 
     organ: Organ
@@ -27,7 +28,7 @@ class Run:
     folds: dict[str, list[Path]] = field(default_factory=lambda: defaultdict(list))
     results: list[ScanResult] = field(default_factory=list)
     organ_dice: list[float] = field(default_factory=list)
-    seen_by_finder: int = 0
+    seen_by_segmenter: int = 0
     """Scans for which every organ finder at hand had been trained on the patient."""
 
     @property
@@ -36,19 +37,19 @@ class Run:
 
 
 def evaluate_detectors(
-    bench: Bench, data: DataSet, together: bool = False, progress: Progress = silent
-) -> list[Run]:
+    evaluator: Evaluator, data: DataSet, together: bool = False, progress: Progress = silent
+) -> list[DetectorRun]:
     """Score each detector, or all `together` with their rescorer, as in `detect`; repeats apart."""
-    runs, hashes = _runs(bench, together), hashes_by_patient(data, progress)
+    runs, hashes = _runs(evaluator, together), hashes_by_patient(data, progress)
     for number, scan in enumerate(data.scans, 1):
         own, truth = hashes[scan.patient], None
         for run in runs:
-            chosen = [bench.unseen(folders, own) for folders in run.folds.values()]
+            chosen = [evaluator.unseen(folders, own) for folders in run.folds.values()]
             if all(chosen):
-                models, truth = bench.models([*filter(None, chosen)], own), truth or scan.read()
-                finder = models.finder
-                run.seen_by_finder += bool(
-                    finder and not own.isdisjoint(finder.card.training.scans)
+                models, truth = evaluator.models([*filter(None, chosen)], own), truth or scan.read()
+                segmenter = models.segmenter
+                run.seen_by_segmenter += bool(
+                    segmenter and not own.isdisjoint(segmenter.card.training.scans)
                 )
                 _score(scan, truth, models, run)
         progress("Scoring scans", number / len(data.scans))
@@ -56,25 +57,26 @@ def evaluate_detectors(
         if not run.results:
             raise InputError(
                 f"{run.name} was trained on every patient of this data, so none can test it. "
-                "Train with --fold, or evaluate on other scans."
+                "Hold a fold out of training, or evaluate on other scans.",
+                "`train --fold N`",
             )
     return runs
 
 
-def _runs(bench: Bench, together: bool) -> list[Run]:
-    runs: dict[tuple[str, int], Run] = {}
-    seeds = {(card.name, card.training.seed) for card in bench.cards.values()}
+def _runs(evaluator: Evaluator, together: bool) -> list[DetectorRun]:
+    runs: dict[tuple[str, int], DetectorRun] = {}
+    seeds = {(card.name, card.training.seed) for card in evaluator.cards.values()}
     has_repeats = len(seeds) > len(dict(seeds))
-    for folder, card in sorted(bench.cards.items(), key=lambda item: _rank(item[1])):
+    for folder, card in sorted(evaluator.cards.items(), key=lambda item: _rank(item[1])):
         rescores = together and isinstance(card, ClassifierCard) and card.rescoring > 0
-        if card.task == "detect" or (rescores and folder.parents[1] not in bench.cards):
+        if card.task == "detect" or (rescores and folder.parents[1] not in evaluator.cards):
             seed = card.training.seed
             key = ("" if together else card.name, seed if has_repeats else 0)
-            run = runs.setdefault(key, Run(card.organ, seed))
+            run = runs.setdefault(key, DetectorRun(card.organ, seed))
             if isinstance(card, ModelCard) and not run.folds:
                 run.threshold = card.threshold
             run.folds[card.name].append(folder)
-    if not bench.folders("detect"):
+    if not evaluator.folders("detect"):
         raise InputError("None of these models is a detector.")
     return list(runs.values())
 
@@ -84,7 +86,7 @@ def _rank(card: Card) -> tuple[bool, tuple[float, ...]]:
     return card.task != "detect", (card.sizes_mm or ()) if isinstance(card, ModelCard) else ()
 
 
-def _score(scan: LabelledScan, truth: Truth, models: ModelSet, run: Run) -> None:
+def _score(scan: LabelledScan, truth: GroundTruth, models: ModelSet, run: DetectorRun) -> None:
     organ, proposals = search(truth, models)
     result = match(scan.name, scan.patient, truth.cuboids, proposals, truth.doubtful, models.organ)
     run.results.append(result)

@@ -6,9 +6,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ..core.card import Organ
 from ..core.cuboid import HIT_IOU, Cuboid
 from ..core.finding import Proposal
+from ..core.lesion_types import Organ
 from ..core.volume import Array
 from .intervals import Interval, intervals_95
 
@@ -103,7 +103,7 @@ def curve(results: Sequence[ScanResult]) -> Curve:
     return Curve(thresholds, true / max(len(hits), 1), true / (true + false), false / len(results))
 
 
-def figures(results: Sequence[ScanResult], threshold: float) -> dict[str, float]:
+def detection_metrics(results: Sequence[ScanResult], threshold: float) -> dict[str, float]:
     """NaN where there is nothing to divide by."""
     lesions = [lesion for scan in results for lesion in scan.lesions]
     hits = [lesion for lesion in lesions if lesion.score >= threshold]

@@ -9,14 +9,14 @@ from ..core.finding import Finding, Proposal
 from ..core.progress import Progress, silent
 from ..datasets.scans import DataSet
 from ..labels.overview import sheet_png
-from .detectors import Run
+from .detectors import DetectorRun
 from .metrics import ScanResult
 
 MISTAKES_FOLDER = "mistakes"
 
 
 def write_mistakes(
-    runs: Sequence[Run], data: DataSet, out: Path, progress: Progress = silent
+    runs: Sequence[DetectorRun], data: DataSet, out: Path, progress: Progress = silent
 ) -> None:
     """One picture for each scan that has any, at each run's threshold."""
     for number, scan in enumerate(data.scans, 1):

@@ -15,8 +15,7 @@ from ..core.errors import InputError
 from ..core.files import write_atomically
 from ..labels.spreadsheet import to_csv
 from ..labels.table import COORDINATES
-from .detectors import Run
-from .figures import as_png, means_of_repeats, plain, put_in_card
+from .detectors import DetectorRun
 from .metrics import (
     FROC_RATES,
     SIZE_GROUPS_MM,
@@ -25,12 +24,13 @@ from .metrics import (
     ScanResult,
     bootstrap,
     curve,
-    figures,
+    detection_metrics,
     of_size,
 )
+from .reporting import as_png, means_of_repeats, plain, put_in_card
 
 
-def write_report(runs: Sequence[Run], folder: Path) -> dict[str, Any]:
+def write_report(runs: Sequence[DetectorRun], folder: Path) -> dict[str, Any]:
     """Write `metrics.json`, `detections.csv` and `curves.png`, and return the metrics."""
     summaries = [_summary(run) for run in runs]
     metrics = {"runs": summaries, "repeats": means_of_repeats(summaries)}
@@ -59,14 +59,14 @@ def record_results(metrics: dict[str, Any], folder: Path) -> None:
     put_in_card({key: runs[0][key] for key in keys}, folder)
 
 
-def _summary(run: Run) -> dict[str, Any]:
+def _summary(run: DetectorRun) -> dict[str, Any]:
     return {
         "name": run.name,
         "seed": run.seed,
         "threshold": run.threshold,
         "scans": len(run.results),
         "patients": len({scan.patient for scan in run.results}),
-        "scans_seen_by_finder": run.seen_by_finder,
+        "scans_seen_by_finder": run.seen_by_segmenter,
         "organ_dice": plain(np.mean(run.organ_dice)) if run.organ_dice else None,
         **_with_intervals(run.results, run.threshold),
         "by_size": {
@@ -76,15 +76,17 @@ def _summary(run: Run) -> dict[str, Any]:
 
 
 def _with_intervals(results: Sequence[ScanResult], threshold: float) -> dict[str, Any]:
-    intervals = bootstrap(results, partial(figures, threshold=threshold))
+    intervals = bootstrap(results, partial(detection_metrics, threshold=threshold))
     return {
         "lesions": sum(len(scan.lesions) for scan in results),
-        "figures": {name: plain(value) for name, value in figures(results, threshold).items()},
+        "figures": {
+            name: plain(value) for name, value in detection_metrics(results, threshold).items()
+        },
         "intervals_95": {name: list(map(plain, ends)) for name, ends in intervals.items()},
     }
 
 
-def _by_size(run: Run) -> dict[str, list[ScanResult]]:
+def _by_size(run: DetectorRun) -> dict[str, list[ScanResult]]:
     """The first group also takes the false positives that are smaller."""
     groups = SIZE_GROUPS_MM[run.organ]
     return {
@@ -97,7 +99,7 @@ def _size_name(low: float, high: float) -> str:
     return f"{low:g} to {high:g} mm" if np.isfinite(high) else f"{low:g} mm or more"
 
 
-def _detections(runs: Sequence[Run]) -> bytes:
+def _detections(runs: Sequence[DetectorRun]) -> bytes:
     header = ("model", "seed", "case", "outcome", "size_mm", "score", "iou", *COORDINATES)
     rows = [
         (run.name, run.seed, scan.name, *_cells(one), *one.cuboid.low, *one.cuboid.high)
@@ -115,7 +117,7 @@ def _cells(one: Lesion | FalsePositive) -> tuple[object, ...]:
     return "hit" if one.iou else "missed", one.size_mm, plain(one.score), plain(one.iou)
 
 
-def _plots(runs: Sequence[Run]) -> bytes:
+def _plots(runs: Sequence[DetectorRun]) -> bytes:
     figure = Figure(figsize=(14, 4.2), layout="constrained")
     froc, precision, by_size = figure.subplots(1, 3)
     for axes, title in ((froc, "FROC"), (by_size, f"FROC by lesion size: {runs[0].name}")):

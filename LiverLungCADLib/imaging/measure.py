@@ -8,12 +8,12 @@ from scipy import ndimage
 from scipy.spatial import ConvexHull
 from scipy.spatial.distance import cdist
 
-from ..core.card import Organ
 from ..core.cuboid import Cuboid, as_point
+from ..core.lesion_types import Organ
 from ..core.measurements import Calliper, Enhancement, Measurements
 from ..core.phase import Phase
 from ..core.volume import Array, Volume
-from .lungs import side_of
+from ..organs.lung.segment import side_of
 from .masks import filled_in_plane, radii_in
 from .resample import mask_on_grid, with_spacing
 

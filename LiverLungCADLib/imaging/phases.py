@@ -10,8 +10,8 @@ from scipy import ndimage
 from ..core.cuboid import Cuboid
 from ..core.phase import PHASES, Phase
 from ..core.volume import Array, Volume
+from .readers.source import Acquisition
 from .resample import mask_on_grid, with_spacing
-from .source import Acquisition
 
 # "AP" is left out: it means abdomen and pelvis as often as arterial phase.
 _WORDS: dict[Phase, str] = {

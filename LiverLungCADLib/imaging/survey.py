@@ -9,15 +9,14 @@ from tempfile import TemporaryDirectory
 
 from ..core.errors import InputError
 from ..core.progress import Progress, silent
-from ..core.volume import Array
-from .archives import FileLister
-from .dicom.frames import DamagedFile, Frame, UnusableFile, read_frames
-from .dicom.header import HeaderReader
-from .dicom.series import series_name, stack_source
-from .dicom.stacks import parallel_groups, split_into_stacks
-from .limits import FEWEST_SLICES
-from .source import Source
-from .volume_files import is_volume_file, parse_orientation, volume_file_sources
+from ..core.volume import Array, Volume
+from .readers.archives import FileLister
+from .readers.dicom.frames import DamagedFile, Frame, NotDicom, UnusableFile, read_frames
+from .readers.dicom.header import HeaderReader
+from .readers.dicom.series import parallel_groups, series_name, split_into_stacks, stack_source
+from .readers.limits import FEWEST_SLICES
+from .readers.source import Source
+from .readers.volume_files import is_volume_file, parse_orientation, volume_file_sources
 
 
 @dataclass
@@ -28,11 +27,13 @@ class Survey:
     left_out: list[str] = field(default_factory=list)
     loose_files: int = 0
     """Volume files that were found in a folder or archive, and not named one by one."""
+    names_a_file: bool = False
+    """The user named one file, which is no archive."""
 
     def choose(self, numbers: Sequence[int] = ()) -> list[Source]:
         """The numbered volumes, or all. They must be of one patient and one study."""
         if not self.sources:
-            if len(self.left_out) == 1 and self.left_out[0].startswith(self.where):
+            if len(self.left_out) == 1 and self.names_a_file:
                 raise InputError(self.left_out[0])
             causes = " ".join(self.left_out[:6]) or "It holds no files."
             raise InputError(f"There is no CT volume in {self.where}. {causes}")
@@ -43,13 +44,15 @@ class Survey:
         if len({(source.patient, source.study) for source in chosen}) > 1:
             raise SeveralCases(
                 f"{self.where} holds CT of several patients or studies, which are never mixed. "
-                f"Choose with --volume N. {self.listing()}"
+                f"Choose volumes by their numbers. {self.listing()}",
+                "--volume N",
             )
         # Nothing in a volume file says whose it is, so those found in a folder are not guessed at.
         if not numbers and self.loose_files > 1:
             raise SeveralCases(
                 f"{self.where} holds several volume files, which may be of different patients. "
-                f"Name the files of one case, or choose with --volume N. {self.listing()}"
+                f"Name the files of one case, or choose by number. {self.listing()}",
+                "--volume N",
             )
         return chosen
 
@@ -79,7 +82,7 @@ def survey(
     with TemporaryDirectory(prefix="liverlungcad-") as scratch:
         lister = FileLister(Path(scratch))
         files = dict(item for path in paths for item in lister.files(path, str(path)))
-        found = Survey(", ".join(map(str, paths)))
+        found = Survey(", ".join(map(str, paths)), names_a_file=list(files) == list(paths[:1]))
         skipped: dict[str, list[str]] = defaultdict(list)
         for name, cause in lister.unreadable:
             if Path(name) in paths:
@@ -121,7 +124,7 @@ def _add_dicom(
             frames += read_frames(path, name, reader)
         except UnusableFile as error:
             other_formats = (
-                ", NIfTI, NRRD or MHA" if path in named and str(error) == "not DICOM" else ""
+                ", NIfTI, NRRD or MHA" if path in named and isinstance(error, NotDicom) else ""
             )
             skipped[f"{error}{other_formats}"].append(name)
             damaged += isinstance(error, DamagedFile)
@@ -147,3 +150,26 @@ def _add_dicom(
 def _some(names: list[str]) -> str:
     shown = ", ".join(names[:3])
     return shown if len(names) <= 3 else f"{shown} and {len(names) - 3} more"
+
+
+def read_ct(path: Path, number: int | None = None, orientation: str | None = None) -> Volume:
+    """The CT in a file, folder or zip, in Hounsfield units. `number` counts from 1."""
+    with survey([path], orientation) as found:
+        return one_source(found, number).read_ct()
+
+
+def read_mask(path: Path) -> Volume:
+    with survey([path]) as found:
+        return one_source(found, None).read_mask()
+
+
+def one_source(found: Survey, number: int | None) -> Source:
+    """Of several reconstructions of one range, the finest; passes in time are not guessed at."""
+    sources = found.choose([] if number is None else [number])
+    best, *others = sorted(sources, key=lambda one: (not one.is_axial, one.spacing[2]))
+    length = best.slices * best.spacing[2]
+    for other in others:
+        coarser = not other.is_axial or other.spacing[2] > 1.2 * best.spacing[2]
+        if not coarser or (other.is_axial and other.slices * other.spacing[2] > 1.3 * length):
+            raise InputError(f"Choose a volume by its number. {found.listing()}", "--volume N")
+    return best

@@ -2,24 +2,24 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cache
 
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn import functional
 
-from ..core.card import ClassifierCard
-from ..core.classifier_spec import Framing
+from ..core.card import ClassifierCard, CropSpec
 from ..core.cuboid import Cuboid
-from ..core.finding import Finding
+from ..core.finding import MASS, UNCERTAIN, Finding, Prediction
 from ..core.lesion_types import level_of
-from ..core.opinion import MASS, UNCERTAIN, Opinion
 from ..core.phase import Phase
 from ..core.volume import Array, Volume
-from ..imaging.surroundings import surroundings
+from ..imaging.crops import field_size, shown_size, surroundings
+from ..imaging.resample import overlap_weights
 from ..models.classifier import Classifier
 from ..models.folder import ClassifierModel
 from ..models.network import scale_to_window
-from .frames import frame
 
 _MIRRORS = ((-1, 1, 1), (1, -1, -1), (-1, -1, -1))
 
@@ -35,20 +35,20 @@ class View:
     """The organ's median, if the organ was found."""
 
 
-def with_opinions(
+def with_predictions(
     finding: Finding, views: Sequence[View], classifiers: Sequence[ClassifierModel]
 ) -> Finding:
     sizes = finding.measurements
-    opinions = (
-        opinion_of(model, views, finding.cuboid, sizes.mean_diameter_mm if sizes else None)
+    predictions = (
+        prediction_of(model, views, finding.cuboid, sizes.mean_diameter_mm if sizes else None)
         for model in classifiers
     )
-    return replace(finding, opinions=tuple(one for one in opinions if one is not None))
+    return replace(finding, predictions=tuple(one for one in predictions if one is not None))
 
 
-def opinion_of(
+def prediction_of(
     model: ClassifierModel, views: Sequence[View], cuboid: Cuboid, diameter_mm: float | None = None
-) -> Opinion | None:
+) -> Prediction | None:
     """None if no phase that the model knows shows the cuboid."""
     card = model.card
     parts = [
@@ -60,31 +60,34 @@ def opinion_of(
         return None
     diameter_mm = float(np.mean(cuboid.size[:2])) if diameter_mm is None else diameter_mm
     if card.largest_mm is not None and diameter_mm > card.largest_mm:
-        return Opinion(card.name, card.question, MASS, {}, card.simulated, card.meaning)
-    shares = voted(phase_probabilities(model.network, card.input, parts, cuboid), card)
-    best = best_class(shares, card.classes)
-    answer = card.classes[best] if shares[best] >= card.calibration.sure_from else UNCERTAIN
-    named = {name: round(float(share), 4) for name, share in zip(card.classes, shares, strict=True)}
-    return Opinion(card.name, card.question, answer, named, card.simulated, card.meaning)
+        return Prediction(card.name, card.question, MASS, {}, card.simulated, card.meaning)
+    probabilities = voted(phase_probabilities(model.network, card.input, parts, cuboid), card)
+    best = best_class(probabilities, card.classes)
+    answer = card.classes[best] if probabilities[best] >= card.calibration.sure_from else UNCERTAIN
+    named = {
+        name: round(float(share), 4)
+        for name, share in zip(card.classes, probabilities, strict=True)
+    }
+    return Prediction(card.name, card.question, answer, named, card.simulated, card.meaning)
 
 
 def phase_probabilities(
-    network: Classifier, framing: Framing, parts: Sequence[Volume], cuboid: Cuboid
+    network: Classifier, crop_spec: CropSpec, parts: Sequence[Volume], cuboid: Cuboid
 ) -> Array:
     """(phases, classes), as the network gives them."""
     with torch.inference_mode():
-        logits = network.logits_from(phase_features(network, framing, parts, cuboid))
+        logits = network.logits_from(phase_features(network, crop_spec, parts, cuboid))
     return np.asarray(logits.softmax(1).cpu().double().numpy())
 
 
 @torch.no_grad()
 def phase_features(
-    network: Classifier, framing: Framing, parts: Sequence[Volume], cuboid: Cuboid
+    network: Classifier, crop_spec: CropSpec, parts: Sequence[Volume], cuboid: Cuboid
 ) -> Tensor:
     """(phases, features): what the last layer gets."""
-    turns = [np.diag(signs) for signs in ((1, 1, 1), *_MIRRORS * framing.mirrored)]
-    frames = torch.stack([frame(part, cuboid, framing, turn) for part in parts for turn in turns])
-    images = scale_to_window(frames, framing.window_hu).to(network.last.weight.device)
+    turns = [np.diag(signs) for signs in ((1, 1, 1), *_MIRRORS * crop_spec.mirrored)]
+    frames = torch.stack([frame(part, cuboid, crop_spec, turn) for part in parts for turn in turns])
+    images = scale_to_window(frames, crop_spec.window_hu).to(network.last.weight.device)
     return network.features(images).reshape(len(parts), len(turns), -1).mean(1)
 
 
@@ -104,3 +107,39 @@ def best_class(probabilities: Array, classes: Sequence[str]) -> int:
     levels = np.array([level_of(name) for name in classes])
     level = np.bincount(levels, probabilities).argmax()
     return int(np.where(levels == level, probabilities, -1).argmax())
+
+
+def frame(part: Volume, cuboid: Cuboid, crop_spec: CropSpec, turn: Array | None = None) -> Tensor:
+    """Hounsfield units of shape `crop_spec.size`. `turn`, 3 x 3, must keep slices level."""
+    turn = np.eye(3) if turn is None else turn
+    to_mm = torch.from_numpy(turn * field_size(cuboid, crop_spec) / 2).float()
+    offsets = _unit_points(crop_spec.size) @ to_mm.T
+    half = np.divide(part.bounds.size, 2)
+    centre = torch.tensor(np.subtract(cuboid.centre, part.bounds.centre) / half).float()
+    voxels = torch.from_numpy(part.voxels).float()[None]
+    if crop_spec.size[0] == 3:
+        values = _sampled(voxels[None], offsets / torch.tensor(half).float() + centre)[0]
+    else:  # Within slices and then between them is ten times as fast as in 3D.
+        in_plane = offsets[0, :, :, :2] / torch.tensor(half[:2]).float() + centre[:2]
+        heights = (offsets[:, 0, 0, 2].numpy() / half[2] + centre[2].item() + 1) / 2
+        depth = len(part.voxels)
+        weights = overlap_weights((heights * depth - 0.5).clip(0, depth - 1), 1, depth)
+        values = torch.tensordot(torch.from_numpy(weights), _sampled(voxels, in_plane), 1)
+    if crop_spec.field_mm is None:
+        return values
+    # Training crops end close to the nodule, so a whole scan must show no more than they do.
+    shown = (offsets.abs() <= torch.from_numpy(shown_size(cuboid, crop_spec) / 2)).all(-1)
+    return values.masked_fill(~shown, crop_spec.window_hu[0])
+
+
+def _sampled(voxels: Tensor, points: Tensor) -> Tensor:
+    return functional.grid_sample(voxels, points[None], "bilinear", "border", False)[0]
+
+
+@cache
+def _unit_points(size: tuple[int, int, int]) -> Tensor:
+    """(slices, y, x, 3): L, P and S of each pixel, from -1 to 1 across the field."""
+    if size[0] != 3:
+        return functional.affine_grid(torch.eye(3, 4)[None], [1, 1, *size], align_corners=False)[0]
+    axial = _unit_points((1, *size[1:]))[0]
+    return torch.stack([axial, axial[..., [0, 2, 1]], axial[..., [2, 0, 1]]])

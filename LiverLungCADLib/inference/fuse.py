@@ -11,7 +11,7 @@ _PART_OF_SHARE = 0.7
 
 
 @dataclass(frozen=True)
-class Sighting:
+class PhaseDetection:
     proposal: Proposal
     scan: int
     """The place of its volume in the case; the reference is 0."""
@@ -23,10 +23,10 @@ class Sighting:
         return round(self.proposal.score * self.trust, 4)
 
 
-def fuse_phases(sightings: Sequence[Sighting], threshold: float) -> list[Proposal]:
+def fuse_phases(detections: Sequence[PhaseDetection], threshold: float) -> list[Proposal]:
     """A lesion keeps its best score, and the cuboid from the first volume that is sure of it."""
-    lesions: list[list[Sighting]] = []
-    for one in sorted(sightings, key=lambda one: (one.score < threshold, one.scan, -one.score)):
+    lesions: list[list[PhaseDetection]] = []
+    for one in sorted(detections, key=lambda one: (one.score < threshold, one.scan, -one.score)):
         # Two proposals of one phase are two lesions, however close they lie.
         others = [lesion for lesion in lesions if lesion[0].scan != one.scan]
         nearest = max(others, key=lambda lesion: _likeness(one, lesion[0]), default=None)
@@ -37,13 +37,13 @@ def fuse_phases(sightings: Sequence[Sighting], threshold: float) -> list[Proposa
     return sorted((_fused(lesion, threshold) for lesion in lesions), key=lambda one: -one.score)
 
 
-def _likeness(sighting: Sighting, lesion: Sighting) -> float:
-    cuboid, known = sighting.proposal.cuboid, lesion.proposal.cuboid
+def _likeness(detection: PhaseDetection, lesion: PhaseDetection) -> float:
+    cuboid, known = detection.proposal.cuboid, lesion.proposal.cuboid
     iou = cuboid.iou(known)
     return iou if iou >= _SAME_LESION_IOU or cuboid.share_inside(known) >= _PART_OF_SHARE else 0.0
 
 
-def _fused(lesion: list[Sighting], threshold: float) -> Proposal:
+def _fused(lesion: list[PhaseDetection], threshold: float) -> Proposal:
     proposals = [one.proposal for one in lesion]
     sure = [proposal for proposal in proposals if proposal.score >= threshold] or proposals
     seen = tuple(phase for phase in PHASES if any(phase in proposal.phases for proposal in sure))

@@ -11,13 +11,12 @@ from ..core.phase import Phase
 from ..core.progress import Progress, silent
 from ..core.volume import Volume
 from ..imaging.measure import measure
+from ..imaging.readers.source import Source
 from ..imaging.resample import along_patient_axes
-from ..imaging.source import Source
 from ..labels.exchange import import_findings
-from .case import assemble_case
-from .classify import View, with_opinions
+from .case import NoOrgan, assemble_case
+from .classify import View, with_predictions
 from .model_set import ModelSet
-from .volumes import NoOrgan
 
 
 def classify_boxes(
@@ -51,7 +50,7 @@ def classify_boxes(
     for number, finding in enumerate(given.of(organ).findings, 1):
         sizes = measure(finding.cuboid, volumes, mask, organ)
         finding = replace(finding, id=f"{organ}-{number}", measurements=sizes)
-        findings.append(with_opinions(finding, views, models.classifiers))
+        findings.append(with_predictions(finding, views, models.classifiers))
         progress("Classifying", number / len(given.of(organ).findings))
     result = replace(given.of(organ), findings=tuple(findings), last_number=len(findings))
     return Labels(records, {organ: result}), reference

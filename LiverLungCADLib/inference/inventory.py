@@ -8,14 +8,14 @@ from ..core.errors import InputError
 from ..core.phase import Phase
 from ..core.progress import Progress, silent
 from ..imaging.phases import Look, name_phases
-from ..imaging.source import Source
+from ..imaging.readers.source import Source
 from ..models.device import choose_device
-from .model_set import load_finder
-from .volumes import NoOrgan, read_scan
+from .case import NoOrgan, read_scan
+from .model_set import load_segmenter
 
 
 @dataclass(frozen=True)
-class Entry:
+class VolumeSummary:
     number: int
     name: str
     patient: str
@@ -30,10 +30,10 @@ class Entry:
     notes: tuple[str, ...]
 
 
-def take_inventory(sources: Sequence[Source], progress: Progress = silent) -> list[Entry]:
+def take_inventory(sources: Sequence[Source], progress: Progress = silent) -> list[VolumeSummary]:
     """Reads every volume, because a phase shows in the liver and the aorta."""
     device = choose_device("cpu")
-    finder = load_finder(device)
+    segmenter = load_segmenter(device)
     looks: dict[Source, Look] = {}
     refusals: dict[Source, str] = {}
     studies = defaultdict(list)
@@ -43,7 +43,7 @@ def take_inventory(sources: Sequence[Source], progress: Progress = silent) -> li
             source
         )
         try:
-            looks[source] = read_scan(source, "liver", finder, device).look
+            looks[source] = read_scan(source, "liver", segmenter, device).look
         except NoOrgan:
             continue
         except InputError as error:
@@ -53,7 +53,7 @@ def take_inventory(sources: Sequence[Source], progress: Progress = silent) -> li
         named = name_phases([(source.acquisition, looks.get(source)) for source in study])
         phases.update(zip(study, named, strict=True))
     return [
-        Entry(
+        VolumeSummary(
             number,
             source.name,
             source.patient,

@@ -7,19 +7,20 @@ from typing import Self
 
 import torch
 
-from ..catalogue.shelf import SHIPPED
-from ..core.card import Card, Organ
+from ..core.card import Card
+from ..core.lesion_types import Organ
 from ..core.phase import Phase
 from ..models.device import Device
 from ..models.folder import ClassifierModel, Model, load_classifier, load_model
-from ..models.tuning import tune_for_inference
-from .team import team_for
+from ..models.network import tune_for_inference
+from ..registry.activation import select_models
+from ..registry.store import SHIPPED
 
 
 @dataclass(frozen=True)
 class ModelSet:
     organ: Organ
-    finder: Model | None
+    segmenter: Model | None
     """The lungs need none."""
     detectors: tuple[Model, ...]
     classifiers: tuple[ClassifierModel, ...]
@@ -31,12 +32,12 @@ class ModelSet:
     @classmethod
     def load(cls, organ: Organ, device: Device, folders: Sequence[Path] = ()) -> Self:
         """Each folder is a model or holds several. The active models fill the roles left open."""
-        return cls.of(organ, device, team_for(organ, folders))
+        return cls.of(organ, device, select_models(organ, folders))
 
     @classmethod
-    def of(cls, organ: Organ, device: Device, team: Mapping[Path, Card]) -> Self:
-        finders, detectors, asked, by_slice = (
-            [folder for folder, card in team.items() if card.task == task]
+    def of(cls, organ: Organ, device: Device, model_set: Mapping[Path, Card]) -> Self:
+        segmenters, detectors, asked, by_slice = (
+            [folder for folder, card in model_set.items() if card.task == task]
             for task in ("find_organ", "detect", "classify", "classify_slices")
         )
         classifiers = {folder: ready_classifier(folder, device) for folder in asked}
@@ -49,7 +50,7 @@ class ModelSet:
         )
         return cls(
             organ,
-            ready_model(finders[0], device) if finders else None,
+            ready_model(segmenters[0], device) if segmenters else None,
             tuple(ready_model(folder, device) for folder in detectors),
             tuple(classifiers.values()),
             device,
@@ -68,16 +69,16 @@ class ModelSet:
         shared = next(
             (p for p in (phase, "portal", *best.card.phases) if p in best.card.phases), None
         )
-        team = [one for one in self.detectors if one.card.knows(shared)]
-        return sorted(team, key=lambda one: one.card.sizes_mm or ())
+        model_set = [one for one in self.detectors if one.card.knows(shared)]
+        return sorted(model_set, key=lambda one: one.card.sizes_mm or ())
 
     @property
     def cards(self) -> list[Card]:
-        models = (self.finder, *self.detectors, self.slice_model, *self.classifiers)
+        models = (self.segmenter, *self.detectors, self.slice_model, *self.classifiers)
         return [model.card for model in models if model is not None]
 
 
-def load_finder(device: Device) -> Model:
+def load_segmenter(device: Device) -> Model:
     """The shipped one, for the liver."""
     return ready_model(SHIPPED / "liver-finder", device)
 

@@ -6,22 +6,21 @@ from functools import partial
 import numpy as np
 
 from .. import __version__
-from ..core.clock import now
 from ..core.cuboid import Cuboid
 from ..core.errors import InputError
 from ..core.finding import Finding, Proposal
 from ..core.labels import Detection, Labels, ModelUsed, OrganLabels
-from ..core.organ_mask import PackedMask
+from ..core.packed_maps import PackedMask
 from ..core.progress import Progress, silent
+from ..core.records import now
 from ..imaging.measure import measure
-from .case import Case
-from .classify import with_opinions
-from .fuse import Sighting, fuse_phases
+from .case import Case, Scan
+from .classify import with_predictions
+from .fuse import PhaseDetection, fuse_phases
 from .model_set import ModelSet
-from .organ import cut_off_sides
 from .propose import LOWEST_KEPT_SCORE, propose
+from .segment import cut_off_sides
 from .slices import read_slices
-from .volumes import Scan
 
 _BRIGHTER_HU = 15
 _JUST_BELOW = 0.9
@@ -57,7 +56,7 @@ def detect(
         progress("Measuring and classifying", number / len(proposals))
         sizes = measure(proposal.cuboid, phases, reference.organ, models.organ)
         finding = Finding(f"{models.organ}-{number}", "unreviewed", proposal, measurements=sizes)
-        findings.append(with_opinions(finding, views, models.classifiers))
+        findings.append(with_predictions(finding, views, models.classifiers))
     detection = Detection(
         now(),
         f"LiverLungCAD {__version__}",
@@ -77,7 +76,7 @@ def _in_all_phases(
     phases = [scan.record.phase for scan in case.scans]
     covered = [models.detectors_for(phase)[0].card.knows(phase) for phase in phases]
     doubt = _JUST_BELOW * models.detectors_for(phases[0])[0].card.threshold
-    sightings = []
+    detections = []
     for number, scan in enumerate(case.scans):
 
         def report(done: float, number: int = number) -> None:
@@ -86,12 +85,14 @@ def _in_all_phases(
         # Veins that are not yet filled look like dark lesions, so a phase that the model does
         # not know must agree with one that it does. What is bright may show in one phase alone.
         unproven = any(covered) and not covered[number]
-        sightings += [
-            Sighting(one, number, doubt if unproven and not _is_bright(one.cuboid, scan) else 1)
+        detections += [
+            PhaseDetection(
+                one, number, doubt if unproven and not _is_bright(one.cuboid, scan) else 1
+            )
             for one in propose(scan.view, scan.organ, models, report)
         ]
     lowest = min(threshold, LOWEST_KEPT_SCORE)
-    return fuse_phases([one for one in sightings if one.proposal.score >= lowest], threshold)
+    return fuse_phases([one for one in detections if one.proposal.score >= lowest], threshold)
 
 
 def _is_bright(cuboid: Cuboid, scan: Scan) -> bool:

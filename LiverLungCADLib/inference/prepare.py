@@ -4,11 +4,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from ..catalogue.bundle.preprocessing import BundleInput
 from ..core.card import Architecture, InputSpec
 from ..core.volume import Volume, grid_affine
 from ..imaging.masks import organ_median
 from ..imaging.resample import overlap_weights, with_spacing
+from ..registry.bundle.preprocessing import BundleInput
 
 
 def network_input(

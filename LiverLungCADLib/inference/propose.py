@@ -10,7 +10,7 @@ from ..core.finding import Proposal
 from ..core.lesion_types import LESION_CLASS
 from ..core.volume import Volume
 from ..models.folder import ClassifierModel
-from .classify import View, opinion_of
+from .classify import View, prediction_of
 from .model_set import ModelSet
 from .search.link import link_lesions
 from .search.scan import scan_organ
@@ -85,11 +85,11 @@ def _rescored(proposal: Proposal, view: View, rescorer: ClassifierModel) -> Prop
     """The two models' log odds, weighed."""
     if proposal.score < _LOWEST_RESCORED:
         return proposal
-    if (opinion := opinion_of(rescorer, [view], proposal.cuboid)) is None:
+    if (prediction := prediction_of(rescorer, [view], proposal.cuboid)) is None:
         return proposal
     own, second = (
         logit(min(max(share, 1e-3), 1 - 1e-4))
-        for share in (proposal.score, opinion.probabilities[LESION_CLASS])
+        for share in (proposal.score, prediction.probabilities[LESION_CLASS])
     )
     weight = rescorer.card.rescoring
     return replace(proposal, score=round(float(expit((1 - weight) * own + weight * second)), 4))

@@ -1,24 +1,32 @@
 """Classifying whole slices, and showing by Grad-CAM where the answer comes from."""
 
+import io
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import torch
+from PIL import Image
 from scipy import ndimage
 from torch import Tensor, nn
 
 from ..core.cuboid import Cuboid
+from ..core.errors import InputError
+from ..core.files import write_atomically
 from ..core.finding import Proposal
 from ..core.lesion_types import HEALTHY
-from ..core.slice_reading import HeatMap, SliceReading
+from ..core.packed_maps import HeatMap, SliceReading
+from ..core.progress import Progress, silent
 from ..core.volume import AIR_HU, Array, Volume, grid_affine
+from ..imaging.crops import surroundings
+from ..imaging.pictures import PICTURE_SUFFIXES, read_picture
 from ..imaging.resample import mask_on_grid, with_spacing
-from ..imaging.surroundings import surroundings
+from ..labels.results import SLICES_FILE
+from ..labels.spreadsheet import to_csv
 from ..models.folder import ClassifierModel
 from ..models.network import scale_to_window
-from .classify import tempered
-from .frames import frame
+from .classify import frame, tempered
 
 _NORMAL = ("normal", HEALTHY)
 _BATCH = 8
@@ -28,6 +36,8 @@ _HOT = 0.25
 _OF_PEAK = 0.6
 _FINER = 4
 
+_HEAT_COLOUR = (255, 60, 0)
+
 
 def read_planes(
     planes: Sequence[Volume],
@@ -35,17 +45,17 @@ def read_planes(
     report: Callable[[float], None] = lambda _: None,
 ) -> tuple[Array, Array]:
     """For volumes of one slice: the probabilities (n, classes), and coarse heat maps (n, y, x)."""
-    framing, shares, heat = model.card.input, [], []
+    crop_spec, batches, heat = model.card.input, [], []
     for start in range(0, len(planes), _BATCH):
         frames = [
-            frame(surroundings(plane, plane.bounds, framing), plane.bounds, framing)
+            frame(surroundings(plane, plane.bounds, crop_spec), plane.bounds, crop_spec)
             for plane in planes[start : start + _BATCH]
         ]
-        logits, maps = _grad_cam(scale_to_window(torch.stack(frames), framing.window_hu), model)
-        shares.append(logits.softmax(1).cpu().numpy())
+        logits, maps = _grad_cam(scale_to_window(torch.stack(frames), crop_spec.window_hu), model)
+        batches.append(logits.softmax(1).cpu().numpy())
         heat.append(maps.cpu().numpy())
         report(min(1.0, (start + _BATCH) / len(planes)))
-    probabilities = tempered(np.concatenate(shares), model.card.calibration.temperatures[0])
+    probabilities = tempered(np.concatenate(batches), model.card.calibration.temperatures[0])
     abnormal = probabilities[:, _abnormal(model)].sum(axis=1)
     return probabilities, np.concatenate(heat) * abnormal[:, None, None]
 
@@ -121,3 +131,48 @@ def _hot_spots(heat: Volume, lungs: Volume) -> list[tuple[Cuboid, float]]:
         (region,) = ndimage.find_objects((own >= _OF_PEAK * own.max()).astype(np.uint8))
         spots.append((fine.cuboid_of(region), round(min(1.0, float(own.max())), 4)))
     return sorted(spots, key=lambda spot: -spot[1])
+
+
+def pictures_in(paths: Sequence[Path]) -> list[Path]:
+    """Each path that is a picture, and the pictures in each that is a folder."""
+    files = (
+        file for path in paths for file in (sorted(path.rglob("*")) if path.is_dir() else [path])
+    )
+    return [f for f in files if f.suffix.lower() in PICTURE_SUFFIXES and not f.name.startswith(".")]
+
+
+def classify_pictures(
+    pictures: Sequence[Path], model: ClassifierModel, out: Path, progress: Progress = silent
+) -> list[list[object]]:
+    """Write a table and the heat maps, and return the table's rows."""
+    if not pictures:
+        raise InputError(
+            "These are no pictures of slices. For a CT volume, detect with this model."
+        )
+    card = model.card
+    planes = [read_picture(picture, card.input) for picture in pictures]
+    probabilities, heat = read_planes(planes, model, lambda done: progress("Classifying", done))
+    low, high = card.input.window_hu
+    rows: list[list[object]] = []
+    for number, (picture, plane) in enumerate(zip(pictures, planes, strict=True)):
+        name = f"heat-{number + 1}.png"
+        write_atomically(
+            {out / name: _overlaid((plane.voxels[0] - low) / (high - low), heat[number])}
+        )
+        best = card.classes[probabilities[number].argmax()]
+        rows.append(
+            [str(picture), best, *(round(float(one), 4) for one in probabilities[number]), name]
+        )
+    write_atomically(
+        {out / SLICES_FILE: to_csv(["file", "class", *card.classes, "heat_map"], rows)}
+    )
+    return rows
+
+
+def _overlaid(grey: Array, heat: Array) -> bytes:
+    picture = Image.fromarray(np.uint8(np.rint(grey * 255))).convert("RGB")
+    cover = Image.fromarray(np.uint8(heat * 160)).resize(picture.size, Image.Resampling.BICUBIC)
+    picture.paste(_HEAT_COLOUR, mask=cover)
+    content = io.BytesIO()
+    picture.save(content, "png")
+    return content.getvalue()

@@ -5,14 +5,13 @@ from pathlib import Path
 
 from pydicom.misc import is_dicom
 
-from ..core.card import Organ
-from ..core.clock import now
 from ..core.cuboid import Cuboid
 from ..core.errors import InputError
 from ..core.files import write_atomically
 from ..core.finding import Change, Finding, Proposal, Status
 from ..core.labels import Labels, OrganLabels
-from ..core.lesion_types import LESION_TYPES
+from ..core.lesion_types import LESION_TYPES, Organ
+from ..core.records import now
 from .box import Box
 from .markups import findings_markups, read_markup_boxes
 from .store import read_labels

@@ -12,8 +12,8 @@ from ..core.identity import ScanIdentity, instances_hash
 from ..core.labels import CaseVolume, Labels
 from ..core.records import read_json, to_json
 from ..core.volume import Volume
+from ..imaging.readers.source import Source
 from ..imaging.resample import along_patient_axes
-from ..imaging.source import Source
 from ..imaging.survey import survey
 
 LOCATION_FILE = "location.json"

@@ -6,15 +6,14 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from ..core.card import Organ
-from ..core.clock import now
 from ..core.errors import InputError, explain
+from ..core.finding import Prediction
 from ..core.identity import ScanIdentity
 from ..core.labels import LABELS_VERSION, CaseVolume, Labels, OrganLabels
+from ..core.lesion_types import Organ
 from ..core.merge import merge_results
-from ..core.opinion import Opinion
 from ..core.phase import Phase, time_order
-from ..core.records import to_json
+from ..core.records import now, to_json
 from ..core.volume import Volume
 from ..imaging.measure import measure
 from .location import add_paths
@@ -73,14 +72,18 @@ class OpenCase:
             self.labels = Labels((*results.volumes, *unused))
         self._apply(merge_results(self.labels, results))
 
-    def take_opinions(self, organ: Organ, opinions: Mapping[str, tuple[Opinion, ...]]) -> None:
+    def take_predictions(
+        self, organ: Organ, predictions: Mapping[str, tuple[Prediction, ...]]
+    ) -> None:
         """Of the findings with these ids. It is no edit: there is nothing to undo or to date.
 
         Looking at a case must not disturb another reader of it, so unless it was changed here,
         they are saved with the next change.
         """
         old = self.labels.of(organ)
-        findings = tuple(replace(f, opinions=opinions.get(f.id, f.opinions)) for f in old.findings)
+        findings = tuple(
+            replace(f, predictions=predictions.get(f.id, f.predictions)) for f in old.findings
+        )
         self.labels = self.labels.with_organ(organ, replace(old, findings=findings))
         if self._changed_here and not self.changed_elsewhere:
             self.save()
@@ -210,11 +213,11 @@ class OpenCase:
 
 
 def _same_work(one: Labels, other: Labels) -> bool:
-    return _without(one, opinions=()).organs == _without(other, opinions=()).organs
+    return _without(one, predictions=()).organs == _without(other, predictions=()).organs
 
 
 def _unmeasured(labels: Labels) -> Labels:
-    return _without(labels, measurements=None, opinions=())
+    return _without(labels, measurements=None, predictions=())
 
 
 def _without(labels: Labels, **blanks: Any) -> Labels:

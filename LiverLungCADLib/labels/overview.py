@@ -8,10 +8,10 @@ from collections.abc import Sequence
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
-from ..core.card import Organ
 from ..core.cuboid import Cuboid
 from ..core.finding import Finding
 from ..core.labels import OrganLabels
+from ..core.lesion_types import Organ
 from ..core.volume import Volume
 from ..core.windows import WINDOWS_HU
 from .markups import STATUS_COLOURS

@@ -6,12 +6,12 @@ from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 
-from ..core.card import Organ
-from ..core.clock import now
 from ..core.errors import InputError
 from ..core.identity import ScanIdentity
 from ..core.labels import Labels
+from ..core.lesion_types import Organ
 from ..core.merge import merge_results, with_volumes_of
+from ..core.records import now
 from ..core.volume import Volume
 from .markups import findings_markups
 from .overview import overview_png

@@ -2,14 +2,13 @@
 
 from pathlib import Path
 
-from ..core.card import Organ
 from ..core.cuboid import Cuboid
 from ..core.errors import InputError
 from ..core.finding import Finding
 from ..core.labels import Labels
-from ..core.lesion_types import NOT_ASSESSED
+from ..core.lesion_types import NOT_ASSESSED, Organ
+from ..core.packed_maps import SliceReading
 from ..core.phase import PHASES
-from ..core.slice_reading import SliceReading
 from .box import Box
 from .spreadsheet import Row, read_rows, to_csv
 
@@ -49,12 +48,14 @@ def finding_cells(finding: Finding, organ: Organ, labels: Labels) -> dict[str, o
     }
     if finding.type:
         cells["type_by"] = _READER
-    if opinion := finding.suggestion:
-        cells.setdefault("type_by", opinion.model)
-        cells["suggested_type"] = opinion.in_words
-        cells["probabilities"] = ", ".join(f"{n} {p:.2f}" for n, p in opinion.probabilities.items())
-    if (opinion := finding.opinion_on("lesion")) and not opinion.simulated:
-        cells["second_opinion"] = opinion.probabilities.get("lesion")
+    if prediction := finding.suggestion:
+        cells.setdefault("type_by", prediction.model)
+        cells["suggested_type"] = prediction.in_words
+        cells["probabilities"] = ", ".join(
+            f"{n} {p:.2f}" for n, p in prediction.probabilities.items()
+        )
+    if (prediction := finding.prediction_on("lesion")) and not prediction.simulated:
+        cells["second_opinion"] = prediction.probabilities.get("lesion")
     if sizes := finding.measurements:
         cells |= {
             "short_axis_mm": sizes.short_axis_mm,
@@ -73,8 +74,12 @@ def finding_cells(finding: Finding, organ: Organ, labels: Labels) -> dict[str, o
 def slices_csv(reading: SliceReading) -> bytes:
     first, step = reading.heat_map.first_voxel[2], reading.heat_map.spacing[2]
     rows = (
-        [round(first + number * step, 2), reading.classes[shares.index(max(shares))], *shares]
-        for number, shares in enumerate(reading.probabilities)
+        [
+            round(first + number * step, 2),
+            reading.classes[probabilities.index(max(probabilities))],
+            *probabilities,
+        ]
+        for number, probabilities in enumerate(reading.probabilities)
     )
     return to_csv(["s", "class", *reading.classes], rows)
 

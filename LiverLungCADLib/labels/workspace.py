@@ -1,13 +1,23 @@
-"""A workspace: a folder with one subfolder of labels for each case."""
+"""The cases of a workspace, and how far their review has come."""
 
-from collections.abc import Sequence
+import json
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
 from itertools import combinations, count
 from pathlib import Path
+from typing import Any, get_args
 
 from ..core.errors import InputError
 from ..core.identity import ScanIdentity
-from ..core.labels import Labels
-from .store import LABELS_FILE, read_labels
+from ..core.labels import Labels, ReviewStatus
+from ..core.lesion_types import Organ
+from .location import LOCATION_FILE
+from .store import LABELS_FILE, conflict_copies, read_labels
+
+STATUSES: tuple[ReviewStatus, ...] = get_args(ReviewStatus)
+_READERS_FIELDS = ("correction", "type", "note", "calliper", "history")
+_UNREADABLE = (OSError, ValueError, KeyError, TypeError, AttributeError, RecursionError)
 
 
 def case_folders_in(workspace: Path) -> list[Path]:
@@ -56,3 +66,75 @@ def _mentions(path: Path, hashes: list[bytes]) -> bool:
 
 def _worth(labels: Labels) -> tuple[bool, str]:
     return any(one.review_status != "unreviewed" for one in labels.organs.values()), labels.modified
+
+
+@dataclass(frozen=True)
+class WorklistEntry:
+    folder: Path
+    name: str
+    """For the screen only: it may name the patient."""
+    status: ReviewStatus | None = None
+    """None if the labels cannot be read."""
+    reader: str = ""
+    """Who worked on it last."""
+    findings: int = 0
+    """The reported ones."""
+    detected: bool = False
+    conflicts: int = 0
+    """Versions that were set aside because two readers saved at once."""
+
+
+def read_entry(folder: Path, organ: Organ) -> WorklistEntry:
+    """From plain JSON: checking every field, as opening a case does, is ten times slower."""
+    entry = WorklistEntry(folder, _name(folder))
+    try:
+        labels = json.loads((folder / LABELS_FILE).read_bytes())["organs"].get(organ, {})
+        return _summarised(replace(entry, conflicts=len(conflict_copies(folder))), labels)
+    except _UNREADABLE:
+        return entry
+
+
+def read_worklist(workspace: Path, organ: Organ) -> list[WorklistEntry]:
+    folders = (path.parent for path in workspace.glob(f"*/{LABELS_FILE}"))
+    return in_order(read_entry(folder, organ) for folder in folders)
+
+
+def in_order(entries: Iterable[WorklistEntry]) -> list[WorklistEntry]:
+    """By name, with case 2 before case 10."""
+
+    def key(entry: WorklistEntry) -> tuple[str, str]:
+        return re.sub(r"\d+", lambda n: n[0].zfill(20), entry.name.casefold()), entry.folder.name
+
+    return sorted(entries, key=key)
+
+
+def _name(folder: Path) -> str:
+    try:
+        return str(json.loads((folder / LOCATION_FILE).read_bytes())["name"] or folder.name)
+    except _UNREADABLE:
+        return folder.name
+
+
+def _summarised(entry: WorklistEntry, labels: dict[str, Any]) -> WorklistEntry:
+    findings, review = labels.get("findings", []), labels.get("review")
+    detection = labels.get("detection")
+    threshold = detection["threshold"] if detection else 0.0
+    changes = [change for one in findings for change in one.get("history", ())]
+    last = max([*changes, *([review] if review else [])], key=lambda one: one["at"], default=None)
+    touched = any(
+        one["status"] != "unreviewed" or any(map(one.get, _READERS_FIELDS)) for one in findings
+    )
+    status = review["status"] if review else "in progress" if touched else "unreviewed"
+    return replace(
+        entry,
+        status=STATUSES[STATUSES.index(status)],
+        reader=str(last["by"]) if last else "",
+        findings=sum(_is_reported(one, threshold) for one in findings),
+        detected=detection is not None,
+    )
+
+
+def _is_reported(finding: dict[str, Any], threshold: float) -> bool:
+    if finding["status"] == "unreviewed":
+        return not finding.get("proposal") or finding["proposal"]["score"] >= threshold
+    return finding["status"] in ("accepted", "drawn")

@@ -16,10 +16,9 @@ from monai.apps.detection.utils.box_coder import BoxCoder
 from monai.networks.nets import resnet
 from torch import Tensor
 
-from ..catalogue.bundle.card import BundleCard
 from ..core.errors import InputError
-from .network import Batch, Detector, Prediction
-from .tuning import FullPrecision
+from ..registry.bundle.card import BundleCard
+from .network import Batch, Detector, DetectorOutput, FullPrecision
 
 
 class BundleDetector(Detector, FullPrecision):
@@ -41,7 +40,7 @@ class BundleDetector(Detector, FullPrecision):
     def losses(self, batch: Batch) -> dict[str, Tensor]:
         raise InputError("A MONAI bundle can detect here, but not be trained.")
 
-    def predict(self, images: Tensor) -> list[Prediction]:
+    def predict(self, images: Tensor) -> list[DetectorOutput]:
         # Our last three axes run along S, P and L, and our window spans -2 to 2.
         low, high = self.seen.value_range
         turned = images.flip([3 - axis for axis in self.seen.reversed_axes])
@@ -54,7 +53,7 @@ class BundleDetector(Detector, FullPrecision):
         with torch.autocast(images.device.type, enabled=False):
             found = self.model(scaled[:, None], use_inferer=slides)
         return [
-            Prediction(self._in_our_axes(one["boxes"], images.shape[1:]), one["labels_scores"])
+            DetectorOutput(self._in_our_axes(one["boxes"], images.shape[1:]), one["labels_scores"])
             for one in found
         ]
 

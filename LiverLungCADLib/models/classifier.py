@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from ..core.classifier_spec import ClassifierArchitecture, Framing
+from ..core.card import ClassifierArchitecture, CropSpec
 from ..core.lesion_types import level_of
 from .network import Batch, Network
 
@@ -23,10 +23,10 @@ _USUAL_MM, _SOFT_TISSUE = 10.0, 0.8
 class _Measures(nn.Module):
     """Size and density, read off a fixed field. A few hundred nodules do not teach them well."""
 
-    def __init__(self, framing: Framing) -> None:
+    def __init__(self, crop_spec: CropSpec) -> None:
         super().__init__()
-        assert framing.field_mm is not None
-        self.field_mm, self.margin_mm = framing.field_mm[0], framing.margin_mm[0]
+        assert crop_spec.field_mm is not None
+        self.field_mm, self.margin_mm = crop_spec.field_mm[0], crop_spec.margin_mm[0]
 
     def forward(self, images: Tensor) -> Tensor:
         slices, rows, columns = (edge // 2 for edge in images.shape[1:])
@@ -39,19 +39,19 @@ class _Measures(nn.Module):
 
 class Classifier(Network):
     def __init__(
-        self, architecture: ClassifierArchitecture, framing: Framing, classes: Sequence[str]
+        self, architecture: ClassifierArchitecture, crop_spec: CropSpec, classes: Sequence[str]
     ) -> None:
         from .bodies import build_body  # torchvision takes a second to load.
 
         super().__init__()
         self.architecture = architecture
         self.trains_in_bfloat16 = not architecture.is_3d
-        self.body = build_body(architecture, framing.size[1])
-        self.measures = _Measures(framing) if architecture.measures else None
+        self.body = build_body(architecture, crop_spec.size[1])
+        self.measures = _Measures(crop_spec) if architecture.measures else None
         self.memory: dict[bytes, Tensor] = {}
         self.dropout = nn.Dropout(_DROPOUT)
         with torch.no_grad():
-            width = self.eval().features(torch.zeros(1, *framing.size)).shape[1]
+            width = self.eval().features(torch.zeros(1, *crop_spec.size)).shape[1]
         self.last = nn.Conv1d(width, len(classes), 1)  # A convolution: FireNet has no dense layer.
         self.body.requires_grad_(not architecture.frozen)
         levels = [level_of(name) for name in classes]

@@ -43,7 +43,9 @@ def choose_device(name: str = "auto", *, full_precision: bool = False) -> Device
         except (RuntimeError, AssertionError) as error:
             cause = str(error).strip().partition("\n")[0]
             if kind == "cuda":
-                raise InputError(f"The GPU cannot be used ({cause}). Try --device cpu.") from error
+                raise InputError(
+                    f"The GPU cannot be used ({cause}). Try the CPU.", "--device cpu"
+                ) from error
             remark = f"the GPU failed: {cause}"
         else:
             reduced = not full_precision and torch.cuda.get_device_capability(gpu) >= (7, 0)

@@ -8,17 +8,24 @@ from typing import Generic, TypeVar
 import safetensors.torch
 import torch
 
-from ..catalogue import active_models
-from ..catalogue.bundle.card import BundleCard
-from ..catalogue.model_store import WEIGHTS_FILE, find_model, read_weights
-from ..catalogue.shelf import card_in
-from ..core.card import CARD_FILE, CARD_VERSION, Card, ClassifierCard, ModelCard, read_card
+from ..core.card import (
+    CARD_FILE,
+    CARD_VERSION,
+    Architecture,
+    Card,
+    ClassifierCard,
+    ModelCard,
+    read_card,
+)
 from ..core.errors import InputError
 from ..core.files import write_atomically
 from ..core.records import to_json
-from .build import build_network
+from ..registry import activation
+from ..registry.bundle.card import BundleCard
+from ..registry.store import WEIGHTS_FILE, card_in, find_model, read_weights
 from .classifier import Classifier
 from .network import Network
+from .unet import LesionOutliner, OrganSegmenter
 
 CardKind = TypeVar("CardKind", bound=Card, covariant=True)
 NetworkKind = TypeVar("NetworkKind", bound=Network, covariant=True)
@@ -71,12 +78,12 @@ def load_classifier(folder: Path) -> ClassifierModel:
     return ClassifierModel(card, network)
 
 
-def activate_if_loadable(name: Path) -> active_models.Step:
+def activate_if_loadable(name: Path) -> activation.Activation:
     """A model that cannot be loaded must not become the default."""
     folder, card = find_model(name)
     load = load_classifier if isinstance(card, ClassifierCard) else load_model
     load(folder)
-    return active_models.activate(folder)
+    return activation.activate(folder)
 
 
 def _with_weights(network: Network, card: Card, folder: Path) -> Network:
@@ -86,3 +93,18 @@ def _with_weights(network: Network, card: Card, folder: Path) -> Network:
     except (RuntimeError, safetensors.SafetensorError) as error:
         raise InputError(f"{path} does not fit the architecture in its card.") from error
     return network.eval()
+
+
+def build_network(architecture: Architecture) -> Network:
+    # Imported here because torchvision and MONAI each take a second or more to load.
+    if architecture.kind == "unet":
+        return OrganSegmenter(architecture)
+    if architecture.kind == "lesion_unet":
+        return LesionOutliner(architecture)
+    if architecture.kind == "retinanet_3d":
+        from .volume_detector import Retina3d
+
+        return Retina3d(architecture)
+    from .slice_detectors import FasterRcnn, Retina
+
+    return FasterRcnn(architecture) if architecture.kind == "faster_rcnn" else Retina(architecture)

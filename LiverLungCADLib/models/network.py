@@ -2,10 +2,14 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Self, TypedDict
 
 import torch
 from torch import Tensor, nn
+from torch.nn.utils import fuse_conv_bn_eval
+
+from .device import Device
 
 NMS_IOU = 0.5
 LOWEST_BOX_SCORE = 0.02
@@ -25,7 +29,7 @@ class Batch(TypedDict, total=False):
 
 
 @dataclass(frozen=True)
-class Prediction:
+class DetectorOutput:
     boxes: Tensor
     """As in `Batch`."""
     scores: Tensor
@@ -57,7 +61,7 @@ class Network(nn.Module, ABC):
 
 class Detector(Network):
     @abstractmethod
-    def predict(self, images: Tensor) -> list[Prediction]:
+    def predict(self, images: Tensor) -> list[DetectorOutput]:
         """One prediction for each of `images`, of shape (n, slices, y, x)."""
 
 
@@ -65,3 +69,26 @@ def scale_to_window(hounsfield: Tensor, window_hu: tuple[float, float]) -> Tenso
     """Map the window to -2..2, about the range that ImageNet weights expect."""
     low, high = window_hu
     return (hounsfield.clamp(low, high) - low) * (4 / (high - low)) - 2
+
+
+class FullPrecision:
+    """Marks a network that runs in float32 on every device."""
+
+
+def tune_for_inference(network: Network, device: Device) -> None:
+    """Fold batch norms into their convolutions, and put the weights channels-last on the device."""
+    network.eval().requires_grad_(False)
+    for parent in list(network.modules()):
+        # In all our networks, a norm that is registered straight after a convolution follows it.
+        for (name, layer), (norm_name, norm) in pairwise(list(parent.named_children())):
+            if isinstance(layer, nn.Conv2d | nn.Conv3d):
+                if isinstance(norm, nn.BatchNorm2d | nn.BatchNorm3d):
+                    setattr(parent, name, fuse_conv_bn_eval(layer, norm))
+                    setattr(parent, norm_name, nn.Identity())
+    network.to(device.handle).channels_last()
+    if isinstance(network, FullPrecision):
+        return
+    # Autocast would otherwise convert them again for every batch.
+    for layer in network.modules():
+        if isinstance(layer, nn.Conv2d | nn.Conv3d):
+            layer.to(device.dtype)

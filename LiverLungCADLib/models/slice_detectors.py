@@ -1,27 +1,54 @@
 """Faster R-CNN and RetinaNet on one slice with its neighbours, from torchvision's parts."""
 
 from abc import abstractmethod
+from collections import OrderedDict
 from typing import Any
 
 import torch
+import torchvision
 from torch import Tensor, nn
 from torch.nn import functional
+from torchvision.models._utils import IntermediateLayerGetter
 from torchvision.models.detection import FasterRCNN, RetinaNet
 from torchvision.models.detection.anchor_utils import AnchorGenerator
 from torchvision.models.detection.faster_rcnn import FastRCNNPredictor, TwoMLPHead
 from torchvision.models.detection.image_list import ImageList
 from torchvision.ops import Conv2dNormActivation, MultiScaleRoIAlign
+from torchvision.ops.feature_pyramid_network import FeaturePyramidNetwork, LastLevelMaxPool
 
 from ..core.card import Architecture
-from .backbone import Backbone
 from .losses import dice_loss, lesion_count, missed_lesions, mistakes
-from .network import LOWEST_BOX_SCORE, NMS_IOU, Batch, Detector, Prediction
+from .network import LOWEST_BOX_SCORE, NMS_IOU, Batch, Detector, DetectorOutput
 
 ASPECT_RATIOS = (1 / 1.5, 1.0, 1.5)
 OCTAVE_SCALES = (1.0, 2 ** (1 / 3), 2 ** (2 / 3))
 
 Features = dict[str, Tensor]
 Targets = list[dict[str, Tensor]]
+
+
+class Backbone(nn.Module):
+    """Feature maps by name, finest first: strides 4, 8, 16 and on, or the last stage's alone."""
+
+    def __init__(self, architecture: Architecture) -> None:
+        super().__init__()
+        resnet = torchvision.models.get_model(architecture.backbone, weights=None)
+        stages = range(architecture.stages) if architecture.fpn else [architecture.stages - 1]
+        self.names = [str(stage) for stage in stages]
+        self.resnet = IntermediateLayerGetter(resnet, {f"layer{s + 1}": str(s) for s in stages})
+        # With one stage and no extra level, the pyramid only projects to `channels`.
+        self.pyramid = FeaturePyramidNetwork(
+            [resnet.fc.in_features // 8 * 2**stage for stage in stages],
+            architecture.channels,
+            extra_blocks=LastLevelMaxPool() if architecture.fpn else None,
+            norm_layer=nn.BatchNorm2d,
+        )
+        self.out_channels = architecture.channels
+
+    def forward(self, images: Tensor) -> OrderedDict[str, Tensor]:
+        maps = self.pyramid(self.resnet(images.expand(-1, 3, -1, -1)))
+        # Anchors and ROIs take the maps' type, and half precision cannot hold a pixel position.
+        return OrderedDict((name, features.float()) for name, features in maps.items())
 
 
 def paper_anchors(architecture: Architecture) -> AnchorGenerator:
@@ -96,14 +123,14 @@ class SliceDetector(Detector):
             losses |= self.mask_head.losses(features["0"], batch)
         return losses
 
-    def predict(self, images: Tensor) -> list[Prediction]:
+    def predict(self, images: Tensor) -> list[DetectorOutput]:
         features = self.model.backbone(images)
         found = self.boxes(_image_list(images), features)
         if self.mask_head is None:
-            return [Prediction(one["boxes"], one["scores"]) for one in found]
+            return [DetectorOutput(one["boxes"], one["scores"]) for one in found]
         logits = self.mask_head(features["0"]).float().contiguous()
         maps = functional.interpolate(logits, scale_factor=2, mode="bilinear").sigmoid()
-        return [Prediction(one["boxes"], one["scores"], maps[n]) for n, one in enumerate(found)]
+        return [DetectorOutput(one["boxes"], one["scores"], maps[n]) for n, one in enumerate(found)]
 
 
 class FasterRcnn(SliceDetector):

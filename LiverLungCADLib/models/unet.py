@@ -56,7 +56,7 @@ class UNet(Network):
         return torch.as_tensor(self.logits(features)).float().contiguous()
 
 
-class OrganFinder(UNet):
+class OrganSegmenter(UNet):
     def __init__(self, architecture: Architecture) -> None:
         super().__init__(1, [architecture.channels * n for n in (1, 2, 4, 6)], (2, 2, 2), 1)
         nn.init.constant_(self.logits.get_parameter("bias"), -2.0)

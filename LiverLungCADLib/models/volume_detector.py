@@ -11,7 +11,7 @@ from monai.networks.nets import resnet
 from torch import Tensor
 
 from ..core.card import Architecture
-from .network import LOWEST_BOX_SCORE, NMS_IOU, Batch, Detector, Prediction
+from .network import LOWEST_BOX_SCORE, NMS_IOU, Batch, Detector, DetectorOutput
 
 _WINDOW = (32, 192, 192)
 
@@ -56,11 +56,11 @@ class Retina3d(Detector):
         with _full_precision(batch["images"]):
             return dict(self.model(batch["images"][:, None], targets))
 
-    def predict(self, images: Tensor) -> list[Prediction]:
+    def predict(self, images: Tensor) -> list[DetectorOutput]:
         with _full_precision(images):
             is_large = images[0].numel() > math.prod(_WINDOW)
             found = self.model.float()(images[:, None], use_inferer=is_large)
-        return [Prediction(one["boxes"], one["labels_scores"]) for one in found]
+        return [DetectorOutput(one["boxes"], one["labels_scores"]) for one in found]
 
 
 def _full_precision(images: Tensor) -> torch.autocast:

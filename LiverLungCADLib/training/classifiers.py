@@ -17,16 +17,15 @@ from ..core.phase import PHASES
 from ..core.progress import Progress, silent
 from ..datasets.examples import Example
 from ..datasets.folds import shuffled, split_by_fold
-from ..evaluation.class_metrics import epoch_figures
+from ..evaluation.class_metrics import epoch_metrics
 from ..inference.classify import phase_probabilities
 from ..models.classifier import Classifier
 from ..models.folder import ClassifierModel, save_model
-from .calibrate import calibrate
-from .classifier_recipe import ClassifierRecipe, Method, Variation
 from .fine_tuning import descended, take_over
 from .fit import Machine, described, fit
-from .loop import Course, join_batches
-from .refine import Cached, refine
+from .loop import TrainingTask, join_batches
+from .recipe import ClassifierRecipe, Method, Variation
+from .refine import Cached, calibrate, refine
 from .run_folder import RunFolder, seeded_folders
 from .samples.of_examples import ExampleSamples
 
@@ -45,8 +44,8 @@ def train_classifier(
     parent: ClassifierModel | None = None,
 ) -> list[Path]:
     """As `train_detector`. `data` is a description and the examples."""
-    used, kept_out = split_by_fold(data[1], fold)
-    if recipe.split == "patient" and {one.scan for one in used} & {one.scan for one in kept_out}:
+    used, held_out = split_by_fold(data[1], fold)
+    if recipe.split == "patient" and {one.scan for one in used} & {one.scan for one in held_out}:
         raise InputError("The same scan is listed for two patients, and one of them is kept out.")
     training, checking = _set_aside(used, recipe.checking_share)
     training = _set_aside(training, 1 - recipe.training_share)[0]
@@ -55,8 +54,8 @@ def train_classifier(
     )
     if len(classes) < 2:
         raise InputError(f"Training needs two classes, and its patients have only {classes[0]}.")
-    checking, kept_out = (
-        [e for e in group if e.label in classes] for group in (checking, kept_out)
+    checking, held_out = (
+        [e for e in group if e.label in classes] for group in (checking, held_out)
     )
     folders = seeded_folders(out, recipe.seed, recipe.repeats)
     for seed, folder in folders.items():
@@ -70,8 +69,8 @@ def train_classifier(
             network = Classifier(run.architecture, run.input, classes)
             if parent:
                 take_over(network, classes, parent)
-            course = _course(network, run, classes, training, kept_out)
-            record = fit(course, record, own, machine, progress)
+            task = _task(network, run, classes, training, held_out)
+            record = fit(task, record, own, machine, progress)
             if not machine.ranks.writes:
                 continue
             progress("Refining and calibrating", 0)
@@ -96,29 +95,29 @@ def _set_aside(examples: Sequence[Example], share: float) -> tuple[list[Example]
     return kept, [one for one in examples if one.patient in aside]
 
 
-def _course(
+def _task(
     network: Classifier,
     recipe: ClassifierRecipe,
     classes: Sequence[str],
     training: Sequence[Example],
-    kept_out: Sequence[Example],
-) -> Course:
+    held_out: Sequence[Example],
+) -> TrainingTask:
     plain = replace(recipe, augmentation=Variation(), balanced=False)
-    views = [sum(len(one.parts) for one in group) for group in (training, kept_out)]
+    views = [sum(len(one.parts) for one in group) for group in (training, held_out)]
     checks = min(views[1], _MOST_CHECKS)
-    return Course(
+    return TrainingTask(
         network,
         recipe.optimisation,
         recipe.seed,
         partial(ExampleSamples, training, classes, recipe),
         views[0],
-        ExampleSamples(kept_out, classes, plain, checks, 0) if kept_out else None,
-        _figures,
+        ExampleSamples(held_out, classes, plain, checks, 0) if held_out else None,
+        _metrics,
     )
 
 
-def _figures(shares: torch.Tensor, truth: torch.Tensor) -> dict[str, float]:
-    return epoch_figures(shares.numpy(), truth.numpy())
+def _metrics(probabilities: torch.Tensor, truth: torch.Tensor) -> dict[str, float]:
+    return epoch_metrics(probabilities.numpy(), truth.numpy())
 
 
 def _finish(
@@ -142,13 +141,13 @@ def _finish(
         network.set_last_layer(layer)
         if not checking:
             return card
-        shares = [
+        probabilities = [
             phase_probabilities(network, card.input, list(one.parts.values()), one.cuboid)
             for one in checking
         ]
         truth = [card.classes.index(one.label) for one in checking]
         return replace(
-            card, calibration=calibrate(shares, truth, card.classes, recipe.sure_accuracy)
+            card, calibration=calibrate(probabilities, truth, card.classes, recipe.sure_accuracy)
         )
 
     for method in recipe.refinements[1:]:

@@ -15,18 +15,17 @@ from ..core.progress import Progress, silent
 from ..core.volume import Volume
 from ..datasets.nodule_crops import NoduleCrop
 from ..datasets.scan_examples import Detect, mistakes_among
-from ..datasets.scans import DataSet, LabelledScan, Truth, mask_from_cuboids
-from ..imaging.lungs import find_lungs
-from ..imaging.phantom import random_phantom
-from ..models.build import build_network
-from ..models.folder import Model
+from ..datasets.scans import DataSet, GroundTruth, LabelledScan, mask_from_cuboids
+from ..models.folder import Model, build_network
+from ..organs.lung.segment import find_lungs
+from ..synthetic.paste import Donor, as_donor
+from ..synthetic.phantom import random_phantom
 from .fine_tuning import descended
 from .fit import Machine, described, fit
-from .loop import Course
+from .loop import TrainingTask
 from .recipe import Augmentation, Recipe
 from .run_folder import RunFolder, seeded_folders
 from .samples.of_scans import Samples
-from .samples.paste import Donor, as_donor
 from .samples.scans import TrainingScan, prepare_scan
 
 
@@ -58,19 +57,20 @@ def train_detector(
     """
     if recipe.organ == "lung" and recipe.sampling.painted and not extras.crops:
         raise InputError(
-            f"{recipe.name} pastes real nodules into the scans. Give a folder of them with "
-            "--crops, or train on the scans alone with --set sampling.painted=0."
+            f"{recipe.name} pastes real nodules into the scans. Give a folder of crops, "
+            "or train on the scans alone with the setting sampling.painted=0.",
+            "--crops FOLDER",
         )
     folders, (used, spared) = seeded_folders(out, recipe.seed, recipe.repeats), data.split(fold)
     spared_patients = {scan.patient for scan in spared}
     crops = [c for c in extras.crops if c.fold != fold and c.patient not in spared_patients]
     with TemporaryDirectory(prefix="liverlungcad-") as cache:
         training = _prepare(used, recipe, Path(cache, "training"), progress, extras.detect)
-        kept_out = _prepare(spared, recipe, Path(cache, "kept-out"), progress)
+        held_out = _prepare(spared, recipe, Path(cache, "kept-out"), progress)
         if not training:
             raise InputError(f"No scan has a phase that the recipe names: {recipe.phases}.")
         hashes = {scan.voxels_sha256 for scan in training} | {crop.voxels_sha256 for crop in crops}
-        if any(scan.voxels_sha256 in hashes for scan in kept_out):
+        if any(scan.voxels_sha256 in hashes for scan in held_out):
             raise InputError(
                 "The same scan is listed for two patients, and one of them is kept out."
             )
@@ -90,33 +90,33 @@ def train_detector(
             record = descended(record, parent.card if parent else None)
             own = RunFolder.of(folder, (run.architecture, run.input, record), labels)
             if own.claim(machine.ranks.writes):
-                course = course_of(run, training, kept_out, donors)
+                task = task_of(run, training, held_out, donors)
                 if parent:
-                    course.network.load_state_dict(parent.network.state_dict())
-                record = fit(course, record, own, machine, progress)
+                    task.network.load_state_dict(parent.network.state_dict())
+                record = fit(task, record, own, machine, progress)
                 if machine.ranks.writes:
-                    own.finish(Model(_card(run, record), course.network))
+                    own.finish(Model(_card(run, record), task.network))
     return list(folders.values())
 
 
-def course_of(
+def task_of(
     recipe: Recipe,
     training: Sequence[TrainingScan],
-    kept_out: Sequence[TrainingScan] = (),
+    held_out: Sequence[TrainingScan] = (),
     donors: Sequence[Donor] = (),
-) -> Course:
+) -> TrainingTask:
     torch.manual_seed(recipe.seed)
     slices = sum(scan.organ_slices for scan in training)
     sampling = replace(recipe.sampling, painted=0.0)
     plain = replace(recipe, augmentation=Augmentation(), sampling=sampling)
     checks = (recipe.optimisation.patches_per_epoch or slices) // 40 + 2
-    return Course(
+    return TrainingTask(
         build_network(recipe.architecture),
         recipe.optimisation,
         recipe.seed,
         partial(Samples, training, recipe, donors=donors),
         slices,
-        Samples(kept_out, plain, checks, 0) if kept_out else None,
+        Samples(held_out, plain, checks, 0) if held_out else None,
     )
 
 
@@ -160,7 +160,7 @@ def _phantoms(recipe: Recipe, cache: Path, progress: Progress) -> list[TrainingS
         image: Volume = phantom.volume
         is_lung = recipe.organ == "lung"
         mask = mask_from_cuboids(image, find_lungs(image), ()) if is_lung else phantom.mask
-        truth = Truth(ScanIdentity.of(image), ((None, image),), mask, ())
+        truth = GroundTruth(ScanIdentity.of(image), ((None, image),), mask, ())
         prepared.append(
             prepare_scan(truth, image, "phantom", recipe, cache / f"phantom-{seed}.npy")
         )

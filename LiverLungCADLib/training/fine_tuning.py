@@ -4,14 +4,13 @@ from dataclasses import asdict, replace
 
 import torch
 
-from ..catalogue.recipe_tables import Table, merged, purpose_of, summary_of
-from ..catalogue.roles import PARENT_KEY
 from ..core.card import Card, ClassifierCard, TrainingRecord
 from ..core.errors import InputError
 from ..models.classifier import Classifier
 from ..models.folder import ClassifierModel
-from .classifier_recipe import ClassifierRecipe
-from .recipe import Recipe
+from ..registry.recipes import Table, merged, purpose_of, summary_of
+from ..registry.roles import PARENT_KEY
+from .recipe import ClassifierRecipe, Recipe
 
 _EPOCHS = 5
 _PATCHES_PER_EPOCH = 800

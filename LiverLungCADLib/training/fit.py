@@ -14,19 +14,31 @@ import torch
 from lightning import Trainer
 from lightning.pytorch.callbacks import ModelCheckpoint
 from lightning.pytorch.plugins.io import TorchCheckpointIO
+from matplotlib.figure import Figure
 
 from ..core.card import TrainingRecord
 from ..core.errors import InputError
 from ..core.files import write_atomically
 from ..core.progress import Progress, silent
+from ..evaluation.reporting import as_png
+from ..labels.spreadsheet import to_csv
 from ..models.device import Device
 from ..models.network import Network
-from .curves import write_curves
-from .loop import Course, History, Loop
-from .optimisation import Optimisation
+from .loop import History, Loop, TrainingTask
 from .ranks import Place, Ranks, helped_by
+from .recipe import Optimisation
 from .run_folder import RunFolder
 from .start import initialise
+
+_PLOTS = {
+    "": "Loss",
+    "_accuracy": "Accuracy",
+    "_auc": "AUC",
+    "_precision": "Precision",
+    "_recall": "Recall",
+    "_f1": "F1",
+}
+_LINES = {"training": "Training", "kept_out": "Kept out"}
 
 
 @dataclass(frozen=True)
@@ -52,7 +64,7 @@ class Machine:
         if optimisation.batch_size % self.ranks.count:
             raise InputError(
                 f"{self.ranks.count} processes cannot share batches of {optimisation.batch_size}. "
-                f"Pass --set optimisation.batch_size=N, a multiple of {self.ranks.count}."
+                f"Set optimisation.batch_size to a multiple of {self.ranks.count}."
             )
         if isinstance(self.devices, list) and self.devices[-1] >= torch.cuda.device_count():
             raise InputError(f"This machine has only {torch.cuda.device_count()} GPU(s).")
@@ -73,7 +85,7 @@ class _AtomicCheckpoints(TorchCheckpointIO):
 
 
 def fit(
-    course: Course,
+    task: TrainingTask,
     record: TrainingRecord,
     folder: RunFolder,
     machine: Machine,
@@ -82,15 +94,15 @@ def fit(
     """Train the course's network in place, and return the record with the time that it took."""
     resumes = folder.checkpoint.exists()
     if not resumes:
-        initialise(course.network, course.optimisation)
-    work = partial(_run, course, folder, machine, resumes)
+        initialise(task.network, task.optimisation)
+    work = partial(_run, task, folder, machine, resumes)
     with helped_by(work, machine.ranks) if machine.ranks.count > 1 else nullcontext() as place:
         history = work(place, progress)
     return replace(record, minutes=round(sum(row["minutes"] for row in history), 1))
 
 
 def _run(
-    course: Course,
+    task: TrainingTask,
     folder: RunFolder,
     machine: Machine,
     resumes: bool,
@@ -98,9 +110,9 @@ def _run(
     progress: Progress = silent,
 ) -> History:
     checkpoint, device = folder.checkpoint, machine.device
-    course.network.channels_last()
+    task.network.channels_last()
     on_epoch = partial(write_curves, folder=folder.path)
-    loop = Loop(course, machine.loaders, progress, on_epoch, folder.marker)
+    loop = Loop(task, machine.loaders, progress, on_epoch, folder.marker)
     logging.getLogger("lightning.pytorch").setLevel(logging.ERROR)
     joining = place.connected(device.is_gpu) if place else nullcontext()
     with warnings.catch_warnings(), joining as strategy:
@@ -115,11 +127,11 @@ def _run(
             num_nodes=machine.ranks.machines,
             strategy=strategy or "auto",
             use_distributed_sampler=False,
-            precision=_precision(device, course.network),
-            max_epochs=course.optimisation.epochs,
+            precision=_precision(device, task.network),
+            max_epochs=task.optimisation.epochs,
             gradient_clip_val=5.0,
             reload_dataloaders_every_n_epochs=1,
-            limit_val_batches=0 if course.kept_out is None else 1.0,
+            limit_val_batches=0 if task.held_out is None else 1.0,
             num_sanity_val_steps=0,
             callbacks=[saver],
             plugins=[_AtomicCheckpoints()],
@@ -136,3 +148,18 @@ def _precision(device: Device, network: Network) -> Any:
     # bfloat16 needs no loss scaling, which would make the processor wait for the GPU each step.
     has_bfloat16 = not device.is_gpu or torch.cuda.get_device_capability(device.handle) >= (8, 0)
     return "bf16-mixed" if has_bfloat16 else "16-mixed"
+
+
+def write_curves(history: History, folder: Path) -> None:
+    columns = list(history[0])
+    table = to_csv(columns, ([f"{row[name]:.5g}" for name in columns] for row in history))
+    plots = {suffix: title for suffix, title in _PLOTS.items() if f"training{suffix}" in columns}
+    shape = (2, 3) if len(plots) > 1 else (1, 1)
+    figure = Figure(figsize=(6 + 3 * (shape[1] - 1), 2 + 2 * shape[0]), layout="constrained")
+    for number, (suffix, title) in enumerate(plots.items(), 1):
+        axes = figure.add_subplot(*shape, number, xlabel="Epoch", ylabel=title)
+        for name in (name for name in _LINES if name in columns):
+            values = [row[name + suffix] for row in history]
+            axes.plot([row["epoch"] for row in history], values, ".-", label=_LINES[name])
+    figure.axes[0].legend()
+    write_atomically({folder / "curves.csv": table, folder / "curves.png": as_png(figure)})

@@ -16,7 +16,7 @@ from torch.utils.data import DataLoader, Dataset, Subset
 from ..core.errors import InputError
 from ..core.progress import Progress
 from ..models.network import Batch, Network
-from .optimisation import Optimisation
+from .recipe import Optimisation
 
 History = list[dict[str, float]]
 """For each epoch: its number, minutes, learning rate, mean losses and any figures."""
@@ -26,7 +26,7 @@ _STEPS_BETWEEN_CHECKS = 50
 
 
 @dataclass(frozen=True)
-class Course:
+class TrainingTask:
     """A network, what it learns from, and how."""
 
     network: Network
@@ -36,16 +36,16 @@ class Course:
     """Given how many and the epoch. Each is a batch of one."""
     natural_epoch: int
     """The samples in an epoch, unless the recipe says."""
-    kept_out: Dataset[Batch] | None = None
+    held_out: Dataset[Batch] | None = None
     """The same unchanged samples every epoch. They draw a curve, and choose nothing."""
-    figures: Callable[[Tensor, Tensor], dict[str, float]] | None = None
+    metrics: Callable[[Tensor, Tensor], dict[str, float]] | None = None
     """From an epoch's class probabilities and true classes."""
 
 
 class Loop(LightningModule):
     def __init__(
         self,
-        course: Course,
+        task: TrainingTask,
         workers: int,
         progress: Progress,
         on_epoch: Callable[[History], None],
@@ -54,9 +54,9 @@ class Loop(LightningModule):
         """`marker` describes the run. Processes that train together must agree on it."""
         super().__init__()
         self.marker = marker
-        self.course, self.network, self.settings = course, course.network, course.optimisation
+        self.task, self.network, self.settings = task, task.network, task.optimisation
         self.workers, self.progress, self.on_epoch = workers, progress, on_epoch
-        self.samples_per_epoch = self.settings.patches_per_epoch or course.natural_epoch
+        self.samples_per_epoch = self.settings.patches_per_epoch or task.natural_epoch
         self.steps_per_epoch = math.ceil(self.samples_per_epoch / self.settings.batch_size)
         self.history: History = []
         self._losses: dict[str, list[Tensor]] = defaultdict(list)
@@ -68,11 +68,11 @@ class Loop(LightningModule):
         count = self.steps_per_epoch * self.settings.batch_size
         # Together the processes see the batches that one would, so their number may change.
         own = range(self.global_rank, count, self.trainer.world_size)
-        return self._loader(Subset(self.course.samples(count, len(self.history)), own))
+        return self._loader(Subset(self.task.samples(count, len(self.history)), own))
 
     def val_dataloader(self) -> DataLoader[Batch]:
-        assert self.course.kept_out is not None
-        return self._loader(self.course.kept_out)
+        assert self.task.held_out is not None
+        return self._loader(self.task.held_out)
 
     def _loader(self, samples: Dataset[Batch]) -> DataLoader[Batch]:
         return DataLoader(
@@ -115,7 +115,7 @@ class Loop(LightningModule):
         if (self._of_all(own) != own).any():
             raise InputError(
                 "The machines differ in recipe, data or finished epochs. Give each the same "
-                "command and data, and an --out that they share."
+                "command and data, and an output folder that they share."
             )
 
     def _of_all(self, rows: Tensor) -> Tensor:
@@ -130,7 +130,7 @@ class Loop(LightningModule):
     def training_step(self, batch: Batch, index: int) -> Tensor:
         # Anchors, proposals and dropout are drawn at random; a resumed run must draw the same.
         draw = self.global_step * self.trainer.world_size + self.global_rank
-        torch.manual_seed(self.course.seed * 2**32 + draw)
+        torch.manual_seed(self.task.seed * 2**32 + draw)
         total = self.settings.epochs * self.steps_per_epoch
         self.progress("Training", (self.global_step + 1) / total)
         loss = self._loss(batch, "training")
@@ -141,7 +141,7 @@ class Loop(LightningModule):
         ).isfinite().all():
             raise InputError(
                 f"Training diverged by step {self.global_step}. Try a lower "
-                "optimisation.learning_rate, or --full-precision."
+                "optimisation.learning_rate, or full precision."
             )
         return loss
 
@@ -156,7 +156,7 @@ class Loop(LightningModule):
 
     def _loss(self, batch: Batch, name: str) -> Tensor:
         terms = self.network.losses(batch)
-        if self.course.figures is not None:
+        if self.task.metrics is not None:
             self._answers[name].append((terms.pop("probabilities"), batch["classes"]))
         loss = torch.stack(list(terms.values())).sum()
         self._losses[name].append(loss.detach())
@@ -171,10 +171,10 @@ class Loop(LightningModule):
             for name, values in self._losses.items()
         }
         for name, answers in self._answers.items():
-            assert self.course.figures is not None
+            assert self.task.metrics is not None
             columns = (self._of_all(torch.cat(one)).cpu() for one in zip(*answers, strict=True))
-            figures = self.course.figures(*columns)
-            row |= {f"{name}_{figure}": value for figure, value in figures.items()}
+            metrics = self.task.metrics(*columns)
+            row |= {f"{name}_{metric}": value for metric, value in metrics.items()}
         self._losses.clear()
         self._answers.clear()
         minutes = (monotonic() - self._epoch_began) / 60

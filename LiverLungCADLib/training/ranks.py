@@ -33,10 +33,15 @@ class Ranks:
 
     def __post_init__(self) -> None:
         if self.processes < 1 or not 0 <= self.machine_number < self.machines:
-            raise InputError("--machine-number must be below --machines, and --processes above 0.")
+            raise InputError(
+                "A machine's number must be below the count of machines, and each needs a process.",
+                "--machine-number N",
+            )
         port = re.fullmatch(r"[\w.\-]+:([0-9]{1,5})", self.address)
         if self.machines > 1 and not (port and 0 < int(port[1]) < 2**16):
-            raise InputError("Several machines need --address HOST:PORT, that of machine 0.")
+            raise InputError(
+                "Several machines need the address of machine 0.", "--address HOST:PORT"
+            )
 
     @property
     def count(self) -> int:

@@ -4,14 +4,13 @@ import tomllib
 from collections.abc import Sequence
 from functools import partial
 
-from ..catalogue.recipe_tables import BUILT_IN as BUILT_IN
-from ..catalogue.recipe_tables import Table, merged, read_table
 from ..core.card import Card
 from ..core.errors import InputError
 from ..core.records import from_plain
-from .classifier_recipe import ClassifierRecipe
+from ..registry.recipes import BUILT_IN as BUILT_IN
+from ..registry.recipes import Table, merged, read_table
 from .fine_tuning import gentler, inherited
-from .recipe import Recipe
+from .recipe import ClassifierRecipe, Recipe
 
 _ON_MISTAKE = 0.15
 

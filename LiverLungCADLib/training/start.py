@@ -10,7 +10,7 @@ from torch import Tensor, nn
 
 from ..core.errors import InputError
 from ..models.network import Network
-from .optimisation import Optimisation
+from .recipe import Optimisation
 
 _HUB_FILE = "model.safetensors"
 _SUFFIXES = (".safetensors", ".pth")
@@ -61,7 +61,8 @@ def _weights(source: str) -> dict[str, Tensor]:
             where = source if is_address else f"{_HUB_FILE} from https://huggingface.co/{source}"
             raise InputError(
                 f"Cannot download the backbone. Fetch {where} on another machine, put it in a "
-                "folder, and pass --set optimisation.pretrained=FOLDER."
+                "folder, and add the setting optimisation.pretrained=FOLDER.",
+                "--set",
             ) from error
     if path.suffix == ".pth":
         return dict(torch.load(path, "cpu", weights_only=True))  # Tensors only: it runs no code.

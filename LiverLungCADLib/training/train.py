@@ -5,26 +5,25 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
-from ..catalogue.model_store import find_model, find_models
 from ..core.errors import InputError
 from ..core.progress import Progress, silent
 from ..datasets.layouts import read_data_set, read_examples
 from ..datasets.nodule_crops import read_nodule_crops
 from ..datasets.reviewed import chosen_cases, read_reviewed
 from ..datasets.scans import DataSet
-from ..evaluation.bench import Bench
+from ..evaluation.evaluator import Evaluator
 from ..models.folder import load_classifier, load_model
-from .classifier_recipe import ClassifierRecipe
+from ..registry.store import find_model, find_models
 from .classifiers import train_classifier
 from .detectors import Extras, train_detector
 from .fine_tuning import check_start
 from .fit import Machine
-from .recipe import Recipe
+from .recipe import ClassifierRecipe, Recipe
 from .recipe_files import read_recipe
 
 
 @dataclass(frozen=True)
-class Lesson:
+class TrainingConfig:
     recipe: Recipe | ClassifierRecipe
     data: Path | DataSet
     fold: int | None = None
@@ -57,23 +56,27 @@ class Lesson:
         return cls(chosen, source, fold, crops, tuple(mine_with), folder)
 
 
-def train(lesson: Lesson, out: Path, machine: Machine, progress: Progress = silent) -> list[Path]:
+def train(
+    config: TrainingConfig, out: Path, machine: Machine, progress: Progress = silent
+) -> list[Path]:
     """The model folders: one for each repeat. Called again, it goes on from the last epoch."""
-    recipe, data = lesson.recipe, lesson.data
+    recipe, data = config.recipe, config.data
     machine.check(recipe.optimisation)
-    if start := lesson.start_from:
+    if start := config.start_from:
         check_start(recipe, find_model(start)[1])
-    if lesson.crops and (isinstance(recipe, ClassifierRecipe) or recipe.organ != "lung"):
-        raise InputError("--crops serves only a detector for the lung.")
-    bench = Bench(find_models(lesson.mine_with), machine.device) if lesson.mine_with else None
-    if bench and bench.organ != recipe.organ:
+    if config.crops and (isinstance(recipe, ClassifierRecipe) or recipe.organ != "lung"):
+        raise InputError("Nodule crops serve only a detector for the lung.")
+    evaluator = (
+        Evaluator(find_models(config.mine_with), machine.device) if config.mine_with else None
+    )
+    if evaluator and evaluator.organ != recipe.organ:
         raise InputError(f"The models to mine with are not for the {recipe.organ}.")
-    detect = bench.cuboids_in if bench else None
+    detect = evaluator.cuboids_in if evaluator else None
     if isinstance(recipe, ClassifierRecipe):
         parent = load_classifier(start) if start else None
         examples = read_examples(data, recipe.wanted, detect, progress)
-        return train_classifier(recipe, examples, out, machine, lesson.fold, progress, parent)
+        return train_classifier(recipe, examples, out, machine, config.fold, progress, parent)
     scans = read_data_set(data, recipe.organ) if isinstance(data, Path) else data
-    crops = read_nodule_crops(lesson.crops) if lesson.crops else ()
+    crops = read_nodule_crops(config.crops) if config.crops else ()
     extras = Extras(crops, detect, load_model(start) if start else None)
-    return train_detector(recipe, scans, out, machine, lesson.fold, progress, extras)
+    return train_detector(recipe, scans, out, machine, config.fold, progress, extras)

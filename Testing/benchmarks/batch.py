@@ -6,8 +6,8 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from benchmarks.common import in_new_process
-from LiverLungCADLib.imaging.phantom import make_phantom
-from LiverLungCADLib.imaging.volume_files import write_volume
+from LiverLungCADLib.imaging.readers.volume_files import write_volume
+from LiverLungCADLib.synthetic.phantom import make_phantom
 
 FEW, MANY = 10, int(sys.argv[1]) if sys.argv[1:] else 100
 phantom = make_phantom().volume

@@ -3,14 +3,14 @@
 from dataclasses import replace
 
 from benchmarks.common import seconds
-from LiverLungCADLib.catalogue.shelf import shipped_cards
-from LiverLungCADLib.imaging.phantom import DEMO_LESIONS, DEMO_NODULES, make_phantom
-from LiverLungCADLib.inference.classify import View, opinion_of
+from LiverLungCADLib.inference.classify import View, prediction_of
 from LiverLungCADLib.inference.model_set import ready_classifier
 from LiverLungCADLib.models.classifier import Classifier
 from LiverLungCADLib.models.device import choose_device
 from LiverLungCADLib.models.folder import ClassifierModel, load_classifier
-from LiverLungCADLib.models.tuning import tune_for_inference
+from LiverLungCADLib.models.network import tune_for_inference
+from LiverLungCADLib.registry.store import shipped_cards
+from LiverLungCADLib.synthetic.phantom import DEMO_LESIONS, DEMO_NODULES, make_phantom
 from LiverLungCADLib.training.recipe_files import read_recipe
 
 device, scan = choose_device(full_precision=True), make_phantom().volume
@@ -19,7 +19,9 @@ folders = {card.name: one for one, card in shipped_cards().items() if card.task 
 
 def report(name, model, parameters, phases):
     lesion = (DEMO_NODULES[1] if model.card.organ == "lung" else DEMO_LESIONS[0]).cuboid
-    taken = seconds(lambda: opinion_of(model, [View(None, scan, 100)] * phases, lesion), repeats=9)
+    taken = seconds(
+        lambda: prediction_of(model, [View(None, scan, 100)] * phases, lesion), repeats=9
+    )
     size = f"{parameters:,} parameters, {4 * parameters / 1e6:.1f} MB in float32"
     print(f"{name}: {size}, {1000 * taken:.0f} ms for {phases} phase(s)")
 

@@ -10,7 +10,7 @@ from scipy import ndimage
 
 from LiverLungCADLib.core.cuboid import Cuboid
 from LiverLungCADLib.core.volume import grid_affine
-from LiverLungCADLib.imaging.phantom import make_phantom
+from LiverLungCADLib.synthetic.phantom import make_phantom
 
 
 def seconds(action, repeats=1):

@@ -6,12 +6,12 @@ Usage: crop_or_scan SCANS CROPS
 import sys
 from pathlib import Path
 
-from LiverLungCADLib.catalogue.shelf import SHIPPED
 from LiverLungCADLib.datasets.layouts import read_data_set
 from LiverLungCADLib.datasets.nodule_crops import read_nodule_crops
-from LiverLungCADLib.inference.classify import View, opinion_of
+from LiverLungCADLib.inference.classify import View, prediction_of
 from LiverLungCADLib.inference.model_set import ready_classifier
 from LiverLungCADLib.models.device import choose_device
+from LiverLungCADLib.registry.store import SHIPPED
 
 model = ready_classifier(SHIPPED / "lung-malignancy", choose_device())
 scans = {scan.patient: scan for scan in read_data_set(Path(sys.argv[1]), "lung").scans}
@@ -19,7 +19,7 @@ for crop in (crop for crop in read_nodule_crops(Path(sys.argv[2])) if crop.patie
     truth = scans[crop.patient].read()
     theirs = max([*truth.cuboids, *truth.doubtful], key=crop.cuboid.iou)
     answers = (
-        opinion_of(model, [View(None, volume)], box, crop.diameter_mm).probabilities["malignant"]
+        prediction_of(model, [View(None, volume)], box, crop.diameter_mm).probabilities["malignant"]
         for volume, box in (
             (crop.image, crop.cuboid),
             (truth.image, crop.cuboid),

@@ -10,8 +10,8 @@ from torchvision.models.detection import FasterRCNN
 from torchvision.models.detection.backbone_utils import resnet_fpn_backbone
 
 from benchmarks.common import clinical_size_scan, in_new_process, seconds
-from LiverLungCADLib.imaging.source import Source
-from LiverLungCADLib.imaging.volume_files import write_volume
+from LiverLungCADLib.imaging.readers.source import Source
+from LiverLungCADLib.imaging.readers.volume_files import write_volume
 from LiverLungCADLib.inference.case import assemble_case
 from LiverLungCADLib.inference.model_set import ModelSet
 from LiverLungCADLib.inference.pipeline import detect

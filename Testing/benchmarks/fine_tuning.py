@@ -15,15 +15,15 @@ from tempfile import TemporaryDirectory
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
 
-from LiverLungCADLib.catalogue.active_models import shipped_only
-from LiverLungCADLib.catalogue.model_store import find_models
 from LiverLungCADLib.cli.main import app
 from LiverLungCADLib.datasets.folds import shuffled
 from LiverLungCADLib.datasets.layouts import read_data_set
-from LiverLungCADLib.evaluation.bench import hashes_by_patient
 from LiverLungCADLib.evaluation.compare import compare
+from LiverLungCADLib.evaluation.evaluator import hashes_by_patient
 from LiverLungCADLib.labels.spreadsheet import to_csv
 from LiverLungCADLib.models.device import choose_device
+from LiverLungCADLib.registry.activation import shipped_only
+from LiverLungCADLib.registry.store import find_models
 from made_workspace import correct
 
 
@@ -64,7 +64,7 @@ def main():
     parser.add_argument("--most-scans", type=int, help="In each half, for a trial.")
     parser.add_argument("--set", action="append", default=[], help="As for `train`.")
     given, began = parser.parse_args(), time.perf_counter()
-    data, models = read_data_set(given.data), [given.detector, given.finder]
+    data, models = read_data_set(given.data), [given.detector, given.segmenter]
     taught, tested = halves(data, models, given.most_scans)[:: -1 if given.swap else 1]
     with TemporaryDirectory(prefix="liverlungcad-") as folder, shipped_only():
         cases = corrected_workspace(taught, given.data / "imagesTr", models, Path(folder))

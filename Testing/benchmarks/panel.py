@@ -16,7 +16,7 @@ os.environ.setdefault("QT_QPA_PLATFORM", "offscreen")
 with TemporaryDirectory() as folder:
     application = start(Path(folder), testing=True)
     window = MainWindow()
-    from LiverLungCADUI.scene_volume import add_scan
+    from LiverLungCADUI.scene.volume import add_scan
 
     panel, scan, rng = window.panel, clinical_size_scan(), np.random.default_rng(0)
     panel.cases.set_workspace(Path(folder))

@@ -14,12 +14,12 @@ from LiverLungCADLib.core.volume import Volume
 from LiverLungCADLib.datasets.layouts import read_data_set
 from LiverLungCADLib.datasets.nodule_crops import read_nodule_crops
 from LiverLungCADLib.datasets.scans import LESION, KnownLesion, lesion_cuboids
-from LiverLungCADLib.evaluation.bench import Bench, cards_under
 from LiverLungCADLib.evaluation.detectors import evaluate_detectors
+from LiverLungCADLib.evaluation.evaluator import Evaluator, cards_under
 from LiverLungCADLib.evaluation.metrics import SIZE_GROUPS_MM, curve, of_size
 from LiverLungCADLib.models.device import choose_device
-from LiverLungCADLib.training.samples.paste import as_donor, find_place, paste
-from LiverLungCADLib.training.samples.patch import Patch
+from LiverLungCADLib.synthetic.paste import as_donor, find_place, paste
+from LiverLungCADLib.synthetic.patch import Patch
 
 NODULES, COPIES = 28, 2
 scans, crops, models = map(Path, sys.argv[1:])
@@ -53,8 +53,8 @@ def with_nodules(scan, seed):
 pasted = [
     replace(s, read=partial(with_nodules, s, seed)) for s in data.scans for seed in range(COPIES)
 ]
-bench = Bench(cards_under([models]), choose_device())
-(run,) = evaluate_detectors(bench, replace(data, scans=tuple(pasted)), together=True)
+evaluator = Evaluator(cards_under([models]), choose_device())
+(run,) = evaluate_detectors(evaluator, replace(data, scans=tuple(pasted)), together=True)
 print("Simulated. Recall at 0.5, 1, 2, 4 and 8 false positives a scan:")
 for sizes in ((0, np.inf), *SIZE_GROUPS_MM["lung"]):
     pairs = zip(of_size(run.results, *sizes), run.results, strict=True)

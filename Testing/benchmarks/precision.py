@@ -7,7 +7,7 @@ import numpy as np
 
 from LiverLungCADLib.core.cuboid import HIT_IOU
 from LiverLungCADLib.datasets.layouts import read_data_set
-from LiverLungCADLib.evaluation.bench import search
+from LiverLungCADLib.evaluation.evaluator import search
 from LiverLungCADLib.inference.model_set import ModelSet
 from LiverLungCADLib.models.device import choose_device
 

@@ -7,11 +7,11 @@ from tempfile import TemporaryDirectory
 import SimpleITK as sitk
 
 from benchmarks.common import clinical_size_scan, in_new_process, seconds
-from LiverLungCADLib.imaging.read import read_ct
+from LiverLungCADLib.imaging.survey import read_ct
 from made_ct import dicom_images, write_dicom
 
 READ = (
-    "import sys, pathlib, LiverLungCADLib.imaging.read as r; r.read_ct(pathlib.Path(sys.argv[1]))"
+    "import sys, pathlib, LiverLungCADLib.imaging.survey as r; r.read_ct(pathlib.Path(sys.argv[1]))"
 )
 
 

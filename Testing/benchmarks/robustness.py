@@ -7,14 +7,14 @@ from pathlib import Path
 
 from benchmarks import other_scanners as other
 from LiverLungCADLib.datasets.layouts import read_data_set
-from LiverLungCADLib.evaluation.bench import Bench, cards_under
 from LiverLungCADLib.evaluation.detectors import evaluate_detectors
+from LiverLungCADLib.evaluation.evaluator import Evaluator, cards_under
 from LiverLungCADLib.evaluation.metrics import curve
 from LiverLungCADLib.models.device import choose_device
 
-data, bench = (
+data, evaluator = (
     read_data_set(Path(sys.argv[1])),
-    Bench(cards_under([Path(sys.argv[2])]), choose_device()),
+    Evaluator(cards_under([Path(sys.argv[2])]), choose_device()),
 )
 truths = {scan.name: scan.read() for scan in data.scans}
 
@@ -46,7 +46,7 @@ def changed(scan, change):
 
 for name in sys.argv[3:] or CHANGES:
     scans = tuple(replace(scan, read=partial(changed, scan, CHANGES[name])) for scan in data.scans)
-    (run,) = evaluate_detectors(bench, replace(data, scans=scans), together=True)
+    (run,) = evaluate_detectors(evaluator, replace(data, scans=scans), together=True)
     points, dice = curve(run.results), sorted(run.organ_dice)
     print(
         f"{name}: AP {points.average_precision:.3f}, liver Dice "

@@ -9,7 +9,7 @@ from tempfile import TemporaryDirectory
 
 from benchmarks.common import clinical_size_scan, seconds
 from LiverLungCADLib.cli import detect as command
-from LiverLungCADLib.imaging.volume_files import write_volume
+from LiverLungCADLib.imaging.readers.volume_files import write_volume
 
 organ, spent = sys.argv[1], Counter()
 

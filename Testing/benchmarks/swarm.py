@@ -5,7 +5,7 @@ import torch
 from benchmarks.common import seconds
 from LiverLungCADLib.models.classifier import Classifier
 from LiverLungCADLib.models.device import choose_device
-from LiverLungCADLib.models.tuning import tune_for_inference
+from LiverLungCADLib.models.network import tune_for_inference
 from LiverLungCADLib.training.recipe_files import read_recipe
 from LiverLungCADLib.training.refine import Cached
 from LiverLungCADLib.training.swarm import fly

@@ -12,7 +12,7 @@ from benchmarks.common import clinical_size_scan, seconds
 from LiverLungCADLib.core.cuboid import Cuboid
 from LiverLungCADLib.core.identity import ScanIdentity
 from LiverLungCADLib.core.labels import Labels
-from LiverLungCADLib.imaging.volume_files import write_volume
+from LiverLungCADLib.imaging.readers.volume_files import write_volume
 from LiverLungCADLib.labels.location import Location, write_location
 from LiverLungCADLib.labels.open_case import OpenCase
 from made_labels import results_for

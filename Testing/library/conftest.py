@@ -4,8 +4,8 @@ import pytest
 from typer.testing import CliRunner
 
 from LiverLungCADLib.cli.main import app
-from LiverLungCADLib.imaging.phantom import DEMO_LESIONS, make_phantom
-from LiverLungCADLib.imaging.volume_files import write_volume
+from LiverLungCADLib.imaging.readers.volume_files import write_volume
+from LiverLungCADLib.synthetic.phantom import DEMO_LESIONS, make_phantom
 
 
 @pytest.fixture(scope="session")

@@ -14,16 +14,15 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from LiverLungCADLib.batch import case, runners
+from LiverLungCADLib.batch.inputs import CaseInput, find_cases, read_case_list
 from LiverLungCADLib.core.cuboid import Cuboid
 from LiverLungCADLib.core.edits import Editor
 from LiverLungCADLib.core.errors import InputError
-from LiverLungCADLib.imaging.phantom import make_phantom
-from LiverLungCADLib.imaging.volume_files import write_volume
-from LiverLungCADLib.inference.batch import case, runners
-from LiverLungCADLib.inference.batch.inputs import CaseInput, read_case_list
-from LiverLungCADLib.inference.batch.tree import find_cases
+from LiverLungCADLib.imaging.readers.volume_files import write_volume
 from LiverLungCADLib.labels.location import read_location, read_volumes
 from LiverLungCADLib.labels.store import read_labels, write_labels
+from LiverLungCADLib.synthetic.phantom import make_phantom
 from made_ct import dicom_images, render, write_dicom
 
 JANE = {"PatientName": "Roe^Jane", "PatientID": "MRN4711", "StudyInstanceUID": "2.25.8"}

@@ -8,18 +8,18 @@ import pytest
 import torch
 from monai.apps.detection.transforms.dictionary import AffineBoxToWorldCoordinated
 
-from LiverLungCADLib.catalogue.shelf import cards_in
 from LiverLungCADLib.core.errors import InputError
 from LiverLungCADLib.core.volume import Volume, grid_affine
-from LiverLungCADLib.imaging.phantom import make_phantom
-from LiverLungCADLib.imaging.read import read_ct
+from LiverLungCADLib.imaging.readers.volume_files import write_volume
 from LiverLungCADLib.imaging.resample import along_patient_axes
-from LiverLungCADLib.imaging.volume_files import write_volume
+from LiverLungCADLib.imaging.survey import read_ct
 from LiverLungCADLib.inference.model_set import ready_model
 from LiverLungCADLib.inference.search.link import link_lesions
 from LiverLungCADLib.inference.search.scan import scan_organ
 from LiverLungCADLib.models.device import choose_device
 from LiverLungCADLib.models.folder import load_model
+from LiverLungCADLib.registry.store import cards_in
+from LiverLungCADLib.synthetic.phantom import make_phantom
 from made_bundle import as_monai_runs_it, configuration, write_bundle
 from made_ct import MARKERS, render, reordered
 
@@ -211,6 +211,6 @@ def test_the_hub_is_asked_only_for_a_model_named_as_on_it(bundle, tmp_path, monk
     assert not asked
     (folder,) = cards_in([Path("hub:tiny@0.1.2")])
     assert load_model(folder).card.name == "tiny 0.1.2 (MONAI bundle)"
-    with pytest.raises(InputError, match="give --model its folder"):
+    with pytest.raises(InputError, match="name its folder"):
         cards_in([Path("hub:someone/else")])
     assert asked == [("MONAI/tiny", "0.1.2"), ("someone/else", "main")]

@@ -16,18 +16,19 @@ from LiverLungCADLib.core.cuboid import Cuboid
 from LiverLungCADLib.core.errors import InputError
 from LiverLungCADLib.core.volume import Volume, grid_affine
 from LiverLungCADLib.datasets.layouts import read_data_set, read_examples
-from LiverLungCADLib.imaging.volume_files import write_volume
+from LiverLungCADLib.imaging.readers.volume_files import write_volume
 from LiverLungCADLib.inference.classify import tempered
 from LiverLungCADLib.inference.slices import read_slices
 from LiverLungCADLib.labels.store import read_labels
 from LiverLungCADLib.models.classifier import Classifier
 from LiverLungCADLib.models.device import choose_device
 from LiverLungCADLib.models.folder import load_classifier
+from LiverLungCADLib.registry.recipes import BUILT_IN
 from LiverLungCADLib.training import start
-from LiverLungCADLib.training.calibrate import calibrate
 from LiverLungCADLib.training.classifiers import train_classifier
 from LiverLungCADLib.training.fit import Machine
-from LiverLungCADLib.training.recipe_files import BUILT_IN, read_recipe
+from LiverLungCADLib.training.recipe_files import read_recipe
+from LiverLungCADLib.training.refine import calibrate
 
 CPU = Machine(choose_device("cpu"))
 BRIEF = ["optimisation.epochs=1", "optimisation.batch_size=4", "optimisation.patches_per_epoch=8"]
@@ -193,8 +194,8 @@ def slice_model(tmp_path_factory, run):
 def test_each_epoch_has_the_papers_six_figures(slice_model):
     with (slice_model / "model" / "curves.csv").open() as file:
         rows = list(csv.DictReader(file))
-    figures = ["", "_accuracy", "_auc", "_precision", "_recall", "_f1"]
-    assert {side + name for side in ("training", "kept_out") for name in figures} <= set(rows[0])
+    metrics = ["", "_accuracy", "_auc", "_precision", "_recall", "_f1"]
+    assert {side + name for side in ("training", "kept_out") for name in metrics} <= set(rows[0])
     assert (len(rows), rows[-1]["training_accuracy"]) == (12, "1")
 
 

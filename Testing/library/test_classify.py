@@ -8,22 +8,20 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from LiverLungCADLib.catalogue.shelf import SHIPPED
 from LiverLungCADLib.core.cuboid import Cuboid
 from LiverLungCADLib.core.edits import Editor
-from LiverLungCADLib.core.finding import Finding, Proposal
+from LiverLungCADLib.core.finding import Finding, Prediction, Proposal
 from LiverLungCADLib.core.labels import OrganLabels
 from LiverLungCADLib.core.lesion_types import MALIGNANT_TYPES
-from LiverLungCADLib.core.opinion import Opinion
 from LiverLungCADLib.core.volume import Volume, grid_affine
-from LiverLungCADLib.imaging.phantom import DEMO_LESIONS, DEMO_NODULES, make_phantom
-from LiverLungCADLib.imaging.surroundings import surroundings
-from LiverLungCADLib.imaging.volume_files import write_volume
-from LiverLungCADLib.inference.classify import View, best_class, opinion_of
-from LiverLungCADLib.inference.frames import frame
+from LiverLungCADLib.imaging.crops import surroundings
+from LiverLungCADLib.imaging.readers.volume_files import write_volume
+from LiverLungCADLib.inference.classify import View, best_class, frame, prediction_of
 from LiverLungCADLib.inference.model_set import ready_classifier
 from LiverLungCADLib.labels.table import COORDINATES, read_csv_boxes
 from LiverLungCADLib.models.device import choose_device
+from LiverLungCADLib.registry.store import SHIPPED
+from LiverLungCADLib.synthetic.phantom import DEMO_LESIONS, DEMO_NODULES, make_phantom
 from LiverLungCADLib.training.recipe_files import read_recipe
 from made_ct import reordered
 
@@ -54,18 +52,20 @@ def classify(run, tmp_path):
 @settings(derandomize=True, max_examples=60)
 @given(st.lists(st.floats(0.01, 1), min_size=6, max_size=6))
 def test_the_type_agrees_with_benign_or_malignant(weights):
-    shares = np.array(weights) / sum(weights)
-    if abs(shares[:3].sum() - 0.5) > 1e-6:
-        assert (SIX[best_class(shares, SIX)] in MALIGNANT_TYPES) == (shares[:3].sum() > 0.5)
+    probabilities = np.array(weights) / sum(weights)
+    if abs(probabilities[:3].sum() - 0.5) > 1e-6:
+        assert (SIX[best_class(probabilities, SIX)] in MALIGNANT_TYPES) == (
+            probabilities[:3].sum() > 0.5
+        )
 
 
 @pytest.mark.parametrize("name", ["liver-second-opinion", "liver-types", "firenet-simulated"])
 def test_a_frame_shows_each_corner_of_the_cuboid_in_its_place(name):
-    framing = replace(read_recipe(name).input, margin=0.0, margin_mm=(0, 0, 0))
+    crop_spec = replace(read_recipe(name).input, margin=0.0, margin_mm=(0, 0, 0))
     volume = Volume(np.zeros((30, 60, 60)), grid_affine((1, 1, 2), (100.5, -29.5, -299)))
     cuboid = Cuboid((110, -20, -290), (150, 20, -250))
     volume.voxels[volume.region_of(Cuboid((140, -20, -280), (150, 10, -250)))] = 100
-    values = frame(surroundings(volume, cuboid, framing), cuboid, framing).numpy() > 50
+    values = frame(surroundings(volume, cuboid, crop_spec), cuboid, crop_spec).numpy() > 50
     axial = values[0 if len(values) < 4 else 32]
     assert axial[2:46, 50:62].all() and not axial[50:].any() and not axial[:, :46].any()
     if len(values) != 1:
@@ -80,8 +80,8 @@ def test_the_phases_vote_by_their_mean():
     views = [
         View(p, make_phantom(phase=p, spacing=(2.5, 2.5, 5)).volume) for p in ("arterial", "portal")
     ]
-    alone = [list(opinion_of(model, [view], cuboid).probabilities.values()) for view in views]
-    both = opinion_of(model, [*views, replace(views[0], phase="delayed")], cuboid)
+    alone = [list(prediction_of(model, [view], cuboid).probabilities.values()) for view in views]
+    both = prediction_of(model, [*views, replace(views[0], phase="delayed")], cuboid)
     assert list(both.probabilities.values()) == pytest.approx(np.mean(alone, axis=0), abs=1e-3)
     assert both.in_words == "uncertain (simulated)"
 
@@ -114,8 +114,10 @@ def test_a_suggestion_comes_back_from_a_table_only_if_someone_typed_over_it(
 
 
 def test_the_readers_type_wins_and_a_moved_box_loses_its_opinions():
-    opinion = Opinion("m", "type", "HCC", {"HCC": 0.7, "ICC": 0.1, "cyst": 0.2})
-    finding = Finding("liver-1", "unreviewed", Proposal(NODULE, 0.9, "d"), opinions=(opinion,))
+    prediction = Prediction("m", "type", "HCC", {"HCC": 0.7, "ICC": 0.1, "cyst": 0.2})
+    finding = Finding(
+        "liver-1", "unreviewed", Proposal(NODULE, 0.9, "d"), predictions=(prediction,)
+    )
     assert (finding.type_in_words, finding.malignancy, finding.has_readers_work) == (
         "HCC",
         0.8,

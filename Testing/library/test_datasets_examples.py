@@ -9,16 +9,16 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from LiverLungCADLib.core.classifier_spec import Framing
+from LiverLungCADLib.core.card import CropSpec
 from LiverLungCADLib.core.errors import InputError
 from LiverLungCADLib.core.volume import Volume
-from LiverLungCADLib.datasets.examples import Wanted
+from LiverLungCADLib.datasets.examples import ExampleSpec
 from LiverLungCADLib.datasets.layouts import read_examples
-from LiverLungCADLib.imaging.volume_files import write_volume
+from LiverLungCADLib.imaging.readers.volume_files import write_volume
 from made_ct import SHARED, needs_shared_data, render, reordered
 
-FLAT = Framing(window_hu=(-1000, 2000), size=(1, 8, 8), margin=0, margin_mm=(0, 0, 0))
-LIVER, LUNG = Wanted("liver", "type", FLAT), Wanted("lung", "malignancy", FLAT)
+FLAT = CropSpec(window_hu=(-1000, 2000), size=(1, 8, 8), margin=0, margin_mm=(0, 0, 0))
+LIVER, LUNG = ExampleSpec("liver", "type", FLAT), ExampleSpec("lung", "malignancy", FLAT)
 HEADER = "patient,class,file,portal,arterial,min_l,min_p,min_s,max_l,max_p,max_s"
 ROWS = ["p1,HCC,,ct/v.nii,ct/a.nrrd,16.5,21,-76,23.5,29,-70", "p2,cyst,roi.png,,,,,,,,"]
 

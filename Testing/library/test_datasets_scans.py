@@ -13,8 +13,8 @@ from LiverLungCADLib.core.errors import InputError
 from LiverLungCADLib.core.volume import Volume
 from LiverLungCADLib.datasets.layouts import read_data_set
 from LiverLungCADLib.datasets.scans import LESION, ORGAN
-from LiverLungCADLib.imaging.phantom import DEMO_LESIONS, make_phantom
-from LiverLungCADLib.imaging.volume_files import write_volume
+from LiverLungCADLib.imaging.readers.volume_files import write_volume
+from LiverLungCADLib.synthetic.phantom import DEMO_LESIONS, make_phantom
 from made_ct import MARKERS, SHARED, needs_shared_data, render, reordered
 
 SCAN = render()

@@ -12,12 +12,10 @@ import pytest
 import torch
 from PIL import Image
 
-from LiverLungCADLib.catalogue.shelf import SHIPPED, shipped_cards
 from LiverLungCADLib.core.cuboid import Cuboid
 from LiverLungCADLib.core.edits import Editor
 from LiverLungCADLib.core.errors import InputError
-from LiverLungCADLib.imaging.phantom import DEMO_LESIONS, DEMO_NODULES
-from LiverLungCADLib.imaging.volume_files import write_volume
+from LiverLungCADLib.imaging.readers.volume_files import write_volume
 from LiverLungCADLib.inference.model_set import ModelSet
 from LiverLungCADLib.inference.search.scan import scan_organ
 from LiverLungCADLib.labels.markups import read_markup_boxes
@@ -25,6 +23,8 @@ from LiverLungCADLib.labels.store import read_labels, write_labels
 from LiverLungCADLib.labels.table import read_csv_boxes
 from LiverLungCADLib.models import device as devices
 from LiverLungCADLib.models.folder import load_model
+from LiverLungCADLib.registry.store import SHIPPED, shipped_cards
+from LiverLungCADLib.synthetic.phantom import DEMO_LESIONS, DEMO_NODULES
 from made_ct import SHARED, dicom_images, needs_shared_data, render, reordered, write_dicom
 
 FOUR_FILES = ["findings.csv", "findings.mrk.json", "labels.json", "overview.png"]
@@ -115,7 +115,7 @@ def test_corrections_and_edited_files_are_kept(demo, detect, tmp_path):
     detect(demo / "phantom.nii.gz")
     after = read_labels(out / "labels.json").of("liver")
     for new, old in zip(after.findings[:2], corrected.findings, strict=False):
-        assert replace(new, opinions=old.opinions) == old
+        assert replace(new, predictions=old.predictions) == old
     assert sorted(finding.id for finding in after.reported()) == ["liver-2", "liver-3"]
     assert [path.read_text() for path in out.glob("*-edited-*")] == ["my own remarks"]
 
@@ -230,7 +230,7 @@ def test_tuning_does_not_change_what_a_network_computes():
     images = torch.randn(1, 32, 64, 64, generator=torch.Generator().manual_seed(0))
     with torch.inference_mode():
         plain = load_model(SHIPPED / "liver-finder").network(images)
-        torch.testing.assert_close(tuned.finder.network(images), plain, atol=1e-3, rtol=1e-3)
+        torch.testing.assert_close(tuned.segmenter.network(images), plain, atol=1e-3, rtol=1e-3)
         (plain,) = load_model(SHIPPED / "liver-detector").network.predict(images[:, :3])
         (quick,) = tuned.detectors[0].network.predict(images[:, :3])
         torch.testing.assert_close(quick.maps, plain.maps, atol=1e-3, rtol=1e-3)

@@ -17,10 +17,10 @@ from PIL import Image
 from LiverLungCADLib.core.cuboid import Cuboid
 from LiverLungCADLib.core.edits import Editor
 from LiverLungCADLib.core.errors import InputError
+from LiverLungCADLib.core.finding import Prediction
 from LiverLungCADLib.core.labels import ReviewStatus
-from LiverLungCADLib.core.opinion import Opinion
-from LiverLungCADLib.imaging.read import read_ct, read_mask
-from LiverLungCADLib.imaging.volume_files import write_volume
+from LiverLungCADLib.imaging.readers.volume_files import write_volume
+from LiverLungCADLib.imaging.survey import read_ct, read_mask
 from LiverLungCADLib.labels.export import SUFFIXES
 from LiverLungCADLib.labels.export.formats import export_case
 from LiverLungCADLib.labels.export.wording import report_text
@@ -95,8 +95,10 @@ def test_a_finding_outweighs_an_earlier_confirmed_normal(scan):
 
 
 def test_notes_and_names_stay_text(scan):
-    opinions = (Opinion(MARKUP, "type", "cyst"),)
-    labels = reviewed(scan, CUBOIDS[:1], reader=MARKUP, note=MARKUP, type=MARKUP, opinions=opinions)
+    predictions = (Prediction(MARKUP, "type", "cyst"),)
+    labels = reviewed(
+        scan, CUBOIDS[:1], reader=MARKUP, note=MARKUP, type=MARKUP, predictions=predictions
+    )
     page = Page(exported(labels, scan, "html", MARKUP))
     assert page.text.count(MARKUP) == 6 and "script" not in page.tags
     assert all(link.startswith("data:image/png;base64,") for link in page.links)
@@ -107,8 +109,10 @@ def test_notes_and_names_stay_text(scan):
 
 @pytest.mark.parametrize("form", ["html", "text", "csv"])
 def test_a_suggestion_names_its_model_and_keeps_the_mark_of_simulation(scan, form):
-    opinion = Opinion("phantom-typer", "type", "HCC", {"HCC": 0.9, "cyst": 0.1}, simulated=True)
-    text = exported(reviewed(scan, opinions=(opinion,)), scan, form).read_text("utf-8")
+    prediction = Prediction(
+        "phantom-typer", "type", "HCC", {"HCC": 0.9, "cyst": 0.1}, simulated=True
+    )
+    text = exported(reviewed(scan, predictions=(prediction,)), scan, form).read_text("utf-8")
     assert "HCC (simulated)" in text and "phantom-typer" in text
 
 

@@ -16,13 +16,13 @@ from scipy.spatial.transform import Rotation
 
 from LiverLungCADLib.core.cuboid import Cuboid
 from LiverLungCADLib.core.errors import InputError
+from LiverLungCADLib.core.finding import Prediction
 from LiverLungCADLib.core.identity import ScanIdentity
 from LiverLungCADLib.core.labels import CaseVolume, Labels, OrganLabels
 from LiverLungCADLib.core.measurements import Measurements
 from LiverLungCADLib.core.merge import merge_results
-from LiverLungCADLib.core.opinion import Opinion
+from LiverLungCADLib.imaging.readers.volume_files import write_volume
 from LiverLungCADLib.imaging.survey import survey
-from LiverLungCADLib.imaging.volume_files import write_volume
 from LiverLungCADLib.labels.exchange import import_findings
 from LiverLungCADLib.labels.export.formats import export_case
 from made_cases import reviewed, save_case
@@ -171,8 +171,8 @@ def test_a_thin_box_takes_the_nearest_slice_and_one_beyond_the_scan_takes_none(t
 
 
 def test_the_readers_type_is_coded_and_a_models_is_named_as_a_models(tmp_path, scan):
-    opinion = Opinion("typer", "type", "metastasis", {"metastasis": 0.9}, simulated=True)
-    labels = reviewed(scan, opinions=(opinion,))
+    prediction = Prediction("typer", "type", "metastasis", {"metastasis": 0.9}, simulated=True)
+    labels = reviewed(scan, predictions=(prediction,))
     first = lesions(path := exported(labels, scan, tmp_path))[0]
     assert first.finding_type == codes.SCT.Lesion
     assert not first.get_qualitative_evaluations(codes.DCM.Impression)

@@ -11,20 +11,19 @@ import pytest
 import torch
 from test_classifier_training import BRIEF, options, pictures
 
-from LiverLungCADLib.catalogue.active_models import activate
-from LiverLungCADLib.catalogue.shelf import SHIPPED
 from LiverLungCADLib.cli import demo
 from LiverLungCADLib.core.card import CARD_VERSION, read_card
-from LiverLungCADLib.core.comparison import Comparison
 from LiverLungCADLib.core.errors import InputError
 from LiverLungCADLib.core.records import to_json
 from LiverLungCADLib.datasets.layouts import read_data_set
-from LiverLungCADLib.evaluation.bench import Bench
-from LiverLungCADLib.evaluation.paired import changes
-from LiverLungCADLib.inference.team import team_for
+from LiverLungCADLib.evaluation.evaluator import Evaluator
+from LiverLungCADLib.evaluation.intervals import changes
 from LiverLungCADLib.labels.store import read_labels
 from LiverLungCADLib.models.device import choose_device
 from LiverLungCADLib.models.folder import load_classifier, load_model
+from LiverLungCADLib.registry.activation import activate, select_models
+from LiverLungCADLib.registry.comparison import Comparison
+from LiverLungCADLib.registry.store import SHIPPED
 from LiverLungCADLib.training.recipe_files import read_recipe
 from made_workspace import correct
 
@@ -68,7 +67,7 @@ def test_corrections_become_a_model_that_is_compared_activated_and_rolled_back(d
         new.card.weights_sha256
     }
     run("models", "rollback")
-    assert PARENT in team_for("liver").values()
+    assert PARENT in select_models("liver").values()
 
     correct(cases / first.short, truths[0].cuboids[:1])
     output = run(*train, "--case", first.short, "--out", tuned, status=2).output
@@ -79,17 +78,21 @@ def test_corrections_become_a_model_that_is_compared_activated_and_rolled_back(d
 
 def test_the_demo_and_evaluate_ignore_activated_models(tmp_path, run, monkeypatch):
     def detect(scans, organ, *arguments, **options):
-        raise InputError(" ".join(card.name for card in team_for("liver").values()))
+        raise InputError(" ".join(card.name for card in select_models("liver").values()))
 
-    finder = shutil.copytree(SHIPPED / "liver-finder", tmp_path / "mine")
-    card = replace(read_card(finder), name="mine")
-    (finder / "card.json").write_bytes(to_json(card, CARD_VERSION))
-    activate(finder)
-    bench = Bench({SHIPPED / "liver-detector": PARENT}, choose_device("cpu"))
-    assert bench.models(bench.folders("detect"), set()).finder.card.name == "liver-finder"
+    segmenter = shutil.copytree(SHIPPED / "liver-finder", tmp_path / "mine")
+    card = replace(read_card(segmenter), name="mine")
+    (segmenter / "card.json").write_bytes(to_json(card, CARD_VERSION))
+    activate(segmenter)
+    evaluator = Evaluator({SHIPPED / "liver-detector": PARENT}, choose_device("cpu"))
+    assert (
+        evaluator.models(evaluator.folders("detect"), set()).segmenter.card.name == "liver-finder"
+    )
     monkeypatch.setattr(demo, "detect", detect)
-    monkeypatch.setattr("LiverLungCADLib.imaging.phantom.make_phantom", MagicMock())
-    monkeypatch.setattr("LiverLungCADLib.imaging.volume_files.write_volume", lambda *_: None)
+    monkeypatch.setattr("LiverLungCADLib.synthetic.phantom.make_phantom", MagicMock())
+    monkeypatch.setattr(
+        "LiverLungCADLib.imaging.readers.volume_files.write_volume", lambda *_: None
+    )
     output = run("demo", "--out", tmp_path / "demo", status=2).output
     assert "liver-detector" in output and "mine" not in output
 

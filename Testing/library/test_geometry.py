@@ -8,7 +8,7 @@ from scipy.spatial.transform import Rotation
 
 from LiverLungCADLib.core.cuboid import Cuboid
 from LiverLungCADLib.core.identity import ScanIdentity
-from LiverLungCADLib.core.organ_mask import PackedMask
+from LiverLungCADLib.core.packed_maps import PackedMask
 from LiverLungCADLib.core.volume import Volume
 from LiverLungCADLib.imaging.resample import along_patient_axes, with_spacing
 from made_ct import MARKERS, assert_markers_in_place, render, reordered

@@ -10,14 +10,14 @@ from LiverLungCADLib.core.finding import Proposal
 from LiverLungCADLib.core.volume import Volume, grid_affine
 from LiverLungCADLib.datasets.layouts import read_data_set
 from LiverLungCADLib.datasets.nodule_crops import NoduleCrop
-from LiverLungCADLib.imaging.lungs import find_lungs, side_of
 from LiverLungCADLib.imaging.masks import radii_in
-from LiverLungCADLib.imaging.phantom import DEMO_NODULES, make_phantom
-from LiverLungCADLib.imaging.volume_files import write_volume
+from LiverLungCADLib.imaging.readers.volume_files import write_volume
 from LiverLungCADLib.inference.propose import joined
 from LiverLungCADLib.labels.store import read_labels
-from LiverLungCADLib.training.samples.paste import as_donor, paste
-from LiverLungCADLib.training.samples.patch import Patch
+from LiverLungCADLib.organs.lung.segment import find_lungs, side_of
+from LiverLungCADLib.synthetic.paste import as_donor, paste
+from LiverLungCADLib.synthetic.patch import Patch
+from LiverLungCADLib.synthetic.phantom import DEMO_NODULES, make_phantom
 from made_ct import SHARED, needs_shared_data, reordered
 
 CHEST = Cuboid((-180, -140, 30), (180, 150, 240))

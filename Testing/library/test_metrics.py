@@ -5,7 +5,7 @@ import pytest
 
 from LiverLungCADLib.core.cuboid import Cuboid
 from LiverLungCADLib.core.finding import Proposal
-from LiverLungCADLib.evaluation.metrics import bootstrap, figures, match, of_size
+from LiverLungCADLib.evaluation.metrics import bootstrap, detection_metrics, match, of_size
 
 
 def cube(place, edge=20):
@@ -33,9 +33,9 @@ def test_figures_worked_out_by_hand():
         "recall_at_0.25_fp": 1 / 4,
         "recall_at_0.5_fp": 3 / 4,
     }
-    found = figures(results, threshold=0.5)
+    found = detection_metrics(results, threshold=0.5)
     assert {name: found[name] for name in expected} == pytest.approx(expected)
-    assert figures(of_size(results, 50, np.inf), 0.1)["precision"] == 1
+    assert detection_metrics(of_size(results, 50, np.inf), 0.1)["precision"] == 1
 
 
 def test_matching_is_one_to_one_and_best_score_first():
@@ -55,9 +55,9 @@ def test_a_hit_on_a_small_lesion_is_neither_right_nor_wrong():
 
 
 def test_equal_scores_give_no_credit_for_their_order():
-    assert figures([scan([cube(0)], [(cube(0), 1.0), (cube(1), 1.0)])], 0.5)["ap"] == 0.5
+    assert detection_metrics([scan([cube(0)], [(cube(0), 1.0), (cube(1), 1.0)])], 0.5)["ap"] == 0.5
 
 
 def test_intervals_draw_patients_and_not_scans():
     results = [scan([cube(0)], [(cube(0), 0.9)])] * 20 + [scan([cube(0)], [], "b")] * 20
-    assert bootstrap(results, partial(figures, threshold=0.5), 200)["recall"] == (0, 1)
+    assert bootstrap(results, partial(detection_metrics, threshold=0.5), 200)["recall"] == (0, 1)

@@ -15,18 +15,28 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from LiverLungCADLib.catalogue import model_archive, shelf
-from LiverLungCADLib.catalogue.active_models import activate, active_team, history, roll_back
-from LiverLungCADLib.catalogue.model_archive import export_model, import_model
-from LiverLungCADLib.catalogue.model_store import STORE_VARIABLE, stored_folders
-from LiverLungCADLib.core.card import CARD_VERSION, ClassifierCard, read_card
-from LiverLungCADLib.core.classifier_spec import ClassifierArchitecture, Framing
+from LiverLungCADLib.core.card import (
+    CARD_VERSION,
+    ClassifierArchitecture,
+    ClassifierCard,
+    CropSpec,
+    read_card,
+)
 from LiverLungCADLib.core.errors import InputError
 from LiverLungCADLib.core.records import to_json
-from LiverLungCADLib.inference.team import complete_team, team_for
+from LiverLungCADLib.registry.activation import (
+    activate,
+    active_cards,
+    fill_roles,
+    history,
+    roll_back,
+    select_models,
+)
+from LiverLungCADLib.registry.archive import MOST_BYTES, export_model, import_model
+from LiverLungCADLib.registry.store import SHIPPED, STORE_VARIABLE, stored_folders
 
 pytestmark = pytest.mark.usefixtures("store")
-_SHIPPED = read_card(shelf.SHIPPED / "liver-detector")
+_SHIPPED = read_card(SHIPPED / "liver-detector")
 DETECTOR = replace(_SHIPPED, training=replace(_SHIPPED.training, recipe={}))
 TUNED = replace(DETECTOR.training, recipe={"started_from": {}})
 
@@ -45,8 +55,8 @@ def made(folder, card=DETECTOR, **changes):
     return folder
 
 
-def names(team):
-    return {card.name for card in team.values()}
+def names(model_set):
+    return {card.name for card in model_set.values()}
 
 
 def zipped(path, files, method=zipfile.ZIP_DEFLATED):
@@ -61,14 +71,14 @@ def files_of(folder, prefix=""):
 
 
 def test_an_activated_model_is_a_copy_and_replaces_only_its_own_kind(tmp_path):
-    shipped = names(team_for("liver"))
+    shipped = names(select_models("liver"))
     activate(made(tmp_path / "mine"))
     (tmp_path / "mine" / "card.json").unlink()
-    assert names(team_for("liver")) == shipped - {"liver-detector"} | {"mine"}
-    assert names(team_for("liver", [Path("shipped")])) == shipped
-    assert complete_team("liver", {}) == team_for("liver")
+    assert names(select_models("liver")) == shipped - {"liver-detector"} | {"mine"}
+    assert names(select_models("liver", [Path("shipped")])) == shipped
+    assert fill_roles("liver", {}) == select_models("liver")
     activate(Path("liver-detector"))
-    assert names(team_for("liver")) == shipped
+    assert names(select_models("liver")) == shipped
 
 
 def test_a_member_of_a_team_leaves_the_others_in_it(tmp_path):
@@ -77,18 +87,18 @@ def test_a_member_of_a_team_leaves_the_others_in_it(tmp_path):
     activate(made(tmp_path / "masses", **masses))
     tuned = made(tmp_path / "tuned", training=TUNED, **nodules)
     own = {"nodules", "masses", "tuned", "other"}
-    assert names(team_for("lung", [tuned])) & own == {"tuned", "masses"}
-    assert names(team_for("lung", [made(tmp_path / "other", **nodules)])) & own == {"other"}
-    assert "masses" not in names(team_for("lung", [Path("lung-nodule-detector")]))
+    assert names(select_models("lung", [tuned])) & own == {"tuned", "masses"}
+    assert names(select_models("lung", [made(tmp_path / "other", **nodules)])) & own == {"other"}
+    assert "masses" not in names(select_models("lung", [Path("lung-nodule-detector")]))
     activate(tuned)
-    assert names(team_for("lung")) & own == {"tuned", "masses"}
+    assert names(select_models("lung")) & own == {"tuned", "masses"}
 
 
 @given(st.lists(st.tuples(st.sampled_from(["liver", "lung"]), st.booleans()), max_size=7))
 def test_rolling_back_undoes_an_organs_activations_in_reverse(moves):
     with TemporaryDirectory() as folder, pytest.MonkeyPatch.context() as patch:
         patch.setenv(STORE_VARIABLE, f"{folder}/store")
-        stacks = {organ: [names(active_team(organ))] for organ in ("liver", "lung")}
+        stacks = {organ: [names(active_cards(organ))] for organ in ("liver", "lung")}
         for number, (organ, forward) in enumerate(moves):
             if forward:
                 activate(made(Path(folder, f"m{number}"), organ=organ))
@@ -99,7 +109,7 @@ def test_rolling_back_undoes_an_organs_activations_in_reverse(moves):
             else:
                 with pytest.raises(InputError, match="nothing to roll back"):
                     roll_back(organ)
-            assert all(names(active_team(one)) == stack[-1] for one, stack in stacks.items())
+            assert all(names(active_cards(one)) == stack[-1] for one, stack in stacks.items())
 
 
 def test_a_simulated_model_cannot_become_the_default(tmp_path):
@@ -108,7 +118,7 @@ def test_a_simulated_model_cannot_become_the_default(tmp_path):
         **{"task": "classify", "question": "type", "classes": ("HCC", "cyst"), "simulated": True},
         weights_sha256="",
         architecture=ClassifierArchitecture("firenet"),
-        input=Framing((0, 1), (1, 64, 64)),
+        input=CropSpec((0, 1), (1, 64, 64)),
     )
     with pytest.raises(InputError, match="simulated"):
         activate(import_model(made(tmp_path / "painted", card)))
@@ -127,7 +137,7 @@ def test_a_full_disk_leaves_the_last_good_model_active(tmp_path, monkeypatch, st
     monkeypatch.setattr(os, "fsync", fsync)
     with pytest.raises(OSError, match="No space"):
         activate(made(tmp_path / "next"))
-    assert "good" in names(active_team("liver")) and len(history()) == 1
+    assert "good" in names(active_cards("liver")) and len(history()) == 1
     assert not list(store.rglob("*.tmp"))
 
 
@@ -185,7 +195,7 @@ def test_a_folder_that_a_user_zipped_is_imported(tmp_path, prefix):
     ],
 )
 def test_a_bad_archive_is_refused_and_stores_nothing(tmp_path, monkeypatch, store, changes, cause):
-    monkeypatch.setitem(model_archive.MOST_BYTES, "weights.safetensors", 10_000)
+    monkeypatch.setitem(MOST_BYTES, "weights.safetensors", 10_000)
     with pytest.raises(InputError, match=cause):
         import_model(zipped(tmp_path / "m.zip", files_of(made(tmp_path / "mine")) | changes))
     assert not store.exists()
@@ -204,8 +214,8 @@ def test_a_damaged_zip_gives_a_message_or_the_same_model(tmp_path):
 
 def test_slicers_process_can_manage_models_without_torch():
     script = (
-        "import sys; from LiverLungCADLib.catalogue import active_models, model_archive, "
-        "recipe_tables as tables; assert active_models.list_models() and tables.list_recipes(); "
+        "import sys; from LiverLungCADLib.registry import activation, archive, "
+        "recipes, training_runs; assert activation.list_models() and recipes.list_recipes(); "
         "assert not {'torch', 'safetensors', 'typer'} & sys.modules.keys()"
     )
-    subprocess.run([sys.executable, "-c", script], check=True, cwd=shelf.SHIPPED.parents[2])
+    subprocess.run([sys.executable, "-c", script], check=True, cwd=SHIPPED.parents[2])

@@ -11,15 +11,15 @@ from scipy import ndimage
 from LiverLungCADLib.core.cuboid import Cuboid
 from LiverLungCADLib.core.finding import Proposal
 from LiverLungCADLib.core.phase import PHASES
-from LiverLungCADLib.imaging.align import find_shift
 from LiverLungCADLib.imaging.measure import measure
-from LiverLungCADLib.imaging.phantom import DEMO_LESIONS, make_phantom
 from LiverLungCADLib.imaging.phases import Look, are_separate_passes, name_phases
-from LiverLungCADLib.imaging.source import Acquisition
-from LiverLungCADLib.imaging.volume_files import write_volume
-from LiverLungCADLib.inference.fuse import Sighting, fuse_phases
-from LiverLungCADLib.inference.organ import find_organ
+from LiverLungCADLib.imaging.readers.source import Acquisition
+from LiverLungCADLib.imaging.readers.volume_files import write_volume
+from LiverLungCADLib.imaging.registration import find_shift
+from LiverLungCADLib.inference.fuse import PhaseDetection, fuse_phases
+from LiverLungCADLib.inference.segment import find_organ
 from LiverLungCADLib.labels.store import read_labels
+from LiverLungCADLib.synthetic.phantom import DEMO_LESIONS, make_phantom
 from made_ct import SHARED, dicom_images, needs_shared_data, write_dicom
 
 ABDOMEN = Cuboid((-180, -140, -130), (180, 150, 110))
@@ -92,7 +92,7 @@ def test_a_known_shift_is_recovered_within_2_mm(phases, models, phase, shift):
     fixed, moving = phases["portal"], phases[phase]
     voxels = ndimage.shift(moving.voxels, (shift / moving.spacing)[::-1], order=1, cval=-1000)
     moving = replace(moving, voxels=voxels)
-    organs = [find_organ(volume, models.finder, models.device) for volume in (fixed, moving)]
+    organs = [find_organ(volume, models.segmenter, models.device) for volume in (fixed, moving)]
     assert np.linalg.norm(np.add(find_shift(fixed, organs[0], moving, organs[1]), shift)) < 2
 
 
@@ -140,14 +140,14 @@ def test_a_phase_that_cannot_be_aligned_is_reported_and_not_used(tmp_path, phase
 
 def test_fusing_keeps_neighbours_apart_and_doubts_what_only_an_unproven_phase_shows():
     left, right = (Cuboid.centred((x, 0, 0), (20, 20, 20)) for x in (0, 12))
-    sightings = [
-        Sighting(Proposal(left, 0.9, "", ("portal",)), 0),
-        Sighting(Proposal(right, 0.6, "", ("portal",)), 0),
-        Sighting(Proposal(right.moved(1), 0.8, "", ("arterial",)), 1),
-        Sighting(Proposal(left.moved(1), 1.0, "", ("unenhanced",)), 2, trust=0.45),
-        Sighting(Proposal(left.moved(90), 1.0, "", ("unenhanced",)), 2, trust=0.45),
+    detections = [
+        PhaseDetection(Proposal(left, 0.9, "", ("portal",)), 0),
+        PhaseDetection(Proposal(right, 0.6, "", ("portal",)), 0),
+        PhaseDetection(Proposal(right.moved(1), 0.8, "", ("arterial",)), 1),
+        PhaseDetection(Proposal(left.moved(1), 1.0, "", ("unenhanced",)), 2, trust=0.45),
+        PhaseDetection(Proposal(left.moved(90), 1.0, "", ("unenhanced",)), 2, trust=0.45),
     ]
-    fused = fuse_phases(sightings, 0.5)
+    fused = fuse_phases(detections, 0.5)
     assert [(one.cuboid, one.score, one.phases) for one in fused] == [
         (left, 0.9, ("unenhanced", "portal")),
         (right, 0.8, ("arterial", "portal")),

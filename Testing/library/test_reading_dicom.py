@@ -13,9 +13,8 @@ from hypothesis import strategies as st
 
 from LiverLungCADLib.core.errors import InputError
 from LiverLungCADLib.core.volume import grid_affine
-from LiverLungCADLib.imaging import limits
-from LiverLungCADLib.imaging.read import read_ct
-from LiverLungCADLib.imaging.survey import survey
+from LiverLungCADLib.imaging.readers import limits
+from LiverLungCADLib.imaging.survey import read_ct, survey
 from made_ct import AFFINE, assert_markers_in_place, dicom_images, render, reordered, write_dicom
 
 SCAN = render()
@@ -88,7 +87,7 @@ def test_two_passes_in_one_series_are_two_volumes(tmp_path, offset, tagged, turn
         (20, 3, 40),
         (20, 3, 140),
     ]
-    with pytest.raises(InputError, match="--volume"):
+    with pytest.raises(InputError, match="The volumes are"):
         read_ct(tmp_path)
 
 

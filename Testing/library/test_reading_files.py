@@ -11,9 +11,8 @@ from scipy.spatial.transform import Rotation
 
 from LiverLungCADLib.core.errors import InputError
 from LiverLungCADLib.core.identity import ScanIdentity
-from LiverLungCADLib.imaging.read import read_ct
-from LiverLungCADLib.imaging.survey import survey
-from LiverLungCADLib.imaging.volume_files import write_volume
+from LiverLungCADLib.imaging.readers.volume_files import write_volume
+from LiverLungCADLib.imaging.survey import read_ct, survey
 from made_ct import AFFINE, assert_markers_in_place, dicom_images, render, reordered, write_dicom
 
 SCAN = render()

@@ -4,8 +4,7 @@ import numpy as np
 import pytest
 
 from LiverLungCADLib.core.errors import InputError
-from LiverLungCADLib.imaging.read import read_ct
-from LiverLungCADLib.imaging.survey import survey
+from LiverLungCADLib.imaging.survey import read_ct, survey
 from LiverLungCADLib.labels.markups import read_markup_boxes
 from made_ct import SHARED, assert_markers_in_place, needs_shared_data
 

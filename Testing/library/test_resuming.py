@@ -9,18 +9,18 @@ import sys
 import pytest
 from test_classifier_training import BRIEF, options, pictures
 
-import made_course
+import made_task
 from LiverLungCADLib.core.card import read_card
 from LiverLungCADLib.core.errors import InputError
 from LiverLungCADLib.training import run_folder
 from LiverLungCADLib.training.ranks import Ranks
 from LiverLungCADLib.training.run_folder import RunFolder
-from made_course import fit_line
+from made_task import fit_line
 
 
 def test_two_processes_share_the_samples_and_resume_after_a_kill(tmp_path):
     out, paths = tmp_path / "run", {**os.environ, "PYTHONPATH": os.pathsep.join(sys.path)}
-    command = [sys.executable, made_course.__file__, out, tmp_path / "first"]
+    command = [sys.executable, made_task.__file__, out, tmp_path / "first"]
     # The pipe closes only when the second process has ended too.
     killed = subprocess.run(command, env=paths, capture_output=True, timeout=300)
     assert killed.returncode == -signal.SIGKILL, killed.stderr.decode()

@@ -16,7 +16,7 @@ from LiverLungCADLib.labels import results, store
 from LiverLungCADLib.labels.location import Location, write_location
 from LiverLungCADLib.labels.open_case import OpenCase
 from LiverLungCADLib.labels.store import read_labels, write_labels
-from LiverLungCADLib.labels.worklist import STATUSES, read_entry, read_worklist
+from LiverLungCADLib.labels.workspace import STATUSES, read_entry, read_worklist
 from made_ct import render
 from made_labels import results_for
 

@@ -7,21 +7,21 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from LiverLungCADLib.core.classifier_spec import Framing
-from LiverLungCADLib.core.clock import now
+from LiverLungCADLib.core.card import CropSpec
 from LiverLungCADLib.core.cuboid import Cuboid
 from LiverLungCADLib.core.edits import Editor
 from LiverLungCADLib.core.errors import InputError
 from LiverLungCADLib.core.labels import Review
-from LiverLungCADLib.core.organ_mask import PackedMask
+from LiverLungCADLib.core.packed_maps import PackedMask
+from LiverLungCADLib.core.records import now
 from LiverLungCADLib.core.volume import Volume
-from LiverLungCADLib.datasets.examples import Wanted
+from LiverLungCADLib.datasets.examples import ExampleSpec
 from LiverLungCADLib.datasets.layouts import read_data_set
 from LiverLungCADLib.datasets.reviewed import chosen_cases
 from LiverLungCADLib.datasets.scan_examples import scan_examples
 from LiverLungCADLib.datasets.scans import LESION, lesion_cuboids
-from LiverLungCADLib.imaging.read import read_ct
-from LiverLungCADLib.imaging.volume_files import write_volume
+from LiverLungCADLib.imaging.readers.volume_files import write_volume
+from LiverLungCADLib.imaging.survey import read_ct
 from LiverLungCADLib.training.recipe_files import read_recipe
 from LiverLungCADLib.training.samples.of_scans import Samples
 from LiverLungCADLib.training.samples.scans import prepare_scan
@@ -90,7 +90,7 @@ def test_the_readers_box_and_type_count_and_a_rejected_double_is_not_healthy(tmp
     moved = CUBOIDS[1].grown(1)
     case(tmp_path, "a", [*ONE_OF_EACH, ("reshape", FIRST, moved), ("set_type", FIRST, "cyst")])
     (scan,) = read_data_set(tmp_path / "cases").scans
-    wanted = Wanted("liver", "type", Framing((0, 99), (1, 64, 64)), ("cyst", "healthy"))
+    wanted = ExampleSpec("liver", "type", CropSpec((0, 99), (1, 64, 64)), ("cyst", "healthy"))
     examples = scan_examples(scan, wanted, None)
     assert [(one.label, one.cuboid) for one in examples if one.cuboid.iou(moved) > 0.05] == [
         ("cyst", moved)

@@ -6,11 +6,11 @@ from pathlib import Path
 
 import pytest
 
-from LiverLungCADLib.catalogue.active_models import history
 from LiverLungCADLib.core.card import read_card
 from LiverLungCADLib.core.records import to_json
 from LiverLungCADLib.labels.location import read_location
 from LiverLungCADLib.labels.store import read_labels, write_labels
+from LiverLungCADLib.registry.activation import history
 
 STORED = Path(__file__).parent / "stored"
 

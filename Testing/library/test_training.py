@@ -12,29 +12,28 @@ import torch
 import torchvision
 from PIL import Image
 
-from LiverLungCADLib.catalogue.shelf import SHIPPED
 from LiverLungCADLib.core.card import CARD_VERSION, read_card
 from LiverLungCADLib.core.cuboid import Cuboid
 from LiverLungCADLib.core.errors import InputError
 from LiverLungCADLib.core.records import to_json
 from LiverLungCADLib.datasets.layouts import read_data_set
-from LiverLungCADLib.imaging.read import read_mask
-from LiverLungCADLib.imaging.volume_files import write_volume
+from LiverLungCADLib.imaging.readers.volume_files import write_volume
+from LiverLungCADLib.imaging.survey import read_mask
 from LiverLungCADLib.inference.search.link import link_lesions
 from LiverLungCADLib.inference.search.scan import scan_organ
 from LiverLungCADLib.labels.markups import STATUS_COLOURS
-from LiverLungCADLib.models.build import build_network
 from LiverLungCADLib.models.device import choose_device
-from LiverLungCADLib.models.folder import load_model
+from LiverLungCADLib.models.folder import build_network, load_model
+from LiverLungCADLib.registry.store import SHIPPED
+from LiverLungCADLib.synthetic.paint import fade_lesions, paint_lesion
+from LiverLungCADLib.synthetic.patch import Patch
 from LiverLungCADLib.training import start
-from LiverLungCADLib.training.detectors import course_of, train_detector
+from LiverLungCADLib.training.detectors import task_of, train_detector
 from LiverLungCADLib.training.fit import Machine
 from LiverLungCADLib.training.loop import Loop
 from LiverLungCADLib.training.recipe import Augmentation
 from LiverLungCADLib.training.recipe_files import read_recipe
 from LiverLungCADLib.training.samples.of_scans import Samples
-from LiverLungCADLib.training.samples.paint import fade_lesions, paint_lesion
-from LiverLungCADLib.training.samples.patch import Patch
 from LiverLungCADLib.training.samples.scans import prepare_scan
 
 CPU = Machine(choose_device("cpu"))
@@ -53,14 +52,14 @@ def prepared(data, recipe, folder):
 
 def test_the_paper_recipe_is_the_papers(data, tmp_path):
     recipe = read_recipe("paper")
-    course = course_of(recipe, [prepared(data, recipe, tmp_path)])
-    network, settings = course.network, recipe.optimisation
+    task = task_of(recipe, [prepared(data, recipe, tmp_path)])
+    network, settings = task.network, recipe.optimisation
     assert len(network.model.backbone.resnet.layer3) == 23
     assert network.model.rpn.anchor_generator.num_anchors_per_location() == [9] * 5
     assert network.model.roi_heads.nms_thresh == 0.5
     assert recipe.sampling.patch == (3, 512, 512)
     assert (settings.optimiser, settings.epochs, settings.batch_size) == ("adam", 200, 8)
-    loop = Loop(course, 0, None, None)
+    loop = Loop(task, 0, None, None)
     rates = [loop.rate_factor(epoch * loop.steps_per_epoch) for epoch in (0, 39, 40, 80, 120, 199)]
     assert np.multiply(rates, settings.learning_rate) == pytest.approx(
         [1e-3, 1e-3, 1e-4, 1e-5, 1e-6, 1e-6]
@@ -320,5 +319,5 @@ def test_a_backbone_starts_from_its_file_or_not_at_all(tmp_path, monkeypatch):
     start.initialise(network, replace(recipe.optimisation, pretrained=str(path)))
     assert torch.equal(network.model.backbone.resnet.conv1.weight, weights["conv1.weight"])
     monkeypatch.setattr(start, "hf_hub_download", offline)
-    with pytest.raises(InputError, match=r"--set optimisation\.pretrained="):
+    with pytest.raises(InputError, match=r"setting optimisation\.pretrained="):
         start.initialise(network, recipe.optimisation)

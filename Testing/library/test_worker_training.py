@@ -6,17 +6,17 @@ from dataclasses import replace
 import pytest
 from test_classifier_training import BRIEF, pictures
 
-from LiverLungCADLib.catalogue.active_models import history
-from LiverLungCADLib.catalogue.shelf import SHIPPED
-from LiverLungCADLib.catalogue.training_runs import Plan, Run, list_runs
-from LiverLungCADLib.cli import worker_training
 from LiverLungCADLib.core.card import CARD_VERSION, read_card
 from LiverLungCADLib.core.errors import InputError
-from LiverLungCADLib.core.jobs import ActivateJob, TrainJob
 from LiverLungCADLib.core.progress import silent
 from LiverLungCADLib.core.records import to_json
 from LiverLungCADLib.labels.location import Location, write_location
 from LiverLungCADLib.labels.store import write_labels
+from LiverLungCADLib.registry.activation import history
+from LiverLungCADLib.registry.store import SHIPPED
+from LiverLungCADLib.registry.training_runs import Plan, TrainingRun, list_runs
+from LiverLungCADLib.worker import jobs
+from LiverLungCADLib.worker.protocol import ActivateJob, TrainJob
 from made_ct import render
 from made_labels import CUBOIDS, results_for
 from made_workspace import correct
@@ -25,7 +25,7 @@ pytestmark = pytest.mark.usefixtures("store")
 
 
 def train(plan, **options):
-    return worker_training.train(TrainJob(str(Run.begin(plan).folder), "cpu", **options), silent)
+    return jobs.train(TrainJob(str(TrainingRun.begin(plan).folder), "cpu", **options), silent)
 
 
 def test_training_that_would_download_does_not_begin_unasked(tmp_path, monkeypatch):
@@ -43,7 +43,7 @@ def test_a_trained_classifier_lands_in_the_store_and_its_run_says_so(tmp_path, s
     settings = (*BRIEF, "refinements=['none']")
     (name,) = train(Plan("firenet-paper", str(data), fold=0, settings=settings)).models
     assert read_card(store / name).classes == ("HCC", "hemangioma") and not history()
-    (damaged := Run.begin(Plan("liver-detector", "")).folder / "plan.json").write_text("{")
+    (damaged := TrainingRun.begin(Plan("liver-detector", "")).folder / "plan.json").write_text("{")
     (run,) = list_runs()
     assert run.plan.models == (name,) and run.curves and damaged.exists()
 
@@ -63,5 +63,5 @@ def test_a_model_that_cannot_be_loaded_is_not_activated(tmp_path):
     card = replace(card, architecture=replace(card.architecture, channels=2))
     (mine / "card.json").write_bytes(to_json(card, CARD_VERSION))
     with pytest.raises(InputError):
-        worker_training.activate(ActivateJob(str(mine)), silent)
+        jobs.activate(ActivateJob(str(mine)), silent)
     assert not history()

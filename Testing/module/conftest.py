@@ -30,13 +30,13 @@ def window(main_window, tmp_path, monkeypatch):
     import qt
     import slicer
 
-    from LiverLungCADUI import opinions
+    from LiverLungCADUI.logic import predictions
 
     # Errors in slots and observers never reach the caller.
     errors = []
     monkeypatch.setattr(sys, "excepthook", lambda kind, error, trace: errors.append(error))
     # As without PyTorch, or every test that shows a box would start a worker.
-    monkeypatch.setattr(opinions, "missing_packages", lambda: ["torch"])
+    monkeypatch.setattr(predictions, "missing_packages", lambda: ["torch"])
     slicer.mrmlScene.Clear(0)
     qt.QSettings().setValue("LiverLungCAD/Workspace", str(tmp_path / "workspace"))
     slicer.util.reloadScriptedModule("LiverLungCAD")
@@ -47,7 +47,7 @@ def window(main_window, tmp_path, monkeypatch):
 
 @pytest.fixture
 def with_torch(window, monkeypatch):
-    monkeypatch.setattr("LiverLungCADUI.opinions.missing_packages", list)
+    monkeypatch.setattr("LiverLungCADUI.logic.predictions.missing_packages", list)
 
 
 @pytest.fixture
@@ -58,7 +58,7 @@ def panel(window):
 @pytest.fixture
 def scan(panel):
     """The small made-up CT, open, with three proposals of which two reach the threshold."""
-    from LiverLungCADUI.scene_volume import add_scan
+    from LiverLungCADUI.scene.volume import add_scan
     from made_ct import render
     from made_labels import results_for
 

@@ -6,8 +6,12 @@ from pathlib import Path
 
 import torch
 
-from LiverLungCADLib.core.card import ClassifierCard, TrainingRecord
-from LiverLungCADLib.core.classifier_spec import ClassifierArchitecture, Framing
+from LiverLungCADLib.core.card import (
+    ClassifierArchitecture,
+    ClassifierCard,
+    CropSpec,
+    TrainingRecord,
+)
 from LiverLungCADLib.models.classifier import Classifier
 from LiverLungCADLib.models.folder import ClassifierModel, save_model
 
@@ -18,7 +22,7 @@ TYPES = ClassifierCard(
     question="type",
     classes=("HCC", "metastasis", "cyst"),
     architecture=ClassifierArchitecture("resnet18_3d", channels=4),
-    input=Framing((-100, 300), (16, 32, 32), margin=0.4, organ_level_hu=100),
+    input=CropSpec((-100, 300), (16, 32, 32), margin=0.4, organ_level_hu=100),
     training=TrainingRecord("none", (), 0, None, 0, 0, {}),
     licence="none",
     weights_sha256="",
@@ -29,7 +33,7 @@ MALIGNANCY = replace(
     organ="lung",
     question="malignancy",
     classes=("benign", "malignant"),
-    input=Framing((-1024, 700), (16, 32, 32), margin_mm=(4, 4, 1), field_mm=(40, 40, 42)),
+    input=CropSpec((-1024, 700), (16, 32, 32), margin_mm=(4, 4, 1), field_mm=(40, 40, 42)),
     largest_mm=15,
 )
 

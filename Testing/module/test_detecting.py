@@ -11,10 +11,10 @@ import numpy as np
 import pytest
 import slicer
 
-from LiverLungCADLib.core.jobs import Reply
 from LiverLungCADLib.core.labels import Detection, OrganLabels
-from LiverLungCADLib.core.organ_mask import PackedMask
+from LiverLungCADLib.core.packed_maps import PackedMask
 from LiverLungCADLib.labels.store import read_labels
+from LiverLungCADLib.worker.protocol import Reply
 from made_ct import render
 from made_labels import CUBOIDS, results_for
 from slicer_host.hands import choose, drag, mouse, press, settle, wait_until
@@ -94,7 +94,7 @@ def test_results_wait_for_a_drag_to_end(window, panel, held):
 
 
 def test_results_go_to_the_case_that_asked(panel, held):
-    from LiverLungCADUI.scene_volume import add_scan
+    from LiverLungCADUI.scene.volume import add_scan
 
     panel.cases.open([add_scan(render(body=90), "another patient")])
     held.answer(results_for(render(), CUBOIDS[:1]))
@@ -105,7 +105,7 @@ def test_results_go_to_the_case_that_asked(panel, held):
 
 
 def test_a_volume_that_detection_could_not_match_leaves_the_case(panel, scan, held):
-    from LiverLungCADUI.scene_volume import add_scan
+    from LiverLungCADUI.scene.volume import add_scan
 
     held.answer(results_for(render()))
     panel.cases.open([scan, add_scan(render(body=90), "another patient")])
@@ -117,7 +117,7 @@ def test_a_volume_that_detection_could_not_match_leaves_the_case(panel, scan, he
 def test_a_search_of_the_lungs_keeps_the_phases_and_shows_the_volume_that_it_used(
     panel, scan, held
 ):
-    from LiverLungCADUI.scene_volume import add_scan
+    from LiverLungCADUI.scene.volume import add_scan
 
     held.answer(results_for(render()))
     chest = render().moved((0, 0, 50))
@@ -162,7 +162,7 @@ def test_a_worker_and_its_copy_of_the_scan_do_not_outlive_slicer(
 
 
 def test_the_worker_starts_with_the_library_not_installed():
-    from LiverLungCADUI.worker_client import _START
+    from LiverLungCADUI.logic.worker_client import _START
 
     # Without `site`, the editable install's path file is not read.
     packages = [path for path in sys.path if path.endswith(("site-packages", "as-in-slicer"))]
@@ -173,7 +173,7 @@ def test_the_worker_starts_with_the_library_not_installed():
 
 @pytest.mark.parametrize("consent", [False, True])
 def test_nothing_is_installed_without_consent(panel, scan, monkeypatch, consent):
-    from LiverLungCADUI import install
+    from LiverLungCADUI.logic import install
 
     questions, installed = [], []
     monkeypatch.setattr(install, "find_spec", lambda name: None)
@@ -195,4 +195,4 @@ def test_slicers_process_imports_only_the_layers_that_need_no_install():
         for node in ast.walk(ast.parse(path.read_text()))
         if isinstance(node, ast.ImportFrom) and (node.module or "").startswith("LiverLungCADLib.")
     }
-    assert imported == {"catalogue", "core", "imaging", "labels"}
+    assert imported == {"core", "imaging", "labels", "registry", "synthetic", "worker"}

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 import slicer
 
-from LiverLungCADLib.imaging.read import read_mask
+from LiverLungCADLib.imaging.survey import read_mask
 from made_ct import dicom_images, render, write_dicom
 from made_labels import CUBOIDS
 from slicer_host.hands import choose, press, wait_until
@@ -76,6 +76,6 @@ def test_a_package_that_slicer_lacks_is_offered_and_may_be_declined(
         offered.append((names, options.get("prompt_install", True)))
         raise RuntimeError("User declined")
 
-    monkeypatch.setattr("LiverLungCADUI.install.find_spec", lambda name: None)
+    monkeypatch.setattr("LiverLungCADUI.logic.install.find_spec", lambda name: None)
     monkeypatch.setattr(slicer.packaging, "pip_ensure", decline)
     assert f"needs {package}" in export(item, "out") and offered == [([package], True)]

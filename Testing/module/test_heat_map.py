@@ -7,7 +7,7 @@ import pytest
 import slicer
 
 from LiverLungCADLib.core.labels import Detection, OrganLabels
-from LiverLungCADLib.core.slice_reading import HeatMap, SliceReading
+from LiverLungCADLib.core.packed_maps import HeatMap, SliceReading
 from LiverLungCADLib.core.volume import Volume, grid_affine
 from made_ct import render
 from made_labels import results_for
@@ -54,7 +54,7 @@ def test_the_heat_lies_on_its_place_and_the_slice_has_its_class(window, panel, r
 
 
 def test_the_heat_map_goes_with_its_switch_its_organ_and_its_case(window, panel, read):
-    from LiverLungCADUI.scene_volume import add_scan, scans_in_scene
+    from LiverLungCADUI.scene.volume import add_scan, scans_in_scene
 
     red = slicer.mrmlScene.GetSingletonNode("Red", "vtkMRMLSliceCompositeNode")
     other = add_scan(render(body=90), "another patient")

@@ -9,8 +9,8 @@ from vtk.util.numpy_support import vtk_to_numpy
 
 from LiverLungCADLib.core.cuboid import Cuboid
 from LiverLungCADLib.core.volume import Volume
-from LiverLungCADLib.imaging.read import read_ct
-from LiverLungCADLib.imaging.volume_files import write_volume
+from LiverLungCADLib.imaging.readers.volume_files import write_volume
+from LiverLungCADLib.imaging.survey import read_ct
 from LiverLungCADLib.labels.exchange import export_findings
 from LiverLungCADLib.labels.markups import read_markup_boxes
 from LiverLungCADLib.labels.store import write_labels
@@ -71,7 +71,7 @@ def test_a_box_lands_on_its_lesion_in_rendered_pixels(window, panel, tmp_path, k
 
 def test_slicers_acquisition_transform_is_part_of_the_frame(window, panel, tmp_path):
     """As Slicer's DICOM module loads tilted slices: a square grid under a grid transform."""
-    from LiverLungCADUI.scene_volume import add_scan
+    from LiverLungCADUI.scene.volume import add_scan
 
     sheared = AFFINE.copy()
     sheared[1, 2] = 0.8
@@ -117,7 +117,7 @@ def test_a_box_edited_under_a_transform_is_right_without_it(window, panel, scan,
 
 
 def test_labels_are_not_shown_on_another_scan(window, panel, scan):
-    from LiverLungCADUI.scene_volume import add_scan
+    from LiverLungCADUI.scene.volume import add_scan
 
     other = add_scan(render(body=90), "another patient")
     window.views["Red"].logic.GetSliceCompositeNode().SetBackgroundVolumeID(other.GetID())
@@ -229,7 +229,7 @@ def test_phases_side_by_side_are_aligned_linked_and_share_one_box(window, panel,
 
 
 def test_a_volume_added_by_mistake_can_be_taken_out_again(panel, scan):
-    from LiverLungCADUI.scene_volume import add_scan
+    from LiverLungCADUI.scene.volume import add_scan
 
     other = add_scan(render(body=90), "another patient")
     settle()
@@ -244,7 +244,7 @@ def test_a_volume_added_by_mistake_can_be_taken_out_again(panel, scan):
 
 
 def test_another_study_or_another_labelled_case_is_not_added_as_a_phase(panel, scan):
-    from LiverLungCADUI.scene_volume import add_scan
+    from LiverLungCADUI.scene.volume import add_scan
 
     nodes = [add_scan(render(body=body), "other") for body in (90, 120)]
     hierarchy = slicer.mrmlScene.GetSubjectHierarchyNode()

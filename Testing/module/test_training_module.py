@@ -10,16 +10,16 @@ from pathlib import Path
 import pytest
 import slicer
 
-from LiverLungCADLib.catalogue.active_models import activate, history
-from LiverLungCADLib.catalogue.shelf import SHIPPED
-from LiverLungCADLib.catalogue.training_runs import list_runs
 from LiverLungCADLib.core.card import CARD_VERSION, read_card
 from LiverLungCADLib.core.edits import Editor
-from LiverLungCADLib.core.jobs import Reply
 from LiverLungCADLib.core.records import to_json
-from LiverLungCADLib.imaging.phantom import DEMO_LESIONS, make_phantom
-from LiverLungCADLib.imaging.volume_files import write_volume
+from LiverLungCADLib.imaging.readers.volume_files import write_volume
 from LiverLungCADLib.labels.store import write_labels
+from LiverLungCADLib.registry.activation import activate, history
+from LiverLungCADLib.registry.store import SHIPPED
+from LiverLungCADLib.registry.training_runs import list_runs
+from LiverLungCADLib.synthetic.phantom import DEMO_LESIONS, make_phantom
+from LiverLungCADLib.worker.protocol import Reply
 from made_ct import render
 from made_labels import results_for
 from slicer_host.hands import choose, click_row, tick_row, wait_until
@@ -190,7 +190,7 @@ def test_only_the_ticked_finished_cases_train(training):
 
 
 def test_a_recipe_starts_only_from_its_own_kind_of_network(training):
-    from LiverLungCADUI.training.recipes import offered_recipes, starts_for
+    from LiverLungCADUI.training.plan_section import offered_recipes, starts_for
 
     models = training.models._models
     for recipe in offered_recipes():
@@ -218,7 +218,7 @@ def test_a_failed_start_leaves_no_run_but_a_failed_resume_keeps_it(training, mon
 def test_packages_and_weights_are_fetched_only_with_consent(
     training, tmp_path, monkeypatch, consent
 ):
-    from LiverLungCADUI import install
+    from LiverLungCADUI.logic import install
 
     questions, worker, installed = answer_questions(monkeypatch, consent), NotingWorker(), []
     training.activity._worker = worker

@@ -8,9 +8,9 @@ from types import SimpleNamespace
 import pytest
 import slicer
 
-from LiverLungCADLib.core.clock import now
 from LiverLungCADLib.core.edits import Editor
-from LiverLungCADLib.imaging.volume_files import write_volume
+from LiverLungCADLib.core.records import now
+from LiverLungCADLib.imaging.readers.volume_files import write_volume
 from LiverLungCADLib.labels.location import Location, read_location, read_volumes, write_location
 from LiverLungCADLib.labels.open_case import OpenCase
 from LiverLungCADLib.labels.store import read_labels, write_labels
@@ -116,7 +116,7 @@ def test_the_next_day_resumes_where_one_stopped_under_ones_name(window, panel, f
 
 
 def test_the_next_case_is_read_ahead_but_its_labels_are_not(window, panel, folders, monkeypatch):
-    from LiverLungCADUI import case_loader
+    from LiverLungCADUI.logic import case_loader
 
     threads, read = [], case_loader.read_stored_volumes
 
@@ -181,7 +181,7 @@ def test_undoing_past_a_colleagues_version_keeps_it(window, panel, folders):
 
 @pytest.mark.parametrize("way", ["file", "DICOM", "Slicer's reader", "Slicer's database"])
 def test_a_case_that_is_saved_says_where_its_scan_is(panel, tmp_path, monkeypatch, way):
-    from LiverLungCADUI.scene_volume import add_scan
+    from LiverLungCADUI.scene.volume import add_scan
 
     file, images = tmp_path / "scan.nrrd", dicom_images(render())
     write_volume(render(), file)

@@ -8,8 +8,8 @@ from tempfile import TemporaryDirectory
 
 import slicer
 
-from LiverLungCADLib.imaging.phantom import DEMO_LESIONS, make_phantom
-from LiverLungCADLib.imaging.volume_files import write_volume
+from LiverLungCADLib.imaging.readers.volume_files import write_volume
+from LiverLungCADLib.synthetic.phantom import DEMO_LESIONS, make_phantom
 
 from .application import start
 from .hands import press, screenshot, wait_until
@@ -20,7 +20,7 @@ PICTURES = Path(__file__).parents[2] / "Resources" / "Screenshots"
 
 def detect():
     panel.detect.start.click()
-    wait_until(lambda: panel.detection.progress is None and panel.opinions.is_settled)
+    wait_until(lambda: panel.detection.progress is None and panel.predictions.is_settled)
 
 
 os.environ.setdefault("QT_QPA_PLATFORM", "offscreen")
@@ -28,7 +28,7 @@ with TemporaryDirectory() as folder:
     os.chdir(folder)  # So that the panel shows a short path.
     application = start(Path(folder), testing=True)
     window = MainWindow()
-    from LiverLungCADUI.scene_volume import add_scan
+    from LiverLungCADUI.scene.volume import add_scan
 
     panel = window.panel
     panel.cases.set_workspace(Path("Labels"))

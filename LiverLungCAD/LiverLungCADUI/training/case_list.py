@@ -7,18 +7,18 @@ from pathlib import Path
 import qt
 from slicer.i18n import tr as _
 
-from LiverLungCADLib.core.card import Organ
 from LiverLungCADLib.core.labels import FINISHED
-from LiverLungCADLib.labels.worklist import Entry, read_worklist
+from LiverLungCADLib.core.lesion_types import Organ
+from LiverLungCADLib.labels.workspace import WorklistEntry, read_worklist
 
-from ..widgets import button, column, label, row, table
+from ..panel.widgets import button, column, label, row, table
 from ..words import review_names
 
 
 class CaseList:
     def __init__(self, on_tick: Callable[[], object]) -> None:
         self._on_tick = on_tick
-        self._entries: list[Entry] = []
+        self._entries: list[WorklistEntry] = []
         self._unfinished = 0
         self._unticked: set[Path] = set()
         self.table = table([_("Case"), _("Status"), _("Lesions"), _("Reader")], (130, 112, 56, 50))

@@ -9,28 +9,58 @@ import qt
 import slicer
 from slicer.i18n import tr as _
 
-from LiverLungCADLib.catalogue.active_models import Listed, roll_back
-from LiverLungCADLib.catalogue.model_archive import export_model, import_model
-from LiverLungCADLib.catalogue.model_store import label_of
-from LiverLungCADLib.catalogue.recipe_tables import purpose_of
-from LiverLungCADLib.catalogue.roles import is_simulated
 from LiverLungCADLib.core.card import CARD_FILE
-from LiverLungCADLib.core.comparison import Comparison
 from LiverLungCADLib.core.errors import InputError
-from LiverLungCADLib.core.jobs import ActivateJob, CompareJob, Reply
+from LiverLungCADLib.registry.activation import ListedModel, roll_back
+from LiverLungCADLib.registry.archive import export_model, import_model
+from LiverLungCADLib.registry.comparison import Comparison
+from LiverLungCADLib.registry.recipes import purpose_of
+from LiverLungCADLib.registry.roles import is_simulated
+from LiverLungCADLib.registry.store import label_of
+from LiverLungCADLib.worker.protocol import ActivateJob, CompareJob, Reply
 
-from ..install import ensure_installed, ensure_training
-from ..widgets import Guard, button, column, combo, label, row, set_items, table
+from ..logic.activity import Activity
+from ..logic.install import ensure_installed, ensure_training
+from ..panel.widgets import Guard, button, column, combo, label, row, set_items, table
 from ..words import organ_name
-from .activity import Activity
-from .comparison_view import ComparisonView
 from .plan_section import PlanSection
+
+
+class ComparisonView:
+    def __init__(self) -> None:
+        self.verdict, self.details = label(style="font-weight: bold"), label(style="color: gray")
+        headers = ["", _("Old"), _("New"), _("Change (95% interval)")]
+        self.table = table(headers, (140, 40, 40, 130))
+        self.table.setSelectionMode(qt.QAbstractItemView.NoSelection)
+        self.widget = column(self.verdict, self.table, self.details)
+
+    def show(self, result: Comparison | None) -> None:
+        self.widget.setVisible(result is not None)
+        if result is None:
+            return
+        self.verdict.setText(result.in_words)
+        self.table.setRowCount(len(result.changes))
+        self.table.setFixedHeight(self.table.rowHeight(0) * (len(result.changes) + 1) + 4)
+        for place, change in enumerate(result.changes):
+            for number, text in enumerate(change.cells):
+                self.table.setItem(place, number, qt.QTableWidgetItem(text))
+        text = _(
+            "Patients: {patients}, with {lesions} lesion(s). Left out, because a model was "
+            "trained on them: {left_out}.\nOld: {old}\nNew: {new}"
+        ).format(
+            patients=result.patients,
+            lesions=result.lesions,
+            left_out=result.patients_left_out,
+            old=", ".join(result.old),
+            new=", ".join(result.new),
+        )
+        self.details.setText("\n".join([text, *result.notes]))
 
 
 class ModelSection:
     def __init__(self, activity: Activity, plan: PlanSection, guard: Guard) -> None:
         self._activity, self._plan = activity, plan
-        self._models: Sequence[Listed] = ()
+        self._models: Sequence[ListedModel] = ()
         self._rivals: list[Path | None] = []
         self._comparisons: dict[Path, Comparison] = {}
         self.selected_name = ""
@@ -59,10 +89,10 @@ class ModelSection:
         )
 
     @property
-    def selected(self) -> Listed | None:
+    def selected(self) -> ListedModel | None:
         return next((one for one in self._models if one.folder.name == self.selected_name), None)
 
-    def offer(self, models: Sequence[Listed]) -> None:
+    def offer(self, models: Sequence[ListedModel]) -> None:
         self._models = models
         self.table.setRowCount(len(models))
         for place, one in enumerate(models):
@@ -122,7 +152,7 @@ class ModelSection:
         if slicer.util.confirmOkCancelDisplay(question.format(verdict=verdict)):
             self.make_default(model)
 
-    def make_default(self, model: Listed) -> None:
+    def make_default(self, model: ListedModel) -> None:
         if not ensure_installed():
             raise InputError(_("A model is tried before it is activated, which needs PyTorch."))
         done = _("{model} is now the default.").format(model=model.folder.name)
@@ -151,15 +181,15 @@ class ModelSection:
             self._activity.tell(_("Wrote {file}").format(file=path))
 
 
-def _rivals(model: Listed, models: Sequence[Listed]) -> list[Path | None]:
+def _rivals(model: ListedModel, models: Sequence[ListedModel]) -> list[Path | None]:
     """The others that do its job. None stands for the active team."""
     job = (model.card.organ, purpose_of(model.card))
     others = [m for m in models if m is not model and (m.card.organ, purpose_of(m.card)) == job]
-    has_team = not model.is_active and any(one.is_active for one in others)
-    return [*[None] * has_team, *(one.folder for one in others)]
+    has_active = not model.is_active and any(one.is_active for one in others)
+    return [*[None] * has_active, *(one.folder for one in others)]
 
 
-def _facts(model: Listed) -> str:
+def _facts(model: ListedModel) -> str:
     origin = _("Part of LiverLungCAD")
     if not model.is_shipped:
         added = datetime.fromtimestamp((model.folder / CARD_FILE).stat().st_mtime)

@@ -8,15 +8,15 @@ from typing import Self
 import qt
 from slicer.i18n import tr as _
 
-from LiverLungCADLib.catalogue.active_models import list_models
-from LiverLungCADLib.catalogue.training_runs import Plan
 from LiverLungCADLib.core.errors import InputError, explain
-from LiverLungCADLib.core.jobs import TrainJob
+from LiverLungCADLib.registry.activation import list_models
+from LiverLungCADLib.registry.training_runs import Plan
+from LiverLungCADLib.worker.protocol import TrainJob
 
-from ..panel import saved_workspace
-from ..widgets import Action, button, column, device_combo, label, row, show_text
-from ..worker_client import Worker, WorkerClient
-from .activity import Activity
+from ..logic.activity import Activity
+from ..logic.worker_client import Worker, WorkerClient
+from ..panel.panel import saved_workspace
+from ..panel.widgets import Action, button, column, device_combo, label, row, show_text
 from .model_section import ModelSection
 from .plan_section import PlanSection
 from .run_section import RunSection

@@ -6,16 +6,53 @@ from pathlib import Path
 import qt
 from slicer.i18n import tr as _
 
-from LiverLungCADLib.catalogue.active_models import Listed
-from LiverLungCADLib.catalogue.recipe_tables import RecipeSummary
-from LiverLungCADLib.catalogue.training_runs import Plan
+from LiverLungCADLib.registry.activation import ListedModel
+from LiverLungCADLib.registry.recipes import RecipeSummary, list_recipes
+from LiverLungCADLib.registry.training_runs import Plan
 
-from ..widgets import Guard, button, column, combo, label, row, set_items
-from .activity import Activity
+from ..logic.activity import Activity
+from ..panel.widgets import Guard, button, column, combo, label, row, set_items
 from .case_list import CaseList
-from .recipes import needs_pictures, offered_recipes, recipe_titles, starts_for
 
-_KEPT_OUT_FOLD = 0
+_HELD_OUT_FOLD = 0
+
+
+def recipe_titles() -> dict[str, str]:
+    """The rest are for a terminal: they need outlines, simulated lesions or days on a GPU."""
+    return {
+        "liver-detector": _("Liver: find lesions (detector)"),
+        "liver-types": _("Liver: lesion types (3D ResNet)"),
+        "firenet-paper": _("Liver: lesion types (FireNet with NPSO)"),
+        "liver-second-opinion": _("Liver: lesion or healthy (FireNet)"),
+        "lung-nodule-detector": _("Lung: find nodules (detector)"),
+        "lung-mass-detector": _("Lung: find masses (detector)"),
+        "lung-malignancy": _("Lung: malignancy of nodules (3D ResNet)"),
+        "lung-vgg16": _("Lung: whole slices (transfer, VGG16)"),
+        "lung-vgg19": _("Lung: whole slices (transfer, VGG19)"),
+        "lung-xception": _("Lung: whole slices (transfer, Xception)"),
+    }
+
+
+def offered_recipes() -> list[RecipeSummary]:
+    built_in = {recipe.name: recipe for recipe in list_recipes()}
+    return [built_in[name] for name in recipe_titles()]
+
+
+def needs_pictures(recipe: RecipeSummary) -> bool:
+    return recipe.purpose.endswith("of slices")
+
+
+def starts_for(recipe: RecipeSummary, models: Sequence[ListedModel]) -> list[ListedModel | None]:
+    """The likeliest first. None is a new network, which is preferred to an inactive model."""
+    # Fine-tuning keeps the start's network, so another kind would belie the recipe's title.
+    fitting = [
+        one
+        for one in models
+        if recipe.can_start_from(one.card) and one.card.architecture.kind == recipe.network
+    ]
+    fitting.sort(key=lambda one: not one.card.name.startswith(recipe.name))
+    active = [one for one in fitting if one.is_active]
+    return [*active, None, *(one for one in fitting if not one.is_active)]
 
 
 class PlanSection:
@@ -25,16 +62,16 @@ class PlanSection:
         self.workspace, self._activity = workspace, activity
         self.pictures: Path | None = None
         self._recipes = offered_recipes()
-        self._models: Sequence[Listed] = ()
-        self._starts: list[Listed | None] = []
+        self._models: Sequence[ListedModel] = ()
+        self._starts: list[ListedModel | None] = []
         self._picked: dict[str, Path | None] = {}
         self.recipe = combo(guard(self.read_cases), list(recipe_titles().values()))
         self.start_from = combo(guard(self._on_start_from))
         self._data = label(style="color: gray")
         self.folder = button(_("Folder..."), "", guard(self._choose_folder))
         self.cases = CaseList(self.refresh)
-        self.keep_out = qt.QCheckBox(_("Keep a quarter of the patients out, to compare on"))
-        self.keep_out.setChecked(True)
+        self.hold_out = qt.QCheckBox(_("Keep a quarter of the patients out, to compare on"))
+        self.hold_out.setChecked(True)
         self.epochs = qt.QSpinBox()
         self.epochs.setRange(0, 1000)
         self.epochs.setSpecialValueText(_("as the recipe says"))
@@ -49,7 +86,7 @@ class PlanSection:
             row(label(_("Start from")), self.start_from, stretch=(1, 4)),
             row(self._data, self.folder, stretch=(3, 1)),
             listing,
-            self.keep_out,
+            self.hold_out,
             row(label(_("Epochs")), self.epochs, stretch=(1, 4)),
             row(label(_("Settings")), self.settings, stretch=(1, 4)),
             self.start,
@@ -60,7 +97,7 @@ class PlanSection:
     def chosen(self) -> RecipeSummary:
         return self._recipes[int(self.recipe.currentIndex)]
 
-    def offer(self, models: Sequence[Listed]) -> None:
+    def offer(self, models: Sequence[ListedModel]) -> None:
         self._models = models
         self.refresh()
 
@@ -99,7 +136,7 @@ class PlanSection:
             str((pictures or self.workspace).absolute()),
             str(start.folder) if start else None,
             () if pictures else self.cases.chosen,
-            _KEPT_OUT_FOLD if self.keep_out.isChecked() else None,
+            _HELD_OUT_FOLD if self.hold_out.isChecked() else None,
             tuple(settings),
         )
 

@@ -10,14 +10,14 @@ import qt
 import slicer
 from slicer.i18n import tr as _
 
-from LiverLungCADLib.catalogue.training_runs import Plan, Run, list_runs
 from LiverLungCADLib.core.errors import InputError
-from LiverLungCADLib.core.jobs import Reply, TrainJob
+from LiverLungCADLib.registry.training_runs import Plan, TrainingRun, list_runs
+from LiverLungCADLib.worker.protocol import Reply, TrainJob
 
-from ..install import allows_download, ensure_training
-from ..widgets import Guard, button, column, combo, label, row, set_items
-from .activity import Activity
-from .recipes import offered_recipes
+from ..logic.activity import Activity
+from ..logic.install import allows_download, ensure_training
+from ..panel.widgets import Guard, button, column, combo, label, row, set_items
+from .plan_section import offered_recipes
 
 _PICTURE_WIDTHS = (300, 900)
 
@@ -28,7 +28,7 @@ class RunSection:
     ) -> None:
         """`on_trained` gets the name of the new model in the store, or None if it never began."""
         self._activity, self._on_trained = activity, on_trained
-        self._runs: list[Run] = []
+        self._runs: list[TrainingRun] = []
         self._chosen: Path | None = None
         self._drawn: object = None
         self.list = combo(guard(self._on_chosen))
@@ -43,13 +43,13 @@ class RunSection:
         activity.progressed.connect(self.draw_curves)
 
     @property
-    def chosen(self) -> Run | None:
+    def chosen(self) -> TrainingRun | None:
         newest = self._runs[0] if self._runs else None
         return next((run for run in self._runs if run.folder == self._chosen), newest)
 
     def train(self, plan: Plan) -> None:
         _install_for(plan)
-        self._start(Run.begin(plan), is_new=True)
+        self._start(TrainingRun.begin(plan), is_new=True)
 
     def refresh(self) -> None:
         self._runs = list_runs()
@@ -73,18 +73,18 @@ class RunSection:
             self.curves.setPixmap(whole.scaledToWidth(width, qt.Qt.SmoothTransformation))
             self.curves.setToolTip(f'<img src="{html.escape(picture.as_posix())}">')
 
-    def _state(self, run: Run) -> str:
+    def _state(self, run: TrainingRun) -> str:
         job = self._activity.job
         if isinstance(job, TrainJob) and Path(job.run) == run.folder:
             return str(_("running"))
         return str(_("finished") if run.plan.models else _("stopped"))
 
-    def _start(self, run: Run, *, is_new: bool, may_download: bool = False) -> None:
+    def _start(self, run: TrainingRun, *, is_new: bool, may_download: bool = False) -> None:
         self._chosen = run.folder
         job = TrainJob(str(run.folder), self._activity.device, may_download)
         self._activity.start(job, partial(self._on_end, run, is_new))
 
-    def _on_end(self, run: Run, is_new: bool, reply: Reply) -> str:
+    def _on_end(self, run: TrainingRun, is_new: bool, reply: Reply) -> str:
         if reply.models:
             self._on_trained(reply.models[0])
             done = _("Trained {model} on the {device}. Compare it before you activate it.")
@@ -128,6 +128,6 @@ def _install_for(plan: Plan) -> None:
 def _facts(plan: Plan) -> str:
     data = _("Cases: {count}").format(count=len(plan.cases)) if plan.cases else plan.data
     start = Path(plan.start_from).name if plan.start_from else _("a new network")
-    kept_out = _("none kept out") if plan.fold is None else _("about a quarter kept out")
-    text = _("{data}, {kept_out}. Started from {start}.")
-    return str(text.format(data=data, kept_out=kept_out, start=start))
+    held_out = _("none kept out") if plan.fold is None else _("about a quarter kept out")
+    text = _("{data}, {held_out}. Started from {start}.")
+    return str(text.format(data=data, held_out=held_out, start=start))

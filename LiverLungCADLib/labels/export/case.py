@@ -5,13 +5,13 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Self
 
-from ...core.card import Organ
 from ...core.errors import InputError
 from ...core.identity import ScanIdentity
 from ...core.labels import Labels
+from ...core.lesion_types import Organ
 from ...core.volume import Volume
+from ...imaging.readers.source import Source
 from ...imaging.resample import along_patient_axes
-from ...imaging.source import Source
 from ..location import (
     LOCATION_FILE,
     FoundVolume,
@@ -59,7 +59,8 @@ class SavedCase:
     def known_location(self) -> Location:
         if not self.location.paths:
             raise InputError(
-                f"{self.folder} does not say where its scan is. Export it alone, with --ct PATH."
+                f"{self.folder} does not say where its scan is. Export it alone, and name it.",
+                "--ct PATH",
             )
         return self.location
 

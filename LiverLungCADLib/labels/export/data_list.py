@@ -6,8 +6,8 @@ from pathlib import Path
 
 import numpy as np
 
-from ...core.card import Organ
 from ...core.files import write_atomically
+from ...core.lesion_types import Organ
 from ...imaging.resample import along_patient_axes
 from .case import SavedCase, Unfinished
 from .label_map import volume_bytes

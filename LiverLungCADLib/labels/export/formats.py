@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from ...core.card import Organ
 from ...core.errors import InputError
 from ...core.files import write_atomically
+from ...core.lesion_types import Organ
 from ..location import LOCATION_FILE
 from ..results import MARKUPS_FILE, SLICES_FILE, TABLE_FILE
 from ..store import LABELS_FILE

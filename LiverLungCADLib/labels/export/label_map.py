@@ -8,7 +8,7 @@ import numpy as np
 
 from ...core.cuboid import Cuboid
 from ...core.volume import Volume
-from ...imaging.volume_files import write_volume
+from ...imaging.readers.volume_files import write_volume
 from . import SUFFIXES
 from .case import SavedCase, Unfinished
 from .wording import remarks, summary

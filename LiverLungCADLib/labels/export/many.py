@@ -6,9 +6,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
-from ...core.card import Organ
 from ...core.errors import explain
 from ...core.files import write_atomically
+from ...core.lesion_types import Organ
 from . import SUFFIXES, ExportFormat
 from .case import SavedCase, Unfinished
 from .cohort import Row, case_rows, cohort_csv, missing_row
@@ -17,7 +17,7 @@ from .formats import write_case
 
 
 @dataclass(frozen=True)
-class Outcome:
+class ExportOutcome:
     result: Literal["exported", "left out", "failed"]
     message: str
 
@@ -35,7 +35,7 @@ class WorkspaceExport:
     _entries: dict[Organ, list[Entry]] = field(default_factory=lambda: defaultdict(list))
     _names: Counter[str] = field(default_factory=Counter)
 
-    def add(self, folder: Path) -> Iterator[Outcome]:
+    def add(self, folder: Path) -> Iterator[ExportOutcome]:
         try:
             case = SavedCase.read(folder, self.organ, self.ct, self.orientation)
         except Exception as error:
@@ -46,7 +46,7 @@ class WorkspaceExport:
         name = self._name(case.scan.short)
         for form in self.formats:
             try:
-                yield Outcome("exported", f"{folder}: {self._export(case, form, name)}")
+                yield ExportOutcome("exported", f"{folder}: {self._export(case, form, name)}")
             except Exception as error:
                 yield _without_file(folder, error, form)
 
@@ -80,10 +80,12 @@ class WorkspaceExport:
         return "-".join(filter(None, [stem, self.organ, str(number) * (number > 1)]))
 
 
-def _without_file(folder: Path, error: Exception, form: ExportFormat | None = None) -> Outcome:
+def _without_file(
+    folder: Path, error: Exception, form: ExportFormat | None = None
+) -> ExportOutcome:
     message = explain(error)
     message = message if str(folder) in message else f"{folder}: {message}"
     result: Literal["left out", "failed"] = (
         "left out" if isinstance(error, Unfinished) else "failed"
     )
-    return Outcome(result, f"({form}) {message}" if form else message)
+    return ExportOutcome(result, f"({form}) {message}" if form else message)

@@ -7,8 +7,8 @@ from pathlib import Path
 import jinja2
 
 from ... import __version__
-from ...core.card import Organ
 from ...core.finding import Finding
+from ...core.lesion_types import Organ
 from ...core.phase import time_order
 from ..location import FoundVolume
 from ..overview import DISCLAIMER, PLANES, key_image

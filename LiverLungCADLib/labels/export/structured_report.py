@@ -1,21 +1,61 @@
-"""A case as a DICOM measurement report (TID 1500), filed in its scan's study."""
+"""The measurement groups of an SR: one for each organ's review, and one for each lesion."""
 
 import io
 import re
+import unicodedata
+import uuid
 import warnings
+from contextlib import suppress
+from typing import Any
 
 from highdicom import UID, sr
+from pydicom import Dataset
 from pydicom.sr.codedict import codes
+from pydicom.sr.coding import Code
+from pydicom.valuerep import DA, TM
 
 from ... import __version__
+from ...core.errors import InputError
+from ...core.finding import Finding
 from ...core.labels import Labels
+from ...core.lesion_types import BENIGN_TYPES, MALIGNANT_TYPES, Organ
+from ...core.volume import Array
+from ...imaging.readers.dicom.frames import Frame
+from ..overview import DISCLAIMER
+from . import wording
 from .case import SavedCase
-from .slices import read_slices
-from .sr_evidence import UTF_8, dicom_text, evidence
-from .sr_groups import lasting_uid, lesion_group, review_group
+from .dicom_slices import Slices, read_slices
+from .sr_reading import BOX_RECORD, NOTE, SCAN_RECORD, checksum, record
 
 _NAME = "LiverLungCAD"
 _SERIES_NUMBER = 9001  # After the scanner's own in a PACS's list.
+
+Group = (
+    sr.MeasurementsAndQualitativeEvaluations | sr.VolumetricROIMeasurementsAndQualitativeEvaluations
+)
+
+_STATED = ("cuboid", "status", "score", "type", "calliper")
+_SITES = {"liver": codes.SCT.Liver, "lung": codes.SCT.Lung}
+_SIDES = {"left": codes.SCT.Left, "right": codes.SCT.Right}
+# DICOM's part of SNOMED has no HCC, ICC or FNH, so those get a broader code beside their name.
+_TYPES = {
+    "HCC": codes.SCT.NeoplasmPrimary,
+    "ICC": codes.SCT.NeoplasmPrimary,
+    "metastasis": codes.SCT.NeoplasmSecondary,
+    "hemangioma": codes.SCT.Hemangioma,
+    "FNH": codes.SCT.Hyperplasia,
+    "cyst": codes.SCT.Cyst,
+}
+_BEHAVIOURS = {
+    **dict.fromkeys(MALIGNANT_TYPES, codes.SCT.Malignant),
+    **dict.fromkeys(BENIGN_TYPES, codes.SCT.Benign),
+}
+
+UTF_8 = "ISO_IR 192"
+
+_REQUIRED = ("PatientName", "PatientID", "AccessionNumber", "StudyID", "ReferringPhysicianName")
+_OPTIONAL = ("IssuerOfPatientID", "StudyDescription")
+_UIDS = ("StudyInstanceUID", "SeriesInstanceUID", "SOPClassUID", "SOPInstanceUID")
 
 
 def structured_report(case: SavedCase) -> bytes:
@@ -63,3 +103,142 @@ def _observers(labels: Labels) -> sr.ObservationContext:
         sr.ObserverContext(codes.DCM.Person, person) if name else None,
         sr.ObserverContext(codes.DCM.Device, device),
     )
+
+
+def lasting_uid(*names: object) -> str:
+    """The same for the same names, so that a later report speaks of the same lesion."""
+    return (
+        f"2.25.{uuid.uuid5(uuid.NAMESPACE_OID, ' '.join(map(str, ['LiverLungCAD', *names]))).int}"
+    )
+
+
+def review_group(labels: Labels, organ: Organ) -> Group:
+    its, scan = labels.of(organ), labels.volumes[0].identity
+    group = sr.MeasurementsAndQualitativeEvaluations(
+        sr.TrackingIdentifier(lasting_uid(scan.voxels_sha256, organ), f"{organ} review"),
+        finding_type=codes.DCM.NoAbnormality if wording.is_confirmed_normal(its) else None,
+        finding_sites=[sr.FindingSite(_SITES[organ])],
+    )
+    count = sum(len(one.confirmed()) for one in labels.organs.values())
+    _add_text(group, codes.DCM.Summary, wording.summary(organ, its))
+    _add_text(group, NOTE, "\n".join([*wording.remarks(its), DISCLAIMER]))
+    _add_text(group, SCAN_RECORD, record(scan=scan, findings=count))
+    return group
+
+
+def lesion_group(labels: Labels, organ: Organ, finding: Finding, slices: Slices) -> Group:
+    # Two readers' labels of one scan may give one id to different lesions, but not one origin.
+    origin = finding.proposal.cuboid if finding.proposal else finding.history[:1] or finding.cuboid
+    uid = lasting_uid(labels.volumes[0].identity.voxels_sha256, finding.id, origin)
+    side = finding.measurements and finding.measurements.side
+    behaviour = _BEHAVIOURS.get(finding.type or "")
+    content: dict[str, Any] = {
+        "tracking_identifier": sr.TrackingIdentifier(uid, dicom_text(finding.id)),
+        # The reader's word alone is coded: a program would take a model's for a diagnosis.
+        "finding_type": _TYPES.get(finding.type or "", codes.SCT.Lesion),
+        "finding_sites": [sr.FindingSite(_SITES[organ], _SIDES[side] if side else None)],
+        "measurements": _measurements(organ, finding),
+        "qualitative_evaluations": behaviour
+        and [sr.QualitativeEvaluation(codes.DCM.Impression, behaviour)],
+    }
+    lines = wording.facts(organ, finding)
+    group: Group
+    if rectangles := slices.rectangles(finding.cuboid):
+        group = sr.VolumetricROIMeasurementsAndQualitativeEvaluations(
+            referenced_regions=[_region(frame, line) for frame, line in rectangles],
+            geometric_purpose=codes.SCT.BoundedBy,
+            **content,
+        )
+    else:
+        group = sr.MeasurementsAndQualitativeEvaluations(**content)
+        lines["Images"] = "none of this series passes through it"
+    note = lines.pop("Note", "")
+    _add_text(group, codes.DCM.Summary, "\n".join(map(": ".join, lines.items())))
+    _add_text(group, NOTE, note)
+    stated = {name: v for name in _STATED if (v := getattr(finding, name)) is not None}
+    drawn = checksum(line for _, line in rectangles)
+    _add_text(group, BOX_RECORD, record(organ=organ, **stated, rectangles=drawn))
+    return group
+
+
+def _region(frame: Frame, line: Array) -> sr.ImageRegion:
+    tags = frame.header.tags
+    numbers = [frame.index + 1] if int(tags.get("NumberOfFrames") or 1) > 1 else None
+    image = sr.SourceImageForRegion(tags["SOPClassUID"], frame.uid, numbers)
+    return sr.ImageRegion(sr.GraphicTypeValues.POLYLINE, line, image)
+
+
+def _measurements(organ: Organ, finding: Finding) -> list[sr.Measurement]:
+    millimetres, sizes = codes.UCUM.Millimeter, finding.measurements
+    measurements = []
+    if finding.long_axis_mm is not None:
+        measurements.append(sr.Measurement(codes.SCT.LongAxis, finding.long_axis_mm, millimetres))
+    if sizes is not None:
+        measurements += [
+            sr.Measurement(codes.SCT.ShortAxis, sizes.short_axis_mm, millimetres),
+            sr.Measurement(codes.SCT.Volume, sizes.volume_ml, codes.UCUM.CubicCentimeter),
+        ]
+    if sizes is not None and organ == "lung":
+        mean = codes.SCT.Mean
+        measurements.append(
+            sr.Measurement(codes.SCT.Diameter, sizes.mean_diameter_mm, millimetres, derivation=mean)
+        )
+    return measurements
+
+
+def _add_text(group: Group, name: Code, text: str) -> None:
+    if text := dicom_text(text):
+        item = sr.TextContentItem(name, text, sr.RelationshipTypeValues.CONTAINS)
+        group[0].ContentSequence.append(item)
+
+
+def evidence(slices: Slices) -> list[Dataset]:
+    """One for each file. The first has every tag that an SR needs, if only as an empty one."""
+    images = []
+    for frame in {frame.path: frame for frame in slices.frames}.values():
+        image = Dataset()
+        for keyword in _UIDS:
+            if not frame.header.tags.get(keyword):
+                raise InputError(f"{frame.name} has no {keyword}, so an SR cannot point at it.")
+            setattr(image, keyword, frame.header.tags[keyword])
+        if "CT Image" not in image.SOPClassUID.name:
+            raise InputError(f"{frame.name} is not stored as a CT image, so it cannot have an SR.")
+        images.append(image)
+    if len({image.SOPInstanceUID for image in images}) < len(images):
+        raise InputError(
+            f"{slices.frames[0].name} is of a series whose images share a SOPInstanceUID, "
+            "so an SR cannot tell them apart."
+        )
+    for keyword, value in _patient_and_study(slices.tags).items():
+        setattr(images[0], keyword, value)
+    return images
+
+
+def _patient_and_study(tags: Dataset) -> dict[str, str]:
+    # As text, so that names are encoded anew whatever the scan's character set was.
+    values = {keyword: str(tags.get(keyword) or "") for keyword in _REQUIRED}
+    values |= {keyword: str(tags.get(keyword)) for keyword in _OPTIONAL if tags.get(keyword)}
+    sex = str(tags.get("PatientSex")).upper()
+    return values | {
+        "SpecificCharacterSet": UTF_8,
+        "PatientSex": sex if sex in ("M", "F", "O") else "",
+        "PatientBirthDate": _if_valid(DA, tags.get("PatientBirthDate"), "."),
+        "StudyDate": _if_valid(DA, tags.get("StudyDate"), "."),
+        "StudyTime": _if_valid(TM, tags.get("StudyTime"), ":"),
+    }
+
+
+def _if_valid(kind: type[DA | TM], value: object, old_separator: str) -> str:
+    """Anonymisers leave dates such as 00000000, which become "unknown"."""
+    with suppress(ValueError):
+        return str(kind(str(value or "").replace(old_separator, "")) or "")
+    return ""
+
+
+def dicom_text(text: str) -> str:
+    """DICOM's text allows line breaks, and no other control code."""
+    lines = (
+        "".join(" " if unicodedata.category(c) in ("Cc", "Cs") else c for c in line)
+        for line in text.splitlines()
+    )
+    return "\r\n".join(lines).strip()

@@ -1,9 +1,8 @@
 """What every report says of a review and of a finding, and the report as plain text."""
 
-from ...core.card import Organ
 from ...core.finding import Finding
 from ...core.labels import Labels, OrganLabels, ReviewStatus
-from ...core.lesion_types import NOT_ASSESSED
+from ...core.lesion_types import NOT_ASSESSED, Organ
 from ..overview import DISCLAIMER
 
 TITLE = "LiverLungCAD report"
@@ -57,12 +56,12 @@ def remarks(labels: OrganLabels) -> list[str]:
 def suggestion(finding: Finding) -> str:
     """Every classifier's opinion on type and malignancy, each under its model's name."""
     return "; ".join(
-        f"{opinion.in_words}, by the model {opinion.model}"
-        + (f", probability {share:.2f}" if share is not None and not opinion.simulated else "")
-        + (", which learned from simulated lesions alone" if opinion.simulated else "")
-        for opinion in finding.opinions
-        if opinion.question != "lesion"
-        for share in [opinion.probabilities.get(opinion.answer)]
+        f"{prediction.in_words}, by the model {prediction.model}"
+        + (f", probability {share:.2f}" if share is not None and not prediction.simulated else "")
+        + (", which learned from simulated lesions alone" if prediction.simulated else "")
+        for prediction in finding.predictions
+        if prediction.question != "lesion"
+        for share in [prediction.probabilities.get(prediction.answer)]
     )
 
 

@@ -1,25 +1,17 @@
 """Making a patch look like another phase, dose or reconstruction."""
 
-from functools import lru_cache
-
 import numpy as np
 from numpy.random import Generator
-from scipy import ndimage
 
 from ...core.volume import Array
 from ...imaging.resample import overlap_weights
+from ...synthetic.patch import Patch, blurred, grain, smooth_field
 from ..recipe import Recipe
-from .patch import Patch, smooth_field
 
-_STOCK_MARGIN = 48
 _MUSCLE_HU = 50
 _LUNG_HU = -850
 _LEVEL_HU = {"liver": 90, "lung": _LUNG_HU}
 _MOST_NOISE_HU = {"liver": 20, "lung": 70}
-
-
-def blurred(image: Array, pixels: float) -> Array:
-    return np.asarray(ndimage.gaussian_filter(image, pixels, axes=(1, 2), truncate=2.5))
 
 
 def vary_appearance(patch: Patch, recipe: Recipe, rng: Generator) -> None:
@@ -48,22 +40,6 @@ def vary_appearance(patch: Patch, recipe: Recipe, rng: Generator) -> None:
             image, rng.uniform(1.3, 2.0 if recipe.organ == "lung" else 3.2), rng
         )
     patch.image = image
-
-
-def grain(shape: tuple[int, ...], rng: Generator) -> Array:
-    """Noise with a standard deviation of one, as a softer or sharper kernel leaves it."""
-    stock = _grain_stock(int(rng.integers(4)), shape[1:])
-    starts = rng.integers(_STOCK_MARGIN, size=(shape[0], 3))
-    return np.stack([stock[z, y : y + shape[1], x : x + shape[2]] for z, y, x in starts])
-
-
-@lru_cache(maxsize=8)
-def _grain_stock(softness: int, plane: tuple[int, ...]) -> Array:
-    """Drawing and blurring fresh noise would take longer than all the rest of a patch."""
-    shape = np.add((0, *plane), _STOCK_MARGIN)
-    noise = np.random.default_rng(softness).standard_normal(shape, np.float32)
-    noise = blurred(noise, 0.3 + 0.2 * softness)
-    return np.asarray(noise / noise.std())
 
 
 def _in_thick_slices(image: Array, thickness: float, rng: Generator) -> Array:

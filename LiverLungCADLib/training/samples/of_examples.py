@@ -11,10 +11,10 @@ from torch.utils.data import Dataset
 from ...core.cuboid import Cuboid
 from ...core.volume import Array, Volume
 from ...datasets.examples import Example
-from ...inference.frames import frame
+from ...inference.classify import frame
 from ...models.network import Batch, scale_to_window
-from ..classifier_recipe import ClassifierRecipe, Variation
-from .appearance import blurred
+from ...synthetic.patch import blurred
+from ..recipe import ClassifierRecipe, Variation
 
 
 class ExampleSamples(Dataset[Batch]):
@@ -42,11 +42,11 @@ class ExampleSamples(Dataset[Batch]):
     def __getitem__(self, index: int) -> Batch:
         rng = np.random.default_rng([self.recipe.seed, self.epoch, index])
         example, part = self.views[self.order[index]]
-        limits, framing = self.recipe.augmentation, self.recipe.input
-        part = Volume(_varied(part.voxels, limits, framing.window_hu, rng), part.affine)
-        image = frame(part, _misplaced(example.cuboid, limits, rng), framing, _turn(limits, rng))
+        limits, crop_spec = self.recipe.augmentation, self.recipe.input
+        part = Volume(_varied(part.voxels, limits, crop_spec.window_hu, rng), part.affine)
+        image = frame(part, _misplaced(example.cuboid, limits, rng), crop_spec, _turn(limits, rng))
         return Batch(
-            images=scale_to_window(image, framing.window_hu)[None],
+            images=scale_to_window(image, crop_spec.window_hu)[None],
             classes=torch.tensor([self.classes.index(example.label)]),
         )
 

@@ -11,11 +11,12 @@ from torch.utils.data import Dataset
 
 from ...core.volume import Array
 from ...models.network import Batch, scale_to_window
+from ...synthetic.paint import fade_lesions, paint_lesions
+from ...synthetic.paste import Donor, paste_nodules
+from ...synthetic.patch import Patch
 from ..recipe import Recipe
 from .appearance import vary_appearance
-from .paint import fade_lesions, paint_lesions
-from .paste import Donor, paste_nodules
-from .patch import Patch, cut_patch
+from .patch import cut_patch
 from .scans import TrainingScan
 
 _SMALLEST_BOX_VOXELS = 6

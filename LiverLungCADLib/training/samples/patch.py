@@ -1,7 +1,5 @@
 """Cutting a flipped, turned, zoomed and warped patch from a scan."""
 
-from dataclasses import dataclass
-
 import numpy as np
 import torch
 from numpy.random import Generator
@@ -9,6 +7,7 @@ from torch.nn import functional
 
 from ...core.volume import Array
 from ...imaging.resample import overlap_weights
+from ...synthetic.patch import Patch, smooth_field
 from ..recipe import Recipe
 from .scans import FULL, TrainingScan
 
@@ -16,24 +15,6 @@ _THICKEST_SLICE_MM = 10.0
 _WARP_MM = 3.0
 _WARP_KNOTS = 5
 _RESHAPE_MM = 15.0
-
-
-@dataclass
-class Patch:
-    """Arrays of shape (z, y, x), which painting and augmentation change in place."""
-
-    image: Array
-    organ: Array
-    lesion: Array
-    spacing: Array
-    """Millimetres along z, y and x."""
-    floor: float
-
-
-def smooth_field(rng: Generator, knots: tuple[int, ...], shape: tuple[int, ...]) -> Array:
-    """Gaussian noise on a coarse 3D grid of `knots`, interpolated to `shape`."""
-    coarse = torch.from_numpy(rng.standard_normal(knots, np.float32))[None, None]
-    return functional.interpolate(coarse, shape, mode="trilinear", align_corners=True)[0, 0].numpy()
 
 
 def cut_patch(scan: TrainingScan, centre: Array, recipe: Recipe, rng: Generator) -> Patch:

@@ -7,7 +7,7 @@ import numpy as np
 from scipy import ndimage
 
 from ...core.volume import Array, Volume
-from ...datasets.scans import LESION, Truth
+from ...datasets.scans import LESION, GroundTruth
 from ...imaging.masks import crop_to_mask
 from ...imaging.resample import mask_on_grid, with_spacing
 from ...inference.prepare import network_input
@@ -44,7 +44,7 @@ class TrainingScan:
 
 
 def prepare_scan(
-    truth: Truth, image: Volume, patient: str, recipe: Recipe, path: Path
+    truth: GroundTruth, image: Volume, patient: str, recipe: Recipe, path: Path
 ) -> TrainingScan:
     """`image` is one of the truth's phases."""
     mask = truth.mask

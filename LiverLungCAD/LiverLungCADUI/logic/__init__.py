@@ -1,0 +1,1 @@
+"""What a script or the panel can do with a case. It holds no widgets."""

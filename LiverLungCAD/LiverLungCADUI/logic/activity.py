@@ -1,0 +1,56 @@
+"""The one job that the training module runs at a time, and what it tells the user."""
+
+import shutil
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from tempfile import mkdtemp
+
+from slicer.i18n import tr as _
+
+from LiverLungCADLib.core.errors import InputError, explain
+from LiverLungCADLib.worker.protocol import Job, Reply
+
+from ..scene.observers import Signal
+from .worker_client import Worker
+
+
+class Activity:
+    def __init__(self, worker: Worker) -> None:
+        self._worker = worker
+        self.job: Job | None = None
+        self.stage, self.done = "", 0.0
+        self.message = ""
+        self.device = "auto"
+        self.progressed, self.changed = Signal(), Signal()
+
+    def tell(self, message: str) -> None:
+        self.message = message
+        self.changed.emit()
+
+    def start(self, job: Job, on_end: Callable[[Reply], str]) -> None:
+        """`on_end` hears the answer or the error, and says what to tell the user."""
+        job = replace(job, folder=(folder := mkdtemp(prefix="liverlungcad-")))
+        try:
+            self._worker.submit(job, partial(self._on_reply, on_end))
+        except (InputError, OSError):
+            shutil.rmtree(folder)
+            raise
+        self.job, self.stage, self.done = job, _("Starting"), 0.0
+        self.tell("")
+
+    def end(self) -> None:
+        """The process ends with each job: at once, and giving back the GPU's memory."""
+        self._worker.close()
+        self.job = None
+
+    def _on_reply(self, on_end: Callable[[Reply], str], reply: Reply) -> None:
+        if reply.stage:
+            self.stage, self.done = reply.stage, reply.done
+            self.progressed.emit()
+            return
+        self.end()
+        try:
+            self.tell(on_end(reply))
+        except (InputError, OSError) as error:
+            self.tell(explain(error))

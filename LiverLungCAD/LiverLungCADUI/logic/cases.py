@@ -1,0 +1,200 @@
+"""Which case is open, and keeping its labels safe through all that can happen to a scene."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import slicer
+import vtk
+from slicer.i18n import tr as _
+
+from LiverLungCADLib.core.errors import InputError, explain
+from LiverLungCADLib.core.labels import CaseVolume, Labels
+from LiverLungCADLib.core.phase import PREFERRED_PHASES
+from LiverLungCADLib.imaging.phases import name_phases
+from LiverLungCADLib.labels.open_case import OpenCase
+from LiverLungCADLib.labels.workspace import case_folders, new_case_folder
+
+from ..scene.case import SceneCase, record_labels, record_volumes, records_of, scene_records
+from ..scene.observers import Observers, Signal, timer
+from ..scene.volume import SceneVolume, remove_scan
+
+
+class Cases:
+    def __init__(self, workspace: Path) -> None:
+        self.workspace = workspace
+        self.current: SceneCase | None = None
+        self.message = ""
+        self.closing, self.opened, self.changed = Signal(), Signal(), Signal()
+        # Kept after they close: a job may still answer, a save may be owed, and undo goes on.
+        self._known: list[OpenCase] = []
+        self._scene, self._volumes = Observers(), Observers()
+        self._check = timer(0, self._check_volumes)
+        self._restore = timer(0, self.restore)
+        self.saved_elsewhere = False
+        """Someone else has saved the open case since it was read here."""
+        self._retry = timer(2000, self._look_at_the_disk, repeating=True)
+        self._retry.start()
+        scene = slicer.mrmlScene
+        self._scene.add(scene, scene.StartCloseEvent, self.close)
+        self._scene.add(scene, scene.EndImportEvent, self._restore.start)
+        self._scene.add(scene, scene.NodeRemovedEvent, self._check.start)
+        self.changed.connect(self._update_record)
+
+    @property
+    def unsaved(self) -> list[OpenCase]:
+        return [work for work in self._known if work.save_error]
+
+    def tell(self, message: str) -> None:
+        self.message = message
+        self.changed.emit()
+
+    def open(self, nodes: Sequence[Any], folder: Path | None = None) -> None:
+        """Open the case of these volumes; of equally good references, the first is taken.
+
+        `folder` holds their labels. Without it, the workspace is searched.
+        """
+        records = records_of(nodes)
+        nodes = list(dict.fromkeys([*nodes, *(n for one in records for n in record_volumes(one))]))
+        volumes = [SceneVolume(node) for node in nodes]
+        if len({volume.study for volume in volumes} - {""}) > 1:
+            raise InputError(_("These volumes are of different studies, which are never mixed."))
+        work, message = self._work_for(volumes, folder)
+        own = self.current.record_node if self.current else None
+        for labels in (record_labels(record) for record in records if record is not own):
+            if labels.belongs_to(volume.identity for volume in volumes):
+                work.meet(labels)
+        self.close()
+        self.current, self.message = SceneCase(volumes, work), message
+        self.current.claim_record()
+        for node in nodes:
+            for event in (vtk.vtkCommand.ModifiedEvent, node.ImageDataModifiedEvent):
+                self._volumes.add(node, event, self._check.start)
+            self._volumes.add(node, node.TransformModifiedEvent, self._check.start)
+        self.opened.emit()
+        self.changed.emit()
+
+    def close(self) -> None:
+        if self.current is not None:
+            self.closing.emit()
+            self._volumes.clear()
+            self.current.update_record()
+            self.current.work.scans = []
+            self.current, self.message, self.saved_elsewhere = None, "", False
+            self.changed.emit()
+
+    def unload(self, nodes: Sequence[Any]) -> None:
+        """Take volumes out of the scene, unless the open case needs them."""
+        idle = [node for node in nodes if not (self.current and node in self.current.nodes)]
+        for record in records_of(idle):
+            slicer.mrmlScene.RemoveNode(record)
+        for node in idle:
+            remove_scan(node)
+
+    def drop(self, volume: SceneVolume) -> None:
+        """Take a volume out of the open case. It stays in the scene."""
+        if self.current is not None and len(self.current.volumes) > 1:
+            others = [node for node in self.current.nodes if node is not volume.node]
+            self.current.work.remove_volume(volume.identity)
+            volume.align(np.zeros(3), volume.user_transform)
+            self._reopen(others)
+
+    def restore(self) -> None:
+        """Reopen the case that was open when the scene was saved or the module reloaded."""
+        records = [record for record in scene_records() if record_volumes(record)]
+        records = [record for record in records if record.GetParameter("Current")]
+        if records and (self.current is None or records[-1] is not self.current.record_node):
+            nodes = record_volumes(records[-1])
+            self.close()
+            try:
+                self.open(nodes)
+            except (InputError, OSError) as error:
+                self.tell(explain(error))
+
+    def set_workspace(self, workspace: Path) -> None:
+        """The open case, and any that could not be saved, go on in the new workspace."""
+        nodes = self.current.nodes if self.current else []
+        self.close()
+        self.workspace, self._known = workspace, self.unsaved
+        for old in self.unsaved:
+            self._known.remove(old)
+            work = self._saved_or_new(old.labels)[0]
+            work.locate(old.paths)
+            work.meet(old.labels)
+        if nodes:
+            self.open(nodes)
+        self.changed.emit()
+
+    def retry_saves(self) -> None:
+        if failed := self.unsaved:
+            for work in failed:
+                work.save()
+            self.changed.emit()
+
+    def shut_down(self) -> None:
+        self.close()
+        self.retry_saves()
+        self._scene.clear()
+        for one in (self._check, self._restore, self._retry):
+            one.stop()
+
+    def _look_at_the_disk(self) -> None:
+        self.retry_saves()
+        if self.current and self.current.work.changed_elsewhere and not self.saved_elsewhere:
+            self.changed.emit()
+
+    def _update_record(self) -> None:
+        if self.current is not None:
+            self.current.update_record()
+            self.saved_elsewhere = self.current.work.changed_elsewhere
+
+    def _work_for(self, volumes: list[SceneVolume], folder: Path | None) -> tuple[OpenCase, str]:
+        phases = name_phases([(volume.acquisition, None) for volume in volumes])
+        records = [CaseVolume(v.identity, phase) for v, phase in zip(volumes, phases, strict=True)]
+        records.sort(key=lambda record: PREFERRED_PHASES.index(record.phase))
+        work, others = self._saved_or_new(Labels(tuple(records)), folder)
+        work.add_volumes(records)
+        message = _("There are more labels of this scan in {folders}. Use Import to add them.")
+        return work, message.format(folders=", ".join(map(str, others))) if others else ""
+
+    def _saved_or_new(
+        self, labels: Labels, folder: Path | None = None
+    ) -> tuple[OpenCase, list[Path]]:
+        scans = [volume.identity for volume in labels.volumes]
+        folders = [folder] if folder else case_folders(self.workspace, scans)
+        latest_first = (one for one in reversed(self._known) if folder in (None, one.folder))
+        work = next((one for one in latest_first if one.labels.belongs_to(scans)), None)
+        if work is not None and folders and not work.labels.modified and work.folder not in folders:
+            self._known.remove(work)
+            work = None
+        if work is None:
+            taken = [one.folder for one in self._known]
+            folder = folders[0] if folders else new_case_folder(self.workspace, scans[0], taken)
+            work = OpenCase(folder, Labels(labels.volumes))
+        self._known = [*(one for one in self._known if one is not work), work]
+        work.refresh()
+        return work, [folder for folder in folders if folder != work.folder]
+
+    def _reopen(self, nodes: list[Any]) -> None:
+        """Go on with only some of the case's volumes, or with none."""
+        record = self.current.record_node if self.current else None
+        self.close()
+        if record and slicer.mrmlScene.IsNodePresent(record):
+            slicer.mrmlScene.RemoveNode(record)
+        if nodes:
+            self.open(nodes)
+
+    def _check_volumes(self) -> None:
+        """Labels belong to the voxels that were opened, not to the node that held them."""
+        if self.current is None:
+            return
+        intact = [volume.node for volume in self.current.volumes if volume.is_intact]
+        if len(intact) == len(self.current.volumes):
+            self.changed.emit()
+            return
+        self._reopen(intact)
+        if not intact:
+            self.tell(
+                _("The scan was changed or removed, so its case was closed. Its labels are saved.")
+            )

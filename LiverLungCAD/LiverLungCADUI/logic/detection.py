@@ -1,0 +1,91 @@
+"""Running detection for a case, and delivering the results to that case alone."""
+
+from collections.abc import Callable
+from functools import partial
+
+from slicer.i18n import tr as _
+
+from LiverLungCADLib.core.errors import InputError, explain
+from LiverLungCADLib.core.identity import ScanIdentity
+from LiverLungCADLib.core.labels import Labels
+from LiverLungCADLib.labels.open_case import OpenCase
+from LiverLungCADLib.worker.protocol import DetectJob, ModelSelection, Reply
+
+from ..scene.observers import Signal, timer
+from .cases import Cases
+from .worker_client import JobDirectory, Worker
+
+
+class DetectionRunner:
+    def __init__(self, cases: Cases, worker: Worker, reader_is_busy: Callable[[], bool]) -> None:
+        self._cases, self._worker, self._reader_is_busy = cases, worker, reader_is_busy
+        self.progress: tuple[str, float] | None = None
+        """The stage and its share done, while a job runs."""
+        self.progressed, self.arrived = Signal(), Signal()
+        self._answer: tuple[OpenCase, Reply] | None = None
+        self._sent: list[ScanIdentity] = []
+        self._job: DetectJob | None = None
+        self._wait = timer(100, self._deliver_when_idle)
+
+    def start(self, choice: ModelSelection) -> None:
+        case = self._cases.current
+        if case is None or self.progress is not None:
+            return
+        known = Labels(case.labels.volumes) if case.labels.modified else None
+        with JobDirectory() as directory:
+            volumes = tuple(map(directory.scan, case.volumes))
+            self._job = DetectJob(choice, volumes, known, folder=directory.folder)
+            self._worker.submit(self._job, partial(self._on_reply, case.work))
+        self._sent = [volume.identity for volume in case.volumes]
+        self.progress = (_("Starting"), 0.0)
+        self._cases.tell("")
+
+    def cancel(self) -> None:
+        if self._job is not None:
+            self._worker.cancel(self._job)
+        self._answer = self.progress = None
+        self._cases.tell(_("Detection was cancelled."))
+
+    def close(self) -> None:
+        self._wait.stop()
+        self._worker.close()
+
+    def _on_reply(self, work: OpenCase, reply: Reply) -> None:
+        if reply.stage:
+            self.progress = (reply.stage, reply.done)
+            self.progressed.emit()
+        else:
+            self._answer = (work, reply)
+            self._deliver_when_idle()
+
+    def _deliver_when_idle(self) -> None:
+        # Results must not replace a box while the reader is dragging it or writing its note.
+        if self._answer is None or self._reader_is_busy():
+            if self._answer is not None:
+                self._wait.start()
+            return
+        (work, reply), self._answer, self.progress = self._answer, None, None
+        if reply.results is None:
+            self._cases.tell(reply.error or "")
+            return
+        try:
+            work.merge(reply.results)
+        except InputError as error:
+            self._cases.tell(explain(error))
+            return
+        if self._cases.current is not None and self._cases.current.work is work:
+            # The lungs are searched in one volume, which says nothing against the others.
+            if "liver" in reply.results.organs:
+                self._drop_strangers(reply.results)
+            self._cases.message = _("Ran on the {device}.").format(device=reply.device)
+            self.arrived.emit()
+        else:
+            self._cases.message = _("Detection finished for the case that you left.")
+        self._cases.changed.emit()
+
+    def _drop_strangers(self, results: Labels) -> None:
+        """A volume that detection could not match to the others may be another patient's."""
+        for volume in self._cases.current.volumes[1:] if self._cases.current else ():
+            was_sent = volume.identity in self._sent
+            if was_sent and not volume.study and not results.volume_matching(volume.identity):
+                self._cases.drop(volume)

@@ -1,0 +1,78 @@
+"""Which models the user picked for each organ, and on which processor they run."""
+
+from pathlib import Path
+
+from slicer.i18n import tr as _
+
+from LiverLungCADLib.core.card import Card, ClassifierCard
+from LiverLungCADLib.core.errors import InputError
+from LiverLungCADLib.core.lesion_types import Organ
+from LiverLungCADLib.registry.activation import SHIPPED_ONLY, list_models
+from LiverLungCADLib.registry.store import PHANTOM_MODEL, cards_in, shipped_cards
+from LiverLungCADLib.worker.protocol import ModelSelection
+
+from ..scene.case import SceneCase
+from ..scene.observers import Signal
+from ..words import organ_name
+
+
+class ModelChoice:
+    def __init__(self) -> None:
+        self.device = "auto"
+        self.shipped_only = False
+        """Sets the activated models aside, as `--model shipped` does."""
+        self.changed = Signal()
+        # Each entry is a model, or a folder of several.
+        self._offered: dict[Path, list[Card]] = {
+            folder: [card] for folder, card in shipped_cards().items() if card.task != "find_organ"
+        }
+        self._phantom_model = next((f for f in self._offered if f.name == PHANTOM_MODEL), None)
+        self._picked: dict[Organ, Path | None] = {}
+        self._active: set[Path] | None = None
+
+    def read_store(self) -> None:
+        """Offer the user's own models too, and notice if others have become the default."""
+        models = list_models()
+        self._offered |= {one.folder: [one.card] for one in models if one.card.task != "find_organ"}
+        before, self._active = self._active, {one.folder for one in models if one.is_active}
+        if before not in (None, self._active):
+            self.changed.emit()
+
+    def offered(self, organ: Organ) -> list[Path]:
+        return [folder for folder, cards in self._offered.items() if cards[0].organ == organ]
+
+    def picked(self, organ: Organ) -> Path | None:
+        return self._picked.get(organ)
+
+    def title(self, folder: Path) -> str:
+        is_simulated = any(card.simulated for card in self._classifiers(folder))
+        if is_simulated and "simulated" not in folder.name:
+            return str(_("{model} (simulated)").format(model=folder.name))
+        return folder.name
+
+    def pick(self, organ: Organ, folder: Path | None) -> None:
+        """None leaves it to the default models."""
+        if folder is not None:
+            cards = list(cards_in([folder]).values())
+            if other := next((card for card in cards if card.organ != organ), None):
+                message = _("{model} is a model for another organ. Choose {organ} first.")
+                raise InputError(message.format(model=other.name, organ=organ_name(other.organ)))
+            self._offered[folder] = cards
+        self._picked[organ] = folder
+        self.changed.emit()
+
+    def picked_classifiers(self, organ: Organ) -> set[str]:
+        return {card.name for card in self._classifiers(self.picked(organ))}
+
+    def for_case(self, case: SceneCase, organ: Organ) -> ModelSelection:
+        """What learned from simulated lesions runs unasked on the phantom, and nowhere else."""
+        folders = [self.picked(organ)]
+        has_types = any(card.question == "type" for card in self._classifiers(folders[0]))
+        if organ == "liver" and not has_types and all(one.is_phantom for one in case.volumes):
+            folders.append(self._phantom_model)
+        names = [str(folder) for folder in folders if folder] + [SHIPPED_ONLY] * self.shipped_only
+        return ModelSelection(organ, self.device, tuple(names))
+
+    def _classifiers(self, folder: Path | None) -> list[ClassifierCard]:
+        cards = self._offered[folder] if folder else []
+        return [one for one in cards if isinstance(one, ClassifierCard) and one.task == "classify"]

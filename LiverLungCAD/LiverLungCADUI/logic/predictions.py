@@ -1,0 +1,239 @@
+"""Keeping the classifiers' opinions up with the boxes, in the background and unasked."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from LiverLungCADLib.core.card import CropSpec
+from LiverLungCADLib.core.cuboid import Cuboid
+from LiverLungCADLib.core.errors import InputError, explain
+from LiverLungCADLib.core.finding import Finding
+from LiverLungCADLib.core.labels import CaseVolume
+from LiverLungCADLib.core.lesion_types import Organ
+from LiverLungCADLib.core.packed_maps import PackedMask
+from LiverLungCADLib.core.phase import Phase, time_order
+from LiverLungCADLib.core.volume import Volume
+from LiverLungCADLib.imaging.crops import field_size, shown_size
+from LiverLungCADLib.imaging.masks import organ_median
+from LiverLungCADLib.worker.protocol import (
+    FramingJob,
+    Job,
+    JobView,
+    ModelSelection,
+    PredictionJob,
+    Reply,
+)
+
+from ..scene.case import SceneCase
+from ..scene.observers import timer
+from .cases import Cases
+from .install import missing_packages
+from .model_choice import ModelChoice
+from .review import ReviewSession
+from .worker_client import JobDirectory, Worker
+
+# More than `surroundings` takes, so that it cuts the same voxels as from the whole scan.
+_ROOM, _ROOM_MM = 1.5, 10
+
+
+@dataclass(frozen=True)
+class PredictionRequest:
+    """All that an answer depends on. It fits a finding only while none of this has changed."""
+
+    choice: ModelSelection
+    cuboid: Cuboid
+    diameter_mm: float | None
+    volumes: tuple[CaseVolume, ...]
+    organ: PackedMask | None
+
+
+class PredictionJobs:
+    """For one case."""
+
+    def __init__(self, case: SceneCase) -> None:
+        self._case = case
+        self._medians: dict[tuple[Organ, CaseVolume, PackedMask | None], float | None] = {}
+
+    def make(
+        self, question: PredictionRequest, crop_specs: Sequence[CropSpec], directory: JobDirectory
+    ) -> PredictionJob:
+        cuboid = question.cuboid
+        sizes = [size(cuboid, one) for one in crop_specs for size in (field_size, shown_size)]
+        seen = Cuboid.centred(cuboid.centre, _ROOM * np.max(sizes, axis=0) + _ROOM_MM)
+        is_levelled = any(one.organ_level_hu is not None for one in crop_specs)
+        views, find_organ = [], False
+        for record, volume in self._phases(question):
+            key = (question.choice.organ, record, question.organ)
+            if is_levelled and key not in self._medians:
+                if question.organ is None:
+                    find_organ = True
+                else:
+                    self._medians[key] = _median(volume, question.organ.unpack())
+            part = volume if find_organ else volume.cropped(seen.grown(volume.spacing))
+            views.append(JobView(directory.grid(part), record.phase, self._medians.get(key)))
+        asked = (question.choice, tuple(views), cuboid, question.diameter_mm, find_organ)
+        return PredictionJob(*asked, folder=directory.folder)
+
+    def keep_median(self, question: PredictionRequest, organ_hu: float | None) -> None:
+        """The one that the worker found, so that the whole scan travels only once."""
+        ((record, _volume),) = self._phases(question)
+        self._medians[question.choice.organ, record, None] = organ_hu
+
+    def _phases(self, question: PredictionRequest) -> list[tuple[CaseVolume, Volume]]:
+        """As detection chooses: one volume for each phase of a liver, and one for the lungs."""
+        volumes = [
+            (record, one.aligned.moved(record.shift_mm))
+            for one, record in zip(self._case.volumes, question.volumes, strict=True)
+        ]
+        if question.organ is None:  # Nothing has aligned the phases yet.
+            showing = [one for one in volumes if one[1].bounds.contains(question.cuboid.centre)]
+            return (showing or volumes)[:1]
+        if question.choice.organ == "lung":
+            return [volumes[self._case.volumes.index(self._case.leading("lung"))]]
+        by_phase: dict[Phase | None, tuple[CaseVolume, Volume]] = {}
+        for record, volume in volumes:
+            if record.phase or not by_phase:
+                by_phase.setdefault(record.phase, (record, volume))
+        return [by_phase[phase] for phase in sorted(by_phase, key=time_order)]
+
+
+def _median(volume: Volume, organ: Volume) -> float | None:
+    """None for a phase that does not reach the organ."""
+    shown = organ.bounds.overlap_mm3(volume.bounds) and organ.cropped(volume.bounds).voxels.any()
+    return organ_median(volume, organ) if shown else None
+
+
+class Predictions:
+    """An answer is filed under its question, and given to whichever finding still asks it."""
+
+    def __init__(
+        self,
+        cases: Cases,
+        review: ReviewSession,
+        models: ModelChoice,
+        worker: Worker,
+        reader_is_busy: Callable[[], bool],
+    ) -> None:
+        self._cases, self._review, self._models = cases, review, models
+        self._worker, self._reader_is_busy = worker, reader_is_busy
+        self._answers: dict[PredictionRequest, Reply] = {}
+        self._jobs: PredictionJobs | None = None
+        self._job: Job | None = None
+        self._outdated: set[str] = set()
+        self._failure_to_show = False
+        # Long enough for a run of key presses to make one question.
+        self._soon = timer(150, self._go_on)
+        cases.changed.connect(self._soon.start)
+        cases.closing.connect(self._leave_case)
+        models.changed.connect(self._on_other_models)
+
+    @property
+    def is_settled(self) -> bool:
+        return self._job is None and not self._soon.isActive()
+
+    def failure(self, finding: Finding) -> str | None:
+        case = self._cases.current
+        answer = self._answers.get(self._question(case, finding)) if case else None
+        return answer.error if answer else None
+
+    def follow_detection(self) -> None:
+        """It has aligned the phases and rated its own proposals, but not the reader's boxes."""
+        self._forget()
+        self._outdated |= {one.id for one in self._review.labels.findings if one.has_readers_work}
+
+    def close(self) -> None:
+        self._soon.stop()
+
+    def _forget(self) -> None:
+        if self._job is not None:
+            self._worker.cancel(self._job)
+        self._answers, self._job = {}, None
+
+    def _leave_case(self) -> None:
+        self._forget()
+        self._jobs, self._outdated = None, set()
+
+    def _on_other_models(self) -> None:
+        self._forget()
+        self._outdated |= {finding.id for finding in self._review.labels.findings}
+        self._soon.start()
+
+    def _question(self, case: SceneCase, finding: Finding) -> PredictionRequest:
+        sizes, detection = finding.measurements, self._review.labels.detection
+        return PredictionRequest(
+            self._models.for_case(case, self._review.organ),
+            finding.cuboid,
+            sizes.mean_diameter_mm if sizes else None,
+            tuple(map(case.record, case.volumes)),
+            detection.organ_mask if detection else None,
+        )
+
+    def _due(self) -> Iterator[Finding]:
+        """The selected first. Opinions that came with the case stay, unless a model is picked."""
+        picked = self._models.picked_classifiers(self._review.organ)
+        for finding in {f.id: f for f in (*self._review.selection, *self._review.shown)}.values():
+            heard = {prediction.model for prediction in finding.predictions}
+            if finding.id in self._outdated or not heard or picked - heard:
+                yield finding
+
+    def _go_on(self) -> None:
+        if (case := self._cases.current) is None:
+            return
+        due = [(finding, self._question(case, finding)) for finding in self._due()]
+        fresh = {
+            finding.id: answer.predictions
+            for finding, question in due
+            if (answer := self._answers.get(question))
+            and answer.error is None
+            and answer.predictions != finding.predictions
+        }
+        if fresh or self._failure_to_show:
+            if self._reader_is_busy():
+                self._soon.start()
+                return
+            self._failure_to_show = False
+            case.work.take_predictions(self._review.organ, fresh)
+            self._cases.changed.emit()
+        unasked = next((question for _one, question in due if question not in self._answers), None)
+        if unasked and self._job is None and not missing_packages():
+            try:
+                self._submit(FramingJob(unasked.choice), partial(self._ask, case, unasked))
+            except (InputError, OSError) as error:
+                self._file(unasked, Reply(error=explain(error)))
+
+    def _submit(self, job: Job, on_answer: Callable[[Reply], None]) -> None:
+        def on_reply(reply: Reply) -> None:
+            if self._job is job and not reply.stage:
+                self._job = None
+                on_answer(reply)
+
+        self._worker.submit(job, on_reply)
+        self._job = job
+
+    def _ask(self, case: SceneCase, question: PredictionRequest, reply: Reply) -> None:
+        if not reply.crop_specs:
+            self._file(question, reply)
+            return
+        if question.volumes != tuple(map(case.record, case.volumes)):
+            self._soon.start()
+            return
+        jobs = self._jobs = self._jobs or PredictionJobs(case)
+
+        def on_answer(job: PredictionJob, answer: Reply) -> None:
+            if job.find_organ and answer.error is None:
+                jobs.keep_median(question, answer.organ_hu)
+            self._file(question, answer)
+
+        try:
+            with JobDirectory() as directory:
+                job = jobs.make(question, reply.crop_specs, directory)
+                self._submit(job, partial(on_answer, job))
+        except (InputError, OSError) as error:
+            self._file(question, Reply(error=explain(error)))
+
+    def _file(self, question: PredictionRequest, answer: Reply) -> None:
+        self._answers[question] = answer
+        self._failure_to_show |= answer.error is not None
+        self._soon.start()

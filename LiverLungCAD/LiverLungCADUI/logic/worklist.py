@@ -1,0 +1,170 @@
+"""The way through a workspace's cases: the filter, which comes next, and where one stopped."""
+
+import hashlib
+from collections.abc import Callable
+from pathlib import Path
+from typing import get_args
+
+import qt
+import slicer
+from slicer.i18n import tr as _
+
+from LiverLungCADLib.core.errors import InputError, explain
+from LiverLungCADLib.core.labels import CLOSED, Labels, ReviewStatus
+from LiverLungCADLib.core.lesion_types import Organ
+from LiverLungCADLib.labels.workspace import WorklistEntry, in_order, read_entry, read_worklist
+
+from ..scene.views import wait_cursor
+from .case_loader import CaseLoader
+from .cases import Cases
+from .review import ReviewSession
+
+Wanted = Callable[[WorklistEntry], bool]
+_NOWHERE = Path()
+
+
+class Worklist:
+    def __init__(self, cases: Cases, review: ReviewSession) -> None:
+        self._cases, self._review = cases, review
+        self.loader = CaseLoader(cases)
+        self.entries: dict[Path, WorklistEntry] = {}
+        self.statuses: tuple[ReviewStatus | None, ...] = ()
+        """With `search`, the filter. Empty lets all through."""
+        self.search = ""
+        self._place = self._resume = _NOWHERE
+        """The case that was opened or tried last, and the same unless it failed to open."""
+        self._listed: tuple[Path, Organ] | None = None
+        self._seen: Labels | None = None
+        cases.opened.connect(self._on_opened)
+
+    @property
+    def open_folder(self) -> Path | None:
+        return self._cases.current.work.folder if self._cases.current else None
+
+    @property
+    def shown(self) -> list[WorklistEntry]:
+        here = self.open_folder
+        return [one for one in self.entries.values() if self._passes(one) or one.folder == here]
+
+    def follow(self) -> None:
+        """Keep up with the workspace, the organ and the open case."""
+        if self._listed is None or self._listed[0] != self._cases.workspace:
+            self._enter_workspace()
+        elif self._listed[1] != self._review.organ:
+            self.reload()
+        case = self._cases.current
+        if case and case.labels.modified and not case.work.save_error:
+            if case.labels is not self._seen:
+                self._seen, is_new = case.labels, case.work.folder not in self.entries
+                self._reread(case.work.folder)
+                if is_new:
+                    self._list(in_order(self.entries.values()))
+                self._on_opened()
+
+    def reload(self) -> None:
+        self._listed = (self._cases.workspace, self._review.organ)
+        self._list(read_worklist(*self._listed))
+
+    def open(self, folder: Path, then: Wanted | None = None, way: int = 1) -> None:
+        """`then` and `way` tell which case is likely to follow."""
+        self._place, self._resume = folder, _NOWHERE  # If it fails, the next step goes past it.
+        try:
+            with wait_cursor():
+                self.loader.open(folder)
+        except (InputError, OSError) as error:
+            text = _("{case} was not opened. {cause}")
+            name = self._reread(folder).name
+            raise InputError(text.format(case=name, cause=explain(error))) from error
+        if following := self._following(way, then or self._awaits_me):
+            self.loader.read_ahead(following)
+
+    def step(self, way: int) -> None:
+        """To the case below (1) or above (-1). With none open, resume."""
+        if self._cases.current is None and way > 0:
+            if self._resume in self.entries and self._awaits_me(self._reread(self._resume)):
+                self.open(self._resume)
+            else:
+                self._go(1, self._awaits_me, _("No case awaits you."))
+        else:
+            self._go(way, lambda _entry: True, _("The list shows no other case."))
+
+    def finish(self, status: ReviewStatus) -> None:
+        """Give the status, and go on to the next case that awaits this reader."""
+        if case := self._cases.current:
+            notices = len(case.work.notices)
+            self._review.set_status(status)
+            # Stay if that save failed or met another reader's, so that it is seen.
+            if not case.work.save_error and len(case.work.notices) == notices:
+                self._go(1, self._awaits_me, _("No other case awaits you."))
+
+    def close(self) -> None:
+        self.loader.close()
+
+    def _go(self, way: int, wanted: Wanted, otherwise: str) -> None:
+        if (folder := self._following(way, wanted)) is None:
+            self.reload()  # A batch may have added cases.
+            folder = self._following(way, wanted)
+        if folder is None:
+            self._cases.tell(otherwise)
+        else:
+            self.open(folder, wanted, way)
+
+    def _following(self, way: int, wanted: Wanted) -> Path | None:
+        """Round the list. Each candidate is read again, as another reader may have taken it."""
+        folders, here = list(self.entries)[::way], self.open_folder
+        start = folders.index(self._place) + 1 if self._place in self.entries else 0
+        for folder in folders[start:] + folders[:start]:
+            if folder != here and self._passes(old := self.entries[folder]) and wanted(old):
+                if self._passes(fresh := self._reread(folder)) and wanted(fresh):
+                    return folder
+        return None
+
+    def _passes(self, entry: WorklistEntry) -> bool:
+        if self.statuses and entry.status not in self.statuses:
+            return False
+        text = f"{entry.name}\n{entry.folder.name}\n{entry.reader}"
+        return self.search.strip().casefold() in text.casefold()
+
+    def _awaits_me(self, entry: WorklistEntry) -> bool:
+        mine = entry.reader == self._review.reader
+        if entry.status == "in progress":
+            return mine or not entry.reader
+        return not mine if entry.status == "second opinion" else entry.status not in (None, *CLOSED)
+
+    def _list(self, entries: list[WorklistEntry]) -> None:
+        self.entries = {entry.folder: entry for entry in entries}
+
+    def _reread(self, folder: Path) -> WorklistEntry:
+        self.entries[folder] = read_entry(folder, self._review.organ)
+        return self.entries[folder]
+
+    def _enter_workspace(self) -> None:
+        self._resume, organ = self._stopped_at()
+        self._place = self._resume
+        if organ and self._cases.current is None:
+            self._review.organ = organ
+        self.reload()
+
+    @property
+    def _setting(self) -> str:
+        """Where one stopped is kept on the reader's own machine, for each workspace."""
+        workspace = hashlib.sha256(bytes(self._cases.workspace.absolute())).hexdigest()[:16]
+        return f"LiverLungCAD/StoppedAt/{workspace}"
+
+    def _stopped_at(self) -> tuple[Path, Organ | None]:
+        organ, _slash, name = slicer.util.settingsValue(self._setting, "").partition("/")
+        if name and organ in get_args(Organ):
+            return self._cases.workspace / name, organ
+        # For a first visit, a batch's table tells which organ the workspace is about.
+        tables = (
+            one
+            for one in get_args(Organ)
+            if (self._cases.workspace / f"summary-{one}.csv").exists()
+        )
+        return _NOWHERE, next(tables, None)
+
+    def _on_opened(self) -> None:
+        if (folder := self.open_folder) and folder in self.entries:
+            self._place = self._resume = folder
+            if len(self.entries) > 1:  # Or each self-test's workspace would leave a setting.
+                qt.QSettings().setValue(self._setting, f"{self._review.organ}/{folder.name}")

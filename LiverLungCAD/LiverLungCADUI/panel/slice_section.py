@@ -1,0 +1,74 @@
+"""What a classifier of whole slices says: of the scan, of the slice in view, and where."""
+
+import numpy as np
+import vtk
+from slicer.i18n import tr as _
+
+from LiverLungCADLib.core.packed_maps import SliceReading
+
+from ..logic.cases import Cases
+from ..logic.review import ReviewSession
+from ..scene import views
+from ..scene.case import SceneCase
+from ..scene.heat_map import HeatLayer
+from ..scene.observers import Observers
+from ..words import class_name, describe_probabilities
+from .widgets import Guard, button, label, row
+
+_LEVEL_MM = 0.1
+
+
+class SliceSection:
+    def __init__(self, cases: Cases, review: ReviewSession, guard: Guard) -> None:
+        self._cases, self._review = cases, review
+        self.layer, self.classes = HeatLayer(), label()
+        tip = _("Where the model looked (Grad-CAM). It is no outline")
+        self.switch = button(_("Heat map"), tip, guard(self.refresh), checkable=True)
+        self.switch.setChecked(True)
+        self.widget = row(self.classes, self.switch, stretch=(4, 1))
+        self._view = Observers()
+        cases.closing.connect(self._leave_case)
+
+    def refresh(self) -> None:
+        case, reading = self._cases.current, self._reading
+        self.widget.setVisible(reading is not None)
+        self._view.clear()
+        if reading and (view := views.main_view()):
+            self._view.add(view, vtk.vtkCommand.ModifiedEvent, self._describe)
+        self._describe()
+        intact = case is not None and all(volume.is_intact for volume in case.volumes)
+        if case and intact and reading and self.switch.isChecked():
+            self.layer.show(reading.heat_map, case.frame, case.nodes)
+        else:
+            self.layer.hide()
+
+    @property
+    def _reading(self) -> SliceReading | None:
+        detection = self._review.labels.detection
+        return detection.slice_reading if detection else None
+
+    def _leave_case(self) -> None:
+        self._view.clear()
+        self.layer.hide()
+
+    def _describe(self) -> None:
+        case, reading = self._cases.current, self._reading
+        if case and reading:
+            text = _("Class of the scan: {kind}\nRed view's slice: {slice}")
+            kind = class_name(reading.scan_class)
+            self.classes.setText(text.format(kind=kind, slice=_slice_in_view(case, reading)))
+
+
+def _slice_in_view(case: SceneCase, reading: SliceReading) -> str:
+    view = views.main_view()
+    if view is None or view.GetID() not in views.views_showing(case.nodes):
+        return str(_("of another scan"))
+    heights = case.frame.to_case(views.points_in_plane(view))[:, 2]
+    if np.ptp(heights) > _LEVEL_MM:
+        return str(_("not one of the scan's axial slices"))
+    probabilities = reading.slice_at(float(heights[0]))
+    return (
+        describe_probabilities(probabilities)
+        if probabilities
+        else str(_("outside the lungs, not classified"))
+    )

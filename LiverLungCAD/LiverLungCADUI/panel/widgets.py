@@ -1,0 +1,115 @@
+"""Small helpers for plain Qt widgets."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import qt
+from slicer.i18n import tr as _
+
+Action = Callable[[], object]
+Guard = Callable[[Action], Callable[..., None]]
+"""Wraps what a widget triggers, so that an error becomes a message in the panel."""
+
+
+@dataclass(frozen=True)
+class Command:
+    """What a key does, and its button if it has a text."""
+
+    keys: tuple[str, ...]
+    text: str
+    tip: str
+    action: Action
+
+    @property
+    def caption(self) -> str:
+        return f"{self.text} ({self.keys[0]})" if self.keys else self.text
+
+
+def button(text: str, tip: str, slot: Callable[..., None], *, checkable: bool = False) -> Any:
+    result = qt.QPushButton(text)
+    result.setToolTip(tip)
+    result.setCheckable(checkable)
+    result.setFocusPolicy(qt.Qt.TabFocus)
+    result.setMinimumWidth(40)
+    result.clicked.connect(slot)
+    return result
+
+
+def label(text: str = "", style: str = "") -> Any:
+    """Plain text: a note or a file name is never taken for markup."""
+    result = qt.QLabel()
+    result.setTextFormat(qt.Qt.PlainText)
+    result.setWordWrap(True)
+    result.setStyleSheet(style)
+    result.setText(text)
+    result.setMinimumWidth(1)  # Or a long path would widen the panel.
+    return result
+
+
+def show_text(widget: Any, text: str) -> None:
+    widget.setText(text)
+    widget.setVisible(bool(text))
+
+
+def combo(slot: Callable[..., None], items: Sequence[str] = ()) -> Any:
+    """`slot` is called for the user's choices only."""
+    result = qt.QComboBox()
+    result.setSizeAdjustPolicy(qt.QComboBox.AdjustToMinimumContentsLengthWithIcon)
+    result.setMinimumContentsLength(4)
+    result.setFocusPolicy(qt.Qt.TabFocus)
+    result.addItems(list(items))
+    result.activated.connect(slot)
+    return result
+
+
+def device_combo(choose: Callable[[str], object], guard: Guard) -> Any:
+    """`choose` gets the device's name, as `--device` takes it."""
+    titles = {"auto": _("GPU or CPU"), "cpu": _("CPU only")}
+    result = combo(guard(lambda: choose(list(titles)[result.currentIndex])), list(titles.values()))
+    return result
+
+
+def set_items(box: Any, items: Sequence[str], current: int) -> None:
+    if [box.itemText(place) for place in range(box.count)] != list(items):
+        box.clear()
+        box.addItems(list(items))
+    box.setCurrentIndex(current)
+
+
+def table(headers: Sequence[str], widths: Sequence[int]) -> Any:
+    """Read-only, and selected by rows."""
+    result = qt.QTableWidget()
+    result.setColumnCount(len(headers))
+    result.setHorizontalHeaderLabels(list(headers))
+    result.setSelectionBehavior(qt.QAbstractItemView.SelectRows)
+    result.setEditTriggers(qt.QAbstractItemView.NoEditTriggers)
+    result.setWordWrap(False)
+    result.verticalHeader().setVisible(False)
+    result.verticalHeader().setDefaultSectionSize(22)
+    result.horizontalHeader().setStretchLastSection(True)
+    result.horizontalHeader().setHighlightSections(False)
+    for place, width in enumerate(widths):
+        result.setColumnWidth(place, width)
+    return result
+
+
+def row(*widgets: Any, stretch: Sequence[int] = ()) -> Any:
+    holder = qt.QWidget()
+    layout = qt.QHBoxLayout(holder)
+    layout.setContentsMargins(0, 0, 0, 0)
+    layout.setSpacing(4)
+    for widget, share in zip(widgets, stretch or [1] * len(widgets), strict=True):
+        layout.addWidget(widget, share)
+    return holder
+
+
+def column(*widgets: Any, growing: Any = None) -> Any:
+    """`growing` gets all spare height."""
+    holder = qt.QWidget()
+    layout = qt.QVBoxLayout(holder)
+    layout.setContentsMargins(0, 0, 0, 0)
+    layout.setSpacing(4)
+    for widget in widgets:
+        layout.addWidget(widget, int(widget is growing))
+    return holder

@@ -1,0 +1,1 @@
+"""The MRML side: volumes, ROIs, views and layouts."""

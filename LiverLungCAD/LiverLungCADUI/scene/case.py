@@ -1,0 +1,122 @@
+"""A case whose volumes are in the scene, and its record in saved scenes."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import slicer
+from slicer.i18n import tr as _
+
+from LiverLungCADLib.core.cuboid import Cuboid
+from LiverLungCADLib.core.errors import InputError
+from LiverLungCADLib.core.labels import LABELS_VERSION, CaseVolume, Labels
+from LiverLungCADLib.core.lesion_types import Organ
+from LiverLungCADLib.core.records import from_json, to_json
+from LiverLungCADLib.labels.open_case import OpenCase
+
+from .frame import SceneFrame
+from .volume import SceneVolume
+
+_MODULE = "LiverLungCAD"
+_VOLUME = "Volume"
+_NEARLY_ALL = 0.85
+
+
+class SceneCase:
+    def __init__(self, volumes: Sequence[SceneVolume], work: OpenCase) -> None:
+        self._volumes, self.work = list(volumes), work
+        self.record_node: Any = None
+        self._recorded: Labels | None = None
+        work.scans = [(volume.identity, volume.aligned) for volume in volumes]
+        work.locate(list(dict.fromkeys(path for volume in volumes for path in volume.paths)))
+
+    @property
+    def labels(self) -> Labels:
+        return self.work.labels
+
+    @property
+    def volumes(self) -> list[SceneVolume]:
+        """In the order of the labels, so the reference comes first if it is loaded."""
+        return sorted(self._volumes, key=lambda one: self.labels.volumes.index(self.record(one)))
+
+    @property
+    def nodes(self) -> list[Any]:
+        return [volume.node for volume in self.volumes]
+
+    def record(self, volume: SceneVolume) -> CaseVolume:
+        if self.labels.volume_matching(volume.identity) is None:
+            self.work.add_volumes([CaseVolume(volume.identity)])
+        record = self.labels.volume_matching(volume.identity)
+        assert record is not None
+        return record
+
+    @property
+    def frame(self) -> SceneFrame:
+        first = self.volumes[0]
+        return SceneFrame(first.user_transform, self.record(first).shift_mm)
+
+    @property
+    def field(self) -> Cuboid:
+        """All that the volumes cover, in the case's millimetres."""
+        parts = [one.aligned.bounds.moved(self.record(one).shift_mm) for one in self._volumes]
+        return Cuboid.around(np.concatenate([part.corners for part in parts]))
+
+    def leading(self, organ: Organ) -> SceneVolume:
+        """The reference, but for the lungs the volume that was searched: it may be another."""
+        volumes, detection = self.volumes, self.labels.of(organ).detection
+        if organ != "lung" or len(volumes) == 1 or not (detection and detection.organ_mask):
+            return volumes[0]
+        lungs = detection.organ_mask.unpack().bounds
+        whole = [
+            one
+            for one in volumes
+            if lungs.share_inside(one.aligned.bounds.moved(self.record(one).shift_mm)) > _NEARLY_ALL
+        ]
+        return min(whole, key=lambda one: one.preference, default=volumes[0])
+
+    def align_phases(self) -> None:
+        frame = self.frame
+        for volume in self.volumes:
+            volume.align(np.subtract(self.record(volume).shift_mm, frame.shift_mm), frame.parent)
+
+    def claim_record(self) -> None:
+        """Give the case one node in the scene, so that a saved scene carries its labels along."""
+        for record in scene_records():
+            record.SetParameter("Current", "")
+        for record in records_of(self.nodes):
+            slicer.mrmlScene.RemoveNode(record)
+        self.record_node = slicer.mrmlScene.AddNewNodeByClass("vtkMRMLScriptedModuleNode", _MODULE)
+        self.record_node.SetAttribute("ModuleName", _MODULE)
+        self.record_node.SetParameter("Current", "true")
+        for node in self.nodes:
+            self.record_node.AddNodeReferenceID(_VOLUME, node.GetID())
+        self.update_record()
+
+    def update_record(self) -> None:
+        """After every change: a scene can be saved without any event to announce it."""
+        if self._recorded is not self.labels:
+            self._recorded = self.labels
+            # Hexadecimal passes through the scene file's escaping whatever a note holds.
+            self.record_node.SetParameter("Labels", to_json(self.labels, LABELS_VERSION).hex())
+
+
+def records_of(volumes: Sequence[Any]) -> list[Any]:
+    return [record for record in scene_records() if set(record_volumes(record)) & set(volumes)]
+
+
+def scene_records() -> list[Any]:
+    nodes = slicer.util.getNodesByClass("vtkMRMLScriptedModuleNode")
+    return [node for node in nodes if node.GetAttribute("ModuleName") == _MODULE]
+
+
+def record_volumes(record: Any) -> list[Any]:
+    count = record.GetNumberOfNodeReferences(_VOLUME)
+    return list(filter(None, (record.GetNthNodeReference(_VOLUME, n) for n in range(count))))
+
+
+def record_labels(record: Any) -> Labels:
+    try:
+        return from_json(Labels, bytes.fromhex(record.GetParameter("Labels")), LABELS_VERSION)
+    except ValueError as error:
+        message = _("The labels in this scene cannot be read: {cause}.")
+        raise InputError(message.format(cause=error)) from error

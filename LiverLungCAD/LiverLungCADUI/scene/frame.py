@@ -1,0 +1,53 @@
+"""Between the library's LPS millimetres and the scene's RAS. Nothing else converts."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import slicer
+import vtk
+from numpy.typing import ArrayLike
+
+from LiverLungCADLib.core.cuboid import Point
+from LiverLungCADLib.core.volume import Array
+
+_FLIP = np.array([-1.0, -1.0, 1.0])
+
+
+def flipped(points: ArrayLike) -> Array:
+    """LPS to RAS, or back."""
+    return np.asarray(np.multiply(points, _FLIP))
+
+
+def flipped_affine(affine: Array) -> Array:
+    return np.asarray(np.diag([*_FLIP, 1]) @ affine)
+
+
+def between(points: ArrayLike, source: Any, target: Any) -> Array:
+    """RAS points under one transform node as they lie under another. None is the world."""
+    transform = vtk.vtkGeneralTransform()
+    slicer.vtkMRMLTransformNode.GetTransformBetweenNodes(source, target, transform)
+    return np.array([transform.TransformDoublePoint(*point) for point in np.atleast_2d(points)])
+
+
+@dataclass(frozen=True)
+class SceneFrame:
+    """Where the case's millimetres lie in the scene."""
+
+    parent: Any
+    """The user's transform on the scan, or None. Our nodes go under it, and move with the scan."""
+    shift_mm: Point
+    """From the scan that is shown to the case's reference, which may not be loaded."""
+
+    def to_local(self, lps: ArrayLike) -> Array:
+        return flipped(np.subtract(lps, self.shift_mm))
+
+    def to_world(self, lps: ArrayLike) -> Array:
+        return between(self.to_local(lps), self.parent, None)
+
+    def to_case(self, ras: ArrayLike, under: Any = None) -> Array:
+        """From points under the transform node `under`, or in the world."""
+        return np.asarray(flipped(between(ras, under, self.parent)) + self.shift_mm)
+
+    def adopt(self, node: Any) -> None:
+        node.SetAndObserveTransformNodeID(self.parent.GetID() if self.parent else None)

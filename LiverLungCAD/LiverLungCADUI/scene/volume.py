@@ -1,0 +1,200 @@
+"""A volume node, seen as the library sees a scan."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import slicer
+import vtk
+from slicer.i18n import tr as _
+
+from LiverLungCADLib.core.errors import InputError
+from LiverLungCADLib.core.identity import ScanIdentity
+from LiverLungCADLib.core.phase import Phase
+from LiverLungCADLib.core.records import from_plain
+from LiverLungCADLib.core.volume import Array, Volume
+from LiverLungCADLib.imaging.readers.limits import check_size
+from LiverLungCADLib.imaging.readers.source import Acquisition, Source, as_hounsfield
+from LiverLungCADLib.imaging.readers.stacking import Stacking
+from LiverLungCADLib.imaging.readers.volume_files import is_volume_file
+from LiverLungCADLib.imaging.resample import along_patient_axes
+from LiverLungCADLib.synthetic.phantom import make_phantom
+
+from .frame import between, flipped, flipped_affine
+
+_UIDS = "DICOM.instanceUIDs"
+_SOURCE = "LiverLungCAD.source"
+_PHANTOM = "LiverLungCAD.phantom"
+_ALIGNMENT = "LiverLungCAD.alignment"
+
+
+def is_scan(node: Any) -> bool:
+    return bool(node.GetClassName() == "vtkMRMLScalarVolumeNode" and not node.GetHideFromEditors())
+
+
+def scans_in_scene() -> list[Any]:
+    return list(filter(is_scan, slicer.util.getNodesByClass("vtkMRMLScalarVolumeNode")))
+
+
+def add_scan(
+    volume: Volume, name: str, source: Source | None = None, paths: Sequence[Path] = ()
+) -> Any:
+    """`paths` are the files or folders among which the source was found."""
+    node = slicer.util.addVolumeFromArray(volume.voxels, flipped_affine(volume.affine), name)
+    if volume.instance_uids:
+        node.SetAttribute(_UIDS, " ".join(volume.instance_uids))
+    if source is not None:
+        facts = {"study": source.study, "notes": volume.notes, "acquisition": source.acquisition}
+        file = Path(source.name)
+        places = [file] if not volume.instance_uids and file.is_file() else paths
+        facts["paths"] = [str(path.absolute()) for path in places]
+        node.SetAttribute(_SOURCE, json.dumps(facts, default=vars))
+    return node
+
+
+def add_phantom(phase: Phase) -> Any:
+    volume = make_phantom(phase=phase).volume
+    # The name tells the phase, so that part is not translated.
+    node = add_scan(volume, f"{_('Phantom')}, {phase}")
+    node.SetAttribute(_PHANTOM, ScanIdentity.of(volume).voxels_sha256)
+    return node
+
+
+def node_name(source: Source) -> str:
+    return source.name if source.study else Path(source.name).name
+
+
+def remove_scan(node: Any) -> None:
+    """With its display node, which would keep the voxels alive, and its alignment."""
+    if slicer.mrmlScene.IsNodePresent(node):
+        parent = node.GetParentTransformNode()
+        parts = [
+            node,
+            node.GetDisplayNode(),
+            node.GetStorageNode(),
+            _is_alignment(parent) and parent,
+        ]
+        for part in filter(None, parts):
+            if slicer.mrmlScene.IsNodePresent(part):  # Slicer may have taken it along.
+                slicer.mrmlScene.RemoveNode(part)
+
+
+class SceneVolume:
+    def __init__(self, node: Any) -> None:
+        self.node, self.name = node, str(node.GetName())
+        if node.GetImageData() is None or node.GetImageData().GetNumberOfScalarComponents() != 1:
+            raise InputError(_("{name} holds no grey image.").format(name=self.name))
+        check_size(self.name, node.GetImageData().GetDimensions())
+        facts = json.loads(node.GetAttribute(_SOURCE) or "{}")
+        self.study = str(facts.get("study", "")) or _study_in_hierarchy(node)
+        self.acquisition = from_plain(
+            Acquisition, facts.get("acquisition", {"description": self.name})
+        )
+        uids, notes = tuple((node.GetAttribute(_UIDS) or "").split()), tuple(facts.get("notes", ()))
+        places = [*map(Path, facts.get("paths", ())), *_read_by_slicer(node, uids)]
+        self.paths = [path for path in dict.fromkeys(places) if path.exists()]
+        """Where it can be read again, as far as that is known."""
+        # A copy, because the node may be changed or freed while a job still needs the voxels.
+        voxels = as_hounsfield(np.array(slicer.util.arrayFromVolume(node)), self.name)
+        self.volume = self._as_acquired(Volume(voxels, self._affine(), uids, notes))
+        self.aligned = along_patient_axes(self.volume)
+        self.identity = ScanIdentity.of(self.volume)
+        # By its voxels, since a node can be filled with a patient's scan.
+        self.is_phantom = bool(node.GetAttribute(_PHANTOM) == self.identity.voxels_sha256)
+        self._state = self._current_state()
+
+    @property
+    def is_intact(self) -> bool:
+        """False once the node is gone, or holds other voxels or geometry than it did."""
+        return (
+            bool(slicer.mrmlScene.IsNodePresent(self.node)) and self._state == self._current_state()
+        )
+
+    @property
+    def preference(self) -> tuple[bool, float, bool]:
+        """Sorts volumes as detection does."""
+        columns, rows, slices = self.volume.size.tolist()
+        grid = (slices, (columns, rows), self.volume.affine)
+        return Source(self.name, *grid, lambda: self.volume.voxels, self.acquisition).preference
+
+    @property
+    def user_transform(self) -> Any:
+        parent = self._placed.GetParentTransformNode()
+        return parent.GetParentTransformNode() if _is_alignment(parent) else parent
+
+    def align(self, shift_lps: Array, under: Any) -> None:
+        """Show this phase moved onto the first. One that the user has placed is left there."""
+        alignment = self._placed.GetParentTransformNode()
+        if not _is_alignment(alignment):
+            if alignment not in (None, under) or (alignment is under and not shift_lps.any()):
+                return
+            name = _("{name} alignment").format(name=self.name)
+            alignment = slicer.mrmlScene.AddNewNodeByClass("vtkMRMLLinearTransformNode", name)
+            alignment.SetAttribute(_ALIGNMENT, "true")
+            self._placed.SetAndObserveTransformNodeID(alignment.GetID())
+        matrix = np.eye(4)
+        matrix[:3, 3] = flipped(shift_lps)
+        if not np.allclose(slicer.util.arrayFromTransformMatrix(alignment), matrix):
+            slicer.util.updateTransformMatrixFromArray(alignment, matrix)
+        alignment.SetAndObserveTransformNodeID(under.GetID() if under else None)
+
+    @property
+    def _acquisition_transform(self) -> Any:
+        """Slicer's DICOM reader puts one on tilted or uneven slices; only its name marks it."""
+        parent = self.node.GetParentTransformNode()
+        return parent if parent and " acquisition transform" in parent.GetName() else None
+
+    @property
+    def _placed(self) -> Any:
+        return self._acquisition_transform or self.node
+
+    def _affine(self) -> Array:
+        matrix = vtk.vtkMatrix4x4()
+        self.node.GetIJKToRASMatrix(matrix)
+        return flipped_affine(slicer.util.arrayFromVTKMatrix(matrix))
+
+    def _as_acquired(self, volume: Volume) -> Volume:
+        transform = self._acquisition_transform
+        if transform is None:
+            return volume
+        columns, rows, slices = volume.size
+        indices = [(columns - 1, 0, 0), (0, rows - 1, 0), *((0, 0, k) for k in range(slices))]
+        stored = flipped(volume.to_patient(indices))
+        points = flipped(between(stored, transform, transform.GetParentTransformNode()))
+        steps = (points[:2] - points[2]) / [[columns - 1], [rows - 1]]
+        stacking = Stacking.of(points[2:], steps, (columns, rows), self.name)
+        notes = (*volume.notes, *stacking.notes)
+        return replace(
+            volume, voxels=stacking.regrid(volume.voxels), affine=stacking.affine, notes=notes
+        )
+
+    def _current_state(self) -> object:
+        image = self.node.GetImageData()
+        scalars = image.GetPointData().GetScalars() if image else None
+        changed = scalars.GetMTime() if scalars else None
+        return changed, self._affine().round(4).tolist(), self._acquisition_transform
+
+
+def _read_by_slicer(node: Any, uids: Sequence[str]) -> list[Path]:
+    """The volume's file, or the folders of its images in Slicer's DICOM database."""
+    storage = node.GetStorageNode()
+    if storage and storage.GetFileName() and not node.GetModifiedSinceRead():
+        file = Path(storage.GetFileName())
+        return [file if is_volume_file(file) else file.parent]
+    database = getattr(slicer, "dicomDatabase", None)  # Slicer's DICOM module adds it.
+    files = map(database.fileForInstance, uids) if database else ()
+    return [Path(file).parent for file in files if file]
+
+
+def _study_in_hierarchy(node: Any) -> str:
+    """The study's UID, for a volume that Slicer's DICOM module loaded."""
+    hierarchy = slicer.mrmlScene.GetSubjectHierarchyNode()
+    item = hierarchy.GetItemByDataNode(node)
+    return str(hierarchy.GetItemUID(hierarchy.GetItemParent(item), "DICOM")) if item else ""
+
+
+def _is_alignment(transform: Any) -> bool:
+    return bool(transform and transform.GetAttribute(_ALIGNMENT))

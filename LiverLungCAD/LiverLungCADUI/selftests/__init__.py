@@ -1,0 +1,1 @@
+"""The self-tests that Slicer runs for both modules."""

@@ -1,0 +1,74 @@
+"""The training module's self-test. Two steps on a phantom test the machinery, not accuracy."""
+
+import os
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from unittest import TestCase, mock
+
+from LiverLungCADLib.core.edits import Editor
+from LiverLungCADLib.core.identity import ScanIdentity
+from LiverLungCADLib.core.labels import CaseVolume, Detection, Labels, OrganLabels
+from LiverLungCADLib.core.packed_maps import PackedMask
+from LiverLungCADLib.core.records import now
+from LiverLungCADLib.imaging.readers.volume_files import write_volume
+from LiverLungCADLib.labels.location import Location, write_location
+from LiverLungCADLib.labels.store import write_labels
+from LiverLungCADLib.registry.store import STORE_VARIABLE
+from LiverLungCADLib.synthetic.phantom import DEMO_LESIONS, make_phantom
+
+from ..logic.install import missing_for_training, missing_packages
+from ..logic.worker_client import WorkerClient
+from ..training.panel import TrainingPanel
+from .support import can_test, wait_until
+
+
+def train(test: TestCase) -> None:
+    if not can_test(test, "Training", [*missing_packages(), *missing_for_training()]):
+        return
+    with (
+        TemporaryDirectory(prefix="liverlungcad-") as folder,
+        mock.patch.dict(os.environ, {STORE_VARIABLE: str(Path(folder, "models"))}),
+    ):
+        _write_finished_case(Path(folder, "case"))
+        panel = TrainingPanel(Path(folder), WorkerClient())
+        try:
+            _train_activate_and_roll_back(test, panel)
+        finally:
+            panel.close()
+
+
+def _train_activate_and_roll_back(test: TestCase, panel: TrainingPanel) -> None:
+    def is_active() -> bool:
+        return bool(panel.models.selected and panel.models.selected.is_active)
+
+    panel.enter()
+    panel.plan.hold_out.setChecked(False)
+    panel.plan.epochs.setValue(1)
+    panel.plan.settings.setText("optimisation.batch_size=2; optimisation.patches_per_epoch=4")
+    panel.plan.start.click()
+    _wait(panel)
+    model = panel.models.selected
+    assert model is not None, panel.activity.message
+    test.assertEqual((model.card.name, model.card.training.patients), ("liver-detector-tuned", 1))
+    test.assertFalse(is_active())
+    panel.models.make_default(model)
+    _wait(panel)
+    test.assertTrue(is_active(), panel.activity.message)
+    panel.models.roll_back.click()
+    test.assertFalse(is_active(), panel.activity.message)
+
+
+def _write_finished_case(folder: Path) -> None:
+    phantom, scan = make_phantom(spacing=(2.5, 2.5, 5)), folder.parent / "phantom.nrrd"
+    write_volume(phantom.volume, scan)
+    outline = PackedMask.of(phantom.mask)
+    liver = OrganLabels(detection=Detection(now(), "self-test", (), 0.5, organ_mask=outline))
+    for lesion in DEMO_LESIONS:
+        liver = Editor("liver", liver, "self-test").draw(lesion.cuboid)
+    liver = Editor("liver", liver, "self-test").set_status("done")
+    write_labels(Labels((CaseVolume(ScanIdentity.of(phantom.volume)),), {"liver": liver}), folder)
+    write_location(Location((str(scan),)), folder)
+
+
+def _wait(panel: TrainingPanel) -> None:
+    wait_until(lambda: panel.activity.job is None)

@@ -1,0 +1,179 @@
+"""One case of a batch, in whichever process does it."""
+
+import errno
+import threading
+from dataclasses import dataclass, replace
+from functools import lru_cache
+from pathlib import Path
+from typing import TYPE_CHECKING, Literal
+
+from ..core.errors import InputError, explain, explain_in_terminal
+from ..core.labels import CLOSED
+from ..core.lesion_types import Organ
+from ..core.phase import Phase
+from ..imaging.readers.source import Source
+from ..imaging.readers.volume_files import is_volume_file
+from ..imaging.survey import SeveralCases, Survey, survey
+from ..inference.startup import import_torch
+from ..labels.location import Location, location_in, write_location
+from ..labels.results import write_results
+from ..labels.store import labels_in
+from ..labels.workspace import case_folders, new_case_folder
+from .inputs import CaseInput, digest
+
+if TYPE_CHECKING:
+    from ..inference.model_set import ModelSet
+
+RECORDS = ".batch"
+# A Dask worker has many threads, but one case already uses all cores and much memory.
+_ONE_AT_A_TIME = threading.Lock()
+
+
+@dataclass(frozen=True)
+class BatchSettings:
+    organ: Organ
+    out: Path
+    models: tuple[Path, ...] = ()
+    min_score: float | None = None
+    orientation: str | None = None
+    device: str = "auto"
+    full_precision: bool = False
+    again: bool = False
+    run: str = ""
+    """Differs between runs, so that a cluster's workers load the models afresh."""
+
+
+@dataclass(frozen=True)
+class CaseOutcome:
+    result: Literal["detected", "already done", "left as reviewed", "failed"]
+    folder: str = ""
+    problem: str = ""
+    """Fit for a log: it holds nothing from the tags or the paths."""
+    detail: str = ""
+    """The whole message, which may name files."""
+    disk_is_full: bool = False
+
+
+def describe_models(settings: BatchSettings) -> tuple[str, str]:
+    """A digest of the weights, and the processor in words. Raises if they cannot be used."""
+    with _ONE_AT_A_TIME:
+        models = _models(settings)
+    weights = (card.weights_sha256 for card in models.cards)
+    return digest(*weights), str(models.device)
+
+
+def do_case(given: CaseInput, settings: BatchSettings) -> CaseOutcome:
+    try:
+        with _ONE_AT_A_TIME:
+            return _detect(given, settings)
+    except Exception as error:  # Whatever one case does, the others go on.
+        full = isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT)
+        return CaseOutcome(
+            "failed", "", _problem(error, given, settings), explain_in_terminal(error), full
+        )
+
+
+class _Nameless(InputError):
+    """Its message names no file and no patient."""
+
+
+def _detect(given: CaseInput, settings: BatchSettings) -> CaseOutcome:
+    from ..inference import pipeline
+    from ..inference.case import assemble_case
+
+    if not (settings.out / RECORDS).is_dir():
+        raise _Nameless("A worker does not see the folder for results. It must be on a share.")
+    if not all(path.exists() for path in given.paths):
+        raise _Nameless("A file or folder does not exist.")
+    models = _models(settings)
+    with survey(given.paths, settings.orientation) as found:
+        sources = _own_sources(found, given)
+        phases = _stated_phases(sources, given)
+        case = assemble_case(sources, models, phases)
+        scans = [scan.record.identity for scan in case.scans]
+        folder, *_ = case_folders(settings.out, scans) or [new_case_folder(settings.out, scans[0])]
+        known = labels_in(folder)
+        closed = known and known.of(settings.organ).review_status in CLOSED and not settings.again
+        if known and not closed and known.volumes != tuple(scan.record for scan in case.scans):
+            case = assemble_case(sources, models, phases, known)
+    _locate(given, settings, folder, covers_all=not known or len(known.volumes) <= len(scans))
+    if closed:
+        return CaseOutcome("left as reviewed", folder.name)
+    results = pipeline.detect(case, models, settings.min_score)
+    write_results(results, settings.organ, case.scans[0].volume, folder)
+    return CaseOutcome("detected", folder.name)
+
+
+@lru_cache(maxsize=1)
+def _models(settings: BatchSettings) -> "ModelSet":
+    import_torch()
+    from ..inference.model_set import ModelSet
+    from ..models.device import choose_device
+
+    device = choose_device(settings.device, full_precision=settings.full_precision)
+    return ModelSet.load(settings.organ, device, settings.models)
+
+
+def _own_sources(found: Survey, given: CaseInput) -> list[Source]:
+    if given.study:
+        images = (one for one in found.sources if one.instance_uids)
+        own = [one for one in images if digest(one.patient, one.study) == given.study]
+        found = replace(found, sources=own, loose_files=0)
+    elif given.member:
+        own = [one for one in found.sources if _lies_in(one, given.member)]
+        found = replace(found, sources=own, loose_files=0)
+    try:
+        return found.choose()
+    except SeveralCases:  # Its message lists the patients.
+        raise _Nameless(
+            "It holds several patients, studies or volume files, which are never mixed. "
+            "List each study's folder or each file in a row of its own."
+        ) from None
+
+
+def _lies_in(source: Source, file: str) -> bool:
+    return source.name == file or source.name.startswith(f"{file}, volume ")
+
+
+def _stated_phases(sources: list[Source], given: CaseInput) -> dict[Source, Phase]:
+    stated = {}
+    for path, phase in given.phases.items():
+        own = [one for one in sources if _lies_in(one, str(path))]
+        if not is_volume_file(path):
+            with survey([path]) as there:
+                images = {one.instance_uids for one in there.sources} - {()}
+            own = [one for one in sources if one.instance_uids in images]
+        if len(own) != 1:
+            raise _Nameless(f"The row for the {phase} phase holds {len(own)} volumes, not one.")
+        stated[own[0]] = phase
+    return stated
+
+
+def _locate(given: CaseInput, settings: BatchSettings, folder: Path, covers_all: bool) -> None:
+    """Keeps what is known already: the patient's key, and phases that this input lacks."""
+    old = location_in(folder) or Location(())
+    kept = () if covers_all else old.paths
+    paths = tuple(dict.fromkeys([*kept, *map(str, given.paths)]))
+    orientation = settings.orientation or old.orientation
+    write_location(Location(paths, orientation, given.patient or old.patient, given.name), folder)
+
+
+def _problem(error: Exception, given: CaseInput, settings: BatchSettings) -> str:
+    from ..inference.case import NoOrgan
+
+    if isinstance(error, _Nameless | MemoryError):
+        return explain(error)
+    if isinstance(error, NoOrgan):
+        return f"No {settings.organ} was found in it."
+    if isinstance(error, OSError) and error.strerror:
+        return f"{error.strerror}."
+    if not isinstance(error, InputError):
+        return f"An unexpected {type(error).__name__}."
+    if str(settings.out / "_")[:-1] in str(error) and "labels" in str(error):
+        return "Its saved labels cannot be read, or belong to several cases."
+    if not all(map(is_volume_file, given.paths)):
+        return "It holds no CT volume that can be read."  # The cause names images and series.
+    message = str(error)
+    for path in given.paths:
+        message = message.replace(str(path), "the file").replace(path.name, "the file")
+    return message[:1].upper() + message[1:]

@@ -1,0 +1,199 @@
+"""Finding the cases in a folder tree: each DICOM study, and each volume file by itself."""
+
+import hashlib
+import os
+import re
+import unicodedata
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from ..core.errors import InputError
+from ..core.phase import PHASES, Phase
+from ..core.progress import Progress, silent
+from ..imaging.readers.archives import FileLister
+from ..imaging.readers.dicom.frames import DamagedFile, UnusableFile, read_frames
+from ..imaging.readers.dicom.header import HeaderReader
+from ..imaging.readers.volume_files import is_volume_file
+from ..labels.spreadsheet import Row, read_rows
+
+_MISSING = re.compile(r"#[A-Z/0]+[!?]?|n/?a|nan|null|none|unknown|[-?.]+", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class CaseInput:
+    name: str
+    """Like the paths, it may name the patient."""
+    paths: tuple[Path, ...]
+    patient: str = ""
+    """The user's own key."""
+    phases: dict[Path, Phase] = field(default_factory=dict)
+    study: str = ""
+    """If set, only the DICOM whose patient and study have this `digest`."""
+    member: str = ""
+    """If set, only the volume file of this name inside an archive."""
+
+    @property
+    def key(self) -> str:
+        return digest(*self.paths, self.study, self.member)
+
+    def state(self) -> str:
+        """Changes when a file is added, replaced or described otherwise."""
+        files = (file for path in self.paths for file in _files(path))
+        return digest(self, *((file, *_size_and_time(file)) for file in files))
+
+
+def digest(*parts: object) -> str:
+    return hashlib.sha256(ascii(parts).encode()).hexdigest()[:24]
+
+
+def read_case_list(path: Path) -> list[CaseInput]:
+    """A row for each file or folder. Rows with the same `case` are the phases of one."""
+    cases: dict[str, list[Row]] = defaultdict(list)
+    for row in read_rows(path, ["path"]):
+        if not row.text("path"):
+            raise InputError(f"{row.where} has no path.")
+        cases[_key(row, "case") or row.where].append(row)
+    return [_case(rows, path.resolve().parent) for rows in cases.values()]
+
+
+def _case(rows: list[Row], folder: Path) -> CaseInput:
+    patient, *others = dict.fromkeys(filter(None, (_key(row, "patient") for row in rows))) or [""]
+    if others:
+        raise InputError(f"{rows[-1].where}: one case is given to several patients.")
+    paths = [_path(row.text("path"), folder) for row in rows]
+    phases = {p: _phase(row) for p, row in zip(paths, rows, strict=True) if row.text("phase")}
+    name = _key(rows[0], "case") or rows[0].text("path")
+    return CaseInput(name, tuple(dict.fromkeys(paths)), patient, phases)
+
+
+def _key(row: Row, column: str) -> str:
+    """Rows that all say "n/a" are not one case, or one patient."""
+    text = unicodedata.normalize("NFKC", row.text(column))
+    return "" if _MISSING.fullmatch(text) else text
+
+
+def _path(text: str, folder: Path) -> Path:
+    # Not `resolve`: a link's target may lack the suffix that tells the format.
+    return folder / os.path.expanduser(text.strip('"').replace("\\", "/"))  # noqa: PTH111
+
+
+def _phase(row: Row) -> Phase:
+    for phase in PHASES:
+        if row.text("phase").lower() == phase:
+            return phase
+    raise InputError(f"{row.where}: phase must be empty or one of {', '.join(PHASES)}.")
+
+
+def _files(path: Path) -> Iterable[Path]:
+    return sorted(path.rglob("*")) if os.path.isdir(path) else [path]  # noqa: PTH112
+
+
+def _size_and_time(file: Path) -> tuple[int, ...]:
+    try:
+        found = file.stat()
+    except OSError:  # Reading the case will say why.
+        return ()
+    return found.st_size, found.st_mtime_ns
+
+
+def find_cases(
+    top: Path, skip: Path, progress: Progress = silent
+) -> tuple[list[CaseInput], Counter[str]]:
+    """Also counts the files that were left out, by cause. `skip` is the folder for results."""
+    search = _CaseSearch(top.absolute())
+    folders = list(search.folders(skip.resolve()))
+    for number, (folder, names, is_leaf) in enumerate(folders):
+        progress("Looking for cases", number / len(folders))
+        search.add_folder(folder, [folder / name for name in names], is_leaf)
+    studies = (search.case(paths, study=key[0]) for key, paths in search.studies.items())
+    return sorted([*search.cases, *studies], key=lambda one: one.name), search.left_out
+
+
+class _CaseSearch:
+    def __init__(self, top: Path) -> None:
+        self._top = top
+        self.cases: list[CaseInput] = []
+        self.studies: dict[tuple[str, Path | None], list[Path]] = defaultdict(list)
+        self.left_out: Counter[str] = Counter()
+
+    def case(self, paths: list[Path], study: str = "", member: str = "") -> CaseInput:
+        place = Path(member or os.path.commonpath(paths))
+        inside = self._top in place.parents
+        name = place.relative_to(self._top).as_posix() if inside else place.name
+        return CaseInput(name, tuple(paths), study=study, member=member)
+
+    def folders(self, skip: Path) -> Iterator[tuple[Path, list[str], bool]]:
+        """Each with its files' names, and whether it has no folders of its own."""
+        if not self._top.is_dir():
+            yield self._top.parent, [self._top.name], False
+            return
+        visited = {skip} - {self._top.resolve()}
+        for name, folders, files in os.walk(self._top, onerror=self._unlisted, followlinks=True):
+            if (real := Path(name).resolve()) in visited:
+                folders.clear()
+                continue
+            visited.add(real)
+            is_leaf = not folders
+            folders[:] = sorted(one for one in folders if not one.startswith((".", "__MACOSX")))
+            yield Path(name), sorted(one for one in files if not one.startswith(".")), is_leaf
+
+    def add_folder(self, folder: Path, files: list[Path], is_leaf: bool) -> None:
+        found: dict[tuple[str, Path | None], list[Path]] = defaultdict(list)
+        damaged, reader = [], HeaderReader()
+        for file in files:
+            if is_volume_file(file):
+                is_leaf = False
+                self._add_volume_file(file)
+            elif file.suffix.lower() == ".zip":
+                is_leaf = False
+                self._add_archive(file)
+            elif file.is_file():
+                try:
+                    found[_study_of(file, folder, reader)].append(file)
+                except DamagedFile:
+                    damaged.append(file)
+                except UnusableFile as error:
+                    self.left_out[str(error)] += 1
+        # Damaged files go along, so that the case warns of missing slices, or fails visibly.
+        for key, own in found.items():
+            self.studies[key] += [folder] if is_leaf and len(found) == 1 else own + damaged
+        if damaged and not found:
+            self.cases.append(self.case(damaged))
+
+    def _add_volume_file(self, path: Path, member: str = "") -> None:
+        if (member or path.name).lower().endswith(".seg.nrrd"):
+            self.left_out["a segmentation"] += 1
+        else:
+            self.cases.append(self.case([path], member=member))
+
+    def _add_archive(self, archive: Path) -> None:
+        with TemporaryDirectory(prefix="liverlungcad-") as scratch:
+            lister, reader, studies = FileLister(Path(scratch)), HeaderReader(), {}
+            try:
+                files = list(lister.files(archive, str(archive)))
+            except InputError:  # Past a limit. Doing the case will say which.
+                files = []
+            for file, name in files:
+                if is_volume_file(file):
+                    self._add_volume_file(archive, name)
+                    continue
+                try:
+                    studies[_study_of(file, archive, reader)] = True
+                except UnusableFile as error:
+                    self.left_out[str(error)] += 1
+        for key in studies:
+            self.studies[key].append(archive)
+        if not files:
+            self.cases.append(self.case([archive]))
+
+    def _unlisted(self, error: OSError) -> None:
+        self.cases.append(self.case([Path(error.filename)]))
+
+
+def _study_of(file: Path, place: Path, reader: HeaderReader) -> tuple[str, Path | None]:
+    patient, study = read_frames(file, file.name, reader)[0].series[:2]
+    # Without a study's UID, nothing says that two folders are of one patient.
+    return digest(patient, study), None if study else place

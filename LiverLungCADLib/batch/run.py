@@ -1,0 +1,97 @@
+"""A whole batch: what is left to do, a record of each case done, and the two tables."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from .. import __version__
+from ..core.errors import InputError
+from ..core.files import write_atomically
+from ..core.labels import CLOSED
+from ..labels.location import LOCATION_FILE
+from ..labels.spreadsheet import to_csv
+from ..labels.workspace import read_entry
+from .case import RECORDS, BatchSettings, CaseOutcome
+from .inputs import CaseInput, digest
+from .runners import Runner
+
+SUMMARY_COLUMNS = ("input", "folder", "result", "findings", "review", "problem")
+
+
+class BatchRun:
+    def __init__(self, cases: Sequence[CaseInput], settings: BatchSettings, runner: Runner) -> None:
+        self.cases = dict(enumerate(cases, 1))
+        self.outcomes: dict[int, CaseOutcome] = {}
+        self.summary_file = settings.out / f"summary-{settings.organ}.csv"
+        self.inputs_file = settings.out / f"inputs-{settings.organ}.csv"
+        self._settings, self._runner = settings, runner
+        weights, self.processor = runner.describe_models(settings)
+        self._method = digest(__version__, weights, settings.min_score, settings.orientation)
+
+    def run(self) -> Iterator[tuple[int, CaseOutcome]]:
+        """Each case's number and outcome. It may be killed at any moment, and run again."""
+        (self._settings.out / RECORDS).mkdir(parents=True, exist_ok=True)
+        # Taken before the work, so that a file which arrives meanwhile is noticed next time.
+        states = {number: given.state() for number, given in self.cases.items()}
+        for number, given in self.cases.items():
+            if earlier := self._earlier_outcome(given, states[number]):
+                self.outcomes[number] = earlier
+        self._write_tables()
+        yield from list(self.outcomes.items())
+        waiting = {n: given for n, given in self.cases.items() if n not in self.outcomes}
+        for number, outcome in self._runner.do_cases(waiting, self._settings):
+            if outcome.disk_is_full:
+                raise InputError(f"{outcome.problem} Make room, and run the same command again.")
+            if outcome.folder:
+                method = self._method if outcome.result == "detected" else ""
+                record = f"{states[number]}\n{method}\n{outcome.folder}"
+                write_atomically({self._record(self.cases[number]): record.encode()})
+            self.outcomes[number] = outcome
+            yield number, outcome
+        self._write_tables()
+
+    def summary(self) -> list[list[str]]:
+        """It names no patient, so it can be logged and passed on."""
+        rows = []
+        for number in self.cases:
+            outcome, found = self.outcomes.get(number), ["", ""]
+            if outcome is None:
+                rows.append([str(number), "", "waiting", *found, ""])
+                continue
+            if outcome.folder:
+                entry = read_entry(self._settings.out / outcome.folder, self._settings.organ)
+                found = [str(entry.findings), entry.status or ""]
+            rows.append([str(number), outcome.folder, outcome.result, *found, outcome.problem])
+        return rows
+
+    def _record(self, given: CaseInput) -> Path:
+        return self._settings.out / RECORDS / f"{self._settings.organ}-{given.key}"
+
+    def _earlier_outcome(self, given: CaseInput, state: str) -> CaseOutcome | None:
+        try:
+            old_state, method, name = self._record(given).read_text("utf-8").split("\n")
+        except (OSError, ValueError):
+            return None
+        folder = self._settings.out / name
+        if self._settings.again or old_state != state or not (folder / LOCATION_FILE).exists():
+            return None
+        entry = read_entry(folder, self._settings.organ)
+        if entry.status in CLOSED:
+            return CaseOutcome("left as reviewed", name)
+        return (
+            CaseOutcome("already done", name) if entry.detected and method == self._method else None
+        )
+
+    def _write_tables(self) -> None:
+        inputs = []
+        for number, given in self.cases.items():
+            outcome = self.outcomes.get(number, CaseOutcome("failed"))
+            more = f" and {len(given.paths) - 1} more" if len(given.paths) > 1 else ""
+            cells = [outcome.folder, given.name, f"{given.paths[0]}{more}", outcome.detail]
+            # A file's name may hold bytes that are not text.
+            inputs.append([number, *(cell.encode(errors="replace").decode() for cell in cells)])
+        write_atomically(
+            {
+                self.summary_file: to_csv(SUMMARY_COLUMNS, self.summary()),
+                self.inputs_file: to_csv(("input", "folder", "name", "path", "problem"), inputs),
+            }
+        )

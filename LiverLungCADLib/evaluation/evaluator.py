@@ -1,0 +1,101 @@
+"""The models under test, and which of them have never seen a patient."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence, Set
+from dataclasses import replace
+from pathlib import Path
+
+from ..core.card import CARD_FILE, Card
+from ..core.cuboid import Cuboid
+from ..core.errors import InputError
+from ..core.finding import Proposal
+from ..core.lesion_types import Organ
+from ..core.progress import Progress, silent
+from ..core.volume import Volume
+from ..datasets.scans import DataSet, GroundTruth, LabelledScan
+from ..imaging.masks import organ_median
+from ..inference.classify import View
+from ..inference.model_set import ModelSet
+from ..inference.propose import LOWEST_KEPT_SCORE, propose
+from ..inference.segment import find_organ
+from ..models.device import Device
+from ..registry.activation import default_cards, fill_roles
+from ..registry.store import cards_in, find_models
+
+
+def cards_under(folders: Sequence[Path]) -> dict[Path, Card]:
+    """Also the variants that training saved within a model's folder, for comparison."""
+    cards = find_models(folders)
+    return cards | cards_in(c.parent for one in cards for c in sorted(one.glob(f"*/*/{CARD_FILE}")))
+
+
+def organ_of(cards: dict[Path, Card]) -> Organ:
+    organs = {card.organ for card in cards.values()}
+    if len(organs) > 1:
+        raise InputError("These models are for the liver and for the lung. Give those of one.")
+    return organs.pop()
+
+
+def hashes_by_patient(data: DataSet, progress: Progress = silent) -> dict[str, set[str]]:
+    hashes = defaultdict(set)
+    for number, scan in enumerate(data.scans, 1):
+        hashes[scan.patient].add(scan.read().identity.voxels_sha256)
+        progress("Identifying scans", number / len(data.scans))
+    return hashes
+
+
+class Evaluator:
+    def __init__(self, cards: dict[Path, Card], device: Device) -> None:
+        self.cards, self.device, self.organ = cards, device, organ_of(cards)
+        self._loaded: dict[tuple[Path, ...], ModelSet] = {}
+
+    def folders(self, task: str) -> list[Path]:
+        return [folder for folder, card in self.cards.items() if card.task == task]
+
+    def unseen(self, folders: Iterable[Path], hashes: Set[str]) -> Path | None:
+        """Of one recipe's folds, the one that was trained on none of a patient's scans."""
+        fresh = [one for one in folders if hashes.isdisjoint(self.cards[one].training.scans)]
+        if len(fresh) > 1:
+            raise InputError(
+                f"{fresh[0]} and {fresh[1]} have one name and seed, and could both score a "
+                "patient. Evaluate them one at a time, or train them under other names.",
+                "--set name=...",
+            )
+        return fresh[0] if fresh else None
+
+    def freshest(self, folders: Sequence[Path], hashes: Set[str]) -> Path:
+        return min(folders, key=lambda one: not hashes.isdisjoint(self.cards[one].training.scans))
+
+    def models(self, chosen: Sequence[Path], hashes: Set[str]) -> ModelSet:
+        """With the freshest finder at hand, and with no classifier but those chosen."""
+        segmenters = self.folders("find_organ")
+        key = (*chosen, *([self.freshest(segmenters, hashes)] if segmenters else []))
+        if key not in self._loaded:
+            given = {folder: self.cards[folder] for folder in key}
+            model_set = fill_roles(self.organ, given, default_cards(self.organ))
+            model_set = {
+                f: card for f, card in model_set.items() if f in key or card.task == "find_organ"
+            }
+            self._loaded[key] = ModelSet.of(self.organ, self.device, model_set)
+        return self._loaded[key]
+
+    def cuboids_in(self, scan: LabelledScan, truth: GroundTruth) -> list[Cuboid]:
+        """What the detectors propose together: of each, the fold that has not seen the scan."""
+        by_name, hashes = defaultdict(list), {truth.identity.voxels_sha256}
+        for folder in self.folders("detect"):
+            by_name[self.cards[folder].name].append(folder)
+        if not by_name:
+            raise InputError("None of these models is a detector.")
+        models = self.models([self.freshest(folds, hashes) for folds in by_name.values()], hashes)
+        _, proposals = search(truth, replace(models, rescorer=None))
+        return [one.cuboid for one in proposals if one.score >= LOWEST_KEPT_SCORE]
+
+
+def search(truth: GroundTruth, models: ModelSet) -> tuple[Volume | None, list[Proposal]]:
+    """The real pipeline, on the first phase that the detectors know."""
+    card = models.detectors[0].card
+    phase, volume = max(truth.phases, key=lambda one: card.knows(one[0]))
+    organ = find_organ(volume, models.segmenter, models.device)
+    if organ is None:  # A scan that is wrongly refused counts: all its lesions are missed.
+        return None, []
+    return organ, propose(View(phase, volume, organ_median(volume, organ)), organ, models)

@@ -1,0 +1,1 @@
+"""Readers of CT formats. Each gives `Source`s, which `imaging.survey` collects."""

@@ -1,0 +1,79 @@
+"""Listing the files under folders and inside zip archives."""
+
+import os
+import shutil
+import zipfile
+import zlib
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from tempfile import mkdtemp
+
+from ...core.errors import InputError
+from . import limits
+
+_DEEPEST_ARCHIVE = 3
+
+
+@dataclass
+class FileLister:
+    """Unpacks archives into `scratch`, and holds all that it lists to one set of limits."""
+
+    scratch: Path
+    unreadable: list[tuple[str, str]] = field(default_factory=list)
+    """The name of each folder or archive that could not be opened, and why."""
+    _files: int = 0
+    _unpacked_bytes: int = 0
+
+    def files(self, path: Path, name: str, depth: int = 0) -> Iterator[tuple[Path, str]]:
+        """Each file, with the name by which the user knows it."""
+        for file in self._walk(path) if path.is_dir() else [path]:
+            shown = name if file == path else str(name / file.relative_to(path))
+            self._files += 1
+            self._check_count(self._files)
+            if file.suffix.lower() != ".zip":
+                yield file, shown
+            elif depth == _DEEPEST_ARCHIVE:
+                self.unreadable.append((shown, "an archive nested too deeply"))
+            elif folder := self._unpack(file, shown):
+                yield from self.files(folder, shown, depth + 1)
+
+    def _walk(self, top: Path) -> Iterator[Path]:
+        def note(error: OSError) -> None:
+            self.unreadable.append((str(error.filename), str(error.strerror)))
+
+        visited = set()
+        for folder, folders, files in os.walk(top, onerror=note, followlinks=True):
+            if (real := os.path.realpath(folder)) in visited:
+                folders.clear()
+                continue
+            visited.add(real)
+            folders[:] = sorted(name for name in folders if name != "__MACOSX")
+            paths = (Path(folder, name) for name in sorted(files) if not name.startswith("._"))
+            yield from (path for path in paths if path.is_file())
+
+    def _unpack(self, path: Path, name: str) -> Path | None:
+        folder = Path(mkdtemp(dir=self.scratch))
+        try:
+            with zipfile.ZipFile(path) as archive:
+                size = sum(member.file_size for member in archive.infolist())
+                self._check_count(self._files + len(archive.infolist()))
+                self._unpacked_bytes += size
+                if self._unpacked_bytes > limits.MOST_UNPACKED_BYTES:
+                    limit = limits.MOST_UNPACKED_BYTES / 2**30
+                    raise InputError(f"{name} unpacks to more than the limit of {limit:.3g} GB.")
+                if size > shutil.disk_usage(folder).free:
+                    raise InputError(f"There is no room to unpack {name} in {self.scratch.parent}.")
+                archive.extractall(folder)
+        except (zipfile.BadZipFile, zlib.error, EOFError, OSError):
+            self.unreadable.append((name, "a damaged zip archive"))
+        except RuntimeError:
+            self.unreadable.append((name, "a zip with a password or rare compression; unpack it"))
+        else:
+            return folder
+        return None
+
+    @staticmethod
+    def _check_count(files: int) -> None:
+        if files > limits.MOST_FILES:
+            raise InputError(f"More than {limits.MOST_FILES:,} files: choose one study's folder.")

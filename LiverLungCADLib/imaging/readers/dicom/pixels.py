@@ -1,0 +1,86 @@
+"""Decoding frames to Hounsfield units."""
+
+import warnings
+from collections import defaultdict
+from collections.abc import Iterator
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import numpy as np
+import pydicom
+import SimpleITK as sitk
+from pydicom import Dataset
+
+from ....core.errors import InputError
+from ....core.volume import Array
+from ..source import LOWEST_HU
+from .frames import Frame
+from .header import read_whole
+
+_LAYOUT = ("Rows", "Columns", "BitsAllocated", "BitsStored", "PixelRepresentation")
+
+
+def decode(frames: list[Frame]) -> Array:
+    """(frames, rows, columns), with each frame's own rescaling."""
+    voxels = np.empty((len(frames), *frames[0].shape), np.int16)
+    for number, stored in _stored_planes(frames):
+        frame = frames[number]
+        values = stored.astype(np.float32)
+        if frame.slope != 1:
+            values *= frame.slope
+        values += frame.intercept
+        # Low padding is clipped below. A value that tissue can have is never taken for padding.
+        if values[0, 0] > 2000 and frame.header.tags.get("PixelPaddingValue") == stored[0, 0]:
+            values[stored == stored[0, 0]] = LOWEST_HU
+        voxels[number] = np.rint(values, out=values).clip(LOWEST_HU, 32767, out=values)
+    return voxels
+
+
+def _stored_planes(frames: list[Frame]) -> Iterator[tuple[int, Array]]:
+    in_file = defaultdict(list)
+    for number, frame in enumerate(frames):
+        in_file[frame.path].append(number)
+    with TemporaryDirectory(prefix="liverlungcad-") as folder, warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        for numbers in in_file.values():
+            first = frames[numbers[0]]
+            try:
+                stored = _stored(first, Path(folder) / "bare.dcm").reshape(-1, *first.shape)
+                planes = [stored[frames[number].index] for number in numbers]
+            except Exception as error:  # Each decoder has errors of its own.
+                syntax = first.header.syntax.name
+                raise InputError(f"The pixels of {first.name} ({syntax}) are damaged.") from error
+            yield from zip(numbers, planes, strict=True)
+
+
+def _stored(frame: Frame, scratch: Path) -> Array:
+    header = frame.header
+    syntax = header.syntax
+    if syntax.is_compressed:
+        return _decompressed(read_whole(frame.path), scratch)
+    if syntax.is_deflated or not syntax.is_little_endian or header.tags["BitsAllocated"] != 16:
+        return np.asarray(read_whole(frame.path).pixel_array)
+    # The commonest case, without parsing the header a second time.
+    offset = header.pixels[0] if header.pixels else 0
+    count = int(header.tags.get("NumberOfFrames") or 1) * frame.shape[0] * frame.shape[1]
+    stored = np.fromfile(
+        frame.path, "<i2" if header.tags["PixelRepresentation"] else "<u2", count, "", offset
+    )
+    unused_bits = 16 - int(header.tags["BitsStored"])
+    return np.asarray(stored << unused_bits >> unused_bits) if unused_bits else stored
+
+
+def _decompressed(source: Dataset, scratch: Path) -> Array:
+    """SimpleITK gets the pixels alone, so that it applies no rescaling or geometry of its own."""
+    bare = Dataset()
+    for keyword in (*_LAYOUT, "PixelData"):
+        bare.add(source[keyword])
+    bare.NumberOfFrames = source.get("NumberOfFrames") or 1
+    bare.HighBit = source.BitsStored - 1
+    bare.SamplesPerPixel, bare.PhotometricInterpretation = 1, "MONOCHROME2"
+    bare.SOPClassUID = pydicom.uid.MultiFrameGrayscaleWordSecondaryCaptureImageStorage
+    bare.SOPInstanceUID = "2.25.1"
+    bare.file_meta = pydicom.FileMetaDataset()
+    bare.file_meta.TransferSyntaxUID = source.file_meta.TransferSyntaxUID
+    bare.save_as(scratch, enforce_file_format=True)
+    return np.asarray(sitk.GetArrayFromImage(sitk.ReadImage(str(scratch), imageIO="GDCMImageIO")))

@@ -1,0 +1,21 @@
+"""How much input is accepted. Past these, reading is refused before memory or disk fills."""
+
+import math
+from collections.abc import Iterable
+
+from ...core.errors import InputError
+
+MOST_VOXELS = 2**31
+MOST_FILES = 100_000
+MOST_UNPACKED_BYTES = 20 * 2**30
+LONGEST_EDGE_MM = 3000
+FEWEST_SLICES = 3
+
+
+def check_size(name: str, size: Iterable[int]) -> None:
+    edges = [int(edge) for edge in size]
+    shown = " x ".join(map(str, edges))
+    if math.prod(edges) > MOST_VOXELS:
+        raise InputError(f"{name} has {shown} voxels; the limit is {MOST_VOXELS:,}.")
+    if len(edges) < 3 or min(edges[:3]) < 2:
+        raise InputError(f"{name} is not a volume: it has {shown} pixels.")

@@ -1,0 +1,73 @@
+"""Finding the organ, and telling whether the scan shows all of it."""
+
+from dataclasses import replace
+
+import numpy as np
+import torch
+from scipy import ndimage
+from torch.nn import functional
+
+from ..core.volume import Volume
+from ..imaging.masks import crop_to_mask, filled_in_plane
+from ..models.device import Device
+from ..models.folder import Model
+from ..models.network import scale_to_window
+from ..models.unet import OrganSegmenter
+from ..organs.lung.segment import find_lungs
+from .prepare import network_input
+
+# Less than this is not told reliably from a stray response to another organ.
+SMALLEST_ORGAN_ML = 150
+_SURE = 0.95
+_SURE_SHARE = 0.5
+_CUT_FACE_CM2 = 15
+_SIDES = (("lower", "upper"), ("front", "back"), ("right", "left"))
+
+
+def find_organ(volume: Volume, segmenter: Model | None, device: Device) -> Volume | None:
+    """A coarse mask of the organ in an axis-aligned volume, cut to its bounds; None if absent.
+
+    The lungs need no finder.
+    """
+    if segmenter is None:
+        return find_lungs(volume)
+    seen = network_input(volume, segmenter.card.input, segmenter.card.architecture)
+    probability = _probability(seen, segmenter, device)
+    parts, count = ndimage.label(probability >= 0.5)
+    if not count:
+        return None
+    sure = np.bincount(parts[probability >= _SURE], minlength=count + 1)
+    largest = parts == sure[1:].argmax() + 1
+    if (
+        largest.sum() * seen.voxel_ml < SMALLEST_ORGAN_ML
+        or sure.max() < _SURE_SHARE * largest.sum()
+    ):
+        return None
+    # A cut through the dome, or a gap between slices, leaves the organ in pieces.
+    inside = (sure >= 0.25 * sure.max())[parts]
+    mask = replace(seen, voxels=filled_in_plane(inside).astype(np.uint8))
+    return crop_to_mask(mask, mask, (0, 0, 0))
+
+
+@torch.inference_mode()
+def _probability(seen: Volume, segmenter: Model, device: Device) -> np.ndarray:
+    spec, shape = segmenter.card.input, seen.voxels.shape
+    # Training patches have air beyond the scan's ends, so the network expects some there.
+    pads = [(4, 4 + -(edge + 8) % OrganSegmenter.STRIDE) for edge in shape]
+    padded = functional.pad(
+        torch.from_numpy(seen.voxels), sum(pads[::-1], ()), value=spec.window_hu[0]
+    )
+    logits = segmenter.network(scale_to_window(padded, spec.window_hu)[None].to(device.handle))[0]
+    return np.asarray(logits[tuple(slice(4, 4 + edge) for edge in shape)].sigmoid().cpu().numpy())
+
+
+def cut_off_sides(mask: Volume, scan: Volume) -> list[str]:
+    """The sides on which the scan ends while the organ goes on."""
+    spacing, sides = mask.spacing[::-1], []
+    gaps = np.abs(np.subtract(mask.bounds.corners[[0, -1]], scan.bounds.corners[[0, -1]]))[:, ::-1]
+    for axis, names in enumerate(_SIDES):
+        for end, name in enumerate(names):
+            face_cm2 = mask.voxels.take(-end, axis).sum() * spacing.prod() / spacing[axis] / 100
+            if gaps[end, axis] < spacing[axis] / 2 and face_cm2 >= _CUT_FACE_CM2:
+                sides.append(name)
+    return sides

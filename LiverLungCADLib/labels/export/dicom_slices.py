@@ -1,0 +1,108 @@
+"""The DICOM images of a case's reference, and where a cuboid cuts each."""
+
+import warnings
+from contextlib import suppress
+from dataclasses import dataclass
+from itertools import combinations
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import numpy as np
+import pydicom
+
+from ...core.cuboid import Cuboid
+from ...core.errors import InputError
+from ...core.identity import ScanIdentity
+from ...core.volume import Array
+from ...imaging.readers.archives import FileLister
+from ...imaging.readers.dicom.frames import Frame, UnusableFile, read_frames
+from ...imaging.readers.dicom.header import HeaderReader
+from ...imaging.readers.dicom.series import parallel_groups, split_into_stacks, stack_source
+from .case import SavedCase
+
+# Corners are numbered so that the ends of an edge differ in one bit.
+_EDGES = np.array([pair for pair in combinations(range(8), 2) if pair[0] ^ pair[1] in (1, 2, 4)])
+_TOUCHING_MM = 0.01
+
+
+@dataclass(frozen=True, eq=False)
+class Slices:
+    frames: list[Frame]
+    """In order along the stack. Their files may be gone."""
+    tags: pydicom.Dataset
+    """Of the first."""
+
+    def rectangles(self, cuboid: Cuboid) -> list[tuple[Frame, Array]]:
+        """Each image that cuts the cuboid, with a closed line of (column, row) around the cut.
+
+        As DICOM counts there, (0, 0) is the outer corner of the first pixel.
+        """
+        corners = np.array([_seen_from(frame, cuboid.corners) for frame in self.frames])
+        depths = corners[..., 2]
+        clearance = np.maximum(depths.min(axis=1), -depths.max(axis=1))
+        cuts = {int(n): _section(corners[n]) for n in np.flatnonzero(clearance < -_TOUCHING_MM)}
+        usual_gap = np.median(np.abs(np.diff(depths[:, 0])))
+        if not cuts and clearance.min() < usual_gap / 2:  # Thinner than the slice that shows it.
+            nearest = int(np.abs(depths.mean(axis=1)).argmin())
+            cuts = {nearest: corners[nearest, :, :2]}
+        rectangles = []
+        for number, points in cuts.items():
+            frame = self.frames[number]
+            points = np.clip(points + 0.5, 0, frame.shape[::-1])
+            (left, top), (right, bottom) = points.min(axis=0), points.max(axis=0)
+            if left < right and top < bottom:
+                line = [(left, top), (right, top), (right, bottom), (left, bottom), (left, top)]
+                rectangles.append((frame, np.array(line)))
+        return rectangles
+
+
+def _seen_from(frame: Frame, points: Array) -> Array:
+    """As column, row, and millimetres off the image's plane."""
+    normal = np.cross(*frame.steps)
+    axes = np.vstack([frame.steps, normal / np.linalg.norm(normal)])
+    return np.asarray((points - frame.position) @ np.linalg.inv(axes))
+
+
+def _section(corners: Array) -> Array:
+    """The columns and rows at which the cuboid's edges pass through the plane."""
+    above = corners[_EDGES, 2] > 0
+    start, end = corners[_EDGES[above[:, 0] != above[:, 1]].T]
+    share = start[:, 2:] / (start[:, 2:] - end[:, 2:])
+    return np.asarray(start + share * (end - start))[:, :2]
+
+
+def read_slices(case: SavedCase) -> Slices:
+    with TemporaryDirectory(prefix="liverlungcad-") as scratch:
+        lister, reader = FileLister(Path(scratch)), HeaderReader()
+        frames: list[Frame] = []
+        for path in (case.folder / one for one in case.known_location().paths):
+            for file, name in lister.files(path, str(path)):
+                with suppress(UnusableFile):
+                    frames += read_frames(file, name, reader)
+        stacks = (one for group in parallel_groups(frames) for one in split_into_stacks(group)[0])
+        matching = [stack for stack in stacks if _is_reference(stack, case)]
+        # An anonymised copy has the same voxels, and a report must not go to the wrong record.
+        if len({stack[0].series[:2] for stack in matching}) > 1:
+            raise InputError(
+                f"The scan of {case.folder} is filed under several patients or studies. "
+                "Name the folder of one.",
+                "--ct PATH",
+            )
+        if matching:
+            with warnings.catch_warnings(action="ignore"):
+                tags = pydicom.dcmread(matching[0][0].path, stop_before_pixels=True, force=True)
+            return Slices(matching[0], tags)
+    case.read_reference()  # Says so if the scan is not there in any format.
+    raise InputError(
+        f"A DICOM SR points at DICOM images, and the scan of {case.folder} is not DICOM. "
+        "Name the DICOM series that it was converted from, or export as html.",
+        "--ct PATH",
+    )
+
+
+def _is_reference(stack: list[Frame], case: SavedCase) -> bool:
+    try:
+        identity = ScanIdentity.of(stack_source(stack, "", None, ()).read_ct())
+    except InputError:  # A study may hold series of no use.
+        return False
+    return case.labels.volume_matching(identity) == case.labels.volumes[0]

@@ -1,0 +1,169 @@
+"""Which models run by default: the shipped ones, and those activated in their places."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal, get_args
+
+from ..core.card import CARD_FILE, Card, read_card
+from ..core.errors import InputError
+from ..core.files import write_atomically
+from ..core.lesion_types import Organ
+from ..core.records import now, read_json, to_json
+from .roles import ModelCards, check_roles, is_fine_tuned, is_simulated, joined, role_of
+from .store import (
+    SHIPPED,
+    ModelFiles,
+    find_model,
+    find_models,
+    shipped_cards,
+    store_folder,
+    stored_folders,
+)
+
+SHIPPED_ONLY = "shipped"
+"""Given in place of a model, it sets the activated ones aside."""
+HISTORY_FILE = "history.json"
+HISTORY_VERSION = 1
+_SET_ASIDE = ContextVar("set_aside", default=False)
+
+
+@dataclass(frozen=True)
+class Activation:
+    at: str
+    action: Literal["activate", "roll back"]
+    organ: Organ
+    model: str
+    """The one that was activated, or whose activation was undone."""
+    active: tuple[str, ...]
+    """The organ's active folders in the store, after this step."""
+
+
+@dataclass(frozen=True)
+class _History:
+    steps: tuple[Activation, ...]
+
+
+@dataclass(frozen=True)
+class ListedModel:
+    folder: Path
+    """Its name stands for the model in every command."""
+    card: Card
+    is_shipped: bool
+    is_active: bool
+
+
+def history() -> tuple[Activation, ...]:
+    """Oldest first."""
+    path = store_folder() / HISTORY_FILE
+    return read_json(_History, path, HISTORY_VERSION).steps if path.exists() else ()
+
+
+def default_cards(organ: Organ) -> ModelCards:
+    cards = shipped_cards().items()
+    return {f: card for f, card in cards if card.organ == organ and not is_simulated(card)}
+
+
+def active_cards(organ: Organ) -> ModelCards:
+    folders = [] if _SET_ASIDE.get() else _active_folders(organ)
+    for folder in (one for one in folders if not (one / CARD_FILE).exists()):
+        raise InputError(
+            f"The active model {folder} is missing. Import it again, or roll it back.",
+            f"`models rollback --organ {organ}`",
+        )
+    return joined(default_cards(organ), {folder: read_card(folder) for folder in folders})
+
+
+@contextmanager
+def shipped_only() -> Iterator[None]:
+    """Within it, nothing counts as activated."""
+    token = _SET_ASIDE.set(True)
+    try:
+        yield
+    finally:
+        _SET_ASIDE.reset(token)
+
+
+def list_models() -> list[ListedModel]:
+    """The shipped ones, and then those in the store."""
+    cards = shipped_cards()
+    for folder in stored_folders():
+        with suppress(InputError):  # If it is active, `active_cards` names the damage.
+            cards[folder] = read_card(folder)
+    active = {folder for organ in get_args(Organ) for folder in active_cards(organ)}
+    return [ListedModel(f, card, f.parent == SHIPPED, f in active) for f, card in cards.items()]
+
+
+def activate(model: Path) -> Activation:
+    """Copy a model into the store, and put it in the place of the one that does its job."""
+    folder, card = find_model(model)
+    if is_simulated(card):
+        raise InputError(f"{card.name} learned from simulated lesions, so it cannot be a default.")
+    if card.task == "classify_slices":
+        raise InputError(f"{card.name} rates whole slices, so it runs only when it is chosen.")
+    before = active_cards(card.organ)
+    if folder.parent != SHIPPED:
+        folder = ModelFiles.read(folder).store()
+    if folder in before:
+        raise InputError(f"{folder.name} is active already.")
+    active = tuple(one.name for one in joined(before, {folder: card}) if one.parent != SHIPPED)
+    return _record(Activation(now(), "activate", card.organ, folder.name, active))
+
+
+def roll_back(organ: Organ | None = None) -> Activation:
+    """Undo the latest activation that still stands. Its model stays in the store."""
+    standing = [step for step in _standing() if organ in (None, step.organ)]
+    if not standing:
+        raise InputError("There is nothing to roll back: the shipped models are active.")
+    *earlier, undone = (step for step in standing if step.organ == standing[-1].organ)
+    active = earlier[-1].active if earlier else ()
+    return _record(Activation(now(), "roll back", undone.organ, undone.model, active))
+
+
+def _standing() -> list[Activation]:
+    standing: list[Activation] = []
+    for step in history():
+        if step.action == "activate":
+            standing.append(step)
+        elif own := [place for place, one in enumerate(standing) if one.organ == step.organ]:
+            del standing[own[-1]]
+    return standing
+
+
+def _active_folders(organ: Organ) -> list[Path]:
+    names = next((step.active for step in reversed(history()) if step.organ == organ), ())
+    return [store_folder() / name for name in names]
+
+
+def _record(step: Activation) -> Activation:
+    content = to_json(_History((*history(), step)), HISTORY_VERSION)
+    write_atomically({store_folder() / HISTORY_FILE: content})
+    return step
+
+
+def select_models(organ: Organ, folders: Sequence[Path] = ()) -> ModelCards:
+    """What `detect` runs when it is given these models."""
+    chosen = [one for one in folders if one.name != SHIPPED_ONLY or one.exists()]
+    defaults = None if len(chosen) == len(folders) else default_cards(organ)
+    return fill_roles(organ, find_models(chosen), defaults)
+
+
+def fill_roles(
+    organ: Organ, chosen: Mapping[Path, Card], defaults: ModelCards | None = None
+) -> ModelCards:
+    """A chosen model replaces every default of its role; a fine-tuned one only its own kind.
+
+    Without `defaults` they are the active models.
+    """
+    check_roles(organ, chosen)
+    defaults = active_cards(organ) if defaults is None else defaults
+    alone = (c for folder, c in chosen.items() if not _is_tuned_detector(folder, c))
+    filled = set(map(role_of, alone))
+    return joined({f: card for f, card in defaults.items() if role_of(card) not in filled}, chosen)
+
+
+def _is_tuned_detector(folder: Path, card: Card) -> bool:
+    """A shipped model's second round of training is no fine-tuning of the user's."""
+    return card.task == "detect" and is_fine_tuned(card) and folder.parent != SHIPPED

@@ -1,0 +1,136 @@
+"""The user's own models, copied into one folder. Nothing here loads a network."""
+
+import hashlib
+import os
+import re
+import sys
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+from ..core.card import CARD_FILE, Card, read_card
+from ..core.errors import InputError
+from ..core.files import write_atomically
+from .bundle.card import METADATA_FILE, is_bundle, read_bundle
+from .bundle.hub import HUB_PREFIX, fetch_bundle, is_on_hub
+
+SHIPPED = Path(__file__).parents[1] / "models" / "weights"
+PHANTOM_MODEL = "liver-types-simulated"
+"""It names the phantom's lesions. On a patient it runs only when chosen."""
+
+STORE_VARIABLE = "LIVERLUNGCAD_MODELS"
+WEIGHTS_FILE = "weights.safetensors"
+
+
+def shipped_cards() -> dict[Path, Card]:
+    return cards_in([SHIPPED])
+
+
+def cards_in(folders: Iterable[Path]) -> dict[Path, Card]:
+    return {one: card_in(one) for folder in folders for one in model_folders(folder)}
+
+
+def card_in(folder: Path) -> Card:
+    """Of a model of ours, or of a MONAI bundle."""
+    is_ours = (folder / CARD_FILE).exists() or not is_bundle(folder)
+    return read_card(folder) if is_ours else read_bundle(folder)
+
+
+def model_folders(folder: Path) -> list[Path]:
+    """The folder if it is a model, else those up to two levels below it, else a shipped one."""
+    if is_on_hub(folder):
+        return [fetch_bundle(folder)]
+    if not folder.is_dir():
+        if len(folder.parts) == 1 and (SHIPPED / folder / CARD_FILE).exists():
+            return [SHIPPED / folder]
+        hint = f" To download a MONAI bundle, name it {HUB_PREFIX}OWNER/NAME."
+        raise InputError(f"There is no model folder at {folder}.{hint * (len(folder.parts) < 3)}")
+    if (folder / CARD_FILE).exists() or is_bundle(folder):
+        return [folder]
+    cards = [*folder.glob(f"*/{CARD_FILE}"), *folder.glob(f"*/*/{CARD_FILE}")]
+    bundles = [file.parents[1] for file in folder.glob(f"*/{METADATA_FILE}")]
+    if not cards and not bundles:
+        raise InputError(f"{folder} is not a model: it holds no {CARD_FILE} or {METADATA_FILE}.")
+    return sorted({*(card.parent for card in cards), *bundles})
+
+
+def store_folder() -> Path:
+    """It need not exist."""
+    if chosen := os.environ.get(STORE_VARIABLE):
+        return Path(chosen).expanduser().absolute()
+    variable, usual = {
+        "win32": ("LOCALAPPDATA", "AppData/Local"),
+        "darwin": ("XDG_DATA_HOME", "Library/Application Support"),
+    }.get(sys.platform, ("XDG_DATA_HOME", ".local/share"))
+    return Path(os.environ.get(variable) or Path.home() / usual, "LiverLungCAD", "models")
+
+
+def stored_folders() -> list[Path]:
+    return sorted(card.parent for card in store_folder().glob(f"*/{CARD_FILE}"))
+
+
+def find_models(names: Iterable[Path]) -> dict[Path, Card]:
+    """Each is a model folder, a folder of them, or the name of a shipped or stored model."""
+    stored = {Path(folder.name): folder for folder in stored_folders()}
+    return cards_in(name if name.is_dir() else stored.get(name, name) for name in names)
+
+
+def find_model(name: Path) -> tuple[Path, Card]:
+    """Exactly one, in our own format."""
+    (found, *others) = find_models([name]).items()
+    if others:
+        raise InputError(f"{name} holds {len(others) + 1} models. Choose one, such as {found[0]}.")
+    if not (found[0] / CARD_FILE).exists():
+        raise InputError(f"{name} has no {CARD_FILE}, so it can only be run.")
+    return found
+
+
+def label_of(folder: Path, card: Card) -> str:
+    """Tells apart models of one name, and holds no path."""
+    is_shipped = folder.parent == SHIPPED
+    return f"{card.name} ({'shipped' if is_shipped else card.weights_sha256[:8]})"
+
+
+def read_weights(folder: Path, card: Card) -> bytes:
+    path = folder / WEIGHTS_FILE
+    weights = _read(path)
+    if hashlib.sha256(weights).hexdigest() != card.weights_sha256:
+        raise InputError(f"{path} is damaged, or is not the file that its card describes.")
+    return weights
+
+
+def _read(path: Path) -> bytes:
+    try:
+        return path.read_bytes()
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}.") from error
+
+
+@dataclass(frozen=True)
+class ModelFiles:
+    """A model's two files in memory, known to belong together."""
+
+    card: Card
+    contents: dict[str, bytes]
+    """The card comes last: a folder is a model only once it has one."""
+
+    @classmethod
+    def read(cls, folder: Path) -> Self:
+        card = read_card(folder)
+        weights = read_weights(folder, card)
+        if weights[8:9] != b"{" or int.from_bytes(weights[:8], "little") > len(weights):
+            raise InputError(f"{folder / WEIGHTS_FILE} is not a safetensors file.")
+        return cls(card, {WEIGHTS_FILE: weights, CARD_FILE: _read(folder / CARD_FILE)})
+
+    def store(self) -> Path:
+        """The folder is named by content, so it never replaces another model."""
+        name = re.sub(r"[^a-z0-9]+", "-", self.card.name.lower())[:40].strip("-") or "model"
+        folder = store_folder() / f"{name}-{self._digest}"
+        write_atomically({folder / file: content for file, content in self.contents.items()})
+        return folder
+
+    @property
+    def _digest(self) -> str:
+        # The same weights may come again with another threshold in their card.
+        return hashlib.sha256(self.contents[CARD_FILE]).hexdigest()[:8]

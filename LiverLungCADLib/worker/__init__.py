@@ -1,0 +1,1 @@
+"""The process that runs networks for Slicer, and the messages that the two exchange."""

@@ -1,0 +1,199 @@
+"""What the worker does for each kind of job. Each imports only what it needs, torch included."""
+
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from functools import lru_cache
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from ..core.card import Card, ClassifierCard
+from ..core.errors import InputError
+from ..core.progress import Progress
+from ..core.records import from_plain
+from ..core.volume import Volume
+from ..datasets.scans import DataSet
+from ..imaging.masks import organ_median
+from ..imaging.readers.source import Acquisition, Source
+from ..inference.startup import import_torch
+from ..labels.export import SUFFIXES
+from ..registry.activation import select_models
+from ..registry.archive import import_model
+from ..registry.training_runs import TrainingRun
+from .protocol import (
+    ActivateJob,
+    CompareJob,
+    DetectJob,
+    ExportJob,
+    FramingJob,
+    Grid,
+    Job,
+    JobVolume,
+    ModelSelection,
+    PredictionJob,
+    Reply,
+    TrainJob,
+)
+
+if TYPE_CHECKING:
+    from ..inference.model_set import ModelSet
+
+
+def detect(job: DetectJob, progress: Progress) -> Reply:
+    progress("Loading the models", 0)
+    import_torch()
+    from ..inference import pipeline
+    from ..inference.case import assemble_case
+
+    models = _models(job.choice)
+    sources = [_source(job, volume) for volume in job.volumes]
+    case = assemble_case(sources, models, known=job.known, progress=progress)
+    results = pipeline.detect(case, models, progress=progress)
+    return Reply(results=results, device=str(models.device))
+
+
+def tell_framings(job: FramingJob, progress: Progress) -> Reply:
+    cards = (card for card in _cards(job.choice).values() if isinstance(card, ClassifierCard))
+    return Reply(crop_specs=tuple(card.input for card in cards if card.task == "classify"))
+
+
+def predict(job: PredictionJob, progress: Progress) -> Reply:
+    import_torch()
+    from ..inference.classify import View, prediction_of
+    from ..inference.segment import find_organ
+
+    models = _models(job.choice)
+    views = [View(one.phase, _volume(job, one.grid), one.organ_hu) for one in job.views]
+    if job.find_organ:
+        (whole,) = views
+        if organ := find_organ(whole.volume, models.segmenter, models.device):
+            views = [View(whole.phase, whole.volume, organ_median(whole.volume, organ))]
+    predictions = (
+        prediction_of(one, views, job.cuboid, job.diameter_mm) for one in models.classifiers
+    )
+    return Reply(predictions=tuple(filter(None, predictions)), organ_hu=views[0].organ_hu)
+
+
+def export(job: ExportJob, progress: Progress) -> Reply:
+    from ..labels.export.case import LoadedCase
+    from ..labels.export.formats import write_case
+    from ..labels.location import Location, location_in
+    from ..labels.store import LABELS_FILE, read_labels
+
+    folder = Path(job.case_folder)
+    saved = location_in(folder) or Location(())
+    case = LoadedCase(
+        folder,
+        read_labels(_file(job, LABELS_FILE)),
+        Location(job.scan_paths or saved.paths, saved.orientation, saved.patient),
+        {digest: _source(job, volume) for digest, volume in job.volumes.items()},
+    )
+    (form,) = (one for one in SUFFIXES if one == job.form)
+    return Reply(notes=tuple(write_case(case, form, Path(job.path))))
+
+
+def _cards(choice: ModelSelection) -> dict[Path, Card]:
+    return select_models(choice.organ, [Path(model) for model in choice.models])
+
+
+def _models(choice: ModelSelection) -> "ModelSet":
+    # A card holds the hash of its weights, and a threshold or calibration that may change alone.
+    return _load(choice, repr(_cards(choice)))
+
+
+@lru_cache(maxsize=2)
+def _load(choice: ModelSelection, model_set: str) -> "ModelSet":
+    """`model_set` only makes a model that was trained again, or activated, miss the cache."""
+    from ..inference.model_set import ModelSet
+    from ..models.device import choose_device
+
+    folders = [Path(folder) for folder in choice.models]
+    return ModelSet.load(choice.organ, choose_device(choice.device), folders)
+
+
+def _file(job: Job, name: str) -> Path:
+    assert job.folder is not None
+    return Path(job.folder, name)
+
+
+def _volume(job: Job, grid: Grid) -> Volume:
+    return Volume(np.load(_file(job, grid.file)), np.array(grid.affine))
+
+
+def _source(job: Job, volume: JobVolume) -> Source:
+    file = _file(job, volume.grid.file)
+    slices, rows, columns = np.load(file, mmap_mode="r").shape
+    return Source(
+        volume.name,
+        slices,
+        (columns, rows),
+        np.array(volume.grid.affine),
+        lambda: np.load(file),
+        from_plain(Acquisition, volume.acquisition),
+        study=volume.study,
+        instance_uids=volume.instance_uids,
+        notes=volume.notes,
+    )
+
+
+def train(job: TrainJob, progress: Progress) -> Reply:
+    from ..models.device import choose_device
+    from ..training import train as training
+    from ..training.fit import Machine
+    from ..training.run_folder import CHECKPOINT_FILE
+
+    run = TrainingRun.read(Path(job.run))
+    plan, device = run.plan, choose_device(job.device)
+    with _temporary_files_in_folder_of(job):
+        progress("Reading the cases", 0)
+        config = training.TrainingConfig.of(
+            plan.recipe,
+            Path(plan.data),
+            start_from=Path(plan.start_from) if plan.start_from else None,
+            cases=plan.cases,
+            fold=plan.fold,
+            settings=plan.settings,
+        )
+        if isinstance(config.data, DataSet) and plan.fold is not None:
+            if len({scan.fold == plan.fold for scan in config.data.scans}) < 2:
+                raise InputError(
+                    "These patients are too few to train on some and keep others out. Choose "
+                    "more cases, or keep none out."
+                )
+        source = config.recipe.optimisation.pretrained
+        resumes = (run.folder / CHECKPOINT_FILE).exists() and config.recipe.repeats == 1
+        if source and not Path(source).exists() and not resumes and not job.may_download:
+            return Reply(download=source)
+        folders = training.train(config, run.folder, Machine(device), progress)
+    names = tuple(import_model(folder).name for folder in folders)
+    TrainingRun(run.folder, replace(plan, models=names)).save()
+    return Reply(models=names, device=str(device))
+
+
+def compare(job: CompareJob, progress: Progress) -> Reply:
+    from ..evaluation.compare import compare
+    from ..models.device import choose_device
+
+    old, device = [Path(model) for model in job.old], choose_device(job.device)
+    with _temporary_files_in_folder_of(job):
+        return Reply(comparison=compare([Path(job.new)], Path(job.data), device, old, progress))
+
+
+def activate(job: ActivateJob, progress: Progress) -> Reply:
+    progress("Checking the model", 0)
+    from ..models.folder import activate_if_loadable
+
+    return Reply(models=(activate_if_loadable(Path(job.model)).model,))
+
+
+@contextmanager
+def _temporary_files_in_folder_of(job: Job) -> Iterator[None]:
+    """Prepared scans are cached there, and so are removed even if the job is stopped midway."""
+    before, tempfile.tempdir = tempfile.tempdir, job.folder
+    try:
+        yield
+    finally:
+        tempfile.tempdir = before

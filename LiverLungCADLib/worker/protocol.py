@@ -1,0 +1,150 @@
+"""What Slicer and its worker say to each other, one line of JSON at a time."""
+
+import json
+from dataclasses import dataclass
+from typing import Any
+
+from ..core.card import CropSpec
+from ..core.cuboid import Cuboid
+from ..core.finding import Prediction
+from ..core.labels import Labels
+from ..core.lesion_types import Organ
+from ..core.phase import Phase
+from ..core.records import stored_values
+from ..registry.comparison import Comparison
+
+
+@dataclass(frozen=True, kw_only=True)
+class Job:
+    """A new kind needs only a subclass, and a row in the worker's table."""
+
+    folder: str | None = None
+    """Temporary. The worker removes it, so that no scan is left behind if Slicer is killed."""
+
+
+@dataclass(frozen=True)
+class Grid:
+    file: str
+    """A .npy file in the job's folder."""
+    affine: tuple[tuple[float, ...], ...]
+
+
+@dataclass(frozen=True)
+class JobVolume:
+    grid: Grid
+    name: str
+    instance_uids: tuple[str, ...]
+    notes: tuple[str, ...]
+    study: str
+    acquisition: dict[str, Any]
+
+
+@dataclass(frozen=True)
+class ModelSelection:
+    organ: Organ
+    device: str = "auto"
+    models: tuple[str, ...] = ()
+    """Folders, or the names of shipped models. The default ones fill the roles left."""
+
+
+@dataclass(frozen=True)
+class DetectJob(Job):
+    choice: ModelSelection
+    volumes: tuple[JobVolume, ...]
+    known: Labels | None
+    """The case's saved volumes, which fix its reference and the phases that the user named."""
+
+
+@dataclass(frozen=True)
+class FramingJob(Job):
+    """Asks how far the classifiers look around a cuboid. It loads no network."""
+
+    choice: ModelSelection
+
+
+@dataclass(frozen=True)
+class JobView:
+    grid: Grid
+    """Along the patient's axes, in the frame of the labels."""
+    phase: Phase | None
+    organ_hu: float | None
+
+
+@dataclass(frozen=True)
+class PredictionJob(Job):
+    choice: ModelSelection
+    views: tuple[JobView, ...]
+    cuboid: Cuboid
+    diameter_mm: float | None
+    find_organ: bool = False
+    """The one view is a whole scan, whose organ's median is not known yet."""
+
+
+@dataclass(frozen=True)
+class ExportJob(Job):
+    """Its folder holds the labels as the reader sees them, saved or not."""
+
+    form: str
+    path: str
+    case_folder: str
+    scan_paths: tuple[str, ...]
+    volumes: dict[str, JobVolume]
+    """Those that the format needs, by the hash of their voxels in the labels."""
+
+
+@dataclass(frozen=True)
+class TrainJob(Job):
+    run: str
+    """The folder that holds its plan."""
+    device: str = "auto"
+    may_download: bool = False
+    """If not, a recipe that needs pretrained weights is answered with their source."""
+
+
+@dataclass(frozen=True)
+class CompareJob(Job):
+    new: str
+    old: tuple[str, ...]
+    """Empty for the active models."""
+    data: str
+    device: str = "auto"
+
+
+@dataclass(frozen=True)
+class ActivateJob(Job):
+    model: str
+
+
+@dataclass(frozen=True)
+class Request:
+    """Jobs are served in turn. A request without one cancels the job of its number."""
+
+    number: int
+    kind: str = ""
+    """The name of the job's class."""
+    job: Any = None
+
+
+@dataclass(frozen=True)
+class Reply:
+    """Progress if it names a stage; otherwise the job's answer or its error."""
+
+    number: int = 0
+    stage: str = ""
+    done: float = 0.0
+    error: str | None = None
+    results: Labels | None = None
+    device: str = ""
+    crop_specs: tuple[CropSpec, ...] = ()
+    predictions: tuple[Prediction, ...] = ()
+    organ_hu: float | None = None
+    notes: tuple[str, ...] = ()
+    models: tuple[str, ...] = ()
+    """Their names in the store."""
+    comparison: Comparison | None = None
+    download: str = ""
+    """What the job would have to fetch. It did nothing."""
+
+
+def to_line(message: Request | Reply) -> bytes:
+    return json.dumps(message, default=stored_values).encode() + b"\n"
