@@ -78,12 +78,12 @@ def describe_finding(finding: Finding, organ: Organ) -> str:
     if organ == "lung":
         side = {"left": _("Left lung, "), "right": _("Right lung, "), None: ""}[sizes.side]
         lines.insert(0, side + _("mean diameter {mean:.1f} mm").format(mean=sizes.mean_diameter_mm))
-    for one in sizes.enhancement:
-        line = f"{phase_name(one.phase)}: " if one.phase else ""
-        line += _("{value:.0f} HU").format(value=one.lesion_hu)
-        if one.comparison and organ == "liver":
+    for enhancement in sizes.enhancement:
+        line = f"{phase_name(enhancement.phase)}: " if enhancement.phase else ""
+        line += _("{value:.0f} HU").format(value=enhancement.lesion_hu)
+        if enhancement.comparison and organ == "liver":
             against = _(", {look} (tissue nearby {value:.0f} HU)")
-            line += against.format(look=looks[one.comparison], value=one.organ_hu)
+            line += against.format(look=looks[enhancement.comparison], value=enhancement.organ_hu)
         lines.append(line)
     return "\n".join(lines)
 
@@ -114,18 +114,22 @@ def type_cell(finding: Finding) -> str:
 
 
 def describe_predictions(finding: Finding) -> str:
-    lines = [_describe(finding, one) for one in _in_order(finding)]
+    lines = [_describe(finding, prediction) for prediction in _in_order(finding)]
     if finding.malignancy is not None and finding.prediction_on("malignancy") is None:
         lines.append(_("Malignant types together: {share:.0%}").format(share=finding.malignancy))
     return "\n".join(lines)
 
 
 def meanings(finding: Finding) -> str:
-    return "\n".join(f"{one.model}: {one.meaning}" for one in _in_order(finding) if one.meaning)
+    return "\n".join(
+        f"{prediction.model}: {prediction.meaning}"
+        for prediction in _in_order(finding)
+        if prediction.meaning
+    )
 
 
 def _in_order(finding: Finding) -> list[Prediction]:
-    return sorted(finding.predictions, key=lambda one: one.question == "lesion")
+    return sorted(finding.predictions, key=lambda prediction: prediction.question == "lesion")
 
 
 def _describe(finding: Finding, prediction: Prediction) -> str:

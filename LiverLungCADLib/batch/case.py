@@ -116,11 +116,11 @@ def _models(settings: BatchSettings) -> "ModelSet":
 
 def _own_sources(found: Survey, given: CaseInput) -> list[Source]:
     if given.study:
-        images = (one for one in found.sources if one.instance_uids)
-        own = [one for one in images if digest(one.patient, one.study) == given.study]
+        images = (source for source in found.sources if source.instance_uids)
+        own = [image for image in images if digest(image.patient, image.study) == given.study]
         found = replace(found, sources=own, loose_files=0)
     elif given.member:
-        own = [one for one in found.sources if _lies_in(one, given.member)]
+        own = [source for source in found.sources if _lies_in(source, given.member)]
         found = replace(found, sources=own, loose_files=0)
     try:
         return found.choose()
@@ -138,11 +138,11 @@ def _lies_in(source: Source, file: str) -> bool:
 def _stated_phases(sources: list[Source], given: CaseInput) -> dict[Source, Phase]:
     stated = {}
     for path, phase in given.phases.items():
-        own = [one for one in sources if _lies_in(one, str(path))]
+        own = [source for source in sources if _lies_in(source, str(path))]
         if not is_volume_file(path):
             with survey([path]) as there:
-                images = {one.instance_uids for one in there.sources} - {()}
-            own = [one for one in sources if one.instance_uids in images]
+                images = {source.instance_uids for source in there.sources} - {()}
+            own = [source for source in sources if source.instance_uids in images]
         if len(own) != 1:
             raise _Nameless(f"The row for the {phase} phase holds {len(own)} volumes, not one.")
         stated[own[0]] = phase

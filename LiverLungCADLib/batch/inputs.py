@@ -109,7 +109,7 @@ def find_cases(
         progress("Looking for cases", number / len(folders))
         search.add_folder(folder, [folder / name for name in names], is_leaf)
     studies = (search.case(paths, study=key[0]) for key, paths in search.studies.items())
-    return sorted([*search.cases, *studies], key=lambda one: one.name), search.left_out
+    return sorted([*search.cases, *studies], key=lambda given: given.name), search.left_out
 
 
 class _CaseSearch:
@@ -137,8 +137,10 @@ class _CaseSearch:
                 continue
             visited.add(real)
             is_leaf = not folders
-            folders[:] = sorted(one for one in folders if not one.startswith((".", "__MACOSX")))
-            yield Path(name), sorted(one for one in files if not one.startswith(".")), is_leaf
+            folders[:] = sorted(
+                folder for folder in folders if not folder.startswith((".", "__MACOSX"))
+            )
+            yield Path(name), sorted(file for file in files if not file.startswith(".")), is_leaf
 
     def add_folder(self, folder: Path, files: list[Path], is_leaf: bool) -> None:
         found: dict[tuple[str, Path | None], list[Path]] = defaultdict(list)

@@ -54,7 +54,7 @@ def batch(
     if orientation:
         parse_orientation(orientation)
     cases = _find_cases(path, out)
-    models = tuple(one.absolute() if one.exists() else one for one in model or ())  # Or a name.
+    models = tuple(name.absolute() if name.exists() else name for name in model or ())  # Or a name.
     options = (min_score, orientation, device, full_precision, again)
     settings = BatchSettings(organ, out.absolute(), models, *options, run=uuid.uuid4().hex)
     say(f"Found {len(cases)} case(s). Loading the models...", error=True)

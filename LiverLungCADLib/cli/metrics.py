@@ -37,8 +37,8 @@ def show_classifiers(metrics: dict[str, Any]) -> None:
         show_table(["(95% interval)", ""], ([_in_words(name), _cell(run, name)] for name in known))
         columns = ("sensitivity", "specificity", "precision", "f1", "auc")
         rows = (
-            [name, f"{one['examples']:.0f}", *(_number(one[column]) for column in columns)]
-            for name, one in run["by_class"].items()
+            [name, f"{metrics['examples']:.0f}", *(_number(metrics[column]) for column in columns)]
+            for name, metrics in run["by_class"].items()
         )
         show_table(["Class", "Examples", *map(_in_words, columns)], rows)
     _show_repeats(metrics, {name: _in_words(name) for name in ("accuracy", "auc", "f1")})

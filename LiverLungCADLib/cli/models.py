@@ -30,14 +30,14 @@ def list_models() -> None:
     """The shipped models, your own, and which of them run by default."""
     rows = [
         [
-            one.folder.name,
-            one.card.organ,
-            purpose_of(one.card),
-            "shipped" if one.is_shipped else "yours",
-            one.card.weights_sha256[:8],
-            "active" if one.is_active else "simulated" if is_simulated(one.card) else "",
+            listed.folder.name,
+            listed.card.organ,
+            purpose_of(listed.card),
+            "shipped" if listed.is_shipped else "yours",
+            listed.card.weights_sha256[:8],
+            "active" if listed.is_active else "simulated" if is_simulated(listed.card) else "",
         ]
-        for one in activation.list_models()
+        for listed in activation.list_models()
     ]
     show_table(["Model", "Organ", "Purpose", "Source", "Weights", "State"], rows)
     say(f"Your models are kept in {store_folder()}")
@@ -47,7 +47,9 @@ def list_models() -> None:
 @plain_errors()
 def recipes() -> None:
     """The built-in recipes for `train`."""
-    rows = ([one.name, one.organ, one.purpose, one.network] for one in list_recipes())
+    rows = (
+        [recipe.name, recipe.organ, recipe.purpose, recipe.network] for recipe in list_recipes()
+    )
     show_table(["Recipe", "Organ", "Purpose", "Network"], rows)
 
 
@@ -91,7 +93,9 @@ def compare(
         f"{result.patients} patient(s) with {result.lesions} lesion(s). Left out, because a model "
         f"was trained on them: {result.patients_left_out}."
     )
-    show_table(["", "Old", "New", "Change (95% interval)"], (one.cells for one in result.changes))
+    show_table(
+        ["", "Old", "New", "Change (95% interval)"], (change.cells for change in result.changes)
+    )
     for note in result.notes:
         say(note, "yellow")
     say(result.in_words, "bold")

@@ -77,7 +77,9 @@ class Editor:
         parts = [first, *others]
         kind = next((part.type for part in parts if part.type), None)
         notes = [part.note for part in parts]
-        notes += [f"{one.id} was {one.type}" for one in others if one.type not in (None, kind)]
+        notes += [
+            f"{other.id} was {other.type}" for other in others if other.type not in (None, kind)
+        ]
         for other in others:
             labels = self._changed(labels, other, f"merged into {into_id}", status="deleted")
         around = Cuboid.around(np.concatenate([part.cuboid.corners for part in parts]))
@@ -98,7 +100,7 @@ class Editor:
         if changed == finding:
             return labels
         changed = replace(changed, history=(*finding.history, Change(action, self.reader, now())))
-        findings = tuple(changed if one.id == finding.id else one for one in labels.findings)
+        findings = tuple(changed if old.id == finding.id else old for old in labels.findings)
         return replace(labels, findings=findings).reopened_if_due()
 
 

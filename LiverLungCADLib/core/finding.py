@@ -117,7 +117,9 @@ class Finding:
         return round(sum(prediction.probabilities[name] for name in classes & MALIGNANT_TYPES), 4)
 
     def prediction_on(self, question: Question) -> Prediction | None:
-        return next((one for one in self.predictions if one.question == question), None)
+        return next(
+            (prediction for prediction in self.predictions if prediction.question == question), None
+        )
 
     @property
     def has_readers_work(self) -> bool:

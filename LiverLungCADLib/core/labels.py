@@ -110,9 +110,15 @@ class OrganLabels:
     @property
     def notes(self) -> list[str]:
         """On the scans, and on what the types that models suggest mean."""
-        predictions = (one.suggestion for one in self.reported() if one.suggestion and not one.type)
+        predictions = (
+            finding.suggestion
+            for finding in self.reported()
+            if finding.suggestion and not finding.type
+        )
         meanings = dict.fromkeys(
-            f"{one.model}: {one.meaning}" for one in predictions if one.meaning
+            f"{prediction.model}: {prediction.meaning}"
+            for prediction in predictions
+            if prediction.meaning
         )
         return [*(self.detection.notes if self.detection else ()), *meanings]
 
@@ -150,7 +156,7 @@ class Labels:
         return replace(self, organs={**self.organs, organ: labels})
 
     def volume_matching(self, identity: ScanIdentity) -> CaseVolume | None:
-        matching = [one for one in self.volumes if one.identity.matches(identity)]
+        matching = [volume for volume in self.volumes if volume.identity.matches(identity)]
         same_voxels = [v for v in matching if v.identity.voxels_sha256 == identity.voxels_sha256]
         return next(iter(same_voxels or matching), None)
 

@@ -55,10 +55,10 @@ class Measurements:
         """Such as "brighter than liver in arterial, darker in portal", or "left lung"."""
         if organ == "lung":
             return f"{self.side} lung" if self.side else ""
-        compared = (one for one in self.enhancement if one.comparison)
+        compared = (enhancement for enhancement in self.enhancement if enhancement.comparison)
         parts: list[str] = []
-        for comparison, group in groupby(compared, lambda one: one.comparison):
-            *earlier, last = (one.phase or "" for one in group)
+        for comparison, group in groupby(compared, lambda enhancement: enhancement.comparison):
+            *earlier, last = (enhancement.phase or "" for enhancement in group)
             phases = " and ".join(filter(None, [", ".join(filter(None, earlier)), last]))
             against = "" if parts else f" {'to' if comparison == 'similar' else 'than'} {organ}"
             parts.append(f"{comparison}{against}" + (f" in {phases}" if phases else ""))

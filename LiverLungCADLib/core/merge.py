@@ -19,21 +19,21 @@ _SAME_LESION_SIZE_RATIO = 10
 
 def with_volumes_of(labels: Labels, other: Labels) -> tuple[Labels, Point]:
     """Take over the phases of `other`. Also returns the shift from its frame to ours."""
-    pairs = [(labels.volume_matching(one.identity), one) for one in other.volumes]
-    shared = [(known, one) for known, one in pairs if known is not None]
+    pairs = [(labels.volume_matching(volume.identity), volume) for volume in other.volumes]
+    shared = [(known, pair) for known, pair in pairs if known is not None]
     if not shared:
         raise InputError("These labels belong to another scan.")
     anchor, twin = min(shared, key=lambda pair: labels.volumes.index(pair[0]))
     shift = as_point(np.subtract(anchor.shift_mm, twin.shift_mm))
     volumes = list(labels.volumes)
-    for known, one in pairs:
-        one = replace(one, shift_mm=as_point(np.add(one.shift_mm, shift)))
+    for known, theirs in pairs:
+        theirs = replace(theirs, shift_mm=as_point(np.add(theirs.shift_mm, shift)))
         if known is None:
-            volumes.append(one)
+            volumes.append(theirs)
             continue
-        if not one.phase_from_user and (known.phase_from_user or one.phase is None):
-            one = replace(one, phase=known.phase, phase_from_user=known.phase_from_user)
-        volumes[labels.volumes.index(known)] = replace(one, identity=known.identity)
+        if not theirs.phase_from_user and (known.phase_from_user or theirs.phase is None):
+            theirs = replace(theirs, phase=known.phase, phase_from_user=known.phase_from_user)
+        volumes[labels.volumes.index(known)] = replace(theirs, identity=known.identity)
     return replace(labels, volumes=tuple(volumes)), shift
 
 
@@ -78,21 +78,30 @@ def _merged(organ: Organ, old: OrganLabels, new: OrganLabels) -> OrganLabels:
         finding.cuboid: finding.predictions for finding in new.findings if finding.predictions
     }
     findings = [
-        replace(one, predictions=predictions.get(one.cuboid, one.predictions)) for one in findings
+        replace(finding, predictions=predictions.get(finding.cuboid, finding.predictions))
+        for finding in findings
     ]
     merged = OrganLabels(tuple(findings), new.detection or old.detection, last_number, old.review)
     return merged.reopened_if_due()
 
 
-def _same_work(one: Finding, other: Finding) -> bool:
-    same_words = (one.status, one.type, one.note) == (other.status, other.type, other.note)
-    return same_words and one.calliper == other.calliper and one.cuboid.iou(other.cuboid) > 0.99
+def _same_work(finding: Finding, other: Finding) -> bool:
+    same_words = (finding.status, finding.type, finding.note) == (
+        other.status,
+        other.type,
+        other.note,
+    )
+    return (
+        same_words
+        and finding.calliper == other.calliper
+        and finding.cuboid.iou(other.cuboid) > 0.99
+    )
 
 
 def _same_lesion(cuboid: Cuboid, finding: Finding) -> bool:
     """Whether a new proposal shows what the finding shows now, or showed when it was proposed."""
     for known in (finding.cuboid, *([finding.proposal.cuboid] if finding.proposal else [])):
-        small, large = sorted([cuboid, known], key=lambda one: one.volume_mm3)
+        small, large = sorted([cuboid, known], key=lambda box: box.volume_mm3)
         # A small lesion in the corner of a mass's cuboid is a lesion of its own.
         alike = large.volume_mm3 < _SAME_LESION_SIZE_RATIO * small.volume_mm3
         nested = alike and small.share_inside(large) >= _SAME_LESION_SHARE

@@ -109,4 +109,8 @@ def _read(path: Path, sure: list[Cuboid], doubtful: list[Cuboid]) -> GroundTruth
 
 
 def _of_known_size(cuboids: list[Cuboid]) -> list[Cuboid]:
-    return [one for one in cuboids if {round(edge, 3) for edge in one.size} != {_LUNA_UNSIZED_MM}]
+    return [
+        cuboid
+        for cuboid in cuboids
+        if {round(edge, 3) for edge in cuboid.size} != {_LUNA_UNSIZED_MM}
+    ]

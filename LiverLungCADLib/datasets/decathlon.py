@@ -39,7 +39,7 @@ def read_decathlon(folder: Path, organ: Organ) -> DataSet:
         raise InputError(
             f'{index} must be JSON with a "training" list of "image" and "label" paths ({error}).'
         ) from error
-    named = [one for one in LESION_TYPES if one in str(listing.get("name")).lower()]
+    named = [name for name in LESION_TYPES if name in str(listing.get("name")).lower()]
     if named and organ not in named:
         raise InputError(f"{index} describes a data set of the {named[0]}, not the {organ}.")
     if not pairs:
@@ -63,7 +63,7 @@ def read_decathlon(folder: Path, organ: Organ) -> DataSet:
 def read_mask_of(image: Volume, path: Path) -> Volume:
     """Along the patient's axes. `image` is the scan as stored."""
     mask = read_mask(path)
-    sizes = {tuple(one.in_standard_order().size) for one in (image, mask)}
+    sizes = {tuple(volume.in_standard_order().size) for volume in (image, mask)}
     drift = np.abs(image.bounds.corners - mask.bounds.corners).max()
     if len(sizes) > 1 or drift > image.spacing.min() / 2:
         raise InputError(f"{path} does not lie on the grid of its scan.")

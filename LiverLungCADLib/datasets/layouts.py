@@ -71,10 +71,13 @@ def read_examples(
         description, examples = _ready_made(source, wanted, progress)
     if wanted.question == "lesion":
         examples = [
-            one if one.label == HEALTHY else replace(one, label=LESION_CLASS) for one in examples
+            example if example.label == HEALTHY else replace(example, label=LESION_CLASS)
+            for example in examples
         ]
-    examples = [one for one in examples if one.label in (wanted.classes or [one.label])]
-    if not {one.label for one in examples} - {HEALTHY}:
+    examples = [
+        example for example in examples if example.label in (wanted.classes or [example.label])
+    ]
+    if not {example.label for example in examples} - {HEALTHY}:
         classes = ", ".join(wanted.classes) or "any class"
         raise InputError(f"The data holds no lesion that is labelled with {classes}.")
     return description, examples

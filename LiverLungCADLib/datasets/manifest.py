@@ -32,7 +32,7 @@ _PHASE_SPELLINGS: dict[Phase, tuple[str, ...]] = {
 _SPELLINGS: dict[str, tuple[str, ...]] = {
     **SPELLINGS,
     **{
-        phase: (*others, *(f"{one}_phase" for one in (phase, *others)))
+        phase: (*others, *(f"{word}_phase" for word in (phase, *others)))
         for phase, others in _PHASE_SPELLINGS.items()
     },
     "class": ("type", "label", "lesion_type", "diagnosis"),
@@ -95,7 +95,7 @@ def _files(row: Row, folder: Path) -> Files:
 def _phase(row: Row) -> Phase | None:
     """Of the `file`."""
     typed = "_".join(row.text("phase").lower().replace("-", " ").split())
-    phase = next((one for one in PHASES if typed in (one, *_SPELLINGS[one])), None)
+    phase = next((name for name in PHASES if typed in (name, *_SPELLINGS[name])), None)
     if typed and phase is None:
         raise InputError(f"{row.where}: phase must be empty, or one of {', '.join(PHASES)}.")
     return phase

@@ -137,5 +137,7 @@ def _dealt_by_class(
     by_class = defaultdict(set)
     for name, patient in patients.items():
         by_class[labels[name]].add(patient)
-    in_turn = dict.fromkeys(one for label in sorted(by_class) for one in shuffled(by_class[label]))
+    in_turn = dict.fromkeys(
+        member for label in sorted(by_class) for member in shuffled(by_class[label])
+    )
     return {patient: number % DEFAULT_FOLDS for number, patient in enumerate(in_turn)}

@@ -56,7 +56,7 @@ def _latest_copies(folders: Sequence[Path], organ: Organ) -> list[tuple[Path, La
     def worth(case: tuple[Path, Labels]) -> tuple[bool, str]:
         return case[1].of(organ).review_status != "unreviewed", case[1].modified
 
-    cases = sorted(((one, read_labels(one / LABELS_FILE)) for one in folders), key=worth)
+    cases = sorted(((folder, read_labels(folder / LABELS_FILE)) for folder in folders), key=worth)
     latest = {case[1].volumes[0].identity.voxels_sha256: case for case in cases}
     return sorted(latest.values(), key=lambda case: case[0])
 
@@ -81,11 +81,11 @@ def _read(folder: Path, labels: Labels, organ: Organ) -> GroundTruth:
         raise InputError(
             f"{folder} has no outline of the {organ}. Run detection on it once: corrections stay."
         )
-    lesions = tuple(KnownLesion(one.cuboid, one.type) for one in review.confirmed())
-    rejected = (one.cuboid for one in review.findings if one.status == "rejected")
+    lesions = tuple(KnownLesion(finding.cuboid, finding.type) for finding in review.confirmed())
+    rejected = (finding.cuboid for finding in review.findings if finding.status == "rejected")
     return GroundTruth(
         labels.volumes[0].identity,
-        tuple((one.record.phase, one.volume) for one in found),
+        tuple((volume.record.phase, volume.volume) for volume in found),
         mask_from_cuboids(image, outline, [lesion.cuboid for lesion in lesions]),
         lesions,
         rejected=tuple(rejected),

@@ -33,7 +33,7 @@ def scan_examples(scan: LabelledScan, wanted: ExampleSpec, detect: Detect | None
     needs_level = wanted.crop_spec.organ_level_hu is not None and organ.voxels.any()
     phases = [
         (phase, volume, organ_median(volume, organ) if needs_level else None)
-        for phase, volume in sorted(truth.phases, key=lambda one: time_order(one[0]))
+        for phase, volume in sorted(truth.phases, key=lambda phase: time_order(phase[0]))
     ]
     examples = []
     for label, cuboid, origin in places:
@@ -51,9 +51,10 @@ def mistakes_among(proposals: Sequence[Cuboid], truth: GroundTruth) -> list[Cubo
     """Those that are clear of every lesion: a poor box on a lesion is no example of health."""
     known = [*truth.cuboids, *truth.doubtful]
     return [
-        one
-        for one in proposals
-        if all(one.iou(other) < HIT_IOU / 4 for other in known) and not _has_lesion(one, truth)
+        proposal
+        for proposal in proposals
+        if all(proposal.iou(other) < HIT_IOU / 4 for other in known)
+        and not _has_lesion(proposal, truth)
     ]
 
 

@@ -37,7 +37,11 @@ def confusion(truth: Array, answers: Array, classes: int) -> Array:
 
 def overall_metrics(probabilities: Array, truth: Array, answers: Array) -> dict[str, float]:
     """Precision, recall, F1 and AUC are means over the classes that are present."""
-    present = [one for one in per_class_metrics(probabilities, truth, answers) if one["examples"]]
+    present = [
+        metrics
+        for metrics in per_class_metrics(probabilities, truth, answers)
+        if metrics["examples"]
+    ]
     names = {"auc": "auc", "precision": "precision", "recall": "sensitivity", "f1": "f1"}
     means = {name: np.mean([np.nan_to_num(c[key]) for c in present]) for name, key in names.items()}
     if len(present) < 2:

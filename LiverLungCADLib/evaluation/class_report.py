@@ -28,8 +28,10 @@ def write_class_report(runs: Sequence[ClassifierRun], folder: Path) -> dict[str,
     metrics = {"runs": summaries, "repeats": means_of_repeats(summaries)}
     facts = ["name", "seed", "simulated", "split", "examples", "parameters", "megabytes"]
     facts += ["milliseconds", "training_examples"]
-    columns = list(dict.fromkeys(name for one in summaries for name in one["figures"]))
-    rows = ([*map(one.get, facts), *map(one["figures"].get, columns)] for one in summaries)
+    columns = list(dict.fromkeys(name for summary in summaries for name in summary["figures"]))
+    rows = (
+        [*map(summary.get, facts), *map(summary["figures"].get, columns)] for summary in summaries
+    )
     write_atomically(
         {
             folder / "classes.json": json.dumps(metrics, indent=1, allow_nan=False).encode(),
@@ -66,7 +68,9 @@ def _plots(runs: Sequence[ClassifierRun], summaries: Sequence[dict[str, Any]]) -
         for draw, axes in zip((_confusion, _roc, _calibration), panel.subplots(1, 3), strict=True):
             draw(votes, axes)
     if len(fractions) > 1:
-        points = sorted((one["training_examples"], one["figures"]["accuracy"]) for one in summaries)
+        points = sorted(
+            (summary["training_examples"], summary["figures"]["accuracy"]) for summary in summaries
+        )
         axes = panels[-1].add_subplot(
             xlabel="Training examples", ylabel="Accuracy on those kept out"
         )

@@ -34,7 +34,9 @@ class Votes:
     def of(cls, answers: Sequence[Answer], classes: tuple[str, ...]) -> Self:
         # A fold whose patients lacked a class gives it no probability.
         named = [dict(zip(a.card.classes, voted(a.by_phase, a.card), strict=True)) for a in answers]
-        probabilities = np.array([[one.get(name, 0.0) for name in classes] for one in named])
+        probabilities = np.array(
+            [[by_name.get(name, 0.0) for name in classes] for by_name in named]
+        )
         best = np.array([best_class(row, classes) for row in probabilities])
         return cls(
             classes,

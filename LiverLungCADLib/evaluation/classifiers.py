@@ -40,7 +40,7 @@ class ClassifierRun:
 
     @property
     def parameters(self) -> int:
-        return sum(one.numel() for one in load_classifier(self.folds[0]).network.parameters())
+        return sum(weight.numel() for weight in load_classifier(self.folds[0]).network.parameters())
 
     @property
     def megabytes(self) -> float:

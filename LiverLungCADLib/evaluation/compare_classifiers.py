@@ -31,9 +31,9 @@ def compare_classifiers(
     classes = tuple(c for c in CLASSES[cards[0].organ] if any(c in card.classes for card in cards))
     wanted = [ExampleSpec(card.organ, card.question, card.input, classes) for card in cards]
     whole = _whole_scans(data, cards[0].organ)
-    examples = {one: read_examples(whole or data, one, None, progress)[1] for one in set(wanted)}
+    examples = {spec: read_examples(whole or data, spec, None, progress)[1] for spec in set(wanted)}
     scans = {scan for card in cards for scan in card.training.scans}
-    seen = {one.patient for one in examples[wanted[0]] if one.scan in scans}
+    seen = {example.patient for example in examples[wanted[0]] if example.scan in scans}
     if whole is not None:  # The scan that trained may hold no example of these classes.
         seen |= {p for p, own in hashes_by_patient(whole, progress).items() if own & scans}
     answers: list[dict[object, Answer]] = [{}, {}]

@@ -34,9 +34,9 @@ def compare_detectors(
     shared = sides[0].segmenter if sides[0].cards[0] == sides[1].cards[0] else None
     working = [
         [
-            one.card
-            for one in (*side.detectors, side.rescorer, None if shared else side.segmenter)
-            if one
+            model.card
+            for model in (*side.detectors, side.rescorer, None if shared else side.segmenter)
+            if model
         ]
         for side in sides
     ]
@@ -72,9 +72,9 @@ def compare_detectors(
         old,
         new,
         len(patients),
-        len({one.patient for one in results[0] if one.lesions}),
+        len({result.patient for result in results[0] if result.lesions}),
         len(hashes) - len(patients),
-        sum(len(one.lesions) for one in results[0]),
+        sum(len(result.lesions) for result in results[0]),
         changes([scan.patient for scan in fresh], *map(measure, sides, results)),
         tuple(notes),
     )

@@ -26,7 +26,9 @@ from ..registry.store import cards_in, find_models
 def cards_under(folders: Sequence[Path]) -> dict[Path, Card]:
     """Also the variants that training saved within a model's folder, for comparison."""
     cards = find_models(folders)
-    return cards | cards_in(c.parent for one in cards for c in sorted(one.glob(f"*/*/{CARD_FILE}")))
+    return cards | cards_in(
+        c.parent for card in cards for c in sorted(card.glob(f"*/*/{CARD_FILE}"))
+    )
 
 
 def organ_of(cards: dict[Path, Card]) -> Organ:
@@ -54,7 +56,9 @@ class Evaluator:
 
     def unseen(self, folders: Iterable[Path], hashes: Set[str]) -> Path | None:
         """Of one recipe's folds, the one that was trained on none of a patient's scans."""
-        fresh = [one for one in folders if hashes.isdisjoint(self.cards[one].training.scans)]
+        fresh = [
+            folder for folder in folders if hashes.isdisjoint(self.cards[folder].training.scans)
+        ]
         if len(fresh) > 1:
             raise InputError(
                 f"{fresh[0]} and {fresh[1]} have one name and seed, and could both score a "
@@ -64,7 +68,9 @@ class Evaluator:
         return fresh[0] if fresh else None
 
     def freshest(self, folders: Sequence[Path], hashes: Set[str]) -> Path:
-        return min(folders, key=lambda one: not hashes.isdisjoint(self.cards[one].training.scans))
+        return min(
+            folders, key=lambda folder: not hashes.isdisjoint(self.cards[folder].training.scans)
+        )
 
     def models(self, chosen: Sequence[Path], hashes: Set[str]) -> ModelSet:
         """With the freshest finder at hand, and with no classifier but those chosen."""
@@ -88,13 +94,13 @@ class Evaluator:
             raise InputError("None of these models is a detector.")
         models = self.models([self.freshest(folds, hashes) for folds in by_name.values()], hashes)
         _, proposals = search(truth, replace(models, rescorer=None))
-        return [one.cuboid for one in proposals if one.score >= LOWEST_KEPT_SCORE]
+        return [proposal.cuboid for proposal in proposals if proposal.score >= LOWEST_KEPT_SCORE]
 
 
 def search(truth: GroundTruth, models: ModelSet) -> tuple[Volume | None, list[Proposal]]:
     """The real pipeline, on the first phase that the detectors know."""
     card = models.detectors[0].card
-    phase, volume = max(truth.phases, key=lambda one: card.knows(one[0]))
+    phase, volume = max(truth.phases, key=lambda phase: card.knows(phase[0]))
     organ = find_organ(volume, models.segmenter, models.device)
     if organ is None:  # A scan that is wrongly refused counts: all its lesions are missed.
         return None, []

@@ -61,7 +61,7 @@ def match(
     counted = [cuboid for cuboid in truth if cuboid.axial_edge_mm >= SMALLEST_COUNTED_MM[organ]]
     small = [*(cuboid for cuboid in truth if cuboid not in counted), *doubtful]
     lesions, false_positives = [], []
-    for proposal in sorted(proposals, key=lambda one: -one.score):
+    for proposal in sorted(proposals, key=lambda proposal: -proposal.score):
         cuboid = proposal.cuboid
         for waiting in (counted, small):
             best = max(waiting, key=cuboid.iou, default=None)
@@ -97,7 +97,7 @@ class Curve:
 
 def curve(results: Sequence[ScanResult]) -> Curve:
     hits = np.sort([lesion.score for scan in results for lesion in scan.lesions])
-    wrong = np.sort([one.score for scan in results for one in scan.false_positives])
+    wrong = np.sort([positive.score for scan in results for positive in scan.false_positives])
     thresholds = np.unique(np.concatenate([hits[np.isfinite(hits)], wrong]))[::-1]
     true, false = (len(scores) - np.searchsorted(scores, thresholds) for scores in (hits, wrong))
     return Curve(thresholds, true / max(len(hits), 1), true / (true + false), false / len(results))
@@ -107,7 +107,9 @@ def detection_metrics(results: Sequence[ScanResult], threshold: float) -> dict[s
     """NaN where there is nothing to divide by."""
     lesions = [lesion for scan in results for lesion in scan.lesions]
     hits = [lesion for lesion in lesions if lesion.score >= threshold]
-    false = sum(one.score >= threshold for scan in results for one in scan.false_positives)
+    false = sum(
+        positive.score >= threshold for scan in results for positive in scan.false_positives
+    )
     recalls = [
         np.mean(found)
         for scans in _by_patient(results)
@@ -132,8 +134,12 @@ def of_size(results: Sequence[ScanResult], lowest: float, high_mm: float) -> lis
         ScanResult(
             scan.name,
             scan.patient,
-            tuple(one for one in scan.lesions if lowest <= one.size_mm < high_mm),
-            tuple(one for one in scan.false_positives if lowest <= one.size_mm < high_mm),
+            tuple(lesion for lesion in scan.lesions if lowest <= lesion.size_mm < high_mm),
+            tuple(
+                positive
+                for positive in scan.false_positives
+                if lowest <= positive.size_mm < high_mm
+            ),
         )
         for scan in results
     ]

@@ -41,17 +41,18 @@ def _mistakes(result: ScanResult, threshold: float) -> list[tuple[Finding, str]]
     """As a reader would leave them: a miss is drawn, and a false positive is rejected."""
     missed = [
         (
-            Finding("", "drawn", correction=one.cuboid),
-            f"missed   {one.size_mm:.0f} mm" + (f"   score {one.score:.2f}" if one.iou else ""),
+            Finding("", "drawn", correction=lesion.cuboid),
+            f"missed   {lesion.size_mm:.0f} mm"
+            + (f"   score {lesion.score:.2f}" if lesion.iou else ""),
         )
-        for one in result.lesions
-        if one.score < threshold
+        for lesion in result.lesions
+        if lesion.score < threshold
     ]
     return missed + [
         (
-            Finding("", "rejected", Proposal(one.cuboid, one.score, "")),
-            f"false positive   {one.size_mm:.0f} mm   score {one.score:.2f}",
+            Finding("", "rejected", Proposal(positive.cuboid, positive.score, "")),
+            f"false positive   {positive.size_mm:.0f} mm   score {positive.score:.2f}",
         )
-        for one in result.false_positives
-        if one.score >= threshold
+        for positive in result.false_positives
+        if positive.score >= threshold
     ]

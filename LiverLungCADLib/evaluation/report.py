@@ -102,19 +102,24 @@ def _size_name(low: float, high: float) -> str:
 def _detections(runs: Sequence[DetectorRun]) -> bytes:
     header = ("model", "seed", "case", "outcome", "size_mm", "score", "iou", *COORDINATES)
     rows = [
-        (run.name, run.seed, scan.name, *_cells(one), *one.cuboid.low, *one.cuboid.high)
+        (run.name, run.seed, scan.name, *_cells(outcome), *outcome.cuboid.low, *outcome.cuboid.high)
         for run in runs
         for scan in run.results
         for group in (scan.lesions, scan.false_positives)
-        for one in group
+        for outcome in group
     ]
     return to_csv(header, rows)
 
 
-def _cells(one: Lesion | FalsePositive) -> tuple[object, ...]:
-    if isinstance(one, FalsePositive):
-        return "false", one.size_mm, one.score, None
-    return "hit" if one.iou else "missed", one.size_mm, plain(one.score), plain(one.iou)
+def _cells(outcome: Lesion | FalsePositive) -> tuple[object, ...]:
+    if isinstance(outcome, FalsePositive):
+        return "false", outcome.size_mm, outcome.score, None
+    return (
+        "hit" if outcome.iou else "missed",
+        outcome.size_mm,
+        plain(outcome.score),
+        plain(outcome.iou),
+    )
 
 
 def _plots(runs: Sequence[DetectorRun]) -> bytes:

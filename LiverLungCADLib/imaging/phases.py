@@ -108,13 +108,13 @@ def _words(acquisition: Acquisition) -> str:
     return re.sub(r"[\W_]+", " ", acquisition.description.lower())
 
 
-def are_separate_passes(one: Acquisition, other: Acquisition) -> bool:
+def are_separate_passes(first: Acquisition, other: Acquisition) -> bool:
     """Whether the tags show that two volumes are more than reconstructions of one pass."""
-    if len({described_phase(one), described_phase(other)} - {None}) > 1:
+    if len({described_phase(first), described_phase(other)} - {None}) > 1:
         return True
-    if len(one.order) < 3 or len(other.order) < 3:
+    if len(first.order) < 3 or len(other.order) < 3:
         return False
-    (time, series, rank), (other_time, other_series, other_rank) = one.order, other.order
+    (time, series, rank), (other_time, other_series, other_rank) = first.order, other.order
     far_apart = min(time, other_time) > 0 and abs(time - other_time) > _LONGEST_PASS_SECONDS
     return far_apart or (series == other_series and rank != other_rank)
 
@@ -142,7 +142,9 @@ def name_phases(volumes: Sequence[tuple[Acquisition, Look | None]]) -> list[Phas
         phases.append(phase or seen)
     # Of passes that all look venous, the first is portal, unless it is clearly still arterial.
     passes: list[tuple[Look, list[int]]] = []
-    for number, look in sorted(guessed, key=lambda one: (volumes[one[0]][0].order, -one[1].aorta)):
+    for number, look in sorted(
+        guessed, key=lambda guess: (volumes[guess[0]][0].order, -guess[1].aorta)
+    ):
         twins = next((numbers for other, numbers in passes if look.resembles(other)), None)
         if twins is None:
             passes.append((look, twins := []))

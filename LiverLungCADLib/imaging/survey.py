@@ -57,7 +57,7 @@ class Survey:
         return chosen
 
     def listing(self) -> str:
-        lines = [f"  {number}: {describe(one)}" for number, one in enumerate(self.sources, 1)]
+        lines = [f"  {number}: {describe(source)}" for number, source in enumerate(self.sources, 1)]
         return "\n".join(["The volumes are:", *lines])
 
 
@@ -166,7 +166,7 @@ def read_mask(path: Path) -> Volume:
 def one_source(found: Survey, number: int | None) -> Source:
     """Of several reconstructions of one range, the finest; passes in time are not guessed at."""
     sources = found.choose([] if number is None else [number])
-    best, *others = sorted(sources, key=lambda one: (not one.is_axial, one.spacing[2]))
+    best, *others = sorted(sources, key=lambda source: (not source.is_axial, source.spacing[2]))
     length = best.slices * best.spacing[2]
     for other in others:
         coarser = not other.is_axial or other.spacing[2] > 1.2 * best.spacing[2]

@@ -85,7 +85,9 @@ def read_scans(
         stated = phases.get(scan.source) or (saved and saved.phase_from_user and saved.phase)
         if stated:
             scan = replace(scan, record=replace(scan.record, phase=stated, phase_from_user=True))
-        twin = next((one for one in scans if models.organ == "lung" or _same_pass(scan, one)), None)
+        twin = next(
+            (other for other in scans if models.organ == "lung" or _same_pass(scan, other)), None
+        )
         if twin is not None:
             scans.remove(twin)
             better = _is_better(scan, twin, models.organ, known)
@@ -102,7 +104,7 @@ def _showing_organ(
 ) -> Iterator[Scan]:
     """One at a time, so that a study's spare reconstructions never fill the memory."""
     errors = []
-    for number, source in enumerate(sorted(sources, key=lambda one: one.preference)):
+    for number, source in enumerate(sorted(sources, key=lambda source: source.preference)):
         progress(f"Finding the {models.organ}", number / len(sources))
         try:
             yield read_scan(source, models.organ, models.segmenter, models.device)
@@ -128,7 +130,8 @@ def _same_pass(scan: Scan, other: Scan) -> bool:
 def _is_better(scan: Scan, twin: Scan, organ: Organ, known: Labels | None) -> bool:
     """The twin came first, as the likelier choice. A volume that has labels stays in use."""
     is_saved, twin_is_saved = (
-        bool(known and known.volume_matching(one.record.identity)) for one in (scan, twin)
+        bool(known and known.volume_matching(candidate.record.identity))
+        for candidate in (scan, twin)
     )
     shows_more = scan.organ_ml > _CLEARLY_MORE * twin.organ_ml
     # A liver phase with labels shows the bases of the lungs, and must not displace the chest.

@@ -43,7 +43,10 @@ def with_predictions(
         prediction_of(model, views, finding.cuboid, sizes.mean_diameter_mm if sizes else None)
         for model in classifiers
     )
-    return replace(finding, predictions=tuple(one for one in predictions if one is not None))
+    return replace(
+        finding,
+        predictions=tuple(prediction for prediction in predictions if prediction is not None),
+    )
 
 
 def prediction_of(

@@ -26,15 +26,20 @@ class PhaseDetection:
 def fuse_phases(detections: Sequence[PhaseDetection], threshold: float) -> list[Proposal]:
     """A lesion keeps its best score, and the cuboid from the first volume that is sure of it."""
     lesions: list[list[PhaseDetection]] = []
-    for one in sorted(detections, key=lambda one: (one.score < threshold, one.scan, -one.score)):
+    for detection in sorted(
+        detections,
+        key=lambda detection: (detection.score < threshold, detection.scan, -detection.score),
+    ):
         # Two proposals of one phase are two lesions, however close they lie.
-        others = [lesion for lesion in lesions if lesion[0].scan != one.scan]
-        nearest = max(others, key=lambda lesion: _likeness(one, lesion[0]), default=None)
-        if nearest is not None and _likeness(one, nearest[0]):
-            nearest.append(one)
+        others = [lesion for lesion in lesions if lesion[0].scan != detection.scan]
+        nearest = max(others, key=lambda lesion: _likeness(detection, lesion[0]), default=None)
+        if nearest is not None and _likeness(detection, nearest[0]):
+            nearest.append(detection)
         else:
-            lesions.append([one])
-    return sorted((_fused(lesion, threshold) for lesion in lesions), key=lambda one: -one.score)
+            lesions.append([detection])
+    return sorted(
+        (_fused(lesion, threshold) for lesion in lesions), key=lambda proposal: -proposal.score
+    )
 
 
 def _likeness(detection: PhaseDetection, lesion: PhaseDetection) -> float:
@@ -44,7 +49,7 @@ def _likeness(detection: PhaseDetection, lesion: PhaseDetection) -> float:
 
 
 def _fused(lesion: list[PhaseDetection], threshold: float) -> Proposal:
-    proposals = [one.proposal for one in lesion]
+    proposals = [detection.proposal for detection in lesion]
     sure = [proposal for proposal in proposals if proposal.score >= threshold] or proposals
     seen = tuple(phase for phase in PHASES if any(phase in proposal.phases for proposal in sure))
-    return replace(proposals[0], score=max(one.score for one in lesion), phases=seen)
+    return replace(proposals[0], score=max(detection.score for detection in lesion), phases=seen)

@@ -64,13 +64,14 @@ class ModelSet:
         The one for the smallest lesions leads, and its threshold holds.
         """
         best = max(
-            self.detectors, key=lambda one: (phase in one.card.phases, "portal" in one.card.phases)
+            self.detectors,
+            key=lambda detector: (phase in detector.card.phases, "portal" in detector.card.phases),
         )
         shared = next(
             (p for p in (phase, "portal", *best.card.phases) if p in best.card.phases), None
         )
-        model_set = [one for one in self.detectors if one.card.knows(shared)]
-        return sorted(model_set, key=lambda one: one.card.sizes_mm or ())
+        model_set = [detector for detector in self.detectors if detector.card.knows(shared)]
+        return sorted(model_set, key=lambda model: model.card.sizes_mm or ())
 
     @property
     def cards(self) -> list[Card]:

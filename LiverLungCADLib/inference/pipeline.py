@@ -87,12 +87,14 @@ def _in_all_phases(
         unproven = any(covered) and not covered[number]
         detections += [
             PhaseDetection(
-                one, number, doubt if unproven and not _is_bright(one.cuboid, scan) else 1
+                proposal, number, doubt if unproven and not _is_bright(proposal.cuboid, scan) else 1
             )
-            for one in propose(scan.view, scan.organ, models, report)
+            for proposal in propose(scan.view, scan.organ, models, report)
         ]
     lowest = min(threshold, LOWEST_KEPT_SCORE)
-    return fuse_phases([one for one in detections if one.proposal.score >= lowest], threshold)
+    return fuse_phases(
+        [detection for detection in detections if detection.proposal.score >= lowest], threshold
+    )
 
 
 def _is_bright(cuboid: Cuboid, scan: Scan) -> bool:

@@ -42,7 +42,7 @@ def propose(
         found = joined(found, proposals, model.card.threshold)
     if models.rescorer is not None:
         found = [_rescored(proposal, view, models.rescorer) for proposal in found]
-    return sorted(found, key=lambda one: -one.score)
+    return sorted(found, key=lambda proposal: -proposal.score)
 
 
 def _on_voxel_edges(cuboid: Cuboid, volume: Volume) -> Cuboid:
@@ -58,8 +58,8 @@ def joined(
     """
     kept, masses = list(fine), []
     for mass in coarse:
-        pieces = [one for one in kept if _is_piece(one.cuboid, mass.cuboid)]
-        best = max(pieces, key=lambda one: one.cuboid.iou(mass.cuboid), default=None)
+        pieces = [proposal for proposal in kept if _is_piece(proposal.cuboid, mass.cuboid)]
+        best = max(pieces, key=lambda piece: piece.cuboid.iou(mass.cuboid), default=None)
         if best is not None and _is_all_of(best.cuboid, mass.cuboid):
             mass = replace(best, score=max(best.score, mass.score))  # Its edges are the finer.
         elif best is not None and mass.score < threshold:
@@ -67,7 +67,7 @@ def joined(
         if mass.score < threshold:
             pieces = [best] if best else []
         score = max([mass.score, *(piece.score for piece in pieces)])
-        kept = [one for one in kept if one not in pieces]
+        kept = [proposal for proposal in kept if proposal not in pieces]
         masses.append(replace(mass, score=score))
     return kept + masses
 

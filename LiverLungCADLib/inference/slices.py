@@ -161,7 +161,7 @@ def classify_pictures(
         )
         best = card.classes[probabilities[number].argmax()]
         rows.append(
-            [str(picture), best, *(round(float(one), 4) for one in probabilities[number]), name]
+            [str(picture), best, *(round(float(share), 4) for share in probabilities[number]), name]
         )
     write_atomically(
         {out / SLICES_FILE: to_csv(["file", "class", *card.classes, "heat_map"], rows)}

@@ -40,7 +40,7 @@ def import_findings(path: Path, into: Labels, organ: Organ, field: Cuboid, reade
     for number, box in enumerate(boxes, 1):
         where = f"Box {number} of {path}"
         _check_origin(box, into, field, where)
-        its_organ = next((one for one in LESION_TYPES if one == (box.organ or organ)), None)
+        its_organ = next((name for name in LESION_TYPES if name == (box.organ or organ)), None)
         if its_organ is None:
             raise InputError(f"{where} has the organ {box.organ!r}, not liver or lung.")
         findings = (
@@ -70,7 +70,7 @@ def _check_origin(box: Box, into: Labels, field: Cuboid, where: str) -> None:
 
 
 def _finding(box: Box, number: int, organ: Organ, reader: str, where: str) -> Finding:
-    status = next((one for one in _STATUSES if one == (box.status or "drawn")), None)
+    status = next((name for name in _STATUSES if name == (box.status or "drawn")), None)
     if status is None:
         raise InputError(f"{where} has the status {box.status!r}, not {', '.join(_STATUSES)}.")
     if box.score is not None and not 0 <= box.score <= 1:

@@ -91,8 +91,10 @@ class OpenCase:
     def set_phase(self, scan: ScanIdentity, phase: Phase | None) -> None:
         old = self.labels.volume_matching(scan)
         volumes = tuple(
-            replace(one, phase=phase, phase_from_user=phase is not None) if one is old else one
-            for one in self.labels.volumes
+            replace(volume, phase=phase, phase_from_user=phase is not None)
+            if volume is old
+            else volume
+            for volume in self.labels.volumes
         )
         self._apply(
             _unmeasured(replace(self.labels, volumes=volumes)), volumes != self.labels.volumes
@@ -100,7 +102,9 @@ class OpenCase:
 
     def add_volumes(self, volumes: Sequence[CaseVolume]) -> None:
         """They are saved with the next change, and stay unmoved until a detection aligns them."""
-        new = tuple(one for one in volumes if not self.labels.volume_matching(one.identity))
+        new = tuple(
+            volume for volume in volumes if not self.labels.volume_matching(volume.identity)
+        )
         for states in (self._done, self._undone):
             states[:] = [replace(state, volumes=state.volumes + new) for state in states]
         self.labels = replace(self.labels, volumes=self.labels.volumes + new)
@@ -114,7 +118,9 @@ class OpenCase:
             raise InputError("The labels were made on this volume, so it stays in the case.")
 
         def without(labels: Labels) -> Labels:
-            others = tuple(one for one in labels.volumes if one.identity != record.identity)
+            others = tuple(
+                volume for volume in labels.volumes if volume.identity != record.identity
+            )
             return replace(labels, volumes=others or labels.volumes)
 
         for states in (self._done, self._undone):
@@ -195,9 +201,9 @@ class OpenCase:
         self.save()
 
     def _measured(self, labels: Labels) -> Labels:
-        known = [(one, v) for scan, v in self.scans if (one := labels.volume_matching(scan))]
+        known = [(record, v) for scan, v in self.scans if (record := labels.volume_matching(scan))]
         known.sort(key=lambda item: time_order(item[0].phase))
-        phases = [(one.phase, volume.moved(one.shift_mm)) for one, volume in known]
+        phases = [(record.phase, volume.moved(record.shift_mm)) for record, volume in known]
         for organ, old in labels.organs.items():
             due = {f.id for f in old.findings if not f.measurements and f.status != "deleted"}
             packed = old.detection.organ_mask if due and old.detection else None
@@ -212,8 +218,8 @@ class OpenCase:
         return labels
 
 
-def _same_work(one: Labels, other: Labels) -> bool:
-    return _without(one, predictions=()).organs == _without(other, predictions=()).organs
+def _same_work(labels: Labels, other: Labels) -> bool:
+    return _without(labels, predictions=()).organs == _without(other, predictions=()).organs
 
 
 def _unmeasured(labels: Labels) -> Labels:

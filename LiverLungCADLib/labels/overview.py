@@ -31,7 +31,7 @@ def overview_png(volume: Volume, organ: Organ, labels: OrganLabels) -> bytes:
     findings = labels.reported()
     heading = f"{len(findings)} {organ} finding(s)." if findings else NO_FINDINGS
     texts = [f"{heading} {DISCLAIMER}", *labels.notes]
-    return sheet_png(volume, organ, texts, [(one, _caption(one)) for one in findings])
+    return sheet_png(volume, organ, texts, [(finding, _caption(finding)) for finding in findings])
 
 
 def sheet_png(
@@ -39,7 +39,7 @@ def sheet_png(
 ) -> bytes:
     """The texts, and then each finding under its caption. Without any, the whole volume."""
     lines = [line for text in texts for line in textwrap.wrap(text, 125)]
-    strips = [_strip(volume, organ, *one) for one in captioned] or [_strip(volume, organ, None, "")]
+    strips = [_strip(volume, organ, *row) for row in captioned] or [_strip(volume, organ, None, "")]
     columns = math.ceil(math.sqrt(len(strips) / _MOST_ROWS))
     rows, top = math.ceil(len(strips) / columns), _LINE * len(lines) + _GAP
     width, height = strips[0].size

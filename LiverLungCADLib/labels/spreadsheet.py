@@ -75,7 +75,7 @@ def read_rows(
         for place, (_, cells) in enumerate(lines):
             header = [re.sub(r"[\s-]+", "_", cell.lower()) for cell in cells]
             for name, others in (spellings or {}).items():
-                typed = next((one for one in (name, *others) if one in header), name)
+                typed = next((spelling for spelling in (name, *others) if spelling in header), name)
                 header = [name if cell == typed else cell for cell in header]
             if set(required) <= set(header):
                 return _rows(path, header, lines[place + 1 :], delimiter)

@@ -64,10 +64,15 @@ def finding_cells(finding: Finding, organ: Organ, labels: Labels) -> dict[str, o
             "volume_ml": sizes.volume_ml,
             "enhancement": sizes.in_words(organ) if organ == "liver" else "",
         }
-        for one in reversed(sizes.enhancement):
-            suffixes = [f"_{one.phase}"] + [""] * (one.phase == labels.volumes[0].phase)
+        for enhancement in reversed(sizes.enhancement):
+            suffixes = [f"_{enhancement.phase}"] + [""] * (
+                enhancement.phase == labels.volumes[0].phase
+            )
             for suffix in suffixes:
-                cells |= {f"lesion_hu{suffix}": one.lesion_hu, f"organ_hu{suffix}": one.organ_hu}
+                cells |= {
+                    f"lesion_hu{suffix}": enhancement.lesion_hu,
+                    f"organ_hu{suffix}": enhancement.organ_hu,
+                }
     return cells
 
 

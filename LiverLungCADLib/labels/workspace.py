@@ -40,10 +40,10 @@ def case_folders(workspace: Path, scans: Sequence[ScanIdentity]) -> list[Path]:
         if path.parent.name == scans[0].short or _mentions(path, hashes):
             if (labels := read_labels(path)).belongs_to(scans):
                 found[path.parent] = labels
-    for one, other in combinations(found, 2):
-        if not found[one].belongs_to(volume.identity for volume in found[other].volumes):
+    for first, other in combinations(found, 2):
+        if not found[first].belongs_to(volume.identity for volume in found[other].volumes):
             raise InputError(
-                f"These scans have labels of their own, in {one} and {other}, so they are not "
+                f"These scans have labels of their own, in {first} and {other}, so they are not "
                 "opened as phases of one case."
             )
     return sorted(found, key=lambda folder: _worth(found[folder]), reverse=True)
@@ -53,7 +53,9 @@ def new_case_folder(workspace: Path, scan: ScanIdentity, taken: Sequence[Path] =
     """Named by content, so that the name tells nothing about the patient. It is not made yet."""
     name = scan.short
     folders = (workspace / (f"{name}-{number}" if number > 1 else name) for number in count(1))
-    return next(one for one in folders if one not in taken and not (one / LABELS_FILE).exists())
+    return next(
+        folder for folder in folders if folder not in taken and not (folder / LABELS_FILE).exists()
+    )
 
 
 def _mentions(path: Path, hashes: list[bytes]) -> bool:
@@ -65,7 +67,9 @@ def _mentions(path: Path, hashes: list[bytes]) -> bool:
 
 
 def _worth(labels: Labels) -> tuple[bool, str]:
-    return any(one.review_status != "unreviewed" for one in labels.organs.values()), labels.modified
+    return any(
+        organ.review_status != "unreviewed" for organ in labels.organs.values()
+    ), labels.modified
 
 
 @dataclass(frozen=True)
@@ -119,17 +123,20 @@ def _summarised(entry: WorklistEntry, labels: dict[str, Any]) -> WorklistEntry:
     findings, review = labels.get("findings", []), labels.get("review")
     detection = labels.get("detection")
     threshold = detection["threshold"] if detection else 0.0
-    changes = [change for one in findings for change in one.get("history", ())]
-    last = max([*changes, *([review] if review else [])], key=lambda one: one["at"], default=None)
+    changes = [change for finding in findings for change in finding.get("history", ())]
+    last = max(
+        [*changes, *([review] if review else [])], key=lambda change: change["at"], default=None
+    )
     touched = any(
-        one["status"] != "unreviewed" or any(map(one.get, _READERS_FIELDS)) for one in findings
+        finding["status"] != "unreviewed" or any(map(finding.get, _READERS_FIELDS))
+        for finding in findings
     )
     status = review["status"] if review else "in progress" if touched else "unreviewed"
     return replace(
         entry,
         status=STATUSES[STATUSES.index(status)],
         reader=str(last["by"]) if last else "",
-        findings=sum(_is_reported(one, threshold) for one in findings),
+        findings=sum(_is_reported(finding, threshold) for finding in findings),
         detected=detection is not None,
     )
 

@@ -52,8 +52,10 @@ class FireNet(nn.Module):
     def forward(self, images: Tensor) -> Tensor:
         second = self.fire2(self.stem(images))
         third = second + self.fire3(second)
-        pooled = (functional.max_pool2d(one, 2) for one in (self.fire4(third), third, second))
-        features = torch.cat([join(one) for join, one in zip(self.joined, pooled, strict=True)], 1)
+        pooled = (functional.max_pool2d(maps, 2) for maps in (self.fire4(third), third, second))
+        features = torch.cat(
+            [join(maps) for join, maps in zip(self.joined, pooled, strict=True)], 1
+        )
         features = self.fire6(features + self.fire5(features))
         features = functional.max_pool2d(self.fire8(features + self.fire7(features)), 2)
         return torch.as_tensor(features + self.fire9(features))

@@ -53,8 +53,10 @@ class BundleDetector(Detector, FullPrecision):
         with torch.autocast(images.device.type, enabled=False):
             found = self.model(scaled[:, None], use_inferer=slides)
         return [
-            DetectorOutput(self._in_our_axes(one["boxes"], images.shape[1:]), one["labels_scores"])
-            for one in found
+            DetectorOutput(
+                self._in_our_axes(output["boxes"], images.shape[1:]), output["labels_scores"]
+            )
+            for output in found
         ]
 
     def _in_our_axes(self, boxes: Tensor, shape: torch.Size) -> Tensor:

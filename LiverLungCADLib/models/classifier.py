@@ -114,7 +114,7 @@ class Classifier(Network):
         keys = [hashlib.sha256(image.contiguous().numpy()).digest() for image in images]
         new = [number for number, key in enumerate(keys) if key not in self.memory]
         found = self.features(images[new]) if new else ()
-        self.memory.update((keys[n], one.clone()) for n, one in zip(new, found, strict=True))
+        self.memory.update((keys[n], row.clone()) for n, row in zip(new, found, strict=True))
         features = torch.stack([self.memory[key] for key in keys])
         while len(self.memory) * features[0].nbytes > _MEMORY_BYTES:
             self.memory.popitem()

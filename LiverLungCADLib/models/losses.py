@@ -39,7 +39,7 @@ def mistakes(logits: Tensor, truth: Tensor) -> Tensor:
 
     Both are of shape (n, z, y, x).
     """
-    logits, truth = (functional.max_pool2d(one, 2) for one in (logits, truth))
+    logits, truth = (functional.max_pool2d(maps, 2) for maps in (logits, truth))
     near = functional.max_pool3d(truth, 3, stride=1, padding=1) > 0.1
     worst = functional.max_pool3d(logits.masked_fill(near, -30), (min(4, truth.shape[1]), 4, 4))
     return 0.5 * functional.softplus(worst).sum()

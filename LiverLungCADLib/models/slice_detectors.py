@@ -127,10 +127,13 @@ class SliceDetector(Detector):
         features = self.model.backbone(images)
         found = self.boxes(_image_list(images), features)
         if self.mask_head is None:
-            return [DetectorOutput(one["boxes"], one["scores"]) for one in found]
+            return [DetectorOutput(output["boxes"], output["scores"]) for output in found]
         logits = self.mask_head(features["0"]).float().contiguous()
         maps = functional.interpolate(logits, scale_factor=2, mode="bilinear").sigmoid()
-        return [DetectorOutput(one["boxes"], one["scores"], maps[n]) for n, one in enumerate(found)]
+        return [
+            DetectorOutput(output["boxes"], output["scores"], maps[n])
+            for n, output in enumerate(found)
+        ]
 
 
 class FasterRcnn(SliceDetector):
@@ -200,9 +203,9 @@ class Retina(SliceDetector):
         a_place = self.model.anchor_generator.num_anchors_per_location()[0]
         counts = [level.shape[2] * level.shape[3] * a_place for level in maps]
         outputs = {name: out.split(counts, dim=1) for name, out in self.model.head(maps).items()}
-        anchors = [one.split(counts) for one in self.model.anchor_generator(images, maps)]
+        anchors = [level.split(counts) for level in self.model.anchor_generator(images, maps)]
         found = self.model.postprocess_detections(outputs, anchors, images.image_sizes)
-        return [{name: one[name][one["labels"] == 1] for name in one} for one in found]
+        return [{name: output[name][output["labels"] == 1] for name in output} for output in found]
 
 
 def _image_list(images: Tensor) -> ImageList:

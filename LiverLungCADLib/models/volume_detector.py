@@ -60,7 +60,7 @@ class Retina3d(Detector):
         with _full_precision(images):
             is_large = images[0].numel() > math.prod(_WINDOW)
             found = self.model.float()(images[:, None], use_inferer=is_large)
-        return [DetectorOutput(one["boxes"], one["labels_scores"]) for one in found]
+        return [DetectorOutput(output["boxes"], output["labels_scores"]) for output in found]
 
 
 def _full_precision(images: Tensor) -> torch.autocast:

@@ -68,7 +68,7 @@ def default_cards(organ: Organ) -> ModelCards:
 
 def active_cards(organ: Organ) -> ModelCards:
     folders = [] if _SET_ASIDE.get() else _active_folders(organ)
-    for folder in (one for one in folders if not (one / CARD_FILE).exists()):
+    for folder in (folder for folder in folders if not (folder / CARD_FILE).exists()):
         raise InputError(
             f"The active model {folder} is missing. Import it again, or roll it back.",
             f"`models rollback --organ {organ}`",
@@ -108,7 +108,9 @@ def activate(model: Path) -> Activation:
         folder = ModelFiles.read(folder).store()
     if folder in before:
         raise InputError(f"{folder.name} is active already.")
-    active = tuple(one.name for one in joined(before, {folder: card}) if one.parent != SHIPPED)
+    active = tuple(
+        member.name for member in joined(before, {folder: card}) if member.parent != SHIPPED
+    )
     return _record(Activation(now(), "activate", card.organ, folder.name, active))
 
 
@@ -127,7 +129,9 @@ def _standing() -> list[Activation]:
     for step in history():
         if step.action == "activate":
             standing.append(step)
-        elif own := [place for place, one in enumerate(standing) if one.organ == step.organ]:
+        elif own := [
+            place for place, earlier in enumerate(standing) if earlier.organ == step.organ
+        ]:
             del standing[own[-1]]
     return standing
 
@@ -145,7 +149,7 @@ def _record(step: Activation) -> Activation:
 
 def select_models(organ: Organ, folders: Sequence[Path] = ()) -> ModelCards:
     """What `detect` runs when it is given these models."""
-    chosen = [one for one in folders if one.name != SHIPPED_ONLY or one.exists()]
+    chosen = [folder for folder in folders if folder.name != SHIPPED_ONLY or folder.exists()]
     defaults = None if len(chosen) == len(folders) else default_cards(organ)
     return fill_roles(organ, find_models(chosen), defaults)
 

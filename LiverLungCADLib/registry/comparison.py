@@ -22,7 +22,7 @@ class MetricChange:
     @property
     def cells(self) -> list[str]:
         """The figure, old, new, and their difference with its interval."""
-        values = ["none" if one is None else f"{one:.2f}" for one in (self.old, self.new)]
+        values = ["none" if value is None else f"{value:.2f}" for value in (self.old, self.new)]
         gain = "" if self.old is None or self.new is None else f"{self.new - self.old:+.2f}"
         ends = f" ({self.interval[0]:+.2f} to {self.interval[1]:+.2f})" if self.interval else ""
         return [self.metric, *values, gain + ends]

@@ -28,7 +28,7 @@ def shipped_cards() -> dict[Path, Card]:
 
 
 def cards_in(folders: Iterable[Path]) -> dict[Path, Card]:
-    return {one: card_in(one) for folder in folders for one in model_folders(folder)}
+    return {found: card_in(found) for folder in folders for found in model_folders(folder)}
 
 
 def card_in(folder: Path) -> Card:

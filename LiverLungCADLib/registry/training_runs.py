@@ -58,7 +58,7 @@ class TrainingRun:
     def curves(self) -> Path | None:
         """The picture, once an epoch has finished. Of several seeds, the latest's."""
         pictures = self.folder.glob("**/curves.png")
-        return max(pictures, key=lambda one: one.stat().st_mtime_ns, default=None)
+        return max(pictures, key=lambda picture: picture.stat().st_mtime_ns, default=None)
 
 
 def runs_folder() -> Path:

@@ -45,7 +45,9 @@ def train_classifier(
 ) -> list[Path]:
     """As `train_detector`. `data` is a description and the examples."""
     used, held_out = split_by_fold(data[1], fold)
-    if recipe.split == "patient" and {one.scan for one in used} & {one.scan for one in held_out}:
+    if recipe.split == "patient" and {example.scan for example in used} & {
+        example.scan for example in held_out
+    }:
         raise InputError("The same scan is listed for two patients, and one of them is kept out.")
     training, checking = _set_aside(used, recipe.checking_share)
     training = _set_aside(training, 1 - recipe.training_share)[0]
@@ -62,7 +64,9 @@ def train_classifier(
         run = replace(recipe, seed=seed, repeats=1)
         record = _record(run, data[0], used, len(training), fold)
         record = descended(record, parent.card if parent else None)
-        labels = ((one.label, one.cuboid) for one in used if one.origin == "labelled")
+        labels = (
+            (example.label, example.cuboid) for example in used if example.origin == "labelled"
+        )
         own = RunFolder.of(folder, (run.architecture, run.input, record), labels)
         if own.claim(machine.ranks.writes):
             torch.manual_seed(seed)
@@ -91,8 +95,8 @@ def _set_aside(examples: Sequence[Example], share: float) -> tuple[list[Example]
             enough = len(aside & patients) >= math.ceil(share * len(patients) - 1e-9)
             if not enough and all(others - aside - {patient} for others in having.values()):
                 aside.add(patient)
-    kept = [one for one in examples if one.patient not in aside]
-    return kept, [one for one in examples if one.patient in aside]
+    kept = [example for example in examples if example.patient not in aside]
+    return kept, [example for example in examples if example.patient in aside]
 
 
 def _task(
@@ -103,7 +107,7 @@ def _task(
     held_out: Sequence[Example],
 ) -> TrainingTask:
     plain = replace(recipe, augmentation=Variation(), balanced=False)
-    views = [sum(len(one.parts) for one in group) for group in (training, held_out)]
+    views = [sum(len(example.parts) for example in group) for group in (training, held_out)]
     checks = min(views[1], _MOST_CHECKS)
     return TrainingTask(
         network,
@@ -142,10 +146,10 @@ def _finish(
         if not checking:
             return card
         probabilities = [
-            phase_probabilities(network, card.input, list(one.parts.values()), one.cuboid)
-            for one in checking
+            phase_probabilities(network, card.input, list(example.parts.values()), example.cuboid)
+            for example in checking
         ]
-        truth = [card.classes.index(one.label) for one in checking]
+        truth = [card.classes.index(example.label) for example in checking]
         return replace(
             card, calibration=calibrate(probabilities, truth, card.classes, recipe.sure_accuracy)
         )
@@ -183,7 +187,10 @@ def _record(
         "optimisation": described(recipe.optimisation),
         "swarm": asdict(recipe.swarm),
     }
-    scans, patients = sorted({one.scan for one in used}), {one.patient for one in used}
+    scans, patients = (
+        sorted({example.scan for example in used}),
+        {example.patient for example in used},
+    )
     return TrainingRecord(source, tuple(scans), len(patients), fold, recipe.seed, 0, method)
 
 
@@ -193,7 +200,7 @@ def _card(
     record: TrainingRecord,
     training: Sequence[Example],
 ) -> ClassifierCard:
-    seen = {phase for one in training for phase in one.parts}
+    seen = {phase for example in training for phase in example.parts}
     seen |= set(recipe.phases if None in seen else ())
     return ClassifierCard(
         name=recipe.name,

@@ -54,7 +54,7 @@ def inherited(table: Table, start: Card) -> Table:
 
 
 def check_start(recipe: Recipe | ClassifierRecipe, start: Card) -> None:
-    wanted, given = (asdict(one.architecture) | {"frozen": False} for one in (recipe, start))
+    wanted, given = (asdict(side.architecture) | {"frozen": False} for side in (recipe, start))
     if wanted != given or recipe.input != start.input:
         raise InputError(f"Fine-tuning keeps the architecture and the input of {start.name}.")
     if recipe.optimisation.pretrained or recipe.optimisation.head_std:

@@ -84,7 +84,7 @@ class Loop(LightningModule):
         )
 
     def configure_optimizers(self) -> Any:
-        parameters = [one for one in self.network.parameters() if one.requires_grad]
+        parameters = [weight for weight in self.network.parameters() if weight.requires_grad]
         groups: list[dict[str, Any]] = [
             {"params": [p for p in parameters if p.ndim > 1]},
             {"params": [p for p in parameters if p.ndim <= 1], "weight_decay": 0.0},
@@ -172,7 +172,9 @@ class Loop(LightningModule):
         }
         for name, answers in self._answers.items():
             assert self.task.metrics is not None
-            columns = (self._of_all(torch.cat(one)).cpu() for one in zip(*answers, strict=True))
+            columns = (
+                self._of_all(torch.cat(column)).cpu() for column in zip(*answers, strict=True)
+            )
             metrics = self.task.metrics(*columns)
             row |= {f"{name}_{metric}": value for metric, value in metrics.items()}
         self._losses.clear()

@@ -112,7 +112,7 @@ def helped_by(work: Callable[[Place], object], ranks: Ranks) -> Iterator[Place]:
             for process in others:
                 process.join(_PARTING_SECONDS)
         finally:
-            for process in (one for one in others if one.is_alive()):
+            for process in (other for other in others if other.is_alive()):
                 process.kill()
                 process.join()
 

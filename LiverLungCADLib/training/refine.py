@@ -51,7 +51,7 @@ def refine(
     if method == "gradient":
         found = _descend(fitting, start, seconds)
     both = torch.stack([start, found])
-    fitted, checked = (one.errors_of(both).tolist() for one in (fitting, checking))
+    fitted, checked = (cached.errors_of(both).tolist() for cached in (fitting, checking))
     accepted = checked[1] < checked[0]
     return (found if accepted else start).reshape(layer.shape), {
         "method": method,

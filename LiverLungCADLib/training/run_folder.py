@@ -63,4 +63,4 @@ class RunFolder:
 
 def seeded_folders(out: Path, seed: int, repeats: int) -> dict[int, Path]:
     seeds = range(seed, seed + repeats)
-    return {one: out / f"seed-{one}" if repeats > 1 else out for one in seeds}
+    return {seed: out / f"seed-{seed}" if repeats > 1 else out for seed in seeds}

@@ -66,13 +66,14 @@ def predict(job: PredictionJob, progress: Progress) -> Reply:
     from ..inference.segment import find_organ
 
     models = _models(job.choice)
-    views = [View(one.phase, _volume(job, one.grid), one.organ_hu) for one in job.views]
+    views = [View(view.phase, _volume(job, view.grid), view.organ_hu) for view in job.views]
     if job.find_organ:
         (whole,) = views
         if organ := find_organ(whole.volume, models.segmenter, models.device):
             views = [View(whole.phase, whole.volume, organ_median(whole.volume, organ))]
     predictions = (
-        prediction_of(one, views, job.cuboid, job.diameter_mm) for one in models.classifiers
+        prediction_of(classifier, views, job.cuboid, job.diameter_mm)
+        for classifier in models.classifiers
     )
     return Reply(predictions=tuple(filter(None, predictions)), organ_hu=views[0].organ_hu)
 
@@ -91,7 +92,7 @@ def export(job: ExportJob, progress: Progress) -> Reply:
         Location(job.scan_paths or saved.paths, saved.orientation, saved.patient),
         {digest: _source(job, volume) for digest, volume in job.volumes.items()},
     )
-    (form,) = (one for one in SUFFIXES if one == job.form)
+    (form,) = (name for name in SUFFIXES if name == job.form)
     return Reply(notes=tuple(write_case(case, form, Path(job.path))))
 
 

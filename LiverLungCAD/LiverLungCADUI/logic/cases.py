@@ -56,7 +56,9 @@ class Cases:
         `folder` holds their labels. Without it, the workspace is searched.
         """
         records = records_of(nodes)
-        nodes = list(dict.fromkeys([*nodes, *(n for one in records for n in record_volumes(one))]))
+        nodes = list(
+            dict.fromkeys([*nodes, *(n for record in records for n in record_volumes(record))])
+        )
         volumes = [SceneVolume(node) for node in nodes]
         if len({volume.study for volume in volumes} - {""}) > 1:
             raise InputError(_("These volumes are of different studies, which are never mixed."))
@@ -136,8 +138,8 @@ class Cases:
         self.close()
         self.retry_saves()
         self._scene.clear()
-        for one in (self._check, self._restore, self._retry):
-            one.stop()
+        for running in (self._check, self._restore, self._retry):
+            running.stop()
 
     def _look_at_the_disk(self) -> None:
         self.retry_saves()
@@ -163,16 +165,16 @@ class Cases:
     ) -> tuple[OpenCase, list[Path]]:
         scans = [volume.identity for volume in labels.volumes]
         folders = [folder] if folder else case_folders(self.workspace, scans)
-        latest_first = (one for one in reversed(self._known) if folder in (None, one.folder))
-        work = next((one for one in latest_first if one.labels.belongs_to(scans)), None)
+        latest_first = (known for known in reversed(self._known) if folder in (None, known.folder))
+        work = next((known for known in latest_first if known.labels.belongs_to(scans)), None)
         if work is not None and folders and not work.labels.modified and work.folder not in folders:
             self._known.remove(work)
             work = None
         if work is None:
-            taken = [one.folder for one in self._known]
+            taken = [known.folder for known in self._known]
             folder = folders[0] if folders else new_case_folder(self.workspace, scans[0], taken)
             work = OpenCase(folder, Labels(labels.volumes))
-        self._known = [*(one for one in self._known if one is not work), work]
+        self._known = [*(known for known in self._known if known is not work), work]
         work.refresh()
         return work, [folder for folder in folders if folder != work.folder]
 

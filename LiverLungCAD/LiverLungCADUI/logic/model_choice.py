@@ -33,8 +33,10 @@ class ModelChoice:
     def read_store(self) -> None:
         """Offer the user's own models too, and notice if others have become the default."""
         models = list_models()
-        self._offered |= {one.folder: [one.card] for one in models if one.card.task != "find_organ"}
-        before, self._active = self._active, {one.folder for one in models if one.is_active}
+        self._offered |= {
+            model.folder: [model.card] for model in models if model.card.task != "find_organ"
+        }
+        before, self._active = self._active, {model.folder for model in models if model.is_active}
         if before not in (None, self._active):
             self.changed.emit()
 
@@ -68,11 +70,13 @@ class ModelChoice:
         """What learned from simulated lesions runs unasked on the phantom, and nowhere else."""
         folders = [self.picked(organ)]
         has_types = any(card.question == "type" for card in self._classifiers(folders[0]))
-        if organ == "liver" and not has_types and all(one.is_phantom for one in case.volumes):
+        if organ == "liver" and not has_types and all(volume.is_phantom for volume in case.volumes):
             folders.append(self._phantom_model)
         names = [str(folder) for folder in folders if folder] + [SHIPPED_ONLY] * self.shipped_only
         return ModelSelection(organ, self.device, tuple(names))
 
     def _classifiers(self, folder: Path | None) -> list[ClassifierCard]:
         cards = self._offered[folder] if folder else []
-        return [one for one in cards if isinstance(one, ClassifierCard) and one.task == "classify"]
+        return [
+            card for card in cards if isinstance(card, ClassifierCard) and card.task == "classify"
+        ]

@@ -23,7 +23,9 @@ class Overlay:
     def __init__(self, cases: Cases, review: ReviewSession) -> None:
         self._cases, self._review = cases, review
         self.hidden = self.calliper_shown = self._zoomed = False
-        self.boxes = Boxes(lambda one: review.select([one], go_there=False), self._on_boxes_changed)
+        self.boxes = Boxes(
+            lambda finding_id: review.select([finding_id], go_there=False), self._on_boxes_changed
+        )
         self.draw_tool = DrawTool(self._on_drawn)
         self.calliper = CalliperTool(review.set_calliper)
         self.phase_layout = views.PhaseLayout()

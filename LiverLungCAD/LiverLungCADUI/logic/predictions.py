@@ -60,9 +60,9 @@ class PredictionJobs:
         self, question: PredictionRequest, crop_specs: Sequence[CropSpec], directory: JobDirectory
     ) -> PredictionJob:
         cuboid = question.cuboid
-        sizes = [size(cuboid, one) for one in crop_specs for size in (field_size, shown_size)]
+        sizes = [size(cuboid, spec) for spec in crop_specs for size in (field_size, shown_size)]
         seen = Cuboid.centred(cuboid.centre, _ROOM * np.max(sizes, axis=0) + _ROOM_MM)
-        is_levelled = any(one.organ_level_hu is not None for one in crop_specs)
+        is_levelled = any(spec.organ_level_hu is not None for spec in crop_specs)
         views, find_organ = [], False
         for record, volume in self._phases(question):
             key = (question.choice.organ, record, question.organ)
@@ -84,11 +84,13 @@ class PredictionJobs:
     def _phases(self, question: PredictionRequest) -> list[tuple[CaseVolume, Volume]]:
         """As detection chooses: one volume for each phase of a liver, and one for the lungs."""
         volumes = [
-            (record, one.aligned.moved(record.shift_mm))
-            for one, record in zip(self._case.volumes, question.volumes, strict=True)
+            (record, volume.aligned.moved(record.shift_mm))
+            for volume, record in zip(self._case.volumes, question.volumes, strict=True)
         ]
         if question.organ is None:  # Nothing has aligned the phases yet.
-            showing = [one for one in volumes if one[1].bounds.contains(question.cuboid.centre)]
+            showing = [
+                volume for volume in volumes if volume[1].bounds.contains(question.cuboid.centre)
+            ]
             return (showing or volumes)[:1]
         if question.choice.organ == "lung":
             return [volumes[self._case.volumes.index(self._case.leading("lung"))]]
@@ -141,7 +143,9 @@ class Predictions:
     def follow_detection(self) -> None:
         """It has aligned the phases and rated its own proposals, but not the reader's boxes."""
         self._forget()
-        self._outdated |= {one.id for one in self._review.labels.findings if one.has_readers_work}
+        self._outdated |= {
+            finding.id for finding in self._review.labels.findings if finding.has_readers_work
+        }
 
     def close(self) -> None:
         self._soon.stop()

@@ -148,12 +148,14 @@ class ReviewSession:
             return
         near = first.cuboid.grown(_TOUCHING_MM)
         others = self.selection[1:] or [
-            one
-            for one in self.shown
-            if one is not first and one.status != "rejected" and one.cuboid.overlap_mm3(near)
+            finding
+            for finding in self.shown
+            if finding is not first
+            and finding.status != "rejected"
+            and finding.cuboid.overlap_mm3(near)
         ]
         if others:
-            self._edit(lambda editor: editor.merge(first.id, [one.id for one in others]))
+            self._edit(lambda editor: editor.merge(first.id, [other.id for other in others]))
         else:
             self._cases.tell(_("No other finding touches this one. Ctrl-click the rows to merge."))
 
@@ -184,16 +186,23 @@ class ReviewSession:
 
     def _judge(self, verdict: Callable[[Editor, list[str]], OrganLabels]) -> None:
         """Give the verdict, and go on to the next finding that awaits one."""
-        ids, order = [one.id for one in self.selection], [one.id for one in self.shown]
+        ids, order = (
+            [finding.id for finding in self.selection],
+            [finding.id for finding in self.shown],
+        )
         if ids:
             self._edit(lambda editor: verdict(editor, ids), announce=False)
             place, waiting = order.index(ids[0]), self._unreviewed()
-            following = [one for one in order[place:] + order[:place] if one in waiting]
+            following = [
+                finding_id for finding_id in order[place:] + order[:place] if finding_id in waiting
+            ]
             self.select(following[:1] or ids, go_there=bool(following))
 
     def _travel(self, step: Callable[[], None]) -> None:
         """Undo or redo, and select what that changed, so that the reader sees it happen."""
         before = {replace(finding, predictions=()) for finding in self.labels.findings}
         step()
-        changed = [one.id for one in self.shown if replace(one, predictions=()) not in before]
+        changed = [
+            finding.id for finding in self.shown if replace(finding, predictions=()) not in before
+        ]
         self.select(changed[:1] or self._selected, go_there=changed[:1] not in ([], self._selected))

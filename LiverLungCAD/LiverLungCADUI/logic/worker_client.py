@@ -64,7 +64,7 @@ class WorkerClient:
 
     def cancel(self, job: Job) -> None:
         """Nothing more is heard of it. Other jobs go on."""
-        for number in [number for number, (one, _hear) in self._open.items() if one is job]:
+        for number in [number for number, (its_job, _hear) in self._open.items() if its_job is job]:
             self._send(Request(number))
             self._finish(number)
 
@@ -153,6 +153,11 @@ class JobDirectory:
         np.save(Path(self.folder, file := f"{self._count}.npy"), volume.voxels)
         return Grid(file, tuple(map(tuple, volume.affine.tolist())))
 
-    def scan(self, one: SceneVolume) -> JobVolume:
-        facts = (one.volume.instance_uids, one.volume.notes, one.study, vars(one.acquisition))
-        return JobVolume(self.grid(one.volume), one.name, *facts)
+    def scan(self, volume: SceneVolume) -> JobVolume:
+        facts = (
+            volume.volume.instance_uids,
+            volume.volume.notes,
+            volume.study,
+            vars(volume.acquisition),
+        )
+        return JobVolume(self.grid(volume.volume), volume.name, *facts)

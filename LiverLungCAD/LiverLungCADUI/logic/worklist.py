@@ -44,7 +44,9 @@ class Worklist:
     @property
     def shown(self) -> list[WorklistEntry]:
         here = self.open_folder
-        return [one for one in self.entries.values() if self._passes(one) or one.folder == here]
+        return [
+            entry for entry in self.entries.values() if self._passes(entry) or entry.folder == here
+        ]
 
     def follow(self) -> None:
         """Keep up with the workspace, the organ and the open case."""
@@ -157,9 +159,9 @@ class Worklist:
             return self._cases.workspace / name, organ
         # For a first visit, a batch's table tells which organ the workspace is about.
         tables = (
-            one
-            for one in get_args(Organ)
-            if (self._cases.workspace / f"summary-{one}.csv").exists()
+            name
+            for name in get_args(Organ)
+            if (self._cases.workspace / f"summary-{name}.csv").exists()
         )
         return _NOWHERE, next(tables, None)
 

@@ -52,7 +52,9 @@ class DetectSection:
         self._running.setVisible(progress is not None)
         self.organ.setCurrentIndex(_ORGANS.index(self._review.organ))
         offered, picked = self._offered(), self._models.picked(self._review.organ)
-        titles = [self._models.title(one) if one else _("Default models") for one in offered]
+        titles = [
+            self._models.title(folder) if folder else _("Default models") for folder in offered
+        ]
         set_items(self.model, [*titles, _("Model folder...")], offered.index(picked))
         if progress is not None:
             self.bar.setFormat(progress[0])

@@ -94,8 +94,8 @@ class ExchangeSection:
         with JobDirectory() as directory:
             Path(directory.folder, LABELS_FILE).write_bytes(to_json(labels, LABELS_VERSION))
             volumes = {
-                case.record(one).identity.voxels_sha256: directory.scan(one)
-                for one in case.volumes[: _VOLUMES_NEEDED.get(form, 0)]
+                case.record(volume).identity.voxels_sha256: directory.scan(volume)
+                for volume in case.volumes[: _VOLUMES_NEEDED.get(form, 0)]
             }
             places = (str(path), str(case.work.folder), tuple(map(str, case.work.paths)))
             job = ExportJob(form, *places, volumes, folder=directory.folder)
@@ -129,6 +129,6 @@ def _check(case: SceneCase, form: ExportFormat) -> None:
     if form == "sr" and not (case.work.paths or location_in(case.work.folder)):
         cause = _("A DICOM SR points at DICOM files, and this volume came from no file.")
         raise InputError(f"{cause} " + _("Open its DICOM folder, or export another format."))
-    if form == "sr" and not any(one.volume.instance_uids for one in case.volumes):
+    if form == "sr" and not any(volume.volume.instance_uids for volume in case.volumes):
         cause = _("A DICOM SR points at DICOM images, and this scan is not DICOM.")
         raise InputError(f"{cause} " + _("Open its DICOM folder, or export another format."))

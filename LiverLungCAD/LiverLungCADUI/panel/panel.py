@@ -150,7 +150,10 @@ class Panel:
         if (case := self.cases.current) is None:
             return []
         detection = self.review.labels.detection
-        notes = [*case.work.notices, *(note for one in case.volumes for note in one.volume.notes)]
+        notes = [
+            *case.work.notices,
+            *(note for volume in case.volumes for note in volume.volume.notes),
+        ]
         if self.cases.saved_elsewhere:
             notes.append(
                 _(

@@ -74,7 +74,12 @@ class FindingsTable:
     def _show_selection(self, ids: list[str]) -> None:
         if set(ids) == set(self._selected_ids()):
             return
-        places = [place for one in ids for place, row in enumerate(self._rows) if row[0] == one]
+        places = [
+            place
+            for finding_id in ids
+            for place, row in enumerate(self._rows)
+            if row[0] == finding_id
+        ]
         self.widget.clearSelection()
         if places:
             # Not `selectRow`, whose effect depends on the modifier keys that are held.
@@ -88,8 +93,10 @@ class FindingsTable:
 
     def _on_selection(self) -> None:
         before, now = [finding.id for finding in self._review.selection], self._selected_ids()
-        kept = [one for one in before if one in now]
-        self._review.select(kept + [one for one in now if one not in kept], go_there=not kept)
+        kept = [finding_id for finding_id in before if finding_id in now]
+        self._review.select(
+            kept + [finding_id for finding_id in now if finding_id not in kept], go_there=not kept
+        )
 
 
 class ReviewSection:
@@ -160,7 +167,7 @@ class ReviewSection:
         finding, shown = review.current, review.shown
         self.widget.setEnabled(case is not None)
         self.table.refresh()
-        hidden = sum(one.status != "deleted" for one in review.labels.findings) - len(shown)
+        hidden = sum(finding.status != "deleted" for finding in review.labels.findings) - len(shown)
         text = _("Score {score:.2f}+ ({count} hidden)") if hidden else _("Score {score:.2f}+")
         self._score.setText(text.format(score=review.min_score, count=hidden))
         self.slider.blockSignals(True)
@@ -183,7 +190,7 @@ class ReviewSection:
         for field in (self.type, self.note):
             field.setEnabled(finding is not None)
         for name in ("accept_rest", "reject_rest"):
-            self.buttons[name].setEnabled(any(one.status == "unreviewed" for one in shown))
+            self.buttons[name].setEnabled(any(row.status == "unreviewed" for row in shown))
         self.buttons["undo"].setEnabled(bool(case and case.work.can_undo))
         self.buttons["redo"].setEnabled(bool(case and case.work.can_redo))
         self.buttons["draw"].setChecked(self._overlay.draw_tool.active)

@@ -141,14 +141,16 @@ class ScanSection:
     def _load(self, sources: list[Source]) -> None:
         left_out = self._survey.left_out if self._survey else []
         # Until detection looks at them, the later of two unnamed passes is likelier the portal.
-        sources = sorted(sources, key=lambda one: (one.preference, -sources.index(one)))
+        sources = sorted(sources, key=lambda source: (source.preference, -sources.index(source)))
         with wait_cursor():
             scans = [(source.read_ct(), source) for source in sources]
             self._end_choosing()
-            self._cases.open([add_scan(ct, node_name(one), one, self._paths) for ct, one in scans])
+            self._cases.open(
+                [add_scan(ct, node_name(scan), scan, self._paths) for ct, scan in scans]
+            )
         lines = [
             self._cases.message,
-            *(_("Left out: {what}").format(what=one) for one in left_out[:3]),
+            *(_("Left out: {what}").format(what=line) for line in left_out[:3]),
         ]
         self._cases.tell("\n".join(filter(None, lines)))
 

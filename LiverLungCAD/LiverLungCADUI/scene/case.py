@@ -37,7 +37,9 @@ class SceneCase:
     @property
     def volumes(self) -> list[SceneVolume]:
         """In the order of the labels, so the reference comes first if it is loaded."""
-        return sorted(self._volumes, key=lambda one: self.labels.volumes.index(self.record(one)))
+        return sorted(
+            self._volumes, key=lambda volume: self.labels.volumes.index(self.record(volume))
+        )
 
     @property
     def nodes(self) -> list[Any]:
@@ -58,7 +60,9 @@ class SceneCase:
     @property
     def field(self) -> Cuboid:
         """All that the volumes cover, in the case's millimetres."""
-        parts = [one.aligned.bounds.moved(self.record(one).shift_mm) for one in self._volumes]
+        parts = [
+            volume.aligned.bounds.moved(self.record(volume).shift_mm) for volume in self._volumes
+        ]
         return Cuboid.around(np.concatenate([part.corners for part in parts]))
 
     def leading(self, organ: Organ) -> SceneVolume:
@@ -68,11 +72,12 @@ class SceneCase:
             return volumes[0]
         lungs = detection.organ_mask.unpack().bounds
         whole = [
-            one
-            for one in volumes
-            if lungs.share_inside(one.aligned.bounds.moved(self.record(one).shift_mm)) > _NEARLY_ALL
+            volume
+            for volume in volumes
+            if lungs.share_inside(volume.aligned.bounds.moved(self.record(volume).shift_mm))
+            > _NEARLY_ALL
         ]
-        return min(whole, key=lambda one: one.preference, default=volumes[0])
+        return min(whole, key=lambda volume: volume.preference, default=volumes[0])
 
     def align_phases(self) -> None:
         frame = self.frame

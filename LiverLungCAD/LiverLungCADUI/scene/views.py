@@ -42,7 +42,9 @@ def points_in_plane(view: Any) -> Array:
 def views_showing(volumes: Sequence[Any]) -> tuple[str, ...]:
     """The ids of the slice nodes whose background is one of `volumes`."""
     ids = {volume.GetID() for volume in volumes}
-    names = [one.GetLayoutName() for one in composite_nodes() if one.GetBackgroundVolumeID() in ids]
+    names = [
+        view.GetLayoutName() for view in composite_nodes() if view.GetBackgroundVolumeID() in ids
+    ]
     return tuple(node.GetID() for node in map(_slice_node, names) if node)
 
 
@@ -100,7 +102,7 @@ class PhaseLayout:
         """`volumes` from left to right. The reference keeps the red view."""
         layout = slicer.mrmlScene.GetFirstNodeByClass("vtkMRMLLayoutNode")
         names = [
-            "Red" if one is reference else f"{_PHASE_VIEW}{n}" for n, one in enumerate(volumes)
+            "Red" if scan is reference else f"{_PHASE_VIEW}{n}" for n, scan in enumerate(volumes)
         ]
         layout_id = _FIRST_LAYOUT_ID + 10 * len(names) + names.index("Red")
         if not layout.IsLayoutDescription(layout_id):

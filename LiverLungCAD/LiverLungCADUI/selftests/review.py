@@ -99,7 +99,7 @@ def _wait(panel: Panel) -> None:
 
 
 def _found(test: TestCase, panel: Panel, lesion: PhantomLesion) -> Finding:
-    hits = [one for one in panel.review.shown if one.cuboid.iou(lesion.cuboid) > 0.4]
+    hits = [finding for finding in panel.review.shown if finding.cuboid.iou(lesion.cuboid) > 0.4]
     test.assertTrue(hits, f"Missed the lesion {lesion.name}. {panel.cases.message}")
     return hits[0]
 

@@ -33,7 +33,9 @@ class CaseList:
     @property
     def chosen(self) -> tuple[str, ...]:
         """The names of their folders."""
-        return tuple(one.folder.name for one in self._entries if one.folder not in self._unticked)
+        return tuple(
+            entry.folder.name for entry in self._entries if entry.folder not in self._unticked
+        )
 
     def read(self, workspace: Path, organ: Organ) -> None:
         entries = read_worklist(workspace, organ)

@@ -90,15 +90,17 @@ class ModelSection:
 
     @property
     def selected(self) -> ListedModel | None:
-        return next((one for one in self._models if one.folder.name == self.selected_name), None)
+        return next(
+            (model for model in self._models if model.folder.name == self.selected_name), None
+        )
 
     def offer(self, models: Sequence[ListedModel]) -> None:
         self._models = models
         self.table.setRowCount(len(models))
-        for place, one in enumerate(models):
-            purpose = f"{organ_name(one.card.organ)}: {purpose_of(one.card)}"
-            other = _("simulated") if is_simulated(one.card) else ""
-            texts = (one.folder.name, purpose, _("active") if one.is_active else other)
+        for place, model in enumerate(models):
+            purpose = f"{organ_name(model.card.organ)}: {purpose_of(model.card)}"
+            other = _("simulated") if is_simulated(model.card) else ""
+            texts = (model.folder.name, purpose, _("active") if model.is_active else other)
             for number, text in enumerate(texts):
                 self.table.setItem(place, number, qt.QTableWidgetItem(text))
         self._show_selected()
@@ -131,8 +133,8 @@ class ModelSection:
             data = qt.QFileDialog.getExistingDirectory(self.widget, title, before)
         if not data:
             return
-        involved = (one for one in self._models if one.folder in (model.folder, rival))
-        if not ensure_training([one.card.architecture.kind for one in involved]):
+        involved = (listed for listed in self._models if listed.folder in (model.folder, rival))
+        if not ensure_training([listed.card.architecture.kind for listed in involved]):
             raise InputError(_("Comparing needs the packages for training."))
         old = (str(rival),) if rival else ()
         job = CompareJob(str(model.folder), old, data, self._activity.device)
@@ -185,8 +187,8 @@ def _rivals(model: ListedModel, models: Sequence[ListedModel]) -> list[Path | No
     """The others that do its job. None stands for the active team."""
     job = (model.card.organ, purpose_of(model.card))
     others = [m for m in models if m is not model and (m.card.organ, purpose_of(m.card)) == job]
-    has_active = not model.is_active and any(one.is_active for one in others)
-    return [*[None] * has_active, *(one.folder for one in others)]
+    has_active = not model.is_active and any(other.is_active for other in others)
+    return [*[None] * has_active, *(other.folder for other in others)]
 
 
 def _facts(model: ListedModel) -> str:

@@ -46,13 +46,13 @@ def starts_for(recipe: RecipeSummary, models: Sequence[ListedModel]) -> list[Lis
     """The likeliest first. None is a new network, which is preferred to an inactive model."""
     # Fine-tuning keeps the start's network, so another kind would belie the recipe's title.
     fitting = [
-        one
-        for one in models
-        if recipe.can_start_from(one.card) and one.card.architecture.kind == recipe.network
+        model
+        for model in models
+        if recipe.can_start_from(model.card) and model.card.architecture.kind == recipe.network
     ]
-    fitting.sort(key=lambda one: not one.card.name.startswith(recipe.name))
-    active = [one for one in fitting if one.is_active]
-    return [*active, None, *(one for one in fitting if not one.is_active)]
+    fitting.sort(key=lambda model: not model.card.name.startswith(recipe.name))
+    active = [model for model in fitting if model.is_active]
+    return [*active, None, *(model for model in fitting if not model.is_active)]
 
 
 class PlanSection:
@@ -108,9 +108,11 @@ class PlanSection:
     def refresh(self) -> None:
         recipe = self.chosen
         self._starts = starts_for(recipe, self._models)
-        folders = [one.folder if one else None for one in self._starts]
+        folders = [start.folder if start else None for start in self._starts]
         picked = self._picked.get(recipe.name, folders[0])
-        titles = [one.name if one else _("a new network (needs many cases)") for one in folders]
+        titles = [
+            folder.name if folder else _("a new network (needs many cases)") for folder in folders
+        ]
         set_items(self.start_from, titles, folders.index(picked) if picked in folders else 0)
         self.cases.widget.setVisible(not needs_pictures(recipe))
         if not needs_pictures(recipe):

@@ -35,13 +35,18 @@ def link_lesions(evidence: Evidence) -> list[tuple[Cuboid, float]]:
             for outline in find_outlines(evidence.lesion_map * search, spacing)
         ]
         alone = scores >= 0.3
-        for one in candidates:
-            alone &= ((boxes[:, 3:] <= one.edges[:3]) | (boxes[:, :3] >= one.edges[3:])).any(axis=1)
+        for candidate in candidates:
+            alone &= (
+                (boxes[:, 3:] <= candidate.edges[:3]) | (boxes[:, :3] >= candidate.edges[3:])
+            ).any(axis=1)
         tracks = follow_boxes(boxes[alone], scores[alone])
-        candidates += [replace(one, score=_UNOUTLINED_SHARE * one.score) for one in tracks]
+        candidates += [replace(track, score=_UNOUTLINED_SHARE * track.score) for track in tracks]
     return [
-        (evidence.grid.cuboid_between(one.edges[2::-1], one.edges[:2:-1]), one.score)
-        for one in sorted(candidates, key=lambda one: -one.score)
+        (
+            evidence.grid.cuboid_between(candidate.edges[2::-1], candidate.edges[:2:-1]),
+            candidate.score,
+        )
+        for candidate in sorted(candidates, key=lambda candidate: -candidate.score)
     ]
 
 

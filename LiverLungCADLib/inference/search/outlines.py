@@ -36,7 +36,9 @@ class Outline:
         """Its box on each of its slices: z0, y0, x0, z1, y1, x1."""
         by_slice = self.inside * np.arange(1, len(self.inside) + 1)[:, None, None]
         regions = filter(None, ndimage.find_objects(by_slice))
-        edges = [[axis.start for axis in one] + [axis.stop for axis in one] for one in regions]
+        edges = [
+            [axis.start for axis in region] + [axis.stop for axis in region] for region in regions
+        ]
         return np.asarray(np.array(edges) + self.start * 2)
 
     def grown(self, margins: Array, shape: tuple[int, ...]) -> "Outline":

@@ -35,7 +35,7 @@ def scan_organ(
     part = crop_to_mask(volume, organ, (reach + 5, reach + 5, reach))
     grid = network_input(part, card.input, card.architecture, organ)
     search, near = (
-        mask_on_grid(one, grid) > 0 for one in _widened(organ, (_ALWAYS_MM, _AT_MOST_MM))
+        mask_on_grid(mask, grid) > 0 for mask in _widened(organ, (_ALWAYS_MM, _AT_MOST_MM))
     )
     inside, nothing = mask_on_grid(organ, grid) > 0, np.empty((0, 6))
     blank = Evidence(grid, inside, search, nothing, nothing[:, 0], None, by_slice=False)

@@ -17,7 +17,7 @@ Entry = dict[str, object]
 
 def write_entries(case: SavedCase, folder: Path, name: str) -> dict[Organ, Entry]:
     """An entry for each finished organ. Writes their image under `folder`, as `name`."""
-    finished = {organ: one for organ, one in case.labels.organs.items() if one.is_finished}
+    finished = {organ: review for organ, review in case.labels.organs.items() if review.is_finished}
     if not finished:
         raise Unfinished(
             f"The review in {case.folder} is not finished, so its boxes are not fit for training."
@@ -31,10 +31,12 @@ def write_entries(case: SavedCase, folder: Path, name: str) -> dict[Organ, Entry
         findings = labels.confirmed()
         entries[organ] = {
             "image": image,
-            "box": [[*one.cuboid.centre, *np.round(one.cuboid.size, 4)] for one in findings],
+            "box": [
+                [*finding.cuboid.centre, *np.round(finding.cuboid.size, 4)] for finding in findings
+            ],
             "label": [0] * len(findings),
-            "id": [one.id for one in findings],
-            "readers_type": [one.type or "" for one in findings],
+            "id": [finding.id for finding in findings],
+            "readers_type": [finding.type or "" for finding in findings],
             "patient": case.location.patient,
         }
     return entries

@@ -75,11 +75,13 @@ def read_slices(case: SavedCase) -> Slices:
     with TemporaryDirectory(prefix="liverlungcad-") as scratch:
         lister, reader = FileLister(Path(scratch)), HeaderReader()
         frames: list[Frame] = []
-        for path in (case.folder / one for one in case.known_location().paths):
+        for path in (case.folder / path for path in case.known_location().paths):
             for file, name in lister.files(path, str(path)):
                 with suppress(UnusableFile):
                     frames += read_frames(file, name, reader)
-        stacks = (one for group in parallel_groups(frames) for one in split_into_stacks(group)[0])
+        stacks = (
+            stack for group in parallel_groups(frames) for stack in split_into_stacks(group)[0]
+        )
         matching = [stack for stack in stacks if _is_reference(stack, case)]
         # An anonymised copy has the same voxels, and a report must not go to the wrong record.
         if len({stack[0].series[:2] for stack in matching}) > 1:

@@ -72,7 +72,7 @@ def _check_target(case: SavedCase, form: ExportFormat, path: Path) -> None:
         raise InputError(f"{path.name} must end in {' or '.join(SUFFIXES[form])}.")
     if path.name.lower() in _RESULT_FILES:
         raise InputError(f"{path.name} is the name of a case's own file. Choose another.")
-    scans = [(case.folder / one).resolve() for one in case.location.paths]
+    scans = [(case.folder / path).resolve() for path in case.location.paths]
     may_be_an_image = form in ("sr", "labelmap") and path.exists()
     if may_be_an_image and any(map(path.resolve().is_relative_to, scans)):
         raise InputError(f"{path} lies among the scan's files, so it is not replaced.")

@@ -40,9 +40,9 @@ def report_html(case: SavedCase) -> str:
 def _key_images(phases: list[FoundVolume], organ: Organ, finding: Finding) -> list[tuple[str, str]]:
     """Captions and base 64 PNG: the reference's three planes, then each other phase's axial."""
     reference, *others = phases
-    others.sort(key=lambda one: time_order(one.record.phase))
+    others.sort(key=lambda found: time_order(found.record.phase))
     images = []
-    for found, plane in [*((reference, one) for one in PLANES), *((o, "Axial") for o in others)]:
+    for found, plane in [*((reference, name) for name in PLANES), *((o, "Axial") for o in others)]:
         # The nearest slice of a phase that does not reach the lesion would show something else.
         if found.volume.bounds.contains(finding.cuboid.centre):
             content = io.BytesIO()

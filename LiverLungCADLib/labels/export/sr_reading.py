@@ -85,5 +85,7 @@ def _record(items: Iterable[Dataset], name: Any) -> dict[str, Any]:
 
 def _text(items: Iterable[Dataset], name: Any) -> str:
     texts = (item for item in items if item.ValueType == "TEXT")
-    named = (one for one in texts if one.ConceptNameCodeSequence[0].get("CodeValue") == name.value)
+    named = (
+        text for text in texts if text.ConceptNameCodeSequence[0].get("CodeValue") == name.value
+    )
     return next((str(item.TextValue) for item in named), "")

@@ -94,7 +94,7 @@ def _observers(labels: Labels) -> sr.ObservationContext:
     device = sr.DeviceObserverIdentifyingAttributes(lasting_uid("device"), _NAME)
     organs = labels.organs.values()
     acts = [(its.review.at, its.review.by) for its in organs if its.review]
-    acts += [(c.at, c.by) for its in organs for one in its.findings for c in one.history]
+    acts += [(c.at, c.by) for its in organs for finding in its.findings for c in finding.history]
     # A person's name has separators of its own, and 64 bytes.
     name = re.sub(r"[\\^=\s]+", " ", dicom_text(max(acts, default=("", ""))[1])).strip()
     name = name.encode()[:63].decode(errors="ignore")
@@ -119,7 +119,7 @@ def review_group(labels: Labels, organ: Organ) -> Group:
         finding_type=codes.DCM.NoAbnormality if wording.is_confirmed_normal(its) else None,
         finding_sites=[sr.FindingSite(_SITES[organ])],
     )
-    count = sum(len(one.confirmed()) for one in labels.organs.values())
+    count = sum(len(organ.confirmed()) for organ in labels.organs.values())
     _add_text(group, codes.DCM.Summary, wording.summary(organ, its))
     _add_text(group, NOTE, "\n".join([*wording.remarks(its), DISCLAIMER]))
     _add_text(group, SCAN_RECORD, record(scan=scan, findings=count))

@@ -97,9 +97,12 @@ def _organ(about: dict[str, Any]) -> Organ:
 
 def _checkpoint(config: Config) -> tuple[str, str]:
     handlers = config.get("handlers")
-    for one in (config.get("checkpointloader"), *(handlers if isinstance(handlers, list) else ())):
-        if isinstance(one, Call) and one.name == "CheckpointLoader":
-            path, entries = one.named.get("load_path"), one.named.get("load_dict")
+    for handler in (
+        config.get("checkpointloader"),
+        *(handlers if isinstance(handlers, list) else ()),
+    ):
+        if isinstance(handler, Call) and handler.name == "CheckpointLoader":
+            path, entries = handler.named.get("load_path"), handler.named.get("load_dict")
             if not isinstance(path, str) or re.search(r"^/|\.\.|[:\\]", path):
                 raise ValueError(f"load_path must be a file in the bundle, not {path!r:.80}")
             for key, target in entries.items() if isinstance(entries, dict) else ():
@@ -114,7 +117,9 @@ def _licence(folder: Path, about: dict[str, Any]) -> str:
     if not stated and (folder / LICENCE_FILE).is_file():
         text = (folder / LICENCE_FILE).read_text("utf-8-sig", "replace")
         paragraphs = re.split(r"\n\s*\n", text.strip())
-        stated = next((one for one in paragraphs if "licen" in one.lower()), paragraphs[0])
+        stated = next(
+            (paragraph for paragraph in paragraphs if "licen" in paragraph.lower()), paragraphs[0]
+        )
     parts = (stated or "No licence stated", about.get("copyright"), about.get("intended_use"))
     return "; ".join(_line(part) for part in parts if part)
 

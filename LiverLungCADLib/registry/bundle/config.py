@@ -65,9 +65,9 @@ class Config:
         if self._steps > _MOST_STEPS:
             raise ValueError("its references are nested too deeply")
         if isinstance(item, list):
-            return [self._value(one) for one in item]
+            return [self._value(element) for element in item]
         if isinstance(item, dict):
-            named = {key: self._value(one) for key, one in item.items() if key[:1] != "_"}
+            named = {key: self._value(value) for key, value in item.items() if key[:1] != "_"}
             if "_target_" not in item:
                 return named
             name = str(item["_target_"]).rpartition(".")[2]
@@ -85,7 +85,7 @@ class Config:
             case ast.Constant(value):
                 return value
             case ast.List(items) | ast.Tuple(items):
-                return [self._parsed(one, code) for one in items]
+                return [self._parsed(item, code) for item in items]
             case ast.UnaryOp(ast.USub(), ast.Constant(int(number) | float(number))):
                 return -number
             case ast.UnaryOp(ast.Not(), operand):
@@ -93,14 +93,16 @@ class Config:
                 return not value if isinstance(value, bool) else code
             case ast.BinOp(left, ast.Add(), right):
                 parts = [self._parsed(left, code), self._parsed(right, code)]
-                return "".join(parts) if all(isinstance(one, str) for one in parts) else code
+                return "".join(parts) if all(isinstance(part, str) for part in parts) else code
             case ast.Call(ast.Name(name), [ast.Constant(str(path))]) if name == _LOOK_UP:
                 return self._referred(path, code)
             case ast.Call(ast.Attribute(network, "to")):  # The device is ours to choose.
                 return self._parsed(network, code)
             case ast.Call(ast.Name(name) | ast.Attribute(_, name), positional, keywords):
-                named = {one.arg or "**": self._parsed(one.value, code) for one in keywords}
-                return Call(name, [self._parsed(one, code) for one in positional], named)
+                named = {
+                    keyword.arg or "**": self._parsed(keyword.value, code) for keyword in keywords
+                }
+                return Call(name, [self._parsed(argument, code) for argument in positional], named)
         return code
 
     def _referred(self, path: str, code: Code) -> Any:

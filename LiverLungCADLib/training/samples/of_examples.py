@@ -53,9 +53,11 @@ class ExampleSamples(Dataset[Batch]):
 
 def _turns(examples: Sequence[Example]) -> Array:
     """Classes weigh equally. Within one, a patient or an origin weighs the root of its count."""
-    counts = Counter((one.label, one.patient, one.origin) for one in examples)
-    weights = np.array([counts[one.label, one.patient, one.origin] ** -0.5 for one in examples])
-    labels = np.unique([one.label for one in examples], return_inverse=True)[1]
+    counts = Counter((example.label, example.patient, example.origin) for example in examples)
+    weights = np.array(
+        [counts[example.label, example.patient, example.origin] ** -0.5 for example in examples]
+    )
+    labels = np.unique([example.label for example in examples], return_inverse=True)[1]
     weights /= np.bincount(labels, weights)[labels]
     return np.asarray(weights / weights.sum())
 

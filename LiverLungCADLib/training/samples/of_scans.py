@@ -59,7 +59,9 @@ class Samples(Dataset[Batch]):
         patch = np.array(sampling.patch)
         if draw < sampling.on_lesion and self.with_lesions:
             # The root is a compromise between equal patients and equal lesions.
-            counts = [max(len(scan.lesion_points) for scan in one) for one in self.with_lesions]
+            counts = [
+                max(len(scan.lesion_points) for scan in lesion) for lesion in self.with_lesions
+            ]
             shares = np.sqrt(counts) / np.sqrt(counts).sum()
             scans = self.with_lesions[rng.choice(len(shares), p=shares)]
             scan = scans[rng.integers(len(scans))]

@@ -72,7 +72,7 @@ def prepare_scan(
         float(seen.voxels.min()),
         _thinned(np.argwhere(organ >= 0.5)),
         tuple(_thinned(np.column_stack(indices)) for indices in lesions),
-        seen.to_index(np.reshape([one.centre for one in truth.rejected], (-1, 3)))[:, ::-1],
+        seen.to_index(np.reshape([cuboid.centre for cuboid in truth.rejected], (-1, 3)))[:, ::-1],
     )
 
 

@@ -45,17 +45,17 @@ def split_into_stacks(frames: list[Frame]) -> tuple[list[list[Frame]], list[Fram
     acquisitions = defaultdict(list)
     for item in placed:
         acquisitions[item[1].acquisition].append(item)
-    passes = [one for acquisition in acquisitions.values() for one in _passes(acquisition)]
+    passes = [images for acquisition in acquisitions.values() for images in _passes(acquisition)]
     stacks = [placed]
     if _most_visits(placed) > 1 or _any_overlap(passes):
         stacks = [passes[0]]
-        for one in passes[1:]:
-            if _continues(stacks[-1], one):
+        for later in passes[1:]:
+            if _continues(stacks[-1], later):
                 taken = {depth for depth, _ in stacks[-1]}
-                repeats += [frame for depth, frame in one if depth in taken]
-                stacks[-1] = stacks[-1] + [item for item in one if item[0] not in taken]
+                repeats += [frame for depth, frame in later if depth in taken]
+                stacks[-1] = stacks[-1] + [item for item in later if item[0] not in taken]
             else:
-                stacks.append(one)
+                stacks.append(later)
     return [[f for _, f in sorted(stack, key=lambda item: item[0])] for stack in stacks], repeats
 
 
@@ -126,14 +126,14 @@ def _inside(stack: list[Placed], other: list[Placed]) -> int:
 
 
 def _any_overlap(passes: list[list[Placed]]) -> bool:
-    long = [one for one in passes if len(one) >= _SHORTEST_PASS]
+    long = [images for images in passes if len(images) >= _SHORTEST_PASS]
     return any(max(_inside(a, b), _inside(b, a)) > 1 for a, b in combinations(long, 2))
 
 
-def _continues(stack: list[Placed], one: list[Placed]) -> bool:
+def _continues(stack: list[Placed], first: list[Placed]) -> bool:
     """Whether a pass extends the stack, allowing for a slice or two shared at the seam."""
-    shared = max(_inside(stack, one), _inside(one, stack))
-    return shared <= 2 and 2 * shared < min(len(one), len(stack))
+    shared = max(_inside(stack, first), _inside(first, stack))
+    return shared <= 2 and 2 * shared < min(len(first), len(stack))
 
 
 def series_name(frame: Frame) -> str:
