@@ -6,12 +6,13 @@ from slicer.i18n import tr as _
 
 from LiverLungCADLib.core.finding import MASS, UNCERTAIN, Finding, Prediction, Status
 from LiverLungCADLib.core.labels import ReviewStatus
-from LiverLungCADLib.core.lesion_types import HEALTHY, LESION_CLASS, Organ
+from LiverLungCADLib.core.lesion_types import HEALTHY, LESION_CLASS, OrganName
 from LiverLungCADLib.core.phase import Phase
+from LiverLungCADLib.organs import organ_named
 
 
-def organ_name(organ: Organ) -> str:
-    return str({"liver": _("Liver"), "lung": _("Lung")}[organ])
+def organ_name(organ: OrganName) -> str:
+    return str({"liver": _("Liver"), "lung": _("Lung")}.get(organ, organ.capitalize()))
 
 
 def phase_name(phase: Phase | None) -> str:
@@ -61,7 +62,7 @@ def type_names() -> dict[str | None, str]:
     }
 
 
-def describe_finding(finding: Finding, organ: Organ) -> str:
+def describe_finding(finding: Finding, organ: OrganName) -> str:
     """Its size, a nodule's side, and its Hounsfield units against the organ's in each phase."""
     sizes = finding.measurements
     if sizes is None:
@@ -75,13 +76,14 @@ def describe_finding(finding: Finding, organ: Organ) -> str:
         size += _(" (no clear outline: estimated from the box)")
     looks = {"brighter": _("brighter"), "darker": _("darker"), "similar": _("similar")}
     lines = [size]
-    if organ == "lung":
-        side = {"left": _("Left lung, "), "right": _("Right lung, "), None: ""}[sizes.side]
+    if organ_named(organ).sized_by_mean_diameter:
+        side = {"left": _("Left {organ}, "), "right": _("Right {organ}, "), None: ""}[sizes.side]
+        side = side.format(organ=organ_name(organ).lower())
         lines.insert(0, side + _("mean diameter {mean:.1f} mm").format(mean=sizes.mean_diameter_mm))
     for enhancement in sizes.enhancement:
         line = f"{phase_name(enhancement.phase)}: " if enhancement.phase else ""
         line += _("{value:.0f} HU").format(value=enhancement.lesion_hu)
-        if enhancement.comparison and organ == "liver":
+        if enhancement.comparison and organ_named(organ).multiphase:
             against = _(", {look} (tissue nearby {value:.0f} HU)")
             line += against.format(look=looks[enhancement.comparison], value=enhancement.organ_hu)
         lines.append(line)

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Literal
 
 from ..core.errors import InputError, explain, explain_in_terminal
 from ..core.labels import CLOSED
-from ..core.lesion_types import Organ
+from ..core.lesion_types import OrganName
 from ..core.phase import Phase
 from ..imaging.readers.source import Source
 from ..imaging.readers.volume_files import is_volume_file
@@ -17,7 +17,7 @@ from ..imaging.survey import SeveralCases, Survey, survey
 from ..inference.startup import import_torch
 from ..labels.location import Location, location_in, write_location
 from ..labels.results import write_results
-from ..labels.store import labels_in
+from ..labels.store import LabelsError, labels_in
 from ..labels.workspace import case_folders, new_case_folder
 from .inputs import CaseInput, digest
 
@@ -31,7 +31,7 @@ _ONE_AT_A_TIME = threading.Lock()
 
 @dataclass(frozen=True)
 class BatchSettings:
-    organ: Organ
+    organ: OrganName
     out: Path
     models: tuple[Path, ...] = ()
     min_score: float | None = None
@@ -169,7 +169,7 @@ def _problem(error: Exception, given: CaseInput, settings: BatchSettings) -> str
         return f"{error.strerror}."
     if not isinstance(error, InputError):
         return f"An unexpected {type(error).__name__}."
-    if str(settings.out / "_")[:-1] in str(error) and "labels" in str(error):
+    if isinstance(error, LabelsError):
         return "Its saved labels cannot be read, or belong to several cases."
     if not all(map(is_volume_file, given.paths)):
         return "It holds no CT volume that can be read."  # The cause names images and series.

@@ -11,7 +11,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from ..core.errors import InputError
-from ..core.phase import PHASES, Phase
+from ..core.phase import Phase
 from ..core.progress import Progress, silent
 from ..imaging.readers.archives import FileLister
 from ..imaging.readers.dicom.frames import DamagedFile, UnusableFile, read_frames
@@ -64,7 +64,7 @@ def _case(rows: list[Row], folder: Path) -> CaseInput:
     if others:
         raise InputError(f"{rows[-1].where}: one case is given to several patients.")
     paths = [_path(row.text("path"), folder) for row in rows]
-    phases = {p: _phase(row) for p, row in zip(paths, rows, strict=True) if row.text("phase")}
+    phases = {p: phase for p, row in zip(paths, rows, strict=True) if (phase := row.phase())}
     name = _key(rows[0], "case") or rows[0].text("path")
     return CaseInput(name, tuple(dict.fromkeys(paths)), patient, phases)
 
@@ -78,13 +78,6 @@ def _key(row: Row, column: str) -> str:
 def _path(text: str, folder: Path) -> Path:
     # Not `resolve`: a link's target may lack the suffix that tells the format.
     return folder / os.path.expanduser(text.strip('"').replace("\\", "/"))  # noqa: PTH111
-
-
-def _phase(row: Row) -> Phase:
-    for phase in PHASES:
-        if row.text("phase").lower() == phase:
-            return phase
-    raise InputError(f"{row.where}: phase must be empty or one of {', '.join(PHASES)}.")
 
 
 def _files(path: Path) -> Iterable[Path]:

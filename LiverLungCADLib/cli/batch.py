@@ -11,8 +11,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Exit, Option
 
 from ..core.errors import InputError
-from ..core.lesion_types import Organ
-from .options import DeviceName, FullPrecision, Models, Orientation
+from .options import DeviceName, FullPrecision, Models, OrganChoice, Orientation
 from .terminal import BAD_INPUT, SOME_FAILED, progress_bar, say, show_table
 
 if TYPE_CHECKING:
@@ -26,7 +25,7 @@ def batch(
     path: Annotated[
         Path, Argument(help="A folder tree, or a CSV with the columns path, case and patient.")
     ],
-    organ: Annotated[Organ, Option(case_sensitive=False, help="Where to search.")],
+    organ: Annotated[OrganChoice, Option(case_sensitive=False, help="Where to search.")],
     out: Annotated[Path, Option(help="Gets one folder a case. Corrections in it are kept.")],
     min_score: Annotated[
         float | None, Option(min=0, max=1, help="Report from this score, not the model's own.")
@@ -91,7 +90,7 @@ def _find_cases(path: Path, out: Path) -> list[CaseInput]:
 
 def _show_summary(work: BatchRun) -> None:
     from ..batch.run import SUMMARY_COLUMNS
-    from ..labels.overview import DISCLAIMER
+    from ..labels.wording import DISCLAIMER
 
     rows = work.summary()
     if len(rows) > _MOST_ROWS:

@@ -30,7 +30,8 @@ def demo(
     from ..labels.location import Location, write_location
     from ..labels.results import OVERVIEW_FILE, check_folder
     from ..labels.store import LABELS_FILE, read_labels
-    from ..registry.store import PHANTOM_MODEL
+    from ..labels.wording import type_in_words
+    from ..organs.liver import PHANTOM_MODEL
     from ..synthetic.phantom import DEMO_LESIONS, DEMO_NODULES, make_phantom
 
     check_folder(out)
@@ -52,7 +53,7 @@ def demo(
         iou, found, kind = max(
             [(0.0, "missed", "")]
             + [
-                (iou, f.id, f.type_in_words)
+                (iou, f.id, type_in_words(f))
                 for f in findings
                 if (iou := f.cuboid.iou(lesion.cuboid))
             ]

@@ -10,11 +10,10 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Option
 
 from ..core.errors import InputError
-from ..core.lesion_types import Organ
-from ..core.phase import PHASES, Phase
+from ..core.phase import PHASES, Phase, phase_named
 from ..inference.startup import import_torch
 from .findings import show_results
-from .options import DeviceName, FullPrecision, Models, Orientation
+from .options import DeviceName, FullPrecision, Models, OrganChoice, Orientation
 from .terminal import progress_bar, say, show_table
 
 if TYPE_CHECKING:
@@ -35,7 +34,7 @@ Phases = Annotated[
 
 def detect(
     ct: Ct,
-    organ: Annotated[Organ, Option(case_sensitive=False, help="Where to search.")],
+    organ: Annotated[OrganChoice, Option(case_sensitive=False, help="Where to search.")],
     out: Out,
     min_score: Annotated[
         float | None, Option(min=0, max=1, help="Report from this score, not the model's own.")
@@ -81,7 +80,7 @@ def detect(
 
 def classify(
     ct: Ct,
-    organ: Annotated[Organ, Option(case_sensitive=False, help="Where they lie.")],
+    organ: Annotated[OrganChoice, Option(case_sensitive=False, help="Where they lie.")],
     out: Out,
     boxes: Annotated[
         Path | None, Option(help="The cuboids: a .mrk.json, or a CSV with min_l to max_s.")
@@ -143,7 +142,7 @@ def _stated_phases(
     stated = {}
     for place, statement in enumerate(statements):
         number, _, name = (part.strip().lower() for part in statement.rpartition("="))
-        phase = next((phase for phase in PHASES if phase == name), None)
+        phase = phase_named(name)
         if phase is None:
             raise InputError(f"Unknown phase {name!r}: choose from {', '.join(PHASES)}.")
         if not number and len(statements) == len(chosen):

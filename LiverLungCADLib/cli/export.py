@@ -8,9 +8,8 @@ from typing import Annotated
 from typer import Argument, Exit, Option
 
 from ..core.errors import InputError
-from ..core.lesion_types import Organ
 from ..labels.export import SUFFIXES, ExportFormat
-from .options import Orientation
+from .options import OrganChoice, Orientation
 from .terminal import BAD_INPUT, SOME_FAILED, say
 
 
@@ -27,7 +26,9 @@ def export(
         list[Path] | None,
         Option(help="The scan of one case, if its folder has no location.json. Repeatable."),
     ] = None,
-    organ: Annotated[Organ | None, Option(case_sensitive=False, help="Only this organ.")] = None,
+    organ: Annotated[
+        OrganChoice | None, Option(case_sensitive=False, help="Only this organ.")
+    ] = None,
     orientation: Orientation = None,
 ) -> None:
     """Write accepted and drawn findings as DICOM SR, a report, a table, a label map or boxes."""

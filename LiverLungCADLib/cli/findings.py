@@ -6,16 +6,17 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from ..organs import organ_named
 from .terminal import say, show_table
 
 if TYPE_CHECKING:
     from ..core.finding import Finding
     from ..core.labels import OrganLabels
-    from ..core.lesion_types import Organ
+    from ..core.lesion_types import OrganName
 
 
-def show_results(labels: OrganLabels, organ: Organ, copies: Sequence[Path], out: Path) -> None:
-    from ..labels.overview import DISCLAIMER, NO_FINDINGS
+def show_results(labels: OrganLabels, organ: OrganName, copies: Sequence[Path], out: Path) -> None:
+    from ..labels.wording import DISCLAIMER, NO_FINDINGS
 
     if rows := [_cells(finding, organ) for finding in labels.reported()]:
         columns = [name for name in rows[0] if any(row[name] for row in rows)]
@@ -30,20 +31,23 @@ def show_results(labels: OrganLabels, organ: Organ, copies: Sequence[Path], out:
     say(f"Wrote labels.json, findings.csv, findings.mrk.json and overview.png to {out}")
 
 
-def _cells(finding: Finding, organ: Organ) -> dict[str, str]:
+def _cells(finding: Finding, name: OrganName) -> dict[str, str]:
+    from ..labels.wording import enhancement_in_words, type_in_words
+
     sizes, second = finding.measurements, finding.prediction_on("lesion")
-    is_lung = organ == "lung"
+    by_mean = organ_named(name).sized_by_mean_diameter
     return {
         "Id": finding.id,
         "Status": finding.status,
         "Score": _share(finding.score),
         "2nd opinion": _share(second.probabilities.get("lesion") if second else None),
-        "Long axis": _length(None if is_lung else finding.long_axis_mm),
-        "Mean diameter": _length(sizes.mean_diameter_mm if sizes and is_lung else None),
+        "Long axis": _length(None if by_mean else finding.long_axis_mm),
+        "Mean diameter": _length(sizes.mean_diameter_mm if sizes and by_mean else None),
         "Centre (LPS mm)": millimetres(finding.cuboid.centre),
-        "Type": finding.type_in_words,
+        "Type": type_in_words(finding),
         "Malignancy": _share(finding.malignancy),
-        "Side" if is_lung else "Look": sizes.in_words(organ) if sizes else "",
+        "Side": f"{sizes.side} {name}" if sizes and sizes.side else "",
+        "Look": enhancement_in_words(sizes, name) if sizes else "",
     }
 
 

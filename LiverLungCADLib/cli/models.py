@@ -7,7 +7,7 @@ from typer import Argument, Option, Typer
 
 from ..core.card import ClassifierCard
 from ..core.files import write_atomically
-from ..core.lesion_types import Organ
+from ..core.lesion_types import OrganName
 from ..core.records import to_json
 from ..registry import activation
 from ..registry.archive import export_model, import_model
@@ -15,7 +15,7 @@ from ..registry.comparison import COMPARISON_VERSION
 from ..registry.recipes import list_recipes, purpose_of
 from ..registry.roles import is_simulated
 from ..registry.store import find_model, label_of, store_folder
-from .options import Data, DeviceName, FullPrecision
+from .options import Data, DeviceName, FullPrecision, OrganChoice
 from .terminal import plain_errors, progress_bar, say, show_table
 
 models_app = Typer(
@@ -116,7 +116,9 @@ def activate(model: Model) -> None:
 @models_app.command()
 @plain_errors()
 def rollback(
-    organ: Annotated[Organ | None, Option(case_sensitive=False, help="Only this organ's.")] = None,
+    organ: Annotated[
+        OrganChoice | None, Option(case_sensitive=False, help="Only this organ's.")
+    ] = None,
 ) -> None:
     """Undo the latest activation. Each call goes one further back."""
     step = activation.roll_back(organ)
@@ -147,6 +149,6 @@ def export(model: Model, out: Annotated[Path, Option(help="The zip file to write
     say(f"Wrote {out}")
 
 
-def _show_active(news: str, organ: Organ) -> None:
+def _show_active(news: str, organ: OrganName) -> None:
     labels = (label_of(*member) for member in activation.active_cards(organ).items())
     say(f"{news} The {organ} now has: {', '.join(labels) or 'no model'}.")

@@ -1,9 +1,16 @@
 """Arguments and options that several commands share."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated, Literal
 
 from typer import Option
+
+from ..organs import organ_names
+
+if TYPE_CHECKING:
+    OrganChoice = str
+else:
+    OrganChoice = Literal[organ_names()]
 
 DeviceName = Annotated[str, Option("--device", help="auto, cpu, cuda or cuda:N.")]
 FullPrecision = Annotated[

@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 from .finding import Question
 from .lesion_types import LESION_CLASS
-from .lesion_types import Organ as Organ
+from .lesion_types import OrganName as OrganName
 from .phase import Phase
 from .records import read_json, require_positive, require_share
 
@@ -158,7 +158,7 @@ class TrainingRecord:
 class _Card:
     name: str
     task: Task
-    organ: Organ
+    organ: OrganName
     classes: tuple[str, ...]
     training: TrainingRecord
     licence: str

@@ -10,7 +10,7 @@ from .cuboid import Cuboid
 from .errors import InputError
 from .finding import Change, Finding, Status
 from .labels import OrganLabels, Review, ReviewStatus
-from .lesion_types import Organ
+from .lesion_types import OrganName
 from .measurements import Calliper
 from .merge import new_id
 from .records import now
@@ -18,7 +18,7 @@ from .records import now
 
 @dataclass(frozen=True)
 class Editor:
-    organ: Organ
+    organ: OrganName
     labels: OrganLabels
     reader: str
 

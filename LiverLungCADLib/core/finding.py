@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from .cuboid import Cuboid
-from .lesion_types import BENIGN_TYPES, MALIGNANT_TYPES, NOT_ASSESSED
+from .lesion_types import BENIGN_TYPES, MALIGNANT_TYPES
 from .measurements import Calliper, Measurements
 from .phase import Phase
 from .records import STORED_AS, require_share
@@ -33,10 +33,6 @@ class Prediction:
     """The model learned from simulated lesions alone."""
     meaning: str = ""
     """What the model's answers are, for a reader."""
-
-    @property
-    def in_words(self) -> str:
-        return self.answer + " (simulated)" * self.simulated
 
 
 @dataclass(frozen=True)
@@ -100,10 +96,6 @@ class Finding:
     def suggestion(self) -> Prediction | None:
         """The opinion that stands in for a type until the reader gives one."""
         return self.prediction_on("type") or self.prediction_on("malignancy")
-
-    @property
-    def type_in_words(self) -> str:
-        return self.type or (self.suggestion.in_words if self.suggestion else NOT_ASSESSED)
 
     @property
     def malignancy(self) -> float | None:

@@ -5,9 +5,9 @@ from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from .cuboid import Point
-from .finding import Finding, most_worrying_first
+from .finding import Change, Finding, most_worrying_first
 from .identity import ScanIdentity
-from .lesion_types import Organ
+from .lesion_types import OrganName
 from .packed_maps import PackedMask, SliceReading
 from .phase import Phase
 from .records import now
@@ -88,12 +88,34 @@ class OrganLabels:
         """A reader vouches that `confirmed` holds every lesion."""
         return self.review_status in FINISHED
 
+    @property
+    def is_vouched_for(self) -> bool:
+        """Finished, and the findings bear that out, which those of an edited file may not."""
+        return self.is_finished and self.obstacle_to(self.review_status) is None
+
+    @property
+    def is_confirmed_normal(self) -> bool:
+        """A reader vouches that there is no lesion."""
+        return self.review_status == "confirmed normal" and not self.confirmed()
+
+    @property
+    def unreviewed_count(self) -> int:
+        """The reported proposals that await a verdict."""
+        return len(self.reported()) - len(self.confirmed())
+
+    @property
+    def last_reader(self) -> str:
+        """Who last changed a finding or the status. Empty if nobody has."""
+        acts: list[Change | Review] = [c for finding in self.findings for c in finding.history]
+        acts += [self.review] if self.review else []
+        return max(acts, key=lambda act: act.at).by if acts else ""
+
     def obstacle_to(self, status: ReviewStatus) -> str | None:
         """Why the findings do not allow this status, in words for the reader."""
         if status not in FINISHED:
             return None
         confirmed = len(self.confirmed())
-        if waiting := len(self.reported()) - confirmed:
+        if waiting := self.unreviewed_count:
             return f"Accept or reject the {waiting} unreviewed finding(s) first."
         if status == "confirmed normal" and confirmed:
             return f"A case with {confirmed} accepted or drawn finding(s) is not normal."
@@ -139,7 +161,7 @@ class OrganLabels:
 class Labels:
     volumes: tuple[CaseVolume, ...]
     """The first is the reference: every position in the record is in its LPS millimetres."""
-    organs: dict[Organ, OrganLabels] = field(default_factory=dict)
+    organs: dict[OrganName, OrganLabels] = field(default_factory=dict)
     modified: str = ""
     """When they last changed; empty until there is something to save."""
     exports: dict[str, str] = field(default_factory=dict)
@@ -149,10 +171,10 @@ class Labels:
         if not self.volumes:
             raise ValueError("the labels name no scan")
 
-    def of(self, organ: Organ) -> OrganLabels:
+    def of(self, organ: OrganName) -> OrganLabels:
         return self.organs.get(organ, OrganLabels())
 
-    def with_organ(self, organ: Organ, labels: OrganLabels) -> "Labels":
+    def with_organ(self, organ: OrganName, labels: OrganLabels) -> "Labels":
         return replace(self, organs={**self.organs, organ: labels})
 
     def volume_matching(self, identity: ScanIdentity) -> CaseVolume | None:

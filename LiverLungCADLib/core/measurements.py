@@ -1,7 +1,6 @@
 """The size and enhancement of a lesion."""
 
 from dataclasses import dataclass
-from itertools import groupby
 from typing import Literal
 
 import numpy as np
@@ -13,6 +12,8 @@ from .phase import Phase
 _SAME_AS_ORGAN_HU = 10
 
 Calliper = tuple[Point, Point]
+"""The two ends of a measured line, in LPS millimetres."""
+Side = Literal["left", "right"]
 
 
 def moved_line(ends: Calliper, shift_mm: Point) -> Calliper:
@@ -44,22 +45,9 @@ class Measurements:
     outlined: bool
     """False if the lesion did not stand out, and the ellipsoid in its cuboid was measured."""
     enhancement: tuple[Enhancement, ...]
-    side: Literal["left", "right"] | None = None
-    """The lung that it lies in."""
+    side: Side | None = None
+    """In a paired organ, such as the lungs."""
 
     @property
     def mean_diameter_mm(self) -> float:
         return round((self.long_axis_mm + self.short_axis_mm) / 2, 1)
-
-    def in_words(self, organ: str) -> str:
-        """Such as "brighter than liver in arterial, darker in portal", or "left lung"."""
-        if organ == "lung":
-            return f"{self.side} lung" if self.side else ""
-        compared = (enhancement for enhancement in self.enhancement if enhancement.comparison)
-        parts: list[str] = []
-        for comparison, group in groupby(compared, lambda enhancement: enhancement.comparison):
-            *earlier, last = (enhancement.phase or "" for enhancement in group)
-            phases = " and ".join(filter(None, [", ".join(filter(None, earlier)), last]))
-            against = "" if parts else f" {'to' if comparison == 'similar' else 'than'} {organ}"
-            parts.append(f"{comparison}{against}" + (f" in {phases}" if phases else ""))
-        return ", ".join(parts)

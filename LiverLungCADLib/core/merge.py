@@ -9,12 +9,9 @@ from .cuboid import Cuboid, Point, as_point
 from .errors import InputError
 from .finding import Finding
 from .labels import Labels, OrganLabels
-from .lesion_types import Organ
+from .lesion_types import OrganName
+from .matching import IN_LABELS
 from .measurements import moved_line
-
-_SAME_LESION_IOU = 0.2
-_SAME_LESION_SHARE = 0.7
-_SAME_LESION_SIZE_RATIO = 10
 
 
 def with_volumes_of(labels: Labels, other: Labels) -> tuple[Labels, Point]:
@@ -45,14 +42,14 @@ def merge_results(labels: Labels, results: Labels) -> Labels:
     return labels
 
 
-def new_id(organ: Organ, labels: OrganLabels) -> tuple[str, int]:
+def new_id(organ: OrganName, labels: OrganLabels) -> tuple[str, int]:
     """An id that this case has never used, and its number."""
     taken = {finding.id for finding in labels.findings}
     number = next(n for n in count(labels.last_number + 1) if f"{organ}-{n}" not in taken)
     return f"{organ}-{number}", number
 
 
-def _merged(organ: Organ, old: OrganLabels, new: OrganLabels) -> OrganLabels:
+def _merged(organ: OrganName, old: OrganLabels, new: OrganLabels) -> OrganLabels:
     kept = [finding for finding in old.findings if finding.has_readers_work]
     untouched = [finding for finding in old.findings if not finding.has_readers_work]
     # Only a detection replaces the last one's proposals; imported boxes join them.
@@ -100,14 +97,8 @@ def _same_work(finding: Finding, other: Finding) -> bool:
 
 def _same_lesion(cuboid: Cuboid, finding: Finding) -> bool:
     """Whether a new proposal shows what the finding shows now, or showed when it was proposed."""
-    for known in (finding.cuboid, *([finding.proposal.cuboid] if finding.proposal else [])):
-        small, large = sorted([cuboid, known], key=lambda box: box.volume_mm3)
-        # A small lesion in the corner of a mass's cuboid is a lesion of its own.
-        alike = large.volume_mm3 < _SAME_LESION_SIZE_RATIO * small.volume_mm3
-        nested = alike and small.share_inside(large) >= _SAME_LESION_SHARE
-        if nested or cuboid.iou(known) >= _SAME_LESION_IOU:
-            return True
-    return False
+    shown = (finding.cuboid, *([finding.proposal.cuboid] if finding.proposal else []))
+    return any(IN_LABELS.matches(cuboid, known) for known in shown)
 
 
 def _moved(labels: OrganLabels, shift: Point) -> OrganLabels:
@@ -126,10 +117,8 @@ def _moved(labels: OrganLabels, shift: Point) -> OrganLabels:
 
     detection = labels.detection
     if detection and (mask := detection.organ_mask):
-        mask = replace(mask, first_voxel=as_point(np.add(mask.first_voxel, shift)))
-        detection = replace(detection, organ_mask=mask)
+        detection = replace(detection, organ_mask=mask.moved(shift))
     if detection and (reading := detection.slice_reading):
-        heat = reading.heat_map
-        heat = replace(heat, first_voxel=as_point(np.add(heat.first_voxel, shift)))
+        heat = reading.heat_map.moved(shift)
         detection = replace(detection, slice_reading=replace(reading, heat_map=heat))
     return replace(labels, findings=tuple(map(finding, labels.findings)), detection=detection)

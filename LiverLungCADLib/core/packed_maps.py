@@ -1,71 +1,88 @@
-"""What a classifier of whole slices made of a scan."""
+"""Coarse maps, packed small enough to live in the labels: organ masks and heat maps."""
 
 import base64
 import math
 import zlib
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
 
 from .cuboid import Point, as_point
 from .records import require_positive
-from .volume import Volume, grid_affine
+from .volume import Array, Volume, grid_affine
 
 
 @dataclass(frozen=True)
-class PackedMask:
+class _PackedMap:
+    """A grid along the patient's axes, whose bytes are compressed with zlib, in base 64."""
+
     shape: tuple[int, int, int]
     """Voxels along S, P and L."""
     spacing: Point
+    """Millimetres along L, P and S."""
     first_voxel: Point
-    bits: str
-    """One bit a voxel, compressed with zlib, in base 64."""
+    """Its centre, in LPS millimetres."""
 
     def __post_init__(self) -> None:
         require_positive(self, "shape", "spacing")
+
+    def moved(self, shift_mm: Point) -> Self:
+        """The same map, shifted along L, P and S."""
+        return replace(self, first_voxel=as_point(np.add(self.first_voxel, shift_mm)))
+
+    def _volume(self, values: Array) -> Volume:
+        return Volume(values.reshape(self.shape), grid_affine(self.spacing, self.first_voxel))
+
+
+def _packed(grid: Volume, values: Array) -> tuple[tuple[int, int, int], Point, Point, str]:
+    depth, rows, columns = grid.voxels.shape
+    text = base64.b64encode(zlib.compress(values.tobytes())).decode()
+    return (depth, rows, columns), as_point(grid.spacing), as_point(grid.affine[:3, 3]), text
+
+
+def _unpacked(text: str) -> Array:
+    return np.frombuffer(zlib.decompress(base64.b64decode(text)), np.uint8)
+
+
+@dataclass(frozen=True)
+class PackedMask(_PackedMap):
+    """An organ's outline."""
+
+    bits: str
+    """One bit a voxel."""
 
     @classmethod
     def of(cls, mask: Volume) -> Self:
-        depth, rows, columns = mask.voxels.shape
-        bits = base64.b64encode(zlib.compress(np.packbits(mask.voxels > 0).tobytes())).decode()
-        origin = as_point(mask.affine[:3, 3])
-        return cls((depth, rows, columns), as_point(mask.spacing), origin, bits)
+        """From an axis-aligned volume in which the organ is above zero."""
+        return cls(*_packed(mask, np.packbits(mask.voxels > 0)))
 
     def unpack(self) -> Volume:
-        packed = np.frombuffer(zlib.decompress(base64.b64decode(self.bits)), np.uint8)
-        voxels = np.unpackbits(packed)[: math.prod(self.shape)].reshape(self.shape)
-        return Volume(voxels, grid_affine(self.spacing, self.first_voxel))
+        """1 within the organ, and 0 elsewhere."""
+        return self._volume(np.unpackbits(_unpacked(self.bits))[: math.prod(self.shape)])
 
 
 @dataclass(frozen=True)
-class HeatMap:
-    shape: tuple[int, int, int]
-    """Voxels along S, P and L."""
-    spacing: Point
-    first_voxel: Point
-    levels: str
-    """One byte a voxel, compressed with zlib, in base 64."""
+class HeatMap(_PackedMap):
+    """Where a classifier of whole slices looked."""
 
-    def __post_init__(self) -> None:
-        require_positive(self, "shape", "spacing")
+    levels: str
+    """One byte a voxel."""
 
     @classmethod
     def of(cls, heat: Volume) -> Self:
-        depth, rows, columns = heat.voxels.shape
-        levels = zlib.compress(np.rint(heat.voxels * 255).astype(np.uint8).tobytes())
-        spacing, origin = as_point(heat.spacing), as_point(heat.affine[:3, 3])
-        return cls((depth, rows, columns), spacing, origin, base64.b64encode(levels).decode())
+        """From an axis-aligned volume with values from 0 to 1."""
+        return cls(*_packed(heat, np.rint(heat.voxels * 255).astype(np.uint8)))
 
     def unpack(self) -> Volume:
         """From 0 to 1."""
-        levels = np.frombuffer(zlib.decompress(base64.b64decode(self.levels)), np.uint8)
-        voxels = levels.reshape(self.shape) / np.float32(255)
-        return Volume(voxels, grid_affine(self.spacing, self.first_voxel))
+        return self._volume(_unpacked(self.levels) / np.float32(255))
 
 
 @dataclass(frozen=True)
 class SliceReading:
+    """What a classifier of whole slices made of a scan."""
+
     model: str
     classes: tuple[str, ...]
     scan_class: str

@@ -73,9 +73,9 @@ def from_plain(kind: type[Record], value: object) -> Record:
 
 
 def _convert(kind: Any, value: Any, where: str) -> Any:
-    origin, arguments = get_origin(kind), get_args(kind)
-    if kind is Any:
+    if kind is Any or (type(value) is kind and (kind is not float or math.isfinite(value))):
         return value
+    origin, arguments = get_origin(kind), get_args(kind)
     if origin in (Union, UnionType):
         (present,) = (argument for argument in arguments if argument is not NoneType)
         return None if value is None else _convert(present, value, where)
@@ -97,9 +97,7 @@ def _convert(kind: Any, value: Any, where: str) -> Any:
         }
     if kind is float and type(value) is int:
         return float(value)
-    if type(value) is not kind or (kind is float and not math.isfinite(value)):
-        raise _mismatch(where, _KIND_NAMES[kind], value)
-    return value
+    raise _mismatch(where, _KIND_NAMES[kind], value)
 
 
 def _convert_list(kinds: tuple[Any, ...], value: Any, where: str) -> tuple[Any, ...]:

@@ -1,6 +1,7 @@
 """The Medical Segmentation Decathlon's layout: Task03 for the liver, and Task06 for the lung."""
 
 import json
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
@@ -8,11 +9,11 @@ import numpy as np
 
 from ..core.errors import InputError
 from ..core.identity import ScanIdentity
-from ..core.lesion_types import LESION_TYPES, Organ
+from ..core.lesion_types import OrganName
 from ..core.volume import Volume
 from ..imaging.resample import along_patient_axes
 from ..imaging.survey import read_ct, read_mask
-from ..organs.lung.segment import find_lungs
+from ..organs import organ_named, organ_names
 from .folds import case_name, patients_and_folds
 from .scans import (
     LESION,
@@ -27,7 +28,7 @@ from .scans import (
 INDEX_FILE = "dataset.json"
 
 
-def read_decathlon(folder: Path, organ: Organ) -> DataSet:
+def read_decathlon(folder: Path, organ: OrganName) -> DataSet:
     """Task06's masks hold no organ, so the lungs are found here."""
     index = folder / INDEX_FILE
     try:
@@ -39,7 +40,7 @@ def read_decathlon(folder: Path, organ: Organ) -> DataSet:
         raise InputError(
             f'{index} must be JSON with a "training" list of "image" and "label" paths ({error}).'
         ) from error
-    named = [name for name in LESION_TYPES if name in str(listing.get("name")).lower()]
+    named = [name for name in organ_names() if name in str(listing.get("name")).lower()]
     if named and organ not in named:
         raise InputError(f"{index} describes a data set of the {named[0]}, not the {organ}.")
     if not pairs:
@@ -51,7 +52,8 @@ def read_decathlon(folder: Path, organ: Organ) -> DataSet:
         raise InputError(f"{index} lists {name} twice.")
     cases = patients_and_folds(folder, names)
     has_organ = isinstance(labels := listing.get("labels"), dict) and len(labels) > 2
-    read = _read_organ if organ == "liver" or has_organ else _read_lung
+    segment = organ_named(organ).segment
+    read = _read_organ if has_organ or not segment else partial(_read_lesions, segment)
     scans = tuple(
         LabelledScan(name, *cases[name], partial(read, *pair))
         for name, pair in zip(names, pairs, strict=True)
@@ -79,12 +81,14 @@ def _read_organ(image_path: Path, mask_path: Path) -> GroundTruth:
     return GroundTruth(ScanIdentity.of(image), ((None, along_patient_axes(image)),), mask, lesions)
 
 
-def _read_lung(image_path: Path, mask_path: Path) -> GroundTruth:
+def _read_lesions(
+    segment: Callable[[Volume], Volume | None], image_path: Path, mask_path: Path
+) -> GroundTruth:
     stored = read_ct(image_path)
     tumours, image = read_mask_of(stored, mask_path), along_patient_axes(stored)
     if tumours.voxels.min() < 0 or tumours.voxels.max() > 1:
         raise InputError(f"{mask_path} may hold only 0 and 1 (lesion).")
-    mask = mask_from_cuboids(tumours, find_lungs(image), ())
+    mask = mask_from_cuboids(tumours, segment(image), ())
     mask.voxels[tumours.voxels > 0] = LESION
     lesions = tuple(map(KnownLesion, lesion_cuboids(mask)))
     return GroundTruth(

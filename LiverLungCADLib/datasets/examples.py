@@ -6,7 +6,7 @@ from typing import Literal
 from ..core.card import CropSpec
 from ..core.cuboid import Cuboid
 from ..core.finding import Question
-from ..core.lesion_types import Organ
+from ..core.lesion_types import OrganName
 from ..core.phase import Phase
 from ..core.volume import Volume
 
@@ -33,7 +33,7 @@ class Example:
 class ExampleSpec:
     """What a recipe or a model needs of a data set."""
 
-    organ: Organ
+    organ: OrganName
     question: Question
     crop_spec: CropSpec
     classes: tuple[str, ...] = ()

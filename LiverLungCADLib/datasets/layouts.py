@@ -1,13 +1,15 @@
 """Telling the layout of a data set by the files in its folder."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
 from ..core.errors import InputError
-from ..core.lesion_types import HEALTHY, LESION_CLASS, Organ
+from ..core.lesion_types import HEALTHY, LESION_CLASS, OrganName
 from ..core.progress import Progress, silent
 from ..imaging.crops import surroundings
 from ..labels.workspace import case_folders_in
+from ..organs import organ_named
 from .chest_tables import LUNA_FILES, NODULES_FILE, read_luna16, read_nodule_table
 from .decathlon import INDEX_FILE, read_decathlon
 from .examples import Example, ExampleSpec
@@ -20,32 +22,32 @@ from .scan_examples import Detect, scan_examples
 from .scans import DataSet
 from .simulated import simulated_examples
 
+_LAYOUTS: dict[str, tuple[tuple[str, ...], Callable[[Path, Path], DataSet]]] = {
+    "MCT-LTDiag": (PATIENTS_FILES, lambda folder, table: read_mct_ltdiag(table)),
+    "nodule table": ((NODULES_FILE,), lambda folder, table: read_nodule_table(folder)),
+    "LUNA16": (LUNA_FILES, read_luna16),
+}
+"""For each layout that an organ's record may name: the tables that mark it, and its reader."""
 
-def read_data_set(folder: Path, organ: Organ = "liver") -> DataSet:
+
+def read_data_set(folder: Path, organ: OrganName = "liver") -> DataSet:
     """Whole scans with all their lesions."""
     if (data := _whole_scans(folder, organ)) is None:
-        marks = f"{NODULES_FILE} or {LUNA_FILES[0]}" if organ == "lung" else PATIENTS_FILES[0]
-        raise InputError(f"{folder} holds no {INDEX_FILE}, {marks}, and no labelled case.")
+        marks = [INDEX_FILE, *(_LAYOUTS[name][0][0] for name in organ_named(organ).data_layouts)]
+        raise InputError(f"{folder} holds no {' or '.join(marks)}, and no labelled case.")
     return data
 
 
-def _whole_scans(folder: Path, organ: Organ) -> DataSet | None:
+def _whole_scans(folder: Path, organ: OrganName) -> DataSet | None:
     if not folder.exists():
         raise InputError(f"{folder} does not exist.")
     if (folder / INDEX_FILE).exists():
         return read_decathlon(folder, organ)
-    if organ == "liver" and (table := _first_of(PATIENTS_FILES, folder)):
-        return read_mct_ltdiag(table)
-    if organ == "lung" and (folder / NODULES_FILE).exists():
-        return read_nodule_table(folder)
-    if organ == "lung" and (table := _first_of(LUNA_FILES, folder)):
-        return read_luna16(folder, table)
+    for tables, read in (_LAYOUTS[name] for name in organ_named(organ).data_layouts):
+        for table in (folder / name for name in tables if (folder / name).exists()):
+            return read(folder, table)
     cases = case_folders_in(folder)
     return read_reviewed(cases, organ) if cases else None
-
-
-def _first_of(names: tuple[str, ...], folder: Path) -> Path | None:
-    return next((folder / name for name in names if (folder / name).exists()), None)
 
 
 def read_examples(

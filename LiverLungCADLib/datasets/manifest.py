@@ -8,8 +8,7 @@ import numpy as np
 from ..core.cuboid import Cuboid
 from ..core.errors import InputError
 from ..core.identity import ScanIdentity
-from ..core.lesion_types import CLASSES, class_named
-from ..core.phase import PHASES, Phase, time_order
+from ..core.phase import PHASE_SPELLINGS, PHASES, Phase, time_order
 from ..core.progress import Progress
 from ..core.volume import Volume
 from ..imaging.crops import surroundings
@@ -18,27 +17,23 @@ from ..imaging.resample import along_patient_axes
 from ..imaging.survey import read_ct
 from ..labels.spreadsheet import Row, read_rows
 from ..labels.table import COORDINATES, cuboid_in
+from ..organs import organ_named
 from .examples import Example, ExampleSpec
 from .folds import SPELLINGS, folds_of_rows, patient_key
 from .pictures import picture_example
 
 MANIFEST_FILE = "manifest.csv"
-_PHASE_SPELLINGS: dict[Phase, tuple[str, ...]] = {
-    "unenhanced": ("non_contrast", "noncontrast", "native", "plain", "nc"),
-    "arterial": ("art",),
-    "portal": ("portal_venous", "venous", "pvp", "pv"),
-    "delayed": ("delay",),
-}
 _SPELLINGS: dict[str, tuple[str, ...]] = {
     **SPELLINGS,
-    **{
-        phase: (*others, *(f"{word}_phase" for word in (phase, *others)))
-        for phase, others in _PHASE_SPELLINGS.items()
-    },
+    **{str(phase): names for phase, names in PHASE_SPELLINGS.items()},
     "class": ("type", "label", "lesion_type", "diagnosis"),
 }
 
 Files = tuple[tuple[Phase | None, Path], ...]
+
+
+class _RowError(InputError):
+    """Its message names its row already."""
 
 
 def read_manifest(path: Path, wanted: ExampleSpec, progress: Progress) -> list[Example]:
@@ -54,25 +49,26 @@ def read_manifest(path: Path, wanted: ExampleSpec, progress: Progress) -> list[E
     for number, (files, group) in enumerate(by_files.items(), 1):
         try:
             examples += _examples(files, group, folds, wanted)
+        except _RowError:
+            raise
         except InputError as error:
-            where = "" if str(error).startswith(str(path)) else f"{group[0][0].where}: "
-            raise InputError(f"{where}{error}") from error
+            raise InputError(f"{group[0][0].where}: {error}", error.option) from error
         progress("Reading examples", number / len(by_files))
     return examples
 
 
 def _label(row: Row, wanted: ExampleSpec) -> str:
-    label = class_named(row.text("class"), wanted.organ)
+    label = organ_named(wanted.organ).class_named(row.text("class"))
     if label is None:
-        known = ", ".join(CLASSES[wanted.organ])
+        known = ", ".join(organ_named(wanted.organ).classes)
         raise InputError(f"{row.where}: the class {row.text('class')!r} is not one of {known}.")
     return label
 
 
 def _files(row: Row, folder: Path) -> Files:
     columns: dict[Phase | None, str] = {phase: phase for phase in PHASES if row.text(phase)}
-    if row.text("file") and columns.setdefault(_phase(row), "file") != "file":
-        raise InputError(f"{row.where} names two files for the {_phase(row)} phase.")
+    if row.text("file") and columns.setdefault(row.phase(), "file") != "file":
+        raise InputError(f"{row.where} names two files for the {row.phase()} phase.")
     files = tuple(
         (phase, folder / row.text(column).replace("\\", "/"))
         for phase, column in sorted(columns.items(), key=lambda item: time_order(item[0]))
@@ -90,15 +86,6 @@ def _files(row: Row, folder: Path) -> Files:
     else:
         cuboid_in(row)
     return files
-
-
-def _phase(row: Row) -> Phase | None:
-    """Of the `file`."""
-    typed = "_".join(row.text("phase").lower().replace("-", " ").split())
-    phase = next((name for name in PHASES if typed in (name, *_SPELLINGS[name])), None)
-    if typed and phase is None:
-        raise InputError(f"{row.where}: phase must be empty, or one of {', '.join(PHASES)}.")
-    return phase
 
 
 def _is_picture(files: Files) -> bool:
@@ -124,7 +111,7 @@ def _examples(
     for row, label in rows:
         cuboid = cuboid_in(row)
         if not all(volume.bounds.contains(cuboid.centre) for volume in volumes.values()):
-            raise InputError(f"{row.where}: the cuboid lies outside its scan. Is it in LPS mm?")
+            raise _RowError(f"{row.where}: the cuboid lies outside its scan. Is it in LPS mm?")
         parts = {
             phase: surroundings(volume, cuboid, wanted.crop_spec, _tissue_hu(volume, cuboid))
             for phase, volume in volumes.items()

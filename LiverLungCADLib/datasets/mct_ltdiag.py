@@ -10,7 +10,6 @@ import numpy as np
 
 from ..core.errors import InputError
 from ..core.identity import ScanIdentity
-from ..core.lesion_types import class_named
 from ..core.phase import Phase
 from ..core.volume import Volume
 from ..imaging.masks import crop_to_mask
@@ -18,6 +17,7 @@ from ..imaging.registration import find_shift
 from ..imaging.resample import along_patient_axes, with_spacing
 from ..imaging.survey import read_ct
 from ..labels.spreadsheet import read_rows
+from ..organs import organ_named
 from .decathlon import read_mask_of
 from .folds import deal_folds
 from .scans import LESION, DataSet, GroundTruth, KnownLesion, LabelledScan, lesion_cuboids
@@ -35,7 +35,7 @@ def read_mct_ltdiag(table: Path) -> DataSet:
     places |= {path.stem.lower(): path for path in folder.rglob("[!.]*.tar")}
     types: dict[str, str] = {}
     for row in read_rows(table, ("id", "type")):
-        if (kind := class_named(row.text("type"), "liver")) is None:
+        if (kind := organ_named("liver").class_named(row.text("type"))) is None:
             raise InputError(f"{row.where}: the type {row.text('type')!r} is unknown.")
         if types.setdefault(row.text("id").lower(), kind) != kind:
             raise InputError(

@@ -9,10 +9,10 @@ from pathlib import Path, PurePosixPath
 
 from ..core.card import CropSpec
 from ..core.errors import InputError
-from ..core.lesion_types import CLASSES, class_named
 from ..imaging.crops import surroundings
 from ..imaging.pictures import PICTURE_SUFFIXES, File, read_picture
 from ..labels.spreadsheet import Row, read_rows
+from ..organs import organ_named
 from .examples import Example, ExampleSpec
 from .folds import DEFAULT_FOLDS, SPELLINGS, folds_of_rows, patient_key, shuffled
 
@@ -80,11 +80,10 @@ def _class_folder(
 ) -> tuple[str, tuple[str, ...]]:
     """The innermost class, so the cyst of benign/cyst, and the subfolders within it."""
     for folder in name.parents:
-        if label := class_named(folder.name, wanted.organ):
+        if label := organ_named(wanted.organ).class_named(folder.name):
             return label, name.parent.relative_to(folder).parts
-    raise InputError(
-        f"{root / name.parent} is not named after a class: {', '.join(CLASSES[wanted.organ])}."
-    )
+    known = ", ".join(organ_named(wanted.organ).classes)
+    raise InputError(f"{root / name.parent} is not named after a class: {known}.")
 
 
 def _patients(
@@ -102,7 +101,7 @@ def _patients(
         patients = {n: _listed_patient(n, by_file_name[n.name.casefold()], table) for n in labels}
         if any(row.text("fold") for row in rows):
             return patients, folds
-    elif any(class_named(name.parent.name, wanted.organ) for name in labels):
+    elif any(organ_named(wanted.organ).class_named(name.parent.name) for name in labels):
         raise InputError(
             f"Nothing in {path} says whose pictures they are. Add {PATIENTS_FILE} with the columns "
             "file and patient, or a subfolder for each patient, or set split=random, which leaks."

@@ -6,33 +6,33 @@ from pathlib import Path
 
 from ..core.errors import InputError
 from ..core.labels import Labels
-from ..core.lesion_types import Organ
+from ..core.lesion_types import OrganName
 from ..imaging.survey import survey
 from ..labels.location import read_location, read_volumes
 from ..labels.store import LABELS_FILE, read_labels
 from ..labels.workspace import case_folders_in
-from ..organs.lung.segment import find_lungs
+from ..organs import organ_named
 from .folds import DEFAULT_FOLDS, patient_key, stable_number
 from .scans import DataSet, GroundTruth, KnownLesion, LabelledScan, mask_from_cuboids
 
 
-def chosen_cases(workspace: Path, names: Sequence[str], organ: Organ) -> list[Path]:
+def chosen_cases(workspace: Path, names: Sequence[str], organ: OrganName) -> list[Path]:
     """The folders of these names. Whoever names a case is told if it cannot train."""
     folders = {folder.name: folder for folder in case_folders_in(workspace)}
     wanted = dict.fromkeys(Path(name.strip()).name for name in names)
     for name in wanted:
         if name not in folders:
             raise InputError(f"{workspace} has no case folder {name}.")
-        if not _is_vouched_for(read_labels(folders[name] / LABELS_FILE), organ):
+        if not read_labels(folders[name] / LABELS_FILE).of(organ).is_vouched_for:
             raise InputError(f'{name} is not "done" or "confirmed normal" for the {organ}.')
     return sorted(folders[name] for name in wanted)
 
 
-def read_reviewed(folders: Sequence[Path], organ: Organ) -> DataSet:
+def read_reviewed(folders: Sequence[Path], organ: OrganName) -> DataSet:
     """A patient's fold depends on nothing else, so it stays as the workspace grows."""
     scans = []
     for folder, labels in _latest_copies(folders, organ):
-        if _is_vouched_for(labels, organ):
+        if labels.of(organ).is_vouched_for:
             patient, name = _patient(folder, labels), labels.volumes[0].identity.short
             fold = stable_number(patient) % DEFAULT_FOLDS
             scans.append(LabelledScan(name, patient, fold, partial(_read, folder, labels, organ)))
@@ -44,13 +44,7 @@ def read_reviewed(folders: Sequence[Path], organ: Organ) -> DataSet:
     return DataSet(f"{len(scans)} reviewed cases", tuple(scans))
 
 
-def _is_vouched_for(labels: Labels, organ: Organ) -> bool:
-    """A status that the findings do not bear out, as in an edited file, counts for nothing."""
-    review = labels.of(organ)
-    return review.is_finished and review.obstacle_to(review.review_status) is None
-
-
-def _latest_copies(folders: Sequence[Path], organ: Organ) -> list[tuple[Path, Labels]]:
+def _latest_copies(folders: Sequence[Path], organ: OrganName) -> list[tuple[Path, Labels]]:
     """Of a scan in several folders, the one that a reader worked on last."""
 
     def worth(case: tuple[Path, Labels]) -> tuple[bool, str]:
@@ -73,10 +67,11 @@ def _patient(folder: Path, labels: Labels) -> str:
     return patient_key("".join(patients)) or labels.volumes[0].identity.short
 
 
-def _read(folder: Path, labels: Labels, organ: Organ) -> GroundTruth:
+def _read(folder: Path, labels: Labels, organ: OrganName) -> GroundTruth:
     found, review = read_volumes(labels, read_location(folder), folder), labels.of(organ)
     image, packed = found[0].volume, review.detection and review.detection.organ_mask
-    outline = packed.unpack() if packed else find_lungs(image) if organ == "lung" else None
+    segment = organ_named(organ).segment
+    outline = packed.unpack() if packed else segment(image) if segment else None
     if outline is None:
         raise InputError(
             f"{folder} has no outline of the {organ}. Run detection on it once: corrections stay."

@@ -7,11 +7,12 @@ from numpy.random import Generator
 from scipy import ndimage
 
 from ..core.cuboid import HIT_IOU, Cuboid
-from ..core.lesion_types import HEALTHY, LESION_CLASS, class_named
+from ..core.lesion_types import HEALTHY, LESION_CLASS
 from ..core.phase import time_order
 from ..core.volume import Array, Volume
 from ..imaging.crops import surroundings
 from ..imaging.masks import organ_median
+from ..organs import organ_named
 from .examples import Example, ExampleSpec, Origin
 from .scans import ORGAN, GroundTruth, LabelledScan
 
@@ -20,7 +21,6 @@ Detect = Callable[[LabelledScan, GroundTruth], Sequence[Cuboid]]
 
 _HEALTHY_PLACES = 25
 _HEALTHY_MM = (8, 45)
-_SMALLEST_LESION_MM = 5
 
 
 def scan_examples(scan: LabelledScan, wanted: ExampleSpec, detect: Detect | None) -> list[Example]:
@@ -65,10 +65,11 @@ def _has_lesion(cuboid: Cuboid, truth: GroundTruth) -> bool:
 def _lesions(
     truth: GroundTruth, proposals: Sequence[Cuboid], wanted: ExampleSpec
 ) -> Iterator[tuple[str, Cuboid, Origin]]:
+    organ = organ_named(wanted.organ)
     for lesion in truth.lesions:
-        label = class_named(lesion.type or "", wanted.organ)
+        label = organ.class_named(lesion.type or "")
         label = LESION_CLASS if wanted.question == "lesion" else label
-        if label and (wanted.organ == "lung" or lesion.cuboid.axial_edge_mm >= _SMALLEST_LESION_MM):
+        if label and lesion.cuboid.axial_edge_mm >= organ.smallest_example_mm:
             yield label, lesion.cuboid, "labelled"
             best = max(proposals, key=lesion.cuboid.iou, default=None)
             if best is not None and best.iou(lesion.cuboid) >= HIT_IOU:

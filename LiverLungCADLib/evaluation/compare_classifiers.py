@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 
 from ..core.errors import InputError
-from ..core.lesion_types import CLASSES, HEALTHY, Organ
+from ..core.lesion_types import HEALTHY, OrganName
 from ..core.progress import Progress
 from ..core.volume import Array
 from ..datasets.examples import Example, ExampleSpec
@@ -14,6 +14,7 @@ from ..datasets.scans import DataSet
 from ..inference.classify import phase_probabilities
 from ..inference.model_set import ready_classifier
 from ..models.device import Device
+from ..organs import organ_named
 from ..registry.comparison import Comparison
 from ..registry.store import label_of
 from .class_summary import Votes
@@ -28,7 +29,9 @@ def compare_classifiers(
     """On the classes of both: one that a model does not offer counts against it."""
     models = [ready_classifier(folder, device) for folder in folders]
     cards = [model.card for model in models]
-    classes = tuple(c for c in CLASSES[cards[0].organ] if any(c in card.classes for card in cards))
+    classes = tuple(
+        c for c in organ_named(cards[0].organ).classes if any(c in card.classes for card in cards)
+    )
     wanted = [ExampleSpec(card.organ, card.question, card.input, classes) for card in cards]
     whole = _whole_scans(data, cards[0].organ)
     examples = {spec: read_examples(whole or data, spec, None, progress)[1] for spec in set(wanted)}
@@ -78,7 +81,7 @@ def _accuracies(votes: Votes) -> Measure:
     return of
 
 
-def _whole_scans(data: Path | DataSet, organ: Organ) -> DataSet | None:
+def _whole_scans(data: Path | DataSet, organ: OrganName) -> DataSet | None:
     """None for crops, pictures and manifests. `read_examples` names any fault in the data."""
     try:
         return read_data_set(data, organ) if isinstance(data, Path) else data

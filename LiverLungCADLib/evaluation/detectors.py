@@ -8,7 +8,7 @@ import numpy as np
 
 from ..core.card import Card, ClassifierCard, ModelCard
 from ..core.errors import InputError
-from ..core.lesion_types import Organ
+from ..core.lesion_types import OrganName
 from ..core.progress import Progress, silent
 from ..core.volume import Volume
 from ..datasets.scans import DataSet, GroundTruth, LabelledScan
@@ -22,7 +22,7 @@ from .metrics import ScanResult, match
 class DetectorRun:
     """A recipe, or a team of them, with one seed: a single model of each, or one a fold."""
 
-    organ: Organ
+    organ: OrganName
     seed: int
     threshold: float = 0.5
     folds: dict[str, list[Path]] = field(default_factory=lambda: defaultdict(list))

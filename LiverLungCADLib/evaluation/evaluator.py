@@ -9,7 +9,7 @@ from ..core.card import CARD_FILE, Card
 from ..core.cuboid import Cuboid
 from ..core.errors import InputError
 from ..core.finding import Proposal
-from ..core.lesion_types import Organ
+from ..core.lesion_types import OrganName
 from ..core.progress import Progress, silent
 from ..core.volume import Volume
 from ..datasets.scans import DataSet, GroundTruth, LabelledScan
@@ -17,7 +17,7 @@ from ..imaging.masks import organ_median
 from ..inference.classify import View
 from ..inference.model_set import ModelSet
 from ..inference.propose import LOWEST_KEPT_SCORE, propose
-from ..inference.segment import find_organ
+from ..inference.segment import segment_organ
 from ..models.device import Device
 from ..registry.activation import default_cards, fill_roles
 from ..registry.store import cards_in, find_models
@@ -31,10 +31,10 @@ def cards_under(folders: Sequence[Path]) -> dict[Path, Card]:
     )
 
 
-def organ_of(cards: dict[Path, Card]) -> Organ:
+def organ_of(cards: dict[Path, Card]) -> OrganName:
     organs = {card.organ for card in cards.values()}
     if len(organs) > 1:
-        raise InputError("These models are for the liver and for the lung. Give those of one.")
+        raise InputError("These models are for several organs. Give those of one.")
     return organs.pop()
 
 
@@ -101,7 +101,7 @@ def search(truth: GroundTruth, models: ModelSet) -> tuple[Volume | None, list[Pr
     """The real pipeline, on the first phase that the detectors know."""
     card = models.detectors[0].card
     phase, volume = max(truth.phases, key=lambda phase: card.knows(phase[0]))
-    organ = find_organ(volume, models.segmenter, models.device)
+    organ = segment_organ(volume, models.organ, models.segmenter, models.device)
     if organ is None:  # A scan that is wrongly refused counts: all its lesions are missed.
         return None, []
     return organ, propose(View(phase, volume, organ_median(volume, organ)), organ, models)

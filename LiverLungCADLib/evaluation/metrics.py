@@ -8,16 +8,12 @@ import numpy as np
 
 from ..core.cuboid import HIT_IOU, Cuboid
 from ..core.finding import Proposal
-from ..core.lesion_types import Organ
+from ..core.lesion_types import OrganName
 from ..core.volume import Array
+from ..organs import organ_named
 from .intervals import Interval, intervals_95
 
-SMALLEST_COUNTED_MM = {"liver": 10.0, "lung": 0.0}
 FROC_RATES = (0.125, 0.25, 0.5, 1.0, 2.0, 4.0, 8.0)
-SIZE_GROUPS_MM = {
-    "liver": ((10, 20), (20, 50), (50, np.inf)),
-    "lung": ((0, 6), (6, 10), (10, 30), (30, np.inf)),
-}
 
 
 @dataclass(frozen=True)
@@ -55,10 +51,11 @@ def match(
     truth: Sequence[Cuboid],
     proposals: Sequence[Proposal],
     doubtful: Sequence[Cuboid] = (),
-    organ: Organ = "liver",
+    organ: OrganName = "liver",
 ) -> ScanResult:
     """One to one, best score first. A hit on what is small or doubtful is left out."""
-    counted = [cuboid for cuboid in truth if cuboid.axial_edge_mm >= SMALLEST_COUNTED_MM[organ]]
+    smallest_mm = organ_named(organ).smallest_counted_mm
+    counted = [cuboid for cuboid in truth if cuboid.axial_edge_mm >= smallest_mm]
     small = [*(cuboid for cuboid in truth if cuboid not in counted), *doubtful]
     lesions, false_positives = [], []
     for proposal in sorted(proposals, key=lambda proposal: -proposal.score):

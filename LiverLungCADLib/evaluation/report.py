@@ -15,10 +15,10 @@ from ..core.errors import InputError
 from ..core.files import write_atomically
 from ..labels.spreadsheet import to_csv
 from ..labels.table import COORDINATES
+from ..organs import organ_named
 from .detectors import DetectorRun
 from .metrics import (
     FROC_RATES,
-    SIZE_GROUPS_MM,
     FalsePositive,
     Lesion,
     ScanResult,
@@ -88,7 +88,7 @@ def _with_intervals(results: Sequence[ScanResult], threshold: float) -> dict[str
 
 def _by_size(run: DetectorRun) -> dict[str, list[ScanResult]]:
     """The first group also takes the false positives that are smaller."""
-    groups = SIZE_GROUPS_MM[run.organ]
+    groups = organ_named(run.organ).size_groups_mm
     return {
         _size_name(low, high): of_size(run.results, low if number else 0, high)
         for number, (low, high) in enumerate(groups)

@@ -9,21 +9,30 @@ from scipy.spatial import ConvexHull
 from scipy.spatial.distance import cdist
 
 from ..core.cuboid import Cuboid, as_point
-from ..core.lesion_types import Organ
 from ..core.measurements import Calliper, Enhancement, Measurements
 from ..core.phase import Phase
 from ..core.volume import Array, Volume
-from ..organs.lung.segment import side_of
 from .masks import filled_in_plane, radii_in
 from .resample import mask_on_grid, with_spacing
 
 _RING_MM = 10
 _MOST_VOXELS_ALONG = 56
-_SMOOTHING_MM = {"liver": 1.0, "lung": 0.5}
 _FAINTEST_HU = 8
-_TISSUE_HU = {"liver": (-20, 260), "lung": (-1024, -600)}
-_SEEN_HU = {"liver": (-100, 400), "lung": (-1024, 100)}
 _WINDOW = (-1024, 3071)
+
+
+@dataclass(frozen=True)
+class Tissue:
+    """What surrounds a lesion. The defaults suit a solid organ, such as the liver."""
+
+    healthy_hu: tuple[float, float] = (-20, 260)
+    """The range of the organ's own values. Nothing darker is lesion either."""
+    seen_hu: tuple[float, float] = (-100, 400)
+    """Values are clipped to this before they are smoothed."""
+    smoothing_mm: float = 1.0
+
+
+_SOFT_TISSUE = Tissue()
 
 
 @dataclass(frozen=True)
@@ -49,14 +58,14 @@ def measure(
     cuboid: Cuboid,
     phases: Sequence[tuple[Phase | None, Volume]],
     organ: Volume | None,
-    name: Organ = "liver",
+    tissue: Tissue = _SOFT_TISSUE,
 ) -> Measurements | None:
     """`phases` are axis-aligned, in the cuboid's frame. None if the cuboid lies outside them all.
 
     The outline comes from the phase in which the lesion stands out most.
     """
     views = [
-        _view(cuboid, phase, volume, organ, name)
+        _view(cuboid, phase, volume, organ, tissue)
         for phase, volume in phases
         if volume.bounds.contains(cuboid.centre)
     ]
@@ -76,23 +85,22 @@ def measure(
         round(float(inside.sum() * mask.voxel_ml), 2),
         outlined=outline is not None,
         enhancement=tuple(_enhancement(view, mask) for view in views),
-        side=side_of(cuboid.centre, organ) if name == "lung" and organ is not None else None,
     )
 
 
 def _view(
-    cuboid: Cuboid, phase: Phase | None, volume: Volume, organ: Volume | None, name: Organ
+    cuboid: Cuboid, phase: Phase | None, volume: Volume, organ: Volume | None, tissue: Tissue
 ) -> _View:
     part = volume.cropped(cuboid.grown(_RING_MM))
     coarsest = np.array(part.bounds.size) / _MOST_VOXELS_ALONG
     grid = with_spacing(part, np.maximum(part.spacing, coarsest).clip(1.0), _WINDOW)
     smooth = ndimage.gaussian_filter(
-        grid.voxels.clip(*_SEEN_HU[name]), _SMOOTHING_MM[name] / grid.spacing[::-1]
+        grid.voxels.clip(*tissue.seen_hu), tissue.smoothing_mm / grid.spacing[::-1]
     )
     radius = radii_in(grid, cuboid)
     allowed = np.zeros(smooth.shape, bool)
     allowed[grid.region_of(cuboid)] = True
-    lowest, highest = _TISSUE_HU[name]
+    lowest, highest = tissue.healthy_hu
     allowed &= smooth > lowest
     ring = (radius > 1.2) & (smooth > lowest) & (smooth < highest)
     if organ is not None:

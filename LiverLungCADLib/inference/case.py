@@ -7,7 +7,7 @@ from functools import cached_property
 from ..core.errors import InputError
 from ..core.identity import ScanIdentity
 from ..core.labels import CaseVolume, Labels
-from ..core.lesion_types import Organ
+from ..core.lesion_types import OrganName
 from ..core.phase import PREFERRED_PHASES, Phase, time_order
 from ..core.progress import Progress, silent
 from ..core.volume import Volume
@@ -18,9 +18,10 @@ from ..imaging.registration import find_shift
 from ..imaging.resample import along_patient_axes
 from ..models.device import Device
 from ..models.folder import Model
+from ..organs import organ_named
 from .classify import View
 from .model_set import ModelSet
-from .segment import SMALLEST_ORGAN_ML, find_organ
+from .segment import SMALLEST_ORGAN_ML, segment_organ
 
 _CLEARLY_MORE = 1.15
 
@@ -40,7 +41,7 @@ class Scan:
 
     @cached_property
     def look(self) -> Look:
-        """Of a liver."""
+        """The values of the liver and the aorta, which tell the contrast phase."""
         return look_of(self.volume, self.organ)
 
     @cached_property
@@ -58,10 +59,10 @@ class Scan:
         return float(self.organ.voxels.sum() * self.organ.voxel_ml)
 
 
-def read_scan(source: Source, organ: Organ, segmenter: Model | None, device: Device) -> Scan:
+def read_scan(source: Source, organ: OrganName, segmenter: Model | None, device: Device) -> Scan:
     stored = source.read_ct()
     volume = along_patient_axes(stored)
-    mask = find_organ(volume, segmenter, device)
+    mask = segment_organ(volume, organ, segmenter, device)
     if mask is None:
         raise NoOrgan(
             f"No {organ} was found in {source.name} (at least {SMALLEST_ORGAN_ML} ml "
@@ -78,6 +79,7 @@ def read_scans(
     progress: Progress = silent,
 ) -> tuple[list[Scan], list[str]]:
     """The best reconstruction of each pass (for the lung, of all), and notes on the rest."""
+    multiphase = organ_named(models.organ).multiphase
     scans: list[Scan] = []
     notes: list[str] = []
     for scan in _showing_organ(sources, models, notes, progress):
@@ -85,9 +87,7 @@ def read_scans(
         stated = phases.get(scan.source) or (saved and saved.phase_from_user and saved.phase)
         if stated:
             scan = replace(scan, record=replace(scan.record, phase=stated, phase_from_user=True))
-        twin = next(
-            (other for other in scans if models.organ == "lung" or _same_pass(scan, other)), None
-        )
+        twin = next((other for other in scans if not multiphase or _same_pass(scan, other)), None)
         if twin is not None:
             scans.remove(twin)
             better = _is_better(scan, twin, models.organ, known)
@@ -96,7 +96,7 @@ def read_scans(
                 f"A volume of {spare.source.slices} slices repeats another; it was not used."
             )
         scans.append(scan)
-    return _with_phases(scans) if models.organ == "liver" else scans, notes
+    return _with_phases(scans) if multiphase else scans, notes
 
 
 def _showing_organ(
@@ -127,7 +127,7 @@ def _same_pass(scan: Scan, other: Scan) -> bool:
     return bool(scan.source.study) and not separate and scan.look.resembles(other.look)
 
 
-def _is_better(scan: Scan, twin: Scan, organ: Organ, known: Labels | None) -> bool:
+def _is_better(scan: Scan, twin: Scan, organ: OrganName, known: Labels | None) -> bool:
     """The twin came first, as the likelier choice. A volume that has labels stays in use."""
     is_saved, twin_is_saved = (
         bool(known and known.volume_matching(candidate.record.identity))
@@ -135,7 +135,9 @@ def _is_better(scan: Scan, twin: Scan, organ: Organ, known: Labels | None) -> bo
     )
     shows_more = scan.organ_ml > _CLEARLY_MORE * twin.organ_ml
     # A liver phase with labels shows the bases of the lungs, and must not displace the chest.
-    if organ == "lung" and (shows_more or twin.organ_ml > _CLEARLY_MORE * scan.organ_ml):
+    if not organ_named(organ).multiphase and (
+        shows_more or twin.organ_ml > _CLEARLY_MORE * scan.organ_ml
+    ):
         return shows_more
     return (shows_more or is_saved or scan.record.phase_from_user) and not twin_is_saved
 

@@ -4,10 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from ..core.finding import Proposal
+from ..core.matching import ACROSS_PHASES
 from ..core.phase import PHASES
-
-_SAME_LESION_IOU = 0.1
-_PART_OF_SHARE = 0.7
 
 
 @dataclass(frozen=True)
@@ -44,8 +42,7 @@ def fuse_phases(detections: Sequence[PhaseDetection], threshold: float) -> list[
 
 def _likeness(detection: PhaseDetection, lesion: PhaseDetection) -> float:
     cuboid, known = detection.proposal.cuboid, lesion.proposal.cuboid
-    iou = cuboid.iou(known)
-    return iou if iou >= _SAME_LESION_IOU or cuboid.share_inside(known) >= _PART_OF_SHARE else 0.0
+    return cuboid.iou(known) if ACROSS_PHASES.covers(known, cuboid) else 0.0
 
 
 def _fused(lesion: list[PhaseDetection], threshold: float) -> Proposal:

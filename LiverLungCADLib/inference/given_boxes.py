@@ -10,10 +10,10 @@ from ..core.labels import CaseVolume, Labels
 from ..core.phase import Phase
 from ..core.progress import Progress, silent
 from ..core.volume import Volume
-from ..imaging.measure import measure
 from ..imaging.readers.source import Source
 from ..imaging.resample import along_patient_axes
 from ..labels.exchange import import_findings
+from ..organs import organ_named
 from .case import NoOrgan, assemble_case
 from .classify import View, with_predictions
 from .model_set import ModelSet
@@ -48,7 +48,7 @@ def classify_boxes(
         raise InputError(f"{boxes} holds no box for the {organ}.")
     volumes, findings = [(view.phase, view.volume) for view in views], []
     for number, finding in enumerate(given.of(organ).findings, 1):
-        sizes = measure(finding.cuboid, volumes, mask, organ)
+        sizes = organ_named(organ).measure(finding.cuboid, volumes, mask)
         finding = replace(finding, id=f"{organ}-{number}", measurements=sizes)
         findings.append(with_predictions(finding, views, models.classifiers))
         progress("Classifying", number / len(given.of(organ).findings))

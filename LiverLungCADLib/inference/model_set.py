@@ -8,7 +8,7 @@ from typing import Self
 import torch
 
 from ..core.card import Card
-from ..core.lesion_types import Organ
+from ..core.lesion_types import OrganName
 from ..core.phase import Phase
 from ..models.device import Device
 from ..models.folder import ClassifierModel, Model, load_classifier, load_model
@@ -19,7 +19,7 @@ from ..registry.store import SHIPPED
 
 @dataclass(frozen=True)
 class ModelSet:
-    organ: Organ
+    organ: OrganName
     segmenter: Model | None
     """The lungs need none."""
     detectors: tuple[Model, ...]
@@ -30,12 +30,12 @@ class ModelSet:
     """If the user picks one, its heat map takes the place of the detectors."""
 
     @classmethod
-    def load(cls, organ: Organ, device: Device, folders: Sequence[Path] = ()) -> Self:
+    def load(cls, organ: OrganName, device: Device, folders: Sequence[Path] = ()) -> Self:
         """Each folder is a model or holds several. The active models fill the roles left open."""
         return cls.of(organ, device, select_models(organ, folders))
 
     @classmethod
-    def of(cls, organ: Organ, device: Device, model_set: Mapping[Path, Card]) -> Self:
+    def of(cls, organ: OrganName, device: Device, model_set: Mapping[Path, Card]) -> Self:
         segmenters, detectors, asked, by_slice = (
             [folder for folder, card in model_set.items() if card.task == task]
             for task in ("find_organ", "detect", "classify", "classify_slices")

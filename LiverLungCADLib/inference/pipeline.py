@@ -13,7 +13,7 @@ from ..core.labels import Detection, Labels, ModelUsed, OrganLabels
 from ..core.packed_maps import PackedMask
 from ..core.progress import Progress, silent
 from ..core.records import now
-from ..imaging.measure import measure
+from ..organs import organ_named
 from .case import Case, Scan
 from .classify import with_predictions
 from .fuse import PhaseDetection, fuse_phases
@@ -54,7 +54,7 @@ def detect(
     phases = [(view.phase, view.volume) for view in views]
     for number, proposal in enumerate(proposals, 1):
         progress("Measuring and classifying", number / len(proposals))
-        sizes = measure(proposal.cuboid, phases, reference.organ, models.organ)
+        sizes = organ_named(models.organ).measure(proposal.cuboid, phases, reference.organ)
         finding = Finding(f"{models.organ}-{number}", "unreviewed", proposal, measurements=sizes)
         findings.append(with_predictions(finding, views, models.classifiers))
     detection = Detection(

@@ -8,6 +8,7 @@ from scipy.special import expit, logit
 from ..core.cuboid import Cuboid
 from ..core.finding import Proposal
 from ..core.lesion_types import LESION_CLASS
+from ..core.matching import ACROSS_DETECTORS
 from ..core.volume import Volume
 from ..models.folder import ClassifierModel
 from .classify import View, prediction_of
@@ -18,7 +19,6 @@ from .search.scan import scan_organ
 LOWEST_KEPT_SCORE = 0.05
 """Proposals from here up to the threshold are kept in the labels, for a reader who lowers it."""
 _LOWEST_RESCORED = 0.02
-_PART_OF_SHARE = 0.6
 _LARGE_MM = 55
 
 
@@ -58,7 +58,9 @@ def joined(
     """
     kept, masses = list(fine), []
     for mass in coarse:
-        pieces = [proposal for proposal in kept if _is_piece(proposal.cuboid, mass.cuboid)]
+        pieces = [
+            proposal for proposal in kept if ACROSS_DETECTORS.covers(mass.cuboid, proposal.cuboid)
+        ]
         best = max(pieces, key=lambda piece: piece.cuboid.iou(mass.cuboid), default=None)
         if best is not None and _is_all_of(best.cuboid, mass.cuboid):
             mass = replace(best, score=max(best.score, mass.score))  # Its edges are the finer.
@@ -75,10 +77,6 @@ def joined(
 def _is_all_of(fine: Cuboid, coarse: Cuboid) -> bool:
     """A coarse grid widens a nodule by several millimetres, which matters less to a mass."""
     return fine.iou(coarse) >= (0.4 if coarse.axial_edge_mm > _LARGE_MM else 0.15)
-
-
-def _is_piece(part: Cuboid, whole: Cuboid) -> bool:
-    return part.share_inside(whole) >= _PART_OF_SHARE or part.iou(whole) >= 0.2
 
 
 def _rescored(proposal: Proposal, view: View, rescorer: ClassifierModel) -> Proposal:

@@ -7,13 +7,15 @@ import torch
 from scipy import ndimage
 from torch.nn import functional
 
+from ..core.errors import InputError
+from ..core.lesion_types import OrganName
 from ..core.volume import Volume
 from ..imaging.masks import crop_to_mask, filled_in_plane
 from ..models.device import Device
 from ..models.folder import Model
 from ..models.network import scale_to_window
 from ..models.unet import OrganSegmenter
-from ..organs.lung.segment import find_lungs
+from ..organs import organ_named
 from .prepare import network_input
 
 # Less than this is not told reliably from a stray response to another organ.
@@ -24,13 +26,19 @@ _CUT_FACE_CM2 = 15
 _SIDES = (("lower", "upper"), ("front", "back"), ("right", "left"))
 
 
-def find_organ(volume: Volume, segmenter: Model | None, device: Device) -> Volume | None:
-    """A coarse mask of the organ in an axis-aligned volume, cut to its bounds; None if absent.
+def segment_organ(
+    volume: Volume, organ: OrganName, segmenter: Model | None, device: Device
+) -> Volume | None:
+    """A coarse mask of the organ in an axis-aligned volume, cut to its bounds; None if absent."""
+    if segmenter is not None:
+        return find_organ(volume, segmenter, device)
+    if segment := organ_named(organ).segment:
+        return segment(volume)
+    raise InputError(f"No model outlines the {organ}. Train one, or name its folder.")
 
-    The lungs need no finder.
-    """
-    if segmenter is None:
-        return find_lungs(volume)
+
+def find_organ(volume: Volume, segmenter: Model, device: Device) -> Volume | None:
+    """As `segment_organ`, by a network."""
     seen = network_input(volume, segmenter.card.input, segmenter.card.architecture)
     probability = _probability(seen, segmenter, device)
     parts, count = ndimage.label(probability >= 0.5)

@@ -10,8 +10,9 @@ from ..core.errors import InputError
 from ..core.files import write_atomically
 from ..core.finding import Change, Finding, Proposal, Status
 from ..core.labels import Labels, OrganLabels
-from ..core.lesion_types import LESION_TYPES, Organ
+from ..core.lesion_types import OrganName
 from ..core.records import now
+from ..organs import organ_named, organ_names
 from .box import Box
 from .markups import findings_markups, read_markup_boxes
 from .store import read_labels
@@ -27,7 +28,9 @@ def export_findings(labels: Labels, path: Path) -> None:
     write_atomically({path: (findings_csv if name.endswith(".csv") else findings_markups)(labels)})
 
 
-def import_findings(path: Path, into: Labels, organ: Organ, field: Cuboid, reader: str) -> Labels:
+def import_findings(
+    path: Path, into: Labels, organ: OrganName, field: Cuboid, reader: str
+) -> Labels:
     """Read labels, Markups, CSV or SR as results to merge `into` a case that covers `field`."""
     name = path.name.lower()
     if name.endswith(".json") and not name.endswith(".mrk.json"):
@@ -40,9 +43,10 @@ def import_findings(path: Path, into: Labels, organ: Organ, field: Cuboid, reade
     for number, box in enumerate(boxes, 1):
         where = f"Box {number} of {path}"
         _check_origin(box, into, field, where)
-        its_organ = next((name for name in LESION_TYPES if name == (box.organ or organ)), None)
+        its_organ = next((name for name in organ_names() if name == (box.organ or organ)), None)
         if its_organ is None:
-            raise InputError(f"{where} has the organ {box.organ!r}, not liver or lung.")
+            known = " or ".join(organ_names())
+            raise InputError(f"{where} has the organ {box.organ!r}, not {known}.")
         findings = (
             *results.of(its_organ).findings,
             _finding(box, number, its_organ, reader, where),
@@ -69,13 +73,13 @@ def _check_origin(box: Box, into: Labels, field: Cuboid, where: str) -> None:
         raise InputError(f"{where} lies outside this scan. Are its positions LPS millimetres?")
 
 
-def _finding(box: Box, number: int, organ: Organ, reader: str, where: str) -> Finding:
+def _finding(box: Box, number: int, organ: OrganName, reader: str, where: str) -> Finding:
     status = next((name for name in _STATUSES if name == (box.status or "drawn")), None)
     if status is None:
         raise InputError(f"{where} has the status {box.status!r}, not {', '.join(_STATUSES)}.")
     if box.score is not None and not 0 <= box.score <= 1:
         raise InputError(f"{where} has the score {box.score:g}, which is not from 0 to 1.")
-    spellings = {kind.lower(): kind for kind in LESION_TYPES[organ]}
+    spellings = {kind.lower(): kind for kind in organ_named(organ).lesion_types}
     kind = box.type and spellings.get(box.type.lower(), box.type)
     finding = Finding(str(number), status, None, box.cuboid, kind, box.note, box.calliper)
     if box.score is not None:

@@ -12,6 +12,7 @@ from ..core.finding import Finding, Status
 from ..core.labels import Labels
 from ..core.records import from_plain
 from .box import Box
+from .wording import prediction_in_words
 
 SCHEMA = (
     "https://raw.githubusercontent.com/slicer/slicer/master/Modules/Loadable/Markups/"
@@ -41,7 +42,7 @@ def _roi(finding: Finding, organ: str, scan: str) -> dict[str, Any]:
     cuboid, colour = finding.cuboid, STATUS_COLOURS[finding.status]
     facts = {name: getattr(finding, name) for name in ("status", "score", "type", "note")}
     if finding.suggestion:
-        facts[_SUGGESTION] = finding.suggestion.in_words
+        facts[_SUGGESTION] = prediction_in_words(finding.suggestion)
     description = _DESCRIPTION_START + json.dumps({"organ": organ, "scan": scan, **facts})
     return {
         "type": "ROI",

@@ -10,12 +10,12 @@ from ..core.errors import InputError, explain
 from ..core.finding import Prediction
 from ..core.identity import ScanIdentity
 from ..core.labels import LABELS_VERSION, CaseVolume, Labels, OrganLabels
-from ..core.lesion_types import Organ
+from ..core.lesion_types import OrganName
 from ..core.merge import merge_results
 from ..core.phase import Phase, time_order
 from ..core.records import now, to_json
 from ..core.volume import Volume
-from ..imaging.measure import measure
+from ..organs import organ_named
 from .location import add_paths
 from .store import LABELS_FILE, keep_copy, labels_in, locked, stored_bytes, write_labels
 
@@ -61,7 +61,7 @@ class OpenCase:
             with suppress(OSError):  # The next save tries again, and shows the cause.
                 add_paths(paths, self.folder)
 
-    def edit(self, organ: Organ, changed: OrganLabels) -> None:
+    def edit(self, organ: OrganName, changed: OrganLabels) -> None:
         self._apply(self.labels.with_organ(organ, changed), changed != self.labels.of(organ))
 
     def merge(self, results: Labels) -> None:
@@ -73,7 +73,7 @@ class OpenCase:
         self._apply(merge_results(self.labels, results))
 
     def take_predictions(
-        self, organ: Organ, predictions: Mapping[str, tuple[Prediction, ...]]
+        self, organ: OrganName, predictions: Mapping[str, tuple[Prediction, ...]]
     ) -> None:
         """Of the findings with these ids. It is no edit: there is nothing to undo or to date.
 
@@ -209,7 +209,9 @@ class OpenCase:
             packed = old.detection.organ_mask if due and old.detection else None
             mask = packed.unpack() if packed else None
             findings = tuple(
-                replace(finding, measurements=measure(finding.cuboid, phases, mask, organ))
+                replace(
+                    finding, measurements=organ_named(organ).measure(finding.cuboid, phases, mask)
+                )
                 if finding.id in due
                 else finding
                 for finding in old.findings

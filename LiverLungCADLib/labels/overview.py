@@ -11,13 +11,12 @@ from PIL import Image, ImageDraw, ImageFont
 from ..core.cuboid import Cuboid
 from ..core.finding import Finding
 from ..core.labels import OrganLabels
-from ..core.lesion_types import Organ
+from ..core.lesion_types import OrganName
 from ..core.volume import Volume
-from ..core.windows import WINDOWS_HU
+from ..organs import organ_named
 from .markups import STATUS_COLOURS
+from .wording import DISCLAIMER, NO_FINDINGS, type_in_words
 
-NO_FINDINGS = "No finding reached the threshold. That does not mean that the scan is normal."
-DISCLAIMER = "For research; not a medical device."
 PLANES = {"Axial": (0, 1, "RLAP"), "Sagittal": (1, 2, "APSI"), "Coronal": (0, 2, "RLSI")}
 """Each one's axes from left to right and from top to bottom, and the letters there."""
 
@@ -26,7 +25,7 @@ _MOST_ROWS = 12
 _FONT = ImageFont.load_default(14)
 
 
-def overview_png(volume: Volume, organ: Organ, labels: OrganLabels) -> bytes:
+def overview_png(volume: Volume, organ: OrganName, labels: OrganLabels) -> bytes:
     """`volume` is the case's reference, along the patient's axes."""
     findings = labels.reported()
     heading = f"{len(findings)} {organ} finding(s)." if findings else NO_FINDINGS
@@ -35,7 +34,7 @@ def overview_png(volume: Volume, organ: Organ, labels: OrganLabels) -> bytes:
 
 
 def sheet_png(
-    volume: Volume, organ: Organ, texts: Sequence[str], captioned: Sequence[tuple[Finding, str]]
+    volume: Volume, organ: OrganName, texts: Sequence[str], captioned: Sequence[tuple[Finding, str]]
 ) -> bytes:
     """The texts, and then each finding under its caption. Without any, the whole volume."""
     lines = [line for text in texts for line in textwrap.wrap(text, 125)]
@@ -53,12 +52,12 @@ def sheet_png(
     return content.getvalue()
 
 
-def key_image(volume: Volume, organ: Organ, finding: Finding | None, plane: str) -> Image.Image:
+def key_image(volume: Volume, organ: OrganName, finding: Finding | None, plane: str) -> Image.Image:
     """One of the `PLANES` through a finding's centre, or through the whole volume's."""
     across, down, letters = PLANES[plane]
     around = volume.bounds if finding is None else finding.cuboid
     field_mm = max(around.size) if finding is None else max(180, 1.5 * max(around.size))
-    tile = _tile(volume, around, field_mm, (across, down), WINDOWS_HU[organ])
+    tile = _tile(volume, around, field_mm, (across, down), organ_named(organ).window_hu)
     draw = ImageDraw.Draw(tile)
     if finding is not None:
         half = np.take(around.size, [across, down]) / field_mm * _TILE / 2
@@ -70,7 +69,7 @@ def key_image(volume: Volume, organ: Organ, finding: Finding | None, plane: str)
     return tile
 
 
-def _strip(volume: Volume, organ: Organ, finding: Finding | None, caption: str) -> Image.Image:
+def _strip(volume: Volume, organ: OrganName, finding: Finding | None, caption: str) -> Image.Image:
     strip = Image.new("RGB", (3 * (_TILE + _GAP) + _GAP, _TILE + _LINE + 2 * _GAP))
     for place, plane in enumerate(PLANES):
         tile = key_image(volume, organ, finding, plane)
@@ -108,4 +107,4 @@ def _caption(finding: Finding) -> str:
         parts.append(f"long axis {finding.long_axis_mm:.0f} mm")
     if finding.malignancy is not None:
         parts.append(f"malignancy {finding.malignancy:.2f}")
-    return "   ".join([*parts, f"type: {finding.type_in_words}"])
+    return "   ".join([*parts, f"type: {type_in_words(finding)}"])

@@ -9,13 +9,21 @@ from pathlib import Path
 from ..core.errors import InputError
 from ..core.identity import ScanIdentity
 from ..core.labels import Labels
-from ..core.lesion_types import Organ
+from ..core.lesion_types import OrganName
 from ..core.merge import merge_results, with_volumes_of
 from ..core.records import now
 from ..core.volume import Volume
 from .markups import findings_markups
 from .overview import overview_png
-from .store import LABELS_FILE, keep_copy, labels_in, locked, stored_bytes, write_labels
+from .store import (
+    LABELS_FILE,
+    LabelsError,
+    keep_copy,
+    labels_in,
+    locked,
+    stored_bytes,
+    write_labels,
+)
 from .table import findings_csv, slices_csv
 
 TABLE_FILE, MARKUPS_FILE, OVERVIEW_FILE = "findings.csv", "findings.mrk.json", "overview.png"
@@ -34,13 +42,13 @@ def check_folder(folder: Path) -> Labels | None:
 
 def check_same_case(labels: Labels | None, scans: Iterable[ScanIdentity], folder: Path) -> None:
     if labels is not None and not labels.belongs_to(scans):
-        raise InputError(
+        raise LabelsError(
             f"{folder / LABELS_FILE} holds the labels of another scan. Choose another folder."
         )
 
 
 def write_results(
-    results: Labels, organ: Organ, reference: Volume, folder: Path
+    results: Labels, organ: OrganName, reference: Volume, folder: Path
 ) -> tuple[Labels, list[Path]]:
     """Merge into the labels that the folder holds by now, and write all four files.
 
@@ -57,7 +65,7 @@ def write_results(
 
 
 def _merged_files(
-    results: Labels, organ: Organ, reference: Volume, folder: Path
+    results: Labels, organ: OrganName, reference: Volume, folder: Path
 ) -> tuple[Labels, dict[str, bytes]]:
     labels, saved = results, labels_in(folder)
     check_same_case(saved, (volume.identity for volume in results.volumes), folder)

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ..core.errors import InputError
+from ..core.phase import PHASES, Phase, phase_named
 
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 _NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)([eE][+-]?\d{1,2})?")
@@ -40,6 +41,13 @@ class Row:
     def text(self, column: str) -> str:
         cell = self.cells.get(column, "")
         return cell[1:] if cell.startswith("'") and _looks_like_formula(cell) else cell
+
+    def phase(self) -> Phase | None:
+        """The contrast phase in the column `phase`. None if the cell is empty."""
+        phase = phase_named(self.text("phase"))
+        if phase is None and self.text("phase"):
+            raise InputError(f"{self.where}: phase must be empty or one of {', '.join(PHASES)}.")
+        return phase
 
     def number(self, column: str) -> float:
         cell = self.text(column).replace("\N{MINUS SIGN}", "-")

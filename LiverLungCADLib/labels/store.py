@@ -7,17 +7,30 @@ from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 
+from ..core.errors import InputError
 from ..core.files import write_atomically
 from ..core.labels import LABELS_VERSION, Labels
 from ..core.records import read_json, to_json
+from ..organs import organ_names
 
 LABELS_FILE = "labels.json"
 LOCK_FILE = ".labels.lock"
 _ABANDONED_AFTER_S = 10.0
 
 
+class LabelsError(InputError):
+    """Saved labels cannot be read, or are not those of this case."""
+
+
 def read_labels(path: Path) -> Labels:
-    return read_json(Labels, path, LABELS_VERSION)
+    """Read a `labels.json` of any released version."""
+    try:
+        labels = read_json(Labels, path, LABELS_VERSION)
+    except InputError as error:
+        raise LabelsError(str(error)) from error
+    for organ in labels.organs.keys() - organ_names():
+        raise LabelsError(f"Cannot read {path}: it has the unknown organ {organ!r}.")
+    return labels
 
 
 def labels_in(folder: Path) -> Labels | None:

@@ -6,11 +6,12 @@ from ..core.cuboid import Cuboid
 from ..core.errors import InputError
 from ..core.finding import Finding
 from ..core.labels import Labels
-from ..core.lesion_types import NOT_ASSESSED, Organ
+from ..core.lesion_types import OrganName
 from ..core.packed_maps import SliceReading
 from ..core.phase import PHASES
 from .box import Box
 from .spreadsheet import Row, read_rows, to_csv
+from .wording import NOT_ASSESSED, enhancement_in_words, prediction_in_words, type_in_words
 
 _READER = "reader"
 COORDINATES = ("min_l", "min_p", "min_s", "max_l", "max_p", "max_s")
@@ -32,13 +33,13 @@ def findings_csv(labels: Labels) -> bytes:
     return to_csv(COLUMNS, ([row.get(column) for column in COLUMNS] for row in rows))
 
 
-def finding_cells(finding: Finding, organ: Organ, labels: Labels) -> dict[str, object]:
+def finding_cells(finding: Finding, organ: OrganName, labels: Labels) -> dict[str, object]:
     cells: dict[str, object] = {
         "id": finding.id,
         "organ": organ,
         "status": finding.status,
         "score": finding.score,
-        "type": finding.type_in_words,
+        "type": type_in_words(finding),
         "malignancy": finding.malignancy,
         **dict(zip(COORDINATES, (*finding.cuboid.low, *finding.cuboid.high), strict=True)),
         "long_axis_mm": finding.long_axis_mm,
@@ -50,7 +51,7 @@ def finding_cells(finding: Finding, organ: Organ, labels: Labels) -> dict[str, o
         cells["type_by"] = _READER
     if prediction := finding.suggestion:
         cells.setdefault("type_by", prediction.model)
-        cells["suggested_type"] = prediction.in_words
+        cells["suggested_type"] = prediction_in_words(prediction)
         cells["probabilities"] = ", ".join(
             f"{n} {p:.2f}" for n, p in prediction.probabilities.items()
         )
@@ -62,7 +63,7 @@ def finding_cells(finding: Finding, organ: Organ, labels: Labels) -> dict[str, o
             "side": sizes.side,
             "mean_diameter_mm": sizes.mean_diameter_mm,
             "volume_ml": sizes.volume_ml,
-            "enhancement": sizes.in_words(organ) if organ == "liver" else "",
+            "enhancement": enhancement_in_words(sizes, organ),
         }
         for enhancement in reversed(sizes.enhancement):
             suffixes = [f"_{enhancement.phase}"] + [""] * (

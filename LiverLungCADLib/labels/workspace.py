@@ -3,20 +3,19 @@
 import json
 import re
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import combinations, count
 from pathlib import Path
-from typing import Any, get_args
+from typing import get_args
 
-from ..core.errors import InputError
 from ..core.identity import ScanIdentity
-from ..core.labels import Labels, ReviewStatus
-from ..core.lesion_types import Organ
+from ..core.labels import Labels, OrganLabels, ReviewStatus
+from ..core.lesion_types import OrganName
+from ..core.records import from_plain
 from .location import LOCATION_FILE
-from .store import LABELS_FILE, conflict_copies, read_labels
+from .store import LABELS_FILE, LabelsError, conflict_copies, read_labels
 
 STATUSES: tuple[ReviewStatus, ...] = get_args(ReviewStatus)
-_READERS_FIELDS = ("correction", "type", "note", "calliper", "history")
 _UNREADABLE = (OSError, ValueError, KeyError, TypeError, AttributeError, RecursionError)
 
 
@@ -42,7 +41,7 @@ def case_folders(workspace: Path, scans: Sequence[ScanIdentity]) -> list[Path]:
                 found[path.parent] = labels
     for first, other in combinations(found, 2):
         if not found[first].belongs_to(volume.identity for volume in found[other].volumes):
-            raise InputError(
+            raise LabelsError(
                 f"These scans have labels of their own, in {first} and {other}, so they are not "
                 "opened as phases of one case."
             )
@@ -88,17 +87,21 @@ class WorklistEntry:
     """Versions that were set aside because two readers saved at once."""
 
 
-def read_entry(folder: Path, organ: Organ) -> WorklistEntry:
-    """From plain JSON: checking every field, as opening a case does, is ten times slower."""
-    entry = WorklistEntry(folder, _name(folder))
+def read_entry(folder: Path, organ: OrganName) -> WorklistEntry:
+    """A case's row of the worklist. It has no status if its labels cannot be read."""
     try:
-        labels = json.loads((folder / LABELS_FILE).read_bytes())["organs"].get(organ, {})
-        return _summarised(replace(entry, conflicts=len(conflict_copies(folder))), labels)
+        stored = json.loads((folder / LABELS_FILE).read_bytes())["organs"].get(organ, {})
+        for finding in stored.get("findings", ()):  # Most of the file, and no rule reads them.
+            finding.update(measurements=None, opinions=())
+        labels = from_plain(OrganLabels, stored)
+        conflicts = len(conflict_copies(folder))
     except _UNREADABLE:
-        return entry
+        return WorklistEntry(folder, _name(folder))
+    progress = (labels.review_status, labels.last_reader, len(labels.reported()))
+    return WorklistEntry(folder, _name(folder), *progress, labels.detection is not None, conflicts)
 
 
-def read_worklist(workspace: Path, organ: Organ) -> list[WorklistEntry]:
+def read_worklist(workspace: Path, organ: OrganName) -> list[WorklistEntry]:
     folders = (path.parent for path in workspace.glob(f"*/{LABELS_FILE}"))
     return in_order(read_entry(folder, organ) for folder in folders)
 
@@ -117,31 +120,3 @@ def _name(folder: Path) -> str:
         return str(json.loads((folder / LOCATION_FILE).read_bytes())["name"] or folder.name)
     except _UNREADABLE:
         return folder.name
-
-
-def _summarised(entry: WorklistEntry, labels: dict[str, Any]) -> WorklistEntry:
-    findings, review = labels.get("findings", []), labels.get("review")
-    detection = labels.get("detection")
-    threshold = detection["threshold"] if detection else 0.0
-    changes = [change for finding in findings for change in finding.get("history", ())]
-    last = max(
-        [*changes, *([review] if review else [])], key=lambda change: change["at"], default=None
-    )
-    touched = any(
-        finding["status"] != "unreviewed" or any(map(finding.get, _READERS_FIELDS))
-        for finding in findings
-    )
-    status = review["status"] if review else "in progress" if touched else "unreviewed"
-    return replace(
-        entry,
-        status=STATUSES[STATUSES.index(status)],
-        reader=str(last["by"]) if last else "",
-        findings=sum(_is_reported(finding, threshold) for finding in findings),
-        detected=detection is not None,
-    )
-
-
-def _is_reported(finding: dict[str, Any], threshold: float) -> bool:
-    if finding["status"] == "unreviewed":
-        return not finding.get("proposal") or finding["proposal"]["score"] >= threshold
-    return finding["status"] in ("accepted", "drawn")

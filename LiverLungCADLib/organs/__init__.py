@@ -1,1 +1,24 @@
-"""What is particular to each organ."""
+"""What is particular to each organ. Every subfolder is one, and holds its record as `ORGAN`."""
+
+from importlib import import_module
+from pkgutil import iter_modules
+from typing import TYPE_CHECKING
+
+from ..core.errors import InputError
+
+if TYPE_CHECKING:
+    from .organ import Organ
+
+
+def organ_names() -> tuple[str, ...]:
+    """In alphabetical order. It imports none of them, so `--help` stays quick."""
+    return tuple(sorted(module.name for module in iter_modules(__path__) if module.ispkg))
+
+
+def organ_named(name: str) -> "Organ":
+    """The record of an organ, whose name may be in any letter case."""
+    key = name.strip().lower()
+    if key not in organ_names():
+        raise InputError(f"Unknown organ {name!r}: choose from {', '.join(organ_names())}.")
+    organ: Organ = import_module(f"{__name__}.{key}").ORGAN
+    return organ

@@ -5,13 +5,14 @@ from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal, get_args
+from typing import Literal
 
 from ..core.card import CARD_FILE, Card, read_card
 from ..core.errors import InputError
 from ..core.files import write_atomically
-from ..core.lesion_types import Organ
+from ..core.lesion_types import OrganName
 from ..core.records import now, read_json, to_json
+from ..organs import organ_names
 from .roles import ModelCards, check_roles, is_fine_tuned, is_simulated, joined, role_of
 from .store import (
     SHIPPED,
@@ -34,7 +35,7 @@ _SET_ASIDE = ContextVar("set_aside", default=False)
 class Activation:
     at: str
     action: Literal["activate", "roll back"]
-    organ: Organ
+    organ: OrganName
     model: str
     """The one that was activated, or whose activation was undone."""
     active: tuple[str, ...]
@@ -61,12 +62,12 @@ def history() -> tuple[Activation, ...]:
     return read_json(_History, path, HISTORY_VERSION).steps if path.exists() else ()
 
 
-def default_cards(organ: Organ) -> ModelCards:
+def default_cards(organ: OrganName) -> ModelCards:
     cards = shipped_cards().items()
     return {f: card for f, card in cards if card.organ == organ and not is_simulated(card)}
 
 
-def active_cards(organ: Organ) -> ModelCards:
+def active_cards(organ: OrganName) -> ModelCards:
     folders = [] if _SET_ASIDE.get() else _active_folders(organ)
     for folder in (folder for folder in folders if not (folder / CARD_FILE).exists()):
         raise InputError(
@@ -92,7 +93,7 @@ def list_models() -> list[ListedModel]:
     for folder in stored_folders():
         with suppress(InputError):  # If it is active, `active_cards` names the damage.
             cards[folder] = read_card(folder)
-    active = {folder for organ in get_args(Organ) for folder in active_cards(organ)}
+    active = {folder for organ in organ_names() for folder in active_cards(organ)}
     return [ListedModel(f, card, f.parent == SHIPPED, f in active) for f, card in cards.items()]
 
 
@@ -114,7 +115,7 @@ def activate(model: Path) -> Activation:
     return _record(Activation(now(), "activate", card.organ, folder.name, active))
 
 
-def roll_back(organ: Organ | None = None) -> Activation:
+def roll_back(organ: OrganName | None = None) -> Activation:
     """Undo the latest activation that still stands. Its model stays in the store."""
     standing = [step for step in _standing() if organ in (None, step.organ)]
     if not standing:
@@ -136,7 +137,7 @@ def _standing() -> list[Activation]:
     return standing
 
 
-def _active_folders(organ: Organ) -> list[Path]:
+def _active_folders(organ: OrganName) -> list[Path]:
     names = next((step.active for step in reversed(history()) if step.organ == organ), ())
     return [store_folder() / name for name in names]
 
@@ -147,7 +148,7 @@ def _record(step: Activation) -> Activation:
     return step
 
 
-def select_models(organ: Organ, folders: Sequence[Path] = ()) -> ModelCards:
+def select_models(organ: OrganName, folders: Sequence[Path] = ()) -> ModelCards:
     """What `detect` runs when it is given these models."""
     chosen = [folder for folder in folders if folder.name != SHIPPED_ONLY or folder.exists()]
     defaults = None if len(chosen) == len(folders) else default_cards(organ)
@@ -155,7 +156,7 @@ def select_models(organ: Organ, folders: Sequence[Path] = ()) -> ModelCards:
 
 
 def fill_roles(
-    organ: Organ, chosen: Mapping[Path, Card], defaults: ModelCards | None = None
+    organ: OrganName, chosen: Mapping[Path, Card], defaults: ModelCards | None = None
 ) -> ModelCards:
     """A chosen model replaces every default of its role; a fine-tuned one only its own kind.
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from ..core.card import Card, ClassifierCard
-from ..core.lesion_types import Organ
+from ..core.lesion_types import OrganName
 
 BUILT_IN = Path(__file__).parents[1] / "training" / "recipes"
 Table = dict[str, Any]
@@ -16,11 +16,12 @@ Table = dict[str, Any]
 @dataclass(frozen=True)
 class RecipeSummary:
     name: str
-    organ: Organ
+    organ: OrganName
     purpose: str
     """As `purpose_of` gives it for a model."""
     network: str
     simulated: bool
+    whole_slices: bool
 
     def can_start_from(self, card: Card) -> bool:
         return (self.organ, self.purpose) == (card.organ, purpose_of(card))
@@ -35,9 +36,9 @@ def purpose_of(card: Card) -> str:
 def summary_of(table: Table) -> RecipeSummary:
     network = table["architecture"]["kind"]
     purpose = table.get("question") or ("find organ" if network == "unet" else "detect")
-    purpose += " of slices" if table.get("whole_slices") else ""
-    simulated = table.get("simulated", False)
-    return RecipeSummary(table["name"], table["organ"], purpose, network, simulated)
+    simulated, whole_slices = table.get("simulated", False), table.get("whole_slices", False)
+    purpose += " of slices" if whole_slices else ""
+    return RecipeSummary(table["name"], table["organ"], purpose, network, simulated, whole_slices)
 
 
 def list_recipes() -> list[RecipeSummary]:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from ..core.card import Card, ClassifierCard
 from ..core.errors import InputError
-from ..core.lesion_types import Organ
+from ..core.lesion_types import OrganName
 from ..core.phase import PHASES
 
 ModelCards = dict[Path, Card]
@@ -35,7 +35,7 @@ def joined(model_set: Mapping[Path, Card], newcomers: Mapping[Path, Card]) -> Mo
     return {**newcomers, **staying}
 
 
-def check_roles(organ: Organ, model_set: Mapping[Path, Card]) -> None:
+def check_roles(organ: OrganName, model_set: Mapping[Path, Card]) -> None:
     for folder, card in model_set.items():
         if card.organ != organ:
             raise InputError(f"{folder} is a model for the {card.organ}, not the {organ}.")

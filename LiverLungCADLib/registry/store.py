@@ -16,8 +16,6 @@ from .bundle.card import METADATA_FILE, is_bundle, read_bundle
 from .bundle.hub import HUB_PREFIX, fetch_bundle, is_on_hub
 
 SHIPPED = Path(__file__).parents[1] / "models" / "weights"
-PHANTOM_MODEL = "liver-types-simulated"
-"""It names the phantom's lesions. On a patient it runs only when chosen."""
 
 STORE_VARIABLE = "LIVERLUNGCAD_MODELS"
 WEIGHTS_FILE = "weights.safetensors"

@@ -12,7 +12,6 @@ from torch.utils.data import DataLoader
 
 from ..core.card import ClassifierCard, TrainingRecord
 from ..core.errors import InputError
-from ..core.lesion_types import CLASSES
 from ..core.phase import PHASES
 from ..core.progress import Progress, silent
 from ..datasets.examples import Example
@@ -21,6 +20,7 @@ from ..evaluation.class_metrics import epoch_metrics
 from ..inference.classify import phase_probabilities
 from ..models.classifier import Classifier
 from ..models.folder import ClassifierModel, save_model
+from ..organs import organ_named
 from .fine_tuning import descended, take_over
 from .fit import Machine, described, fit
 from .loop import TrainingTask, join_batches
@@ -52,7 +52,7 @@ def train_classifier(
     training, checking = _set_aside(used, recipe.checking_share)
     training = _set_aside(training, 1 - recipe.training_share)[0]
     classes = tuple(
-        name for name in CLASSES[recipe.organ] if any(e.label == name for e in training)
+        name for name in organ_named(recipe.organ).classes if any(e.label == name for e in training)
     )
     if len(classes) < 2:
         raise InputError(f"Training needs two classes, and its patients have only {classes[0]}.")
@@ -210,7 +210,9 @@ def _card(
         training=record,
         licence=recipe.licence,
         weights_sha256="",
-        phases=tuple(phase for phase in PHASES if phase in seen and recipe.organ == "liver"),
+        phases=tuple(
+            phase for phase in PHASES if phase in seen and organ_named(recipe.organ).multiphase
+        ),
         question=recipe.question,
         architecture=recipe.architecture,
         input=recipe.input,

@@ -17,7 +17,7 @@ from ..datasets.nodule_crops import NoduleCrop
 from ..datasets.scan_examples import Detect, mistakes_among
 from ..datasets.scans import DataSet, GroundTruth, LabelledScan, mask_from_cuboids
 from ..models.folder import Model, build_network
-from ..organs.lung.segment import find_lungs
+from ..organs import organ_named
 from ..synthetic.paste import Donor, as_donor
 from ..synthetic.phantom import random_phantom
 from .fine_tuning import descended
@@ -55,7 +55,7 @@ def train_detector(
 
     Called again after an interruption, it goes on from the last finished epoch.
     """
-    if recipe.organ == "lung" and recipe.sampling.painted and not extras.crops:
+    if recipe.pastes_lesions and recipe.sampling.painted and not extras.crops:
         raise InputError(
             f"{recipe.name} pastes real nodules into the scans. Give a folder of crops, "
             "or train on the scans alone with the setting sampling.painted=0.",
@@ -158,8 +158,8 @@ def _phantoms(recipe: Recipe, cache: Path, progress: Progress) -> list[TrainingS
     for seed in range(recipe.sampling.phantoms):
         phantom = random_phantom(seed, (pixel_mm, pixel_mm, recipe.input.slice_mm))
         image: Volume = phantom.volume
-        is_lung = recipe.organ == "lung"
-        mask = mask_from_cuboids(image, find_lungs(image), ()) if is_lung else phantom.mask
+        segment = organ_named(recipe.organ).segment
+        mask = mask_from_cuboids(image, segment(image), ()) if segment else phantom.mask
         truth = GroundTruth(ScanIdentity.of(image), ((None, image),), mask, ())
         prepared.append(
             prepare_scan(truth, image, "phantom", recipe, cache / f"phantom-{seed}.npy")
@@ -171,7 +171,7 @@ def _phantoms(recipe: Recipe, cache: Path, progress: Progress) -> list[TrainingS
 def _describe(data: DataSet, recipe: Recipe) -> str:
     parts = [recipe.data_source or data.description]
     if recipe.sampling.painted:
-        added = "real nodules pasted" if recipe.organ == "lung" else "synthetic lesions painted"
+        added = "real nodules pasted" if recipe.pastes_lesions else "synthetic lesions painted"
         parts.append(f"{added} into {recipe.sampling.painted:.0%} of the patches")
     if recipe.sampling.phantoms:
         parts.append(f"{recipe.sampling.phantoms} random phantoms, which count as one patient")

@@ -8,6 +8,7 @@ from ..core.card import Card, ClassifierCard, TrainingRecord
 from ..core.errors import InputError
 from ..models.classifier import Classifier
 from ..models.folder import ClassifierModel
+from ..organs import organ_named
 from ..registry.recipes import Table, merged, purpose_of, summary_of
 from ..registry.roles import PARENT_KEY
 from .recipe import ClassifierRecipe, Recipe
@@ -28,7 +29,8 @@ def gentler(start: Card, has_crops: bool, table: Table) -> Table:
         "patches_per_epoch": _PATCHES_PER_EPOCH,
     }
     changes: Table = {"name": start.name.removesuffix(_SUFFIX) + _SUFFIX, "optimisation": schedule}
-    if table["organ"] == "lung" and "sampling" in table and not has_crops:
+    pastes = organ_named(table["organ"]).synthetic_lesions == "pasted"
+    if pastes and "sampling" in table and not has_crops:
         changes["sampling"] = {"painted": 0.0, "on_lesion": _ON_LESION}
     return merged(table, changes)
 

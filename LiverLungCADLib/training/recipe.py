@@ -5,10 +5,11 @@ from typing import Literal
 
 from ..core.card import Architecture, ClassifierArchitecture, CropSpec, InputSpec
 from ..core.finding import Question
-from ..core.lesion_types import CLASSES, Organ
+from ..core.lesion_types import OrganName
 from ..core.phase import Phase
 from ..core.records import require_positive, require_share
 from ..datasets.examples import ExampleSpec
+from ..organs import organ_named
 from .swarm import Swarm
 
 Method = Literal["none", "pso", "npso", "gradient"]
@@ -87,7 +88,7 @@ class Augmentation:
 @dataclass(frozen=True)
 class Recipe:
     name: str
-    organ: Organ
+    organ: OrganName
     architecture: Architecture
     input: InputSpec
     sampling: Sampling
@@ -117,6 +118,11 @@ class Recipe:
         if not self.architecture.is_3d and depth != 3:
             raise ValueError("a 2D or 2.5D network needs sampling.patch to start with 3")
 
+    @property
+    def pastes_lesions(self) -> bool:
+        """Its synthetic lesions are real ones from crops, and not painted."""
+        return organ_named(self.organ).synthetic_lesions == "pasted"
+
 
 @dataclass(frozen=True)
 class Variation:
@@ -143,7 +149,7 @@ class Variation:
 @dataclass(frozen=True)
 class ClassifierRecipe:
     name: str
-    organ: Organ
+    organ: OrganName
     question: Question
     architecture: ClassifierArchitecture
     input: CropSpec
@@ -181,8 +187,9 @@ class ClassifierRecipe:
         require_share(self, "checking_share", "training_share", "sure_accuracy", "rescoring")
         if self.seed < 0:
             raise ValueError("seed cannot be negative")
-        for name in set(self.classes) - set(CLASSES[self.organ]):
-            raise ValueError(f"the class {name!r} is not one of {', '.join(CLASSES[self.organ])}")
+        known = organ_named(self.organ).classes
+        for name in set(self.classes) - set(known):
+            raise ValueError(f"the class {name!r} is not one of {', '.join(known)}")
         slices, *edges = self.input.size
         if self.architecture.is_3d != (slices not in (1, 3)):
             raise ValueError(
@@ -190,8 +197,10 @@ class ClassifierRecipe:
             )
         if not self.architecture.is_3d and min(edges) < 64:
             raise ValueError("a 2D network needs an input.size of at least 64 x 64")
-        if self.whole_slices and (self.organ, slices) != ("lung", 1):
-            raise ValueError("whole_slices needs the lung, and an input.size of one slice")
+        if self.whole_slices and (slices != 1 or organ_named(self.organ).multiphase):
+            raise ValueError(
+                "whole_slices needs an organ such as the lung, and an input.size of one slice"
+            )
         if self.architecture.measures and self.input.field_mm is None:
             raise ValueError("architecture.measures needs input.field_mm")
         if not self.refinements:

@@ -7,6 +7,7 @@ from functools import partial
 from ..core.card import Card
 from ..core.errors import InputError
 from ..core.records import from_plain
+from ..organs import organ_named
 from ..registry.recipes import BUILT_IN as BUILT_IN
 from ..registry.recipes import Table, merged, read_table
 from .fine_tuning import gentler, inherited
@@ -29,6 +30,8 @@ def read_recipe(
             values = inherited(read_table(source, partial(gentler, start, has_crops)), start)
         for setting in settings:
             values = merged(values, parse_setting(setting))
+        if "organ" in values:
+            values["organ"] = organ_named(str(values["organ"])).name
         if "question" in values:
             return from_plain(ClassifierRecipe, values)
         # Rejected boxes count unless a recipe says otherwise. Data without any is not affected.

@@ -47,7 +47,8 @@ class RunFolder:
                 )
             raise InputError(
                 f"{self.path} holds a run with another recipe, other data or other labels. "
-                "Choose another folder."
+                "Start a new training.",
+                "--out, with another folder",
             )
         if writes:
             halves = self.path.glob(f".*.{'[0-9a-f]' * 32}.tmp")  # A kill leaves them.

@@ -64,7 +64,7 @@ def train(
     machine.check(recipe.optimisation)
     if start := config.start_from:
         check_start(recipe, find_model(start)[1])
-    if config.crops and (isinstance(recipe, ClassifierRecipe) or recipe.organ != "lung"):
+    if config.crops and (isinstance(recipe, ClassifierRecipe) or not recipe.pastes_lesions):
         raise InputError("Nodule crops serve only a detector for the lung.")
     evaluator = (
         Evaluator(find_models(config.mine_with), machine.device) if config.mine_with else None

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ..core.card import Card, ClassifierCard
+from ..core.card import Card
 from ..core.errors import InputError
 from ..core.progress import Progress
 from ..core.records import from_plain
@@ -28,7 +28,6 @@ from .protocol import (
     CompareJob,
     DetectJob,
     ExportJob,
-    FramingJob,
     Grid,
     Job,
     JobVolume,
@@ -55,21 +54,16 @@ def detect(job: DetectJob, progress: Progress) -> Reply:
     return Reply(results=results, device=str(models.device))
 
 
-def tell_framings(job: FramingJob, progress: Progress) -> Reply:
-    cards = (card for card in _cards(job.choice).values() if isinstance(card, ClassifierCard))
-    return Reply(crop_specs=tuple(card.input for card in cards if card.task == "classify"))
-
-
 def predict(job: PredictionJob, progress: Progress) -> Reply:
     import_torch()
     from ..inference.classify import View, prediction_of
-    from ..inference.segment import find_organ
+    from ..inference.segment import segment_organ
 
     models = _models(job.choice)
     views = [View(view.phase, _volume(job, view.grid), view.organ_hu) for view in job.views]
     if job.find_organ:
         (whole,) = views
-        if organ := find_organ(whole.volume, models.segmenter, models.device):
+        if organ := segment_organ(whole.volume, models.organ, models.segmenter, models.device):
             views = [View(whole.phase, whole.volume, organ_median(whole.volume, organ))]
     predictions = (
         prediction_of(classifier, views, job.cuboid, job.diameter_mm)

@@ -4,11 +4,10 @@ import json
 from dataclasses import dataclass
 from typing import Any
 
-from ..core.card import CropSpec
 from ..core.cuboid import Cuboid
 from ..core.finding import Prediction
 from ..core.labels import Labels
-from ..core.lesion_types import Organ
+from ..core.lesion_types import OrganName
 from ..core.phase import Phase
 from ..core.records import stored_values
 from ..registry.comparison import Comparison
@@ -41,7 +40,7 @@ class JobVolume:
 
 @dataclass(frozen=True)
 class ModelSelection:
-    organ: Organ
+    organ: OrganName
     device: str = "auto"
     models: tuple[str, ...] = ()
     """Folders, or the names of shipped models. The default ones fill the roles left."""
@@ -53,13 +52,6 @@ class DetectJob(Job):
     volumes: tuple[JobVolume, ...]
     known: Labels | None
     """The case's saved volumes, which fix its reference and the phases that the user named."""
-
-
-@dataclass(frozen=True)
-class FramingJob(Job):
-    """Asks how far the classifiers look around a cuboid. It loads no network."""
-
-    choice: ModelSelection
 
 
 @dataclass(frozen=True)
@@ -135,7 +127,6 @@ class Reply:
     error: str | None = None
     results: Labels | None = None
     device: str = ""
-    crop_specs: tuple[CropSpec, ...] = ()
     predictions: tuple[Prediction, ...] = ()
     organ_hu: float | None = None
     notes: tuple[str, ...] = ()

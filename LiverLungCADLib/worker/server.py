@@ -18,7 +18,6 @@ from .protocol import Job, Reply, Request, to_line
 
 _HANDLERS: dict[type[Job], Callable[[Any, Progress], Reply]] = {
     protocol.DetectJob: jobs.detect,
-    protocol.FramingJob: jobs.tell_framings,
     protocol.PredictionJob: jobs.predict,
     protocol.ExportJob: jobs.export,
     protocol.TrainJob: jobs.train,

@@ -16,8 +16,9 @@ from LiverLungCADLib.datasets.nodule_crops import read_nodule_crops
 from LiverLungCADLib.datasets.scans import LESION, KnownLesion, lesion_cuboids
 from LiverLungCADLib.evaluation.detectors import evaluate_detectors
 from LiverLungCADLib.evaluation.evaluator import Evaluator, cards_under
-from LiverLungCADLib.evaluation.metrics import SIZE_GROUPS_MM, curve, of_size
+from LiverLungCADLib.evaluation.metrics import curve, of_size
 from LiverLungCADLib.models.device import choose_device
+from LiverLungCADLib.organs import organ_named
 from LiverLungCADLib.synthetic.paste import as_donor, find_place, paste
 from LiverLungCADLib.synthetic.patch import Patch
 
@@ -56,7 +57,7 @@ pasted = [
 evaluator = Evaluator(cards_under([models]), choose_device())
 (run,) = evaluate_detectors(evaluator, replace(data, scans=tuple(pasted)), together=True)
 print("Simulated. Recall at 0.5, 1, 2, 4 and 8 false positives a scan:")
-for sizes in ((0, np.inf), *SIZE_GROUPS_MM["lung"]):
+for sizes in ((0, np.inf), *organ_named("lung").size_groups_mm):
     pairs = zip(of_size(run.results, *sizes), run.results, strict=True)
     group = [replace(one, false_positives=whole.false_positives) for one, whole in pairs]
     recalls = " ".join(f"{curve(group).recall_at(rate):.2f}" for rate in (0.5, 1, 2, 4, 8))

@@ -19,6 +19,7 @@ from LiverLungCADLib.imaging.readers.volume_files import write_volume
 from LiverLungCADLib.inference.classify import View, best_class, frame, prediction_of
 from LiverLungCADLib.inference.model_set import ready_classifier
 from LiverLungCADLib.labels.table import COORDINATES, read_csv_boxes
+from LiverLungCADLib.labels.wording import prediction_in_words, type_in_words
 from LiverLungCADLib.models.device import choose_device
 from LiverLungCADLib.registry.store import SHIPPED
 from LiverLungCADLib.synthetic.phantom import DEMO_LESIONS, DEMO_NODULES, make_phantom
@@ -83,7 +84,7 @@ def test_the_phases_vote_by_their_mean():
     alone = [list(prediction_of(model, [view], cuboid).probabilities.values()) for view in views]
     both = prediction_of(model, [*views, replace(views[0], phase="delayed")], cuboid)
     assert list(both.probabilities.values()) == pytest.approx(np.mean(alone, axis=0), abs=1e-3)
-    assert both.in_words == "uncertain (simulated)"
+    assert prediction_in_words(both) == "uncertain (simulated)"
 
 
 def test_a_patients_lesion_is_measured_but_gets_no_type_from_a_simulated_model(phantom, classify):
@@ -118,14 +119,14 @@ def test_the_readers_type_wins_and_a_moved_box_loses_its_opinions():
     finding = Finding(
         "liver-1", "unreviewed", Proposal(NODULE, 0.9, "d"), predictions=(prediction,)
     )
-    assert (finding.type_in_words, finding.malignancy, finding.has_readers_work) == (
+    assert (type_in_words(finding), finding.malignancy, finding.has_readers_work) == (
         "HCC",
         0.8,
         False,
     )
     editor = Editor("liver", OrganLabels((finding,)), "reader")
-    assert editor.set_type("liver-1", "cyst").findings[0].type_in_words == "cyst"
-    assert editor.reshape("liver-1", NODULE.grown(2)).findings[0].type_in_words == "not assessed"
+    assert type_in_words(editor.set_type("liver-1", "cyst").findings[0]) == "cyst"
+    assert type_in_words(editor.reshape("liver-1", NODULE.grown(2)).findings[0]) == "not assessed"
 
 
 def test_a_nodule_gets_one_answer_as_a_crop_and_in_its_scan(phantom, classify, tmp_path):

@@ -21,6 +21,7 @@ from LiverLungCADLib.inference.search.scan import scan_organ
 from LiverLungCADLib.labels.markups import read_markup_boxes
 from LiverLungCADLib.labels.store import read_labels, write_labels
 from LiverLungCADLib.labels.table import read_csv_boxes
+from LiverLungCADLib.labels.wording import type_in_words
 from LiverLungCADLib.models import device as devices
 from LiverLungCADLib.models.folder import load_model
 from LiverLungCADLib.registry.store import SHIPPED, shipped_cards
@@ -63,7 +64,7 @@ def test_the_demo_covers_the_lung_and_the_types(demo):
         DEMO_NODULES, sorted(reported(demo, "lung")[:2], key=lambda f: f.cuboid.low), strict=True
     ):
         assert finding.cuboid.iou(nodule.cuboid) > 0.5 and finding.malignancy is not None
-    assert "cyst (simulated)" in {finding.type_in_words for finding in reported(demo)}
+    assert "cyst (simulated)" in {type_in_words(finding) for finding in reported(demo)}
 
 
 def test_the_four_files_agree(demo):

@@ -23,7 +23,7 @@ from LiverLungCADLib.imaging.readers.volume_files import write_volume
 from LiverLungCADLib.imaging.survey import read_ct, read_mask
 from LiverLungCADLib.labels.export import SUFFIXES
 from LiverLungCADLib.labels.export.formats import export_case
-from LiverLungCADLib.labels.export.wording import report_text
+from LiverLungCADLib.labels.wording import report_text
 from made_cases import reviewed, run_export, save_case
 from made_ct import AFFINE, MARKERS, dicom_images, render, reordered, write_dicom
 from made_labels import CUBOIDS, results_for
@@ -243,7 +243,7 @@ def test_one_organ_can_be_exported_alone(tmp_path, scan):
 
 
 def test_what_slicer_imports_needs_neither_jinja2_nor_highdicom():
-    modules = ("exchange", "export.wording", "export.sr_reading", "export.formats")
+    modules = ("exchange", "wording", "export.sr_reading", "export.formats")
     imports = ", ".join(f"LiverLungCADLib.labels.{module}" for module in modules)
     script = f"import sys; sys.modules.update(jinja2=None, highdicom=None); import {imports}"
     subprocess.run([sys.executable, "-c", script], check=True)

@@ -7,12 +7,14 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from LiverLungCADLib.batch.inputs import read_case_list
 from LiverLungCADLib.core.cuboid import Cuboid
 from LiverLungCADLib.core.edits import Editor
 from LiverLungCADLib.core.errors import InputError
 from LiverLungCADLib.core.identity import ScanIdentity
 from LiverLungCADLib.core.labels import CaseVolume, Labels
 from LiverLungCADLib.core.merge import merge_results
+from LiverLungCADLib.core.phase import phase_named
 from LiverLungCADLib.labels.open_case import OpenCase
 from LiverLungCADLib.labels.store import read_labels, write_labels
 from LiverLungCADLib.labels.workspace import case_folders, new_case_folder
@@ -181,3 +183,10 @@ def test_a_workspace_finds_a_case_by_content(case, tmp_path):
     assert case_folders(tmp_path, [IDENTITY]) == [case.folder, tmp_path / IDENTITY.short]
     assert case_folders(tmp_path, [moved]) == []
     assert not new_case_folder(tmp_path, moved).exists()
+
+
+@pytest.mark.parametrize("typed", ["portal", "Portal venous", "portal-venous phase", " PVP "])
+def test_a_phase_is_named_alike_in_every_table(tmp_path, typed):
+    (tmp_path / "list.csv").write_text(f"path,phase\nscan.nii,{typed}\n")
+    (case,) = read_case_list(tmp_path / "list.csv")
+    assert list(case.phases.values()) == [phase_named(typed)] == ["portal"]

@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 from LiverLungCADLib.core.card import read_card
+from LiverLungCADLib.core.labels import LABELS_VERSION
 from LiverLungCADLib.core.records import to_json
 from LiverLungCADLib.labels.location import read_location
 from LiverLungCADLib.labels.store import read_labels, write_labels
@@ -29,7 +30,9 @@ def assert_holds(new, old):
 def test_labels_survive_being_opened_and_saved(tmp_path, name):
     path = STORED / f"{name}.json"
     write_labels(read_labels(path), tmp_path)
-    assert_holds(json.loads((tmp_path / "labels.json").read_bytes()), json.loads(path.read_bytes()))
+    saved = json.loads((tmp_path / "labels.json").read_bytes())
+    assert_holds(saved, json.loads(path.read_bytes()))
+    assert saved["format_version"] == LABELS_VERSION > 1
 
 
 @pytest.mark.parametrize(

@@ -10,15 +10,15 @@ from pathlib import Path
 import numpy as np
 import pytest
 import slicer
-from PyQt5 import QtCore
 
 from LiverLungCADLib.core.card import CropSpec
 from LiverLungCADLib.core.finding import Prediction
 from LiverLungCADLib.labels.open_case import OpenCase
+from LiverLungCADLib.organs.liver import PHANTOM_MODEL
 from LiverLungCADLib.registry.activation import activate
-from LiverLungCADLib.registry.store import PHANTOM_MODEL
+from LiverLungCADLib.registry.store import SHIPPED
 from LiverLungCADLib.synthetic.phantom import DEMO_LESIONS, DEMO_NODULES, make_phantom
-from LiverLungCADLib.worker.protocol import FramingJob, PredictionJob, Reply
+from LiverLungCADLib.worker.protocol import PredictionJob, Reply
 from made_ct import render
 from made_labels import CUBOIDS, results_for
 from slicer_host.hands import choose, press, settle, wait_until
@@ -35,11 +35,7 @@ class ScriptedWorker:
         self.held = []
 
     def submit(self, job, on_reply):
-        if isinstance(job, FramingJob):
-            crop_specs = (CropSpec((0, 1), (1, 8, 8)),)
-            QtCore.QTimer.singleShot(0, lambda: on_reply(Reply(crop_specs=crop_specs)))
-        else:
-            self.held.append((job, on_reply))
+        self.held.append((job, on_reply))
 
     def cancel(self, job):
         """Too late: the answer is on its way."""
@@ -54,6 +50,7 @@ class ScriptedWorker:
 def worker(panel, with_torch, tmp_path, monkeypatch):
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
     monkeypatch.setattr(panel.predictions, "_worker", scripted := ScriptedWorker())
+    monkeypatch.setattr(panel.models, "crop_specs", lambda choice: [CropSpec((0, 1), (1, 8, 8))])
     return scripted
 
 
@@ -167,12 +164,11 @@ def test_the_simulated_model_runs_unasked_on_the_phantom_alone(panel, scan, monk
     def chosen():
         return panel.models.for_case(panel.cases.current, "liver").models
 
-    monkeypatch.setattr(panel.models, "_phantom_model", Path(PHANTOM_MODEL))
     small = replace(make_phantom(spacing=(10, 10, 10)), volume=render(body=60))
     monkeypatch.setattr("LiverLungCADUI.scene.volume.make_phantom", lambda phase: small)
     assert chosen() == ()
     panel.scans.open_demo(["portal"])
-    assert chosen() == (PHANTOM_MODEL,)
+    assert chosen() == (str(SHIPPED / PHANTOM_MODEL),)
     (node,) = panel.cases.current.nodes
     panel.cases.open([node, add_scan(render(body=80), "a patient")])
     assert chosen() == ()

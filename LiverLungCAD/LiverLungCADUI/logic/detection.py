@@ -9,6 +9,7 @@ from LiverLungCADLib.core.errors import InputError, explain
 from LiverLungCADLib.core.identity import ScanIdentity
 from LiverLungCADLib.core.labels import Labels
 from LiverLungCADLib.labels.open_case import OpenCase
+from LiverLungCADLib.organs import organ_named
 from LiverLungCADLib.worker.protocol import DetectJob, ModelSelection, Reply
 
 from ..scene.observers import Signal, timer
@@ -75,7 +76,7 @@ class DetectionRunner:
             return
         if self._cases.current is not None and self._cases.current.work is work:
             # The lungs are searched in one volume, which says nothing against the others.
-            if "liver" in reply.results.organs:
+            if any(organ_named(organ).multiphase for organ in reply.results.organs):
                 self._drop_strangers(reply.results)
             self._cases.message = _("Ran on the {device}.").format(device=reply.device)
             self.arrived.emit()

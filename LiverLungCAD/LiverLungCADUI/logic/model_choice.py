@@ -4,11 +4,12 @@ from pathlib import Path
 
 from slicer.i18n import tr as _
 
-from LiverLungCADLib.core.card import Card, ClassifierCard
+from LiverLungCADLib.core.card import Card, ClassifierCard, CropSpec
 from LiverLungCADLib.core.errors import InputError
-from LiverLungCADLib.core.lesion_types import Organ
-from LiverLungCADLib.registry.activation import SHIPPED_ONLY, list_models
-from LiverLungCADLib.registry.store import PHANTOM_MODEL, cards_in, shipped_cards
+from LiverLungCADLib.core.lesion_types import OrganName
+from LiverLungCADLib.organs import organ_named
+from LiverLungCADLib.registry.activation import list_models, select_models
+from LiverLungCADLib.registry.store import SHIPPED, cards_in, shipped_cards
 from LiverLungCADLib.worker.protocol import ModelSelection
 
 from ..scene.case import SceneCase
@@ -19,15 +20,14 @@ from ..words import organ_name
 class ModelChoice:
     def __init__(self) -> None:
         self.device = "auto"
-        self.shipped_only = False
-        """Sets the activated models aside, as `--model shipped` does."""
+        self.always: tuple[str, ...] = ()
+        """Names that join every choice, as `--model` takes them. Self-tests give "shipped"."""
         self.changed = Signal()
         # Each entry is a model, or a folder of several.
         self._offered: dict[Path, list[Card]] = {
             folder: [card] for folder, card in shipped_cards().items() if card.task != "find_organ"
         }
-        self._phantom_model = next((f for f in self._offered if f.name == PHANTOM_MODEL), None)
-        self._picked: dict[Organ, Path | None] = {}
+        self._picked: dict[OrganName, Path | None] = {}
         self._active: set[Path] | None = None
 
     def read_store(self) -> None:
@@ -40,10 +40,10 @@ class ModelChoice:
         if before not in (None, self._active):
             self.changed.emit()
 
-    def offered(self, organ: Organ) -> list[Path]:
+    def offered(self, organ: OrganName) -> list[Path]:
         return [folder for folder, cards in self._offered.items() if cards[0].organ == organ]
 
-    def picked(self, organ: Organ) -> Path | None:
+    def picked(self, organ: OrganName) -> Path | None:
         return self._picked.get(organ)
 
     def title(self, folder: Path) -> str:
@@ -52,7 +52,7 @@ class ModelChoice:
             return str(_("{model} (simulated)").format(model=folder.name))
         return folder.name
 
-    def pick(self, organ: Organ, folder: Path | None) -> None:
+    def pick(self, organ: OrganName, folder: Path | None) -> None:
         """None leaves it to the default models."""
         if folder is not None:
             cards = list(cards_in([folder]).values())
@@ -63,17 +63,22 @@ class ModelChoice:
         self._picked[organ] = folder
         self.changed.emit()
 
-    def picked_classifiers(self, organ: Organ) -> set[str]:
+    def picked_classifiers(self, organ: OrganName) -> set[str]:
         return {card.name for card in self._classifiers(self.picked(organ))}
 
-    def for_case(self, case: SceneCase, organ: Organ) -> ModelSelection:
+    def for_case(self, case: SceneCase, organ: OrganName) -> ModelSelection:
         """What learned from simulated lesions runs unasked on the phantom, and nowhere else."""
-        folders = [self.picked(organ)]
-        has_types = any(card.question == "type" for card in self._classifiers(folders[0]))
-        if organ == "liver" and not has_types and all(volume.is_phantom for volume in case.volumes):
-            folders.append(self._phantom_model)
-        names = [str(folder) for folder in folders if folder] + [SHIPPED_ONLY] * self.shipped_only
-        return ModelSelection(organ, self.device, tuple(names))
+        picked, phantom_model = self.picked(organ), organ_named(organ).phantom_model
+        names = [str(picked)] if picked else []
+        has_types = any(card.question == "type" for card in self._classifiers(picked))
+        if phantom_model and not has_types and all(volume.is_phantom for volume in case.volumes):
+            names.append(str(SHIPPED / phantom_model))
+        return ModelSelection(organ, self.device, (*names, *self.always))
+
+    def crop_specs(self, choice: ModelSelection) -> list[CropSpec]:
+        """How far each classifier of a choice looks around a cuboid, as its card says now."""
+        cards = select_models(choice.organ, [Path(name) for name in choice.models]).values()
+        return [c.input for c in cards if isinstance(c, ClassifierCard) and c.task == "classify"]
 
     def _classifiers(self, folder: Path | None) -> list[ClassifierCard]:
         cards = self._offered[folder] if folder else []

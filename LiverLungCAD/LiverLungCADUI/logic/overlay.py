@@ -8,7 +8,7 @@ from slicer.i18n import tr as _
 from LiverLungCADLib.core.cuboid import Cuboid
 from LiverLungCADLib.core.measurements import Calliper
 from LiverLungCADLib.core.phase import time_order
-from LiverLungCADLib.core.windows import WINDOWS_HU
+from LiverLungCADLib.organs import organ_named
 
 from ..scene import views
 from ..scene.boxes import Boxes
@@ -114,7 +114,7 @@ class Overlay:
         if case := self._cases.current:
             self._reference = self._leading(case)
             self.hidden = self.calliper_shown = self._zoomed = False
-            self.set_window(WINDOWS_HU[self._review.organ])
+            self.set_window(organ_named(self._review.organ).window_hu)
             views.show_scan(self._reference, fit=True)
             self.show_results()
 

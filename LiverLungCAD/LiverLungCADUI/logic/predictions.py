@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import partial
 
 import numpy as np
 
@@ -11,20 +10,14 @@ from LiverLungCADLib.core.cuboid import Cuboid
 from LiverLungCADLib.core.errors import InputError, explain
 from LiverLungCADLib.core.finding import Finding
 from LiverLungCADLib.core.labels import CaseVolume
-from LiverLungCADLib.core.lesion_types import Organ
+from LiverLungCADLib.core.lesion_types import OrganName
 from LiverLungCADLib.core.packed_maps import PackedMask
 from LiverLungCADLib.core.phase import Phase, time_order
 from LiverLungCADLib.core.volume import Volume
 from LiverLungCADLib.imaging.crops import field_size, shown_size
 from LiverLungCADLib.imaging.masks import organ_median
-from LiverLungCADLib.worker.protocol import (
-    FramingJob,
-    Job,
-    JobView,
-    ModelSelection,
-    PredictionJob,
-    Reply,
-)
+from LiverLungCADLib.organs import organ_named
+from LiverLungCADLib.worker.protocol import Job, JobView, ModelSelection, PredictionJob, Reply
 
 from ..scene.case import SceneCase
 from ..scene.observers import timer
@@ -54,7 +47,7 @@ class PredictionJobs:
 
     def __init__(self, case: SceneCase) -> None:
         self._case = case
-        self._medians: dict[tuple[Organ, CaseVolume, PackedMask | None], float | None] = {}
+        self._medians: dict[tuple[OrganName, CaseVolume, PackedMask | None], float | None] = {}
 
     def make(
         self, question: PredictionRequest, crop_specs: Sequence[CropSpec], directory: JobDirectory
@@ -92,8 +85,8 @@ class PredictionJobs:
                 volume for volume in volumes if volume[1].bounds.contains(question.cuboid.centre)
             ]
             return (showing or volumes)[:1]
-        if question.choice.organ == "lung":
-            return [volumes[self._case.volumes.index(self._case.leading("lung"))]]
+        if not organ_named(organ := question.choice.organ).multiphase:
+            return [volumes[self._case.volumes.index(self._case.leading(organ))]]
         by_phase: dict[Phase | None, tuple[CaseVolume, Volume]] = {}
         for record, volume in volumes:
             if record.phase or not by_phase:
@@ -203,39 +196,27 @@ class Predictions:
         unasked = next((question for _one, question in due if question not in self._answers), None)
         if unasked and self._job is None and not missing_packages():
             try:
-                self._submit(FramingJob(unasked.choice), partial(self._ask, case, unasked))
+                self._ask(case, unasked)
             except (InputError, OSError) as error:
                 self._file(unasked, Reply(error=explain(error)))
 
-    def _submit(self, job: Job, on_answer: Callable[[Reply], None]) -> None:
-        def on_reply(reply: Reply) -> None:
-            if self._job is job and not reply.stage:
-                self._job = None
-                on_answer(reply)
-
-        self._worker.submit(job, on_reply)
-        self._job = job
-
-    def _ask(self, case: SceneCase, question: PredictionRequest, reply: Reply) -> None:
-        if not reply.crop_specs:
-            self._file(question, reply)
-            return
-        if question.volumes != tuple(map(case.record, case.volumes)):
-            self._soon.start()
+    def _ask(self, case: SceneCase, question: PredictionRequest) -> None:
+        if not (specs := self._models.crop_specs(question.choice)):
+            self._file(question, Reply())
             return
         jobs = self._jobs = self._jobs or PredictionJobs(case)
 
-        def on_answer(job: PredictionJob, answer: Reply) -> None:
-            if job.find_organ and answer.error is None:
-                jobs.keep_median(question, answer.organ_hu)
-            self._file(question, answer)
+        def on_reply(reply: Reply) -> None:
+            if self._job is job and not reply.stage:
+                self._job = None
+                if job.find_organ and reply.error is None:
+                    jobs.keep_median(question, reply.organ_hu)
+                self._file(question, reply)
 
-        try:
-            with JobDirectory() as directory:
-                job = jobs.make(question, reply.crop_specs, directory)
-                self._submit(job, partial(on_answer, job))
-        except (InputError, OSError) as error:
-            self._file(question, Reply(error=explain(error)))
+        with JobDirectory() as directory:
+            job = jobs.make(question, specs, directory)
+            self._worker.submit(job, on_reply)
+        self._job = job
 
     def _file(self, question: PredictionRequest, answer: Reply) -> None:
         self._answers[question] = answer

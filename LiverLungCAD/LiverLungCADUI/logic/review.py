@@ -11,9 +11,10 @@ from LiverLungCADLib.core.cuboid import Cuboid
 from LiverLungCADLib.core.edits import Editor
 from LiverLungCADLib.core.finding import Finding, most_worrying_first
 from LiverLungCADLib.core.labels import FINISHED, OrganLabels, ReviewStatus
-from LiverLungCADLib.core.lesion_types import Organ
+from LiverLungCADLib.core.lesion_types import OrganName
 from LiverLungCADLib.core.measurements import Calliper
 from LiverLungCADLib.labels.exchange import import_findings
+from LiverLungCADLib.organs import organ_names
 
 from ..scene.observers import Signal
 from .cases import Cases
@@ -24,7 +25,7 @@ _TOUCHING_MM = 5
 class ReviewSession:
     def __init__(self, cases: Cases, reader: str) -> None:
         self._cases, self.reader = cases, reader
-        self.organ: Organ = "liver"
+        self.organ = organ_names()[0]
         self._min_score: float | None = None
         self._selected: list[str] = []
         self.moved_on = Signal()
@@ -62,7 +63,7 @@ class ReviewSession:
     def current(self) -> Finding | None:
         return next(iter(self.selection), None)
 
-    def set_organ(self, organ: Organ) -> None:
+    def set_organ(self, organ: OrganName) -> None:
         self.organ = organ
         self._reset()
         self._cases.changed.emit()

@@ -3,7 +3,6 @@
 import hashlib
 from collections.abc import Callable
 from pathlib import Path
-from typing import get_args
 
 import qt
 import slicer
@@ -11,8 +10,9 @@ from slicer.i18n import tr as _
 
 from LiverLungCADLib.core.errors import InputError, explain
 from LiverLungCADLib.core.labels import CLOSED, Labels, ReviewStatus
-from LiverLungCADLib.core.lesion_types import Organ
+from LiverLungCADLib.core.lesion_types import OrganName
 from LiverLungCADLib.labels.workspace import WorklistEntry, in_order, read_entry, read_worklist
+from LiverLungCADLib.organs import organ_names
 
 from ..scene.views import wait_cursor
 from .case_loader import CaseLoader
@@ -33,7 +33,7 @@ class Worklist:
         self.search = ""
         self._place = self._resume = _NOWHERE
         """The case that was opened or tried last, and the same unless it failed to open."""
-        self._listed: tuple[Path, Organ] | None = None
+        self._listed: tuple[Path, OrganName] | None = None
         self._seen: Labels | None = None
         cases.opened.connect(self._on_opened)
 
@@ -153,14 +153,14 @@ class Worklist:
         workspace = hashlib.sha256(bytes(self._cases.workspace.absolute())).hexdigest()[:16]
         return f"LiverLungCAD/StoppedAt/{workspace}"
 
-    def _stopped_at(self) -> tuple[Path, Organ | None]:
+    def _stopped_at(self) -> tuple[Path, OrganName | None]:
         organ, _slash, name = slicer.util.settingsValue(self._setting, "").partition("/")
-        if name and organ in get_args(Organ):
+        if name and organ in organ_names():
             return self._cases.workspace / name, organ
         # For a first visit, a batch's table tells which organ the workspace is about.
         tables = (
             name
-            for name in get_args(Organ)
+            for name in organ_names()
             if (self._cases.workspace / f"summary-{name}.csv").exists()
         )
         return _NOWHERE, next(tables, None)

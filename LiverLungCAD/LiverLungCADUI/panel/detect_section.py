@@ -5,7 +5,7 @@ from pathlib import Path
 import qt
 from slicer.i18n import tr as _
 
-from LiverLungCADLib.core.windows import WINDOWS_HU
+from LiverLungCADLib.organs import organ_named, organ_names
 from LiverLungCADLib.registry.bundle.card import is_bundle
 from LiverLungCADLib.registry.store import model_folders
 
@@ -18,7 +18,7 @@ from ..logic.review import ReviewSession
 from ..words import organ_name
 from .widgets import Guard, button, column, combo, device_combo, row, set_items
 
-_ORGANS = tuple(WINDOWS_HU)
+_ORGANS = organ_names()
 
 
 class DetectSection:
@@ -63,7 +63,7 @@ class DetectSection:
     def _on_organ(self) -> None:
         organ = _ORGANS[self.organ.currentIndex]
         self._review.set_organ(organ)
-        self._overlay.set_window(WINDOWS_HU[organ])
+        self._overlay.set_window(organ_named(organ).window_hu)
 
     def _offered(self) -> list[Path | None]:
         return [None, *self._models.offered(self._review.organ)]

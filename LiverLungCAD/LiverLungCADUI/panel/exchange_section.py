@@ -14,9 +14,9 @@ from LiverLungCADLib.core.records import to_json
 from LiverLungCADLib.imaging.readers.volume_files import NIFTI_SUFFIXES
 from LiverLungCADLib.labels.exchange import export_findings
 from LiverLungCADLib.labels.export import SUFFIXES, ExportFormat
-from LiverLungCADLib.labels.export.wording import report_text
 from LiverLungCADLib.labels.location import location_in
 from LiverLungCADLib.labels.store import LABELS_FILE
+from LiverLungCADLib.labels.wording import report_text
 from LiverLungCADLib.worker.protocol import ExportJob, Reply
 
 from ..logic.cases import Cases

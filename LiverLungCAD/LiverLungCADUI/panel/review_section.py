@@ -7,9 +7,8 @@ import qt
 from slicer.i18n import tr as _
 
 from LiverLungCADLib.core.finding import Finding
-from LiverLungCADLib.core.lesion_types import LESION_TYPES
-from LiverLungCADLib.core.windows import WINDOWS_HU
 from LiverLungCADLib.labels.markups import STATUS_COLOURS
+from LiverLungCADLib.organs import organ_named
 
 from ..logic.cases import Cases
 from ..logic.overlay import Overlay
@@ -203,7 +202,7 @@ class ReviewSection:
         return "\n".join(filter(None, [describe_predictions(finding), failure]))
 
     def _kinds(self) -> list[str | None]:
-        finding, kinds = self._review.current, [None, *LESION_TYPES[self._review.organ]]
+        finding, kinds = self._review.current, [None, *organ_named(self._review.organ).lesion_types]
         return kinds + ([finding.type] if finding and finding.type not in kinds else [])
 
     def _set_type(self, number: int) -> None:
@@ -217,7 +216,9 @@ class ReviewSection:
         """Slicer's views keep R, T, F, B, G, V, S and the arrow keys for themselves."""
         review, overlay = self._review, self._overlay
         rest = _("Every unreviewed row that is shown")
-        liver, lung = (partial(overlay.set_window, WINDOWS_HU[organ]) for organ in WINDOWS_HU)
+        liver, lung = (
+            partial(overlay.set_window, organ_named(organ).window_hu) for organ in ("liver", "lung")
+        )
         return {
             "accept": Command(("A",), _("Accept"), _("It is a lesion"), review.accept),
             "reject": Command(("X",), _("Reject"), _("It is not a lesion"), review.reject),

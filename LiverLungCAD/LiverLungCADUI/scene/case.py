@@ -10,9 +10,10 @@ from slicer.i18n import tr as _
 from LiverLungCADLib.core.cuboid import Cuboid
 from LiverLungCADLib.core.errors import InputError
 from LiverLungCADLib.core.labels import LABELS_VERSION, CaseVolume, Labels
-from LiverLungCADLib.core.lesion_types import Organ
+from LiverLungCADLib.core.lesion_types import OrganName
 from LiverLungCADLib.core.records import from_json, to_json
 from LiverLungCADLib.labels.open_case import OpenCase
+from LiverLungCADLib.organs import organ_named
 
 from .frame import SceneFrame
 from .volume import SceneVolume
@@ -65,16 +66,17 @@ class SceneCase:
         ]
         return Cuboid.around(np.concatenate([part.corners for part in parts]))
 
-    def leading(self, organ: Organ) -> SceneVolume:
-        """The reference, but for the lungs the volume that was searched: it may be another."""
+    def leading(self, organ: OrganName) -> SceneVolume:
+        """The reference, or, for an organ that is searched in one volume, that volume."""
         volumes, detection = self.volumes, self.labels.of(organ).detection
-        if organ != "lung" or len(volumes) == 1 or not (detection and detection.organ_mask):
+        mask = detection.organ_mask if detection else None
+        if organ_named(organ).multiphase or len(volumes) == 1 or mask is None:
             return volumes[0]
-        lungs = detection.organ_mask.unpack().bounds
+        bounds = mask.unpack().bounds
         whole = [
             volume
             for volume in volumes
-            if lungs.share_inside(volume.aligned.bounds.moved(self.record(volume).shift_mm))
+            if bounds.share_inside(volume.aligned.bounds.moved(self.record(volume).shift_mm))
             > _NEARLY_ALL
         ]
         return min(whole, key=lambda volume: volume.preference, default=volumes[0])

@@ -12,7 +12,8 @@ import slicer
 from LiverLungCADLib.core.finding import Finding
 from LiverLungCADLib.core.phase import Phase
 from LiverLungCADLib.labels.store import LABELS_FILE, read_labels
-from LiverLungCADLib.registry.store import PHANTOM_MODEL
+from LiverLungCADLib.organs.liver import PHANTOM_MODEL
+from LiverLungCADLib.registry.activation import SHIPPED_ONLY
 from LiverLungCADLib.synthetic.phantom import DEMO_LESIONS, DEMO_NODULES, PhantomLesion
 
 from ..logic.install import missing_packages
@@ -24,7 +25,7 @@ from .support import can_test, wait_until
 
 def _new_panel(workspace: Path) -> Panel:
     panel = Panel(workspace, WorkerClient(), "self-test")
-    panel.models.shipped_only = True  # What a user has activated need not know the phantom.
+    panel.models.always = (SHIPPED_ONLY,)  # A user's own models need not know the phantom.
     return panel
 
 

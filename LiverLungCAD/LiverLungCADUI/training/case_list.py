@@ -8,7 +8,7 @@ import qt
 from slicer.i18n import tr as _
 
 from LiverLungCADLib.core.labels import FINISHED
-from LiverLungCADLib.core.lesion_types import Organ
+from LiverLungCADLib.core.lesion_types import OrganName
 from LiverLungCADLib.labels.workspace import WorklistEntry, read_worklist
 
 from ..panel.widgets import button, column, label, row, table
@@ -37,7 +37,7 @@ class CaseList:
             entry.folder.name for entry in self._entries if entry.folder not in self._unticked
         )
 
-    def read(self, workspace: Path, organ: Organ) -> None:
+    def read(self, workspace: Path, organ: OrganName) -> None:
         entries = read_worklist(workspace, organ)
         self._entries = [entry for entry in entries if entry.status in FINISHED]
         self._unfinished = len(entries) - len(self._entries)

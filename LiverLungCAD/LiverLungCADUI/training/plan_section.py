@@ -6,6 +6,7 @@ from pathlib import Path
 import qt
 from slicer.i18n import tr as _
 
+from LiverLungCADLib.organs import organ_named
 from LiverLungCADLib.registry.activation import ListedModel
 from LiverLungCADLib.registry.recipes import RecipeSummary, list_recipes
 from LiverLungCADLib.registry.training_runs import Plan
@@ -36,10 +37,6 @@ def recipe_titles() -> dict[str, str]:
 def offered_recipes() -> list[RecipeSummary]:
     built_in = {recipe.name: recipe for recipe in list_recipes()}
     return [built_in[name] for name in recipe_titles()]
-
-
-def needs_pictures(recipe: RecipeSummary) -> bool:
-    return recipe.purpose.endswith("of slices")
 
 
 def starts_for(recipe: RecipeSummary, models: Sequence[ListedModel]) -> list[ListedModel | None]:
@@ -114,8 +111,8 @@ class PlanSection:
             folder.name if folder else _("a new network (needs many cases)") for folder in folders
         ]
         set_items(self.start_from, titles, folders.index(picked) if picked in folders else 0)
-        self.cases.widget.setVisible(not needs_pictures(recipe))
-        if not needs_pictures(recipe):
+        self.cases.widget.setVisible(not recipe.whole_slices)
+        if not recipe.whole_slices:
             data = _("Cases of {folder}").format(folder=self.workspace)
             has_data = bool(self.cases.chosen)
         elif self.pictures:
@@ -129,10 +126,11 @@ class PlanSection:
     def _plan(self) -> Plan:
         recipe, start = self.chosen, self._starts[self.start_from.currentIndex]
         settings = [f"optimisation.epochs={self.epochs.value}"] if self.epochs.value else []
-        if (recipe.organ, recipe.purpose, start) == ("lung", "detect", None):
+        pastes = organ_named(recipe.organ).synthetic_lesions == "pasted"
+        if pastes and recipe.purpose == "detect" and start is None:
             settings.append("sampling.painted=0.0")  # A workspace has no nodule crops to paste.
         settings += filter(None, map(str.strip, self.settings.text.split(";")))
-        pictures = self.pictures if needs_pictures(recipe) else None
+        pictures = self.pictures if recipe.whole_slices else None
         return Plan(
             recipe.name,
             str((pictures or self.workspace).absolute()),
@@ -147,7 +145,7 @@ class PlanSection:
         self._picked[self.chosen.name] = start.folder if start else None
 
     def _choose_folder(self) -> None:
-        is_pictures = needs_pictures(self.chosen)
+        is_pictures = self.chosen.whole_slices
         title = _("Choose the folder of pictures") if is_pictures else _("Choose the workspace")
         if name := qt.QFileDialog.getExistingDirectory(self.widget, title, str(self.workspace)):
             if is_pictures:

@@ -99,9 +99,7 @@ class RunSection:
             "Nothing was downloaded. If you have these weights in a folder, write "
             "optimisation.pretrained=FOLDER under Settings."
         )
-        # The folder of a run is not the user's choice here.
-        advice = _("Start a new training.")
-        return (reply.error or str(declined)).replace("Choose another folder.", advice)
+        return reply.error or str(declined)
 
     def _on_chosen(self) -> None:
         self._chosen = self._runs[self.list.currentIndex].folder

@@ -1,6 +1,6 @@
 """Handing reviewed cases to others: DICOM SR, reports, tables, label maps and data lists.
 
-Slicer's process may import `wording` and `sr_reading`; the rest belongs in the worker.
+Slicer's process may import `sr_reading`; the rest belongs in the worker.
 """
 
 from typing import Literal

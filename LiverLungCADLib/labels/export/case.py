@@ -8,7 +8,7 @@ from typing import Self
 from ...core.errors import InputError
 from ...core.identity import ScanIdentity
 from ...core.labels import Labels
-from ...core.lesion_types import Organ
+from ...core.lesion_types import OrganName
 from ...core.volume import Volume
 from ...imaging.readers.source import Source
 from ...imaging.resample import along_patient_axes
@@ -38,7 +38,7 @@ class SavedCase:
     def read(
         cls,
         folder: Path,
-        organ: Organ | None = None,
+        organ: OrganName | None = None,
         ct: Sequence[Path] = (),
         orientation: str | None = None,
     ) -> Self:

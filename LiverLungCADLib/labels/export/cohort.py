@@ -6,7 +6,6 @@ from pathlib import Path
 from ..spreadsheet import to_csv
 from ..table import COLUMNS, finding_cells
 from .case import SavedCase
-from .wording import is_confirmed_normal, unreviewed_count
 
 Row = dict[str, object]
 
@@ -28,10 +27,10 @@ def case_rows(case: SavedCase) -> list[Row]:
             "organ": organ,
             "review": labels.review_status,
             "finished": "yes" if labels.is_finished else "no",
-            "confirmed_normal": "yes" if is_confirmed_normal(labels) else "no",
+            "confirmed_normal": "yes" if labels.is_confirmed_normal else "no",
             "reader": labels.review and labels.review.by,
             "findings": len(labels.confirmed()),
-            "unreviewed_proposals": unreviewed_count(labels),
+            "unreviewed_proposals": labels.unreviewed_count,
             "remarks": labels.detection and " ".join(labels.detection.notes),
         }
         findings = [finding_cells(finding, organ, case.labels) for finding in labels.confirmed()]

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from ...core.files import write_atomically
-from ...core.lesion_types import Organ
+from ...core.lesion_types import OrganName
 from ...imaging.resample import along_patient_axes
 from .case import SavedCase, Unfinished
 from .label_map import volume_bytes
@@ -15,7 +15,7 @@ from .label_map import volume_bytes
 Entry = dict[str, object]
 
 
-def write_entries(case: SavedCase, folder: Path, name: str) -> dict[Organ, Entry]:
+def write_entries(case: SavedCase, folder: Path, name: str) -> dict[OrganName, Entry]:
     """An entry for each finished organ. Writes their image under `folder`, as `name`."""
     finished = {organ: review for organ, review in case.labels.organs.items() if review.is_finished}
     if not finished:
@@ -26,7 +26,7 @@ def write_entries(case: SavedCase, folder: Path, name: str) -> dict[Organ, Entry
     image = f"images/{name}.nii.gz"
     volume = along_patient_axes(case.read_reference())
     write_atomically({folder / image: volume_bytes(volume, image)})
-    entries: dict[Organ, Entry] = {}
+    entries: dict[OrganName, Entry] = {}
     for organ, labels in finished.items():
         findings = labels.confirmed()
         entries[organ] = {
@@ -42,7 +42,7 @@ def write_entries(case: SavedCase, folder: Path, name: str) -> dict[Organ, Entry
     return entries
 
 
-def data_list(organ: Organ, entries: Sequence[Entry]) -> bytes:
+def data_list(organ: OrganName, entries: Sequence[Entry]) -> bytes:
     document = {
         "description": f"Cuboids of {organ} lesions, from finished reviews in LiverLungCAD",
         "box_mode": "cccwhd",

@@ -5,16 +5,16 @@ from pathlib import Path
 
 from ...core.errors import InputError
 from ...core.files import write_atomically
-from ...core.lesion_types import Organ
+from ...core.lesion_types import OrganName
 from ..location import LOCATION_FILE
 from ..results import MARKUPS_FILE, SLICES_FILE, TABLE_FILE
 from ..store import LABELS_FILE
+from ..wording import report_text
 from . import SUFFIXES, ExportFormat
 from .case import SavedCase
 from .cohort import case_rows, cohort_csv
 from .data_list import data_list, write_entries
 from .label_map import label_map, volume_bytes
-from .wording import report_text
 
 _RESULT_FILES = (LABELS_FILE, LOCATION_FILE, TABLE_FILE, MARKUPS_FILE, SLICES_FILE)
 
@@ -24,7 +24,7 @@ def export_case(
     form: ExportFormat,
     path: Path,
     *,
-    organ: Organ | None = None,
+    organ: OrganName | None = None,
     ct: Sequence[Path] = (),
     orientation: str | None = None,
 ) -> list[str]:
@@ -59,7 +59,7 @@ def write_case(case: SavedCase, form: ExportFormat, path: Path) -> list[str]:
                 notes.append("The grid is sheared. For Slicer and other ITK programs, write .nrrd.")
         case "monai":
             if len(case.labels.organs) > 1:
-                raise InputError("A data list is of one organ: choose liver or lung.")
+                raise InputError("A data list is of one organ: choose which.", "--organ NAME")
             ((its_organ, entry),) = write_entries(case, path.parent, case.scan.short).items()
             files[path] = data_list(its_organ, [entry])
     write_atomically(files)

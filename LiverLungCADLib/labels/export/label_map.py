@@ -9,9 +9,9 @@ import numpy as np
 from ...core.cuboid import Cuboid
 from ...core.volume import Volume
 from ...imaging.readers.volume_files import write_volume
+from ..wording import remarks, summary
 from . import SUFFIXES
 from .case import SavedCase, Unfinished
-from .wording import remarks, summary
 
 
 def label_map(case: SavedCase) -> tuple[Volume, bytes]:

@@ -6,9 +6,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
-from ...core.errors import explain
+from ...core.errors import explain_in_terminal
 from ...core.files import write_atomically
-from ...core.lesion_types import Organ
+from ...core.lesion_types import OrganName
 from . import SUFFIXES, ExportFormat
 from .case import SavedCase, Unfinished
 from .cohort import Row, case_rows, cohort_csv, missing_row
@@ -28,11 +28,11 @@ class WorkspaceExport:
 
     formats: Sequence[ExportFormat]
     out: Path
-    organ: Organ | None = None
+    organ: OrganName | None = None
     ct: Sequence[Path] = ()
     orientation: str | None = None
     _rows: list[Row] = field(default_factory=list)
-    _entries: dict[Organ, list[Entry]] = field(default_factory=lambda: defaultdict(list))
+    _entries: dict[OrganName, list[Entry]] = field(default_factory=lambda: defaultdict(list))
     _names: Counter[str] = field(default_factory=Counter)
 
     def add(self, folder: Path) -> Iterator[ExportOutcome]:
@@ -83,8 +83,7 @@ class WorkspaceExport:
 def _without_file(
     folder: Path, error: Exception, form: ExportFormat | None = None
 ) -> ExportOutcome:
-    message = explain(error)
-    message = message if str(folder) in message else f"{folder}: {message}"
+    message = f"{folder}: {explain_in_terminal(error)}"
     result: Literal["left out", "failed"] = (
         "left out" if isinstance(error, Unfinished) else "failed"
     )

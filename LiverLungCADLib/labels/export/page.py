@@ -8,11 +8,12 @@ import jinja2
 
 from ... import __version__
 from ...core.finding import Finding
-from ...core.lesion_types import Organ
+from ...core.lesion_types import OrganName
 from ...core.phase import time_order
+from .. import wording
 from ..location import FoundVolume
-from ..overview import DISCLAIMER, PLANES, key_image
-from . import wording
+from ..overview import PLANES, key_image
+from ..wording import DISCLAIMER
 from .case import SavedCase
 
 _TEMPLATES = jinja2.Environment(
@@ -37,7 +38,9 @@ def report_html(case: SavedCase) -> str:
     )
 
 
-def _key_images(phases: list[FoundVolume], organ: Organ, finding: Finding) -> list[tuple[str, str]]:
+def _key_images(
+    phases: list[FoundVolume], organ: OrganName, finding: Finding
+) -> list[tuple[str, str]]:
     """Captions and base 64 PNG: the reference's three planes, then each other phase's axial."""
     reference, *others = phases
     others.sort(key=lambda found: time_order(found.record.phase))

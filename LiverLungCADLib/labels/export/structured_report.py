@@ -18,11 +18,12 @@ from ... import __version__
 from ...core.errors import InputError
 from ...core.finding import Finding
 from ...core.labels import Labels
-from ...core.lesion_types import BENIGN_TYPES, MALIGNANT_TYPES, Organ
+from ...core.lesion_types import BENIGN_TYPES, MALIGNANT_TYPES, OrganName
 from ...core.volume import Array
 from ...imaging.readers.dicom.frames import Frame
-from ..overview import DISCLAIMER
-from . import wording
+from ...organs import organ_named
+from .. import wording
+from ..wording import DISCLAIMER
 from .case import SavedCase
 from .dicom_slices import Slices, read_slices
 from .sr_reading import BOX_RECORD, NOTE, SCAN_RECORD, checksum, record
@@ -35,7 +36,6 @@ Group = (
 )
 
 _STATED = ("cuboid", "status", "score", "type", "calliper")
-_SITES = {"liver": codes.SCT.Liver, "lung": codes.SCT.Lung}
 _SIDES = {"left": codes.SCT.Left, "right": codes.SCT.Right}
 # DICOM's part of SNOMED has no HCC, ICC or FNH, so those get a broader code beside their name.
 _TYPES = {
@@ -112,12 +112,12 @@ def lasting_uid(*names: object) -> str:
     )
 
 
-def review_group(labels: Labels, organ: Organ) -> Group:
+def review_group(labels: Labels, organ: OrganName) -> Group:
     its, scan = labels.of(organ), labels.volumes[0].identity
     group = sr.MeasurementsAndQualitativeEvaluations(
         sr.TrackingIdentifier(lasting_uid(scan.voxels_sha256, organ), f"{organ} review"),
-        finding_type=codes.DCM.NoAbnormality if wording.is_confirmed_normal(its) else None,
-        finding_sites=[sr.FindingSite(_SITES[organ])],
+        finding_type=codes.DCM.NoAbnormality if its.is_confirmed_normal else None,
+        finding_sites=[sr.FindingSite(_site(organ))],
     )
     count = sum(len(organ.confirmed()) for organ in labels.organs.values())
     _add_text(group, codes.DCM.Summary, wording.summary(organ, its))
@@ -126,7 +126,7 @@ def review_group(labels: Labels, organ: Organ) -> Group:
     return group
 
 
-def lesion_group(labels: Labels, organ: Organ, finding: Finding, slices: Slices) -> Group:
+def lesion_group(labels: Labels, organ: OrganName, finding: Finding, slices: Slices) -> Group:
     # Two readers' labels of one scan may give one id to different lesions, but not one origin.
     origin = finding.proposal.cuboid if finding.proposal else finding.history[:1] or finding.cuboid
     uid = lasting_uid(labels.volumes[0].identity.voxels_sha256, finding.id, origin)
@@ -136,7 +136,7 @@ def lesion_group(labels: Labels, organ: Organ, finding: Finding, slices: Slices)
         "tracking_identifier": sr.TrackingIdentifier(uid, dicom_text(finding.id)),
         # The reader's word alone is coded: a program would take a model's for a diagnosis.
         "finding_type": _TYPES.get(finding.type or "", codes.SCT.Lesion),
-        "finding_sites": [sr.FindingSite(_SITES[organ], _SIDES[side] if side else None)],
+        "finding_sites": [sr.FindingSite(_site(organ), _SIDES[side] if side else None)],
         "measurements": _measurements(organ, finding),
         "qualitative_evaluations": behaviour
         and [sr.QualitativeEvaluation(codes.DCM.Impression, behaviour)],
@@ -161,6 +161,10 @@ def lesion_group(labels: Labels, organ: Organ, finding: Finding, slices: Slices)
     return group
 
 
+def _site(organ: OrganName) -> Code:
+    return Code(organ_named(organ).snomed_code, "SCT", organ.capitalize())
+
+
 def _region(frame: Frame, line: Array) -> sr.ImageRegion:
     tags = frame.header.tags
     numbers = [frame.index + 1] if int(tags.get("NumberOfFrames") or 1) > 1 else None
@@ -168,7 +172,7 @@ def _region(frame: Frame, line: Array) -> sr.ImageRegion:
     return sr.ImageRegion(sr.GraphicTypeValues.POLYLINE, line, image)
 
 
-def _measurements(organ: Organ, finding: Finding) -> list[sr.Measurement]:
+def _measurements(organ: OrganName, finding: Finding) -> list[sr.Measurement]:
     millimetres, sizes = codes.UCUM.Millimeter, finding.measurements
     measurements = []
     if finding.long_axis_mm is not None:
@@ -178,7 +182,7 @@ def _measurements(organ: Organ, finding: Finding) -> list[sr.Measurement]:
             sr.Measurement(codes.SCT.ShortAxis, sizes.short_axis_mm, millimetres),
             sr.Measurement(codes.SCT.Volume, sizes.volume_ml, codes.UCUM.CubicCentimeter),
         ]
-    if sizes is not None and organ == "lung":
+    if sizes is not None and organ_named(organ).sized_by_mean_diameter:
         mean = codes.SCT.Mean
         measurements.append(
             sr.Measurement(codes.SCT.Diameter, sizes.mean_diameter_mm, millimetres, derivation=mean)

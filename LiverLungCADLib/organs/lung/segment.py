@@ -1,11 +1,10 @@
 """Outlining the lungs by their air. It needs no network."""
 
-from typing import Literal
-
 import numpy as np
 from scipy import ndimage
 
 from ...core.cuboid import Point
+from ...core.measurements import Side
 from ...core.volume import Array, Volume
 from ...imaging.masks import crop_to_mask, filled_in_plane
 from ...imaging.resample import with_spacing
@@ -62,7 +61,7 @@ def _closed(inside: Array, spacing: Array) -> Array:
     return np.asarray(closed[tuple(slice(pad, -pad) for pad in pads)])
 
 
-def side_of(point: Point, lungs: Volume) -> Literal["left", "right"] | None:
+def side_of(point: Point, lungs: Volume) -> Side | None:
     """By the spine, which parts the lungs' back halves. None if the mask shows no such gap."""
     widths = lungs.voxels[:, lungs.voxels.shape[1] // 2 :].sum(axis=(0, 1), dtype=float)
     third = len(widths) // 3

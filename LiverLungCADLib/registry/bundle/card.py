@@ -9,7 +9,8 @@ from typing import Any
 
 from ...core.card import Architecture, ModelCard, TrainingRecord
 from ...core.errors import InputError
-from ...core.lesion_types import LESION_CLASS, Organ
+from ...core.lesion_types import LESION_CLASS, OrganName
+from ...organs import organ_named, organ_names
 from .config import Call, Config
 from .network import BundleNetwork, read_network
 from .preprocessing import BundleInput, read_input
@@ -21,7 +22,6 @@ METADATA_FILE, CONFIG_FILE, LICENCE_FILE = (
 )
 _THRESHOLD = 0.5
 """A bundle states none: its `score_thresh` only bounds the list for an FROC curve."""
-_ORGAN_WORDS: dict[Organ, str] = {"lung": r"\blung|pulmonary", "liver": r"\bliver|hepatic"}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -86,13 +86,14 @@ def _document(folder: Path, name: str) -> dict[str, Any]:
     return document
 
 
-def _organ(about: dict[str, Any]) -> Organ:
+def _organ(about: dict[str, Any]) -> OrganName:
     for key in ("task", "name", "description"):
         text = str(about.get(key, "")).lower().replace("_", " ")
-        organs = [organ for organ, words in _ORGAN_WORDS.items() if re.search(words, text)]
+        organs = [name for name in organ_names() if re.search(organ_named(name).words, text)]
         if len(organs) == 1:
             return organs[0]
-    raise ValueError(f'the "task" in {METADATA_FILE} must name either the lung or the liver')
+    known = " or the ".join(organ_names())
+    raise ValueError(f'the "task" in {METADATA_FILE} must name either the {known}')
 
 
 def _checkpoint(config: Config) -> tuple[str, str]:

@@ -5,40 +5,37 @@ from numpy.random import Generator
 
 from ...core.volume import Array
 from ...imaging.resample import overlap_weights
+from ...organs import organ_named
 from ...synthetic.patch import Patch, blurred, grain, smooth_field
 from ..recipe import Recipe
 
 _MUSCLE_HU = 50
-_LUNG_HU = -850
-_LEVEL_HU = {"liver": 90, "lung": _LUNG_HU}
-_MOST_NOISE_HU = {"liver": 20, "lung": 70}
 
 
 def vary_appearance(patch: Patch, recipe: Recipe, rng: Generator) -> None:
     chance, image = recipe.augmentation, patch.image
+    look = organ_named(recipe.organ).appearance
     # Fat and air were clipped before training saw them; in a real scan they stay below the window.
     tissue = np.clip((image - patch.floor) / 15, 0, 1)
     if rng.random() < chance.enhancement:
-        is_lung = recipe.organ == "lung"
         image = (
-            _other_breath(patch, rng) if is_lung else _other_enhancement(patch, recipe, tissue, rng)
+            _other_breath(patch, look.level_hu, rng)
+            if look.aerated
+            else _other_enhancement(patch, recipe, tissue, rng)
         )
     if rng.random() < chance.contrast:
-        most = 1.1 if recipe.organ == "lung" else 1.3
-        image += tissue * (image - _LEVEL_HU[recipe.organ]) * (most ** rng.uniform(-1, 1) - 1)
+        image += tissue * (image - look.level_hu) * (look.most_contrast ** rng.uniform(-1, 1) - 1)
     if rng.random() < chance.brightness:
         image += tissue * rng.normal(0, 7 if recipe.input.organ_level_hu is not None else 14)
     if rng.random() < chance.blur:
         image = blurred(image, rng.uniform(0.4, 1.1))
     if rng.random() < chance.noise:
-        strength = _MOST_NOISE_HU[recipe.organ] * rng.random() ** 1.5
+        strength = look.most_noise_hu * rng.random() ** 1.5
         image += tissue * grain(image.shape, rng) * strength
     if rng.random() < chance.sharpen:
         image += rng.uniform(0.2, 0.9) * (image - blurred(image, 1.0))
     if recipe.architecture.is_3d and rng.random() < chance.thick_slices:
-        image = _in_thick_slices(
-            image, rng.uniform(1.3, 2.0 if recipe.organ == "lung" else 3.2), rng
-        )
+        image = _in_thick_slices(image, rng.uniform(1.3, look.most_thickening), rng)
     patch.image = image
 
 
@@ -50,9 +47,9 @@ def _in_thick_slices(image: Array, thickness: float, rng: Generator) -> Array:
     return np.tensordot(back @ thick, image, 1)
 
 
-def _other_breath(patch: Patch, rng: Generator) -> Array:
+def _other_breath(patch: Patch, lung_hu: float, rng: Generator) -> Array:
     """Lungs with less or more air, unevenly, as in expiration and emphysema."""
-    air = np.clip(patch.image / np.float32(_LUNG_HU), 0, 1) * patch.organ
+    air = np.clip(patch.image / np.float32(lung_hu), 0, 1) * patch.organ
     uneven = smooth_field(rng, (2, 4, 4), air.shape) * rng.uniform(0, 45)
     return np.asarray(patch.image + air * (uneven + rng.uniform(-70, 150)))
 

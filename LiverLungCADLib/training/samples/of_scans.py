@@ -44,10 +44,10 @@ class Samples(Dataset[Batch]):
     def __getitem__(self, index: int) -> Batch:
         rng = np.random.default_rng([self.recipe.seed, self.epoch, index])
         patch = cut_patch(*self._place(rng), self.recipe, rng)
-        if self.recipe.organ == "liver" and rng.random() < self.recipe.augmentation.enhancement:
+        if not self.recipe.pastes_lesions and rng.random() < self.recipe.augmentation.enhancement:
             fade_lesions(patch, rng)
         if rng.random() < self.recipe.sampling.painted:
-            if self.recipe.organ == "lung":
+            if self.recipe.pastes_lesions:
                 paste_nodules(patch, self.donors, self.recipe.sampling.painted_mm, rng)
             else:
                 paint_lesions(patch, self.recipe.sampling.painted_mm, rng)

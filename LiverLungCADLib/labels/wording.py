@@ -1,11 +1,17 @@
-"""What every report says of a review and of a finding, and the report as plain text."""
+"""What every file and report says of a review and of a finding, and the report as plain text."""
 
-from ...core.finding import Finding
-from ...core.labels import Labels, OrganLabels, ReviewStatus
-from ...core.lesion_types import NOT_ASSESSED, Organ
-from ..overview import DISCLAIMER
+from itertools import groupby
+
+from ..core.finding import Finding, Prediction
+from ..core.labels import Labels, OrganLabels, ReviewStatus
+from ..core.lesion_types import OrganName
+from ..core.measurements import Measurements
+from ..organs import organ_named
 
 TITLE = "LiverLungCAD report"
+NOT_ASSESSED = "not assessed"
+NO_FINDINGS = "No finding reached the threshold. That does not mean that the scan is normal."
+DISCLAIMER = "For research; not a medical device."
 
 _REVIEWS: dict[ReviewStatus, str] = {
     "unreviewed": "is NOT FINISHED: no reader has begun it",
@@ -17,26 +23,43 @@ _REVIEWS: dict[ReviewStatus, str] = {
 }
 
 
-def is_confirmed_normal(labels: OrganLabels) -> bool:
-    return labels.review_status == "confirmed normal" and not labels.confirmed()
+def prediction_in_words(prediction: Prediction) -> str:
+    """The answer, marked if the model learned from simulated lesions alone."""
+    return prediction.answer + " (simulated)" * prediction.simulated
 
 
-def unreviewed_count(labels: OrganLabels) -> int:
-    return len(labels.reported()) - len(labels.confirmed())
+def type_in_words(finding: Finding) -> str:
+    """The reader's type, else a model's suggestion, else "not assessed"."""
+    suggested = finding.suggestion
+    return finding.type or (prediction_in_words(suggested) if suggested else NOT_ASSESSED)
 
 
-def summary(organ: Organ, labels: OrganLabels) -> str:
+def enhancement_in_words(sizes: Measurements, organ: OrganName) -> str:
+    """Such as "brighter than liver in arterial, darker in portal". Empty for the lungs."""
+    if not organ_named(organ).multiphase:
+        return ""
+    compared = (enhancement for enhancement in sizes.enhancement if enhancement.comparison)
+    parts: list[str] = []
+    for comparison, group in groupby(compared, lambda enhancement: enhancement.comparison):
+        *earlier, last = (enhancement.phase or "" for enhancement in group)
+        phases = " and ".join(filter(None, [", ".join(filter(None, earlier)), last]))
+        against = "" if parts else f" {'to' if comparison == 'similar' else 'than'} {organ}"
+        parts.append(f"{comparison}{against}" + (f" in {phases}" if phases else ""))
+    return ", ".join(parts)
+
+
+def summary(organ: OrganName, labels: OrganLabels) -> str:
     """Whether the review is finished, and what its list of findings means."""
     sentences = [f"The review of the {organ} {_REVIEWS[labels.review_status]}."]
     if count := len(labels.confirmed()):
         sentences.append(f"{count} finding(s) were accepted or drawn.")
-    elif is_confirmed_normal(labels):
+    elif labels.is_confirmed_normal:
         sentences.append(f"The reader confirmed the {organ} as normal.")
     else:
         sentences.append(
             f"No finding was accepted or drawn. That does not mean that the {organ} is normal."
         )
-    if waiting := unreviewed_count(labels):
+    if waiting := labels.unreviewed_count:
         sentences.append(f"{waiting} unreviewed proposal(s) are left out.")
     return " ".join(sentences)
 
@@ -56,7 +79,7 @@ def remarks(labels: OrganLabels) -> list[str]:
 def suggestion(finding: Finding) -> str:
     """Every classifier's opinion on type and malignancy, each under its model's name."""
     return "; ".join(
-        f"{prediction.in_words}, by the model {prediction.model}"
+        f"{prediction_in_words(prediction)}, by the model {prediction.model}"
         + (f", probability {share:.2f}" if share is not None and not prediction.simulated else "")
         + (", which learned from simulated lesions alone" if prediction.simulated else "")
         for prediction in finding.predictions
@@ -65,7 +88,7 @@ def suggestion(finding: Finding) -> str:
     )
 
 
-def facts(organ: Organ, finding: Finding) -> dict[str, str]:
+def facts(organ: OrganName, finding: Finding) -> dict[str, str]:
     """The lines of a finding, by their captions."""
     sizes = finding.measurements
     origin = "drawn by the reader"
@@ -77,7 +100,7 @@ def facts(organ: Organ, finding: Finding) -> dict[str, str]:
         "Model's suggestion": suggestion(finding),
         "Side": sizes and sizes.side,
         "Size": _size(organ, finding),
-        "Enhancement": sizes and organ == "liver" and sizes.in_words(organ),
+        "Enhancement": sizes and enhancement_in_words(sizes, organ),
         "Box": " x ".join(f"{edge:.0f}" for edge in finding.cuboid.size)
         + f" mm, centred at LPS ({', '.join(str(round(mm)) for mm in finding.cuboid.centre)}) mm",
         "Origin": origin,
@@ -86,10 +109,13 @@ def facts(organ: Organ, finding: Finding) -> dict[str, str]:
     return {caption: text for caption, text in lines.items() if text}
 
 
-def _size(organ: Organ, finding: Finding) -> str:
+def _size(organ: OrganName, finding: Finding) -> str:
     parts = [f"long axis {finding.long_axis_mm:g} mm by the reader"] if finding.calliper else []
     if sizes := finding.measurements:
-        mean = f"mean diameter {sizes.mean_diameter_mm:g} mm, " * (organ == "lung")
+        mean = (
+            f"mean diameter {sizes.mean_diameter_mm:g} mm, "
+            * organ_named(organ).sized_by_mean_diameter
+        )
         how = "from an automatic outline" if sizes.outlined else "estimated from the box"
         parts.append(
             f"{sizes.long_axis_mm:g} x {sizes.short_axis_mm:g} mm, {mean}"

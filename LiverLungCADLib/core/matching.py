@@ -1,0 +1,35 @@
+"""The one rule for whether two cuboids show the same lesion, and its tolerance for each use."""
+
+import math
+from dataclasses import dataclass
+
+from .cuboid import Cuboid
+
+
+@dataclass(frozen=True)
+class SameLesion:
+    """Two cuboids show one lesion if they overlap well, or if one lies mostly in the other."""
+
+    min_iou: float
+    min_share: float
+    """Of the inner cuboid's volume, which must lie within the outer."""
+    max_volume_ratio: float = math.inf
+    """Outer to inner. Past it, a small lesion in the corner of a mass's cuboid is its own."""
+
+    def covers(self, outer: Cuboid, inner: Cuboid) -> bool:
+        """Whether `inner` shows the lesion of `outer`, or a piece of it."""
+        alike = outer.volume_mm3 < self.max_volume_ratio * inner.volume_mm3
+        nested = alike and inner.share_inside(outer) >= self.min_share
+        return nested or inner.iou(outer) >= self.min_iou
+
+    def matches(self, first: Cuboid, second: Cuboid) -> bool:
+        """Whether either covers the other."""
+        return self.covers(first, second) or self.covers(second, first)
+
+
+IN_LABELS = SameLesion(0.2, 0.7, max_volume_ratio=10)
+"""A new proposal or an imported box, against a finding that the labels hold."""
+ACROSS_PHASES = SameLesion(0.1, 0.7)
+"""Proposals from two phases, which are aligned only to a few millimetres."""
+ACROSS_DETECTORS = SameLesion(0.2, 0.6)
+"""A fine detector's proposal, against a coarse detector's mass."""

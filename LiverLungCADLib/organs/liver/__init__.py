@@ -1,0 +1,24 @@
+"""The liver. A network outlines it, and all its contrast phases are searched."""
+
+import math
+
+from ...core.lesion_types import HEALTHY, LESION_CLASS
+from ..organ import Organ
+
+PHANTOM_MODEL = "liver-types-simulated"
+_TYPES = ("HCC", "ICC", "metastasis", "hemangioma", "FNH", "cyst", "other")
+
+ORGAN = Organ(
+    name="liver",
+    words=r"\bliver|hepatic",
+    snomed_code="10200004",
+    window_hu=(-45, 205),
+    lesion_types=_TYPES,
+    classes=(*_TYPES, "malignant", "benign", LESION_CLASS, HEALTHY),
+    multiphase=True,
+    phantom_model=PHANTOM_MODEL,
+    smallest_counted_mm=10,
+    size_groups_mm=((10, 20), (20, 50), (50, math.inf)),
+    smallest_example_mm=5,
+    data_layouts=("MCT-LTDiag",),
+)
