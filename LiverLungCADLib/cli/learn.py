@@ -80,7 +80,7 @@ def evaluate(
     data: Data,
     out: Annotated[Path, Option(help="The folder for the figures and plots.")],
     together: Annotated[
-        bool, Option("--together", help="Score the detectors and rescorer as a team, as in detect.")
+        bool, Option("--together", help="Score the detectors as one model set, as in detect.")
     ] = False,
     pictures: Annotated[
         bool, Option("--pictures", help="Draw each miss and false positive of the detectors.")

@@ -5,7 +5,6 @@ from pathlib import Path
 from typing import Any, Literal
 
 from .finding import Question
-from .lesion_types import LESION_CLASS
 from .lesion_types import OrganName as OrganName
 from .phase import Phase
 from .records import read_json, require_positive, require_share
@@ -13,7 +12,7 @@ from .records import read_json, require_positive, require_share
 Triple = tuple[float, float, float]
 
 CARD_FILE = "card.json"
-CARD_VERSION = 2
+CARD_VERSION = 3
 
 Task = Literal["find_organ", "detect", "classify", "classify_slices"]
 
@@ -193,25 +192,25 @@ class ClassifierCard(_Card):
     calibration: Calibration = field(default_factory=Calibration)
     simulated: bool = False
     """It learned from simulated lesions alone, so it runs only when chosen."""
-    rescoring: float = 0.0
-    """The weight of its log odds of lesion beside the detector's."""
     largest_mm: float | None = None
     """A finding of a greater mean diameter is called a mass, and not rated."""
     meaning: str = ""
     """What its answers are, for a reader."""
     refinement: dict[str, Any] = field(default_factory=dict)
 
-    def __post_init__(self) -> None:
-        require_share(self, "rescoring")
-        if self.rescoring and LESION_CLASS not in self.classes:
-            raise ValueError(f"rescoring needs the class {LESION_CLASS}")
-
 
 Card = ModelCard | ClassifierCard
 
 
 def read_card(folder: Path) -> Card:
+    """Read a model folder's `card.json`, of any released version."""
+
     def kind_of(document: dict[str, Any]) -> type[Card]:
         return ClassifierCard if "question" in document else ModelCard
 
-    return read_json(kind_of, folder / CARD_FILE, CARD_VERSION)
+    return read_json(kind_of, folder / CARD_FILE, CARD_VERSION, _migrate)
+
+
+def _migrate(document: dict[str, Any], version: int) -> None:
+    if version < 3:
+        document.pop("rescoring", None)  # A classifier's weight in the detector's score.

@@ -18,6 +18,9 @@ from .errors import InputError
 Record = TypeVar("Record")
 Kind = type[Record] | Callable[[dict[str, Any]], type[Record]]
 """A dataclass, or a function that chooses one for a document."""
+Migration = Callable[[dict[str, Any], int], None]
+"""Brings a document of the given format version up to date, in place. A version that only added
+fields needs none, as their defaults say what an older file meant."""
 
 _KIND_NAMES = {bool: "true or false", int: "a whole number", float: "a number", str: "text"}
 STORED_AS = "stored_as"
@@ -46,24 +49,30 @@ def to_json(record: Any, version: int) -> bytes:
     return json.dumps(document, indent=1, default=stored_values, allow_nan=False).encode() + b"\n"
 
 
-def read_json(kind: Kind[Record], path: Path, version: int) -> Record:
+def read_json(
+    kind: Kind[Record], path: Path, version: int, migrate: Migration | None = None
+) -> Record:
     """Read what `to_json` wrote, refusing damaged files and newer format versions."""
     try:
-        return from_json(kind, path.read_bytes(), version)
+        return from_json(kind, path.read_bytes(), version, migrate)
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}.") from error
     except (ValueError, RecursionError) as error:
         raise InputError(f"Cannot read {path}: {error}.") from error
 
 
-def from_json(kind: Kind[Record], content: bytes | str, version: int) -> Record:
+def from_json(
+    kind: Kind[Record], content: bytes | str, version: int, migrate: Migration | None = None
+) -> Record:
+    """As `read_json`, from a file's content. A ValueError names what does not fit."""
     document = json.loads(content)
     if not isinstance(document, dict) or "format_version" not in document:
         raise ValueError("it has no format_version, so LiverLungCAD did not write it")
     found = document.pop("format_version")
-    # Each version has only added fields, whose defaults say what an older file meant.
     if found not in range(1, version + 1):
         raise ValueError(f"its format version is {found!r}, not {version}; update LiverLungCAD")
+    if migrate:
+        migrate(document, found)
     return from_plain(kind if isinstance(kind, type) else kind(document), document)
 
 

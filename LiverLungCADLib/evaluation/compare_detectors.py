@@ -33,11 +33,7 @@ def compare_detectors(
         raise InputError("Both sides need a detector. Name the old one.", "--old MODEL")
     shared = sides[0].segmenter if sides[0].cards[0] == sides[1].cards[0] else None
     working = [
-        [
-            model.card
-            for model in (*side.detectors, side.rescorer, None if shared else side.segmenter)
-            if model
-        ]
+        [model.card for model in (*side.detectors, None if shared else side.segmenter) if model]
         for side in sides
     ]
     seen = {scan for cards in working for card in cards for scan in card.training.scans}

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from ..core.card import Card, ClassifierCard, ModelCard
+from ..core.card import ModelCard
 from ..core.errors import InputError
 from ..core.lesion_types import OrganName
 from ..core.progress import Progress, silent
@@ -39,7 +39,7 @@ class DetectorRun:
 def evaluate_detectors(
     evaluator: Evaluator, data: DataSet, together: bool = False, progress: Progress = silent
 ) -> list[DetectorRun]:
-    """Score each detector, or all `together` with their rescorer, as in `detect`; repeats apart."""
+    """Score each detector, or all `together` as in `detect`; repeats apart."""
     runs, hashes = _runs(evaluator, together), hashes_by_patient(data, progress)
     for number, scan in enumerate(data.scans, 1):
         own, truth = hashes[scan.patient], None
@@ -67,23 +67,20 @@ def _runs(evaluator: Evaluator, together: bool) -> list[DetectorRun]:
     runs: dict[tuple[str, int], DetectorRun] = {}
     seeds = {(card.name, card.training.seed) for card in evaluator.cards.values()}
     has_repeats = len(seeds) > len(dict(seeds))
-    for folder, card in sorted(evaluator.cards.items(), key=lambda item: _rank(item[1])):
-        rescores = together and isinstance(card, ClassifierCard) and card.rescoring > 0
-        if card.task == "detect" or (rescores and folder.parents[1] not in evaluator.cards):
-            seed = card.training.seed
-            key = ("" if together else card.name, seed if has_repeats else 0)
-            run = runs.setdefault(key, DetectorRun(card.organ, seed))
-            if isinstance(card, ModelCard) and not run.folds:
-                run.threshold = card.threshold
-            run.folds[card.name].append(folder)
-    if not evaluator.folders("detect"):
+    detectors = {
+        folder: card
+        for folder, card in evaluator.cards.items()
+        if isinstance(card, ModelCard) and card.task == "detect"
+    }
+    # As in `detect`, the detector for the smallest lesions leads, and its threshold holds.
+    for folder, card in sorted(detectors.items(), key=lambda item: item[1].sizes_mm or ()):
+        seed = card.training.seed
+        key = ("" if together else card.name, seed if has_repeats else 0)
+        run = runs.setdefault(key, DetectorRun(card.organ, seed, card.threshold))
+        run.folds[card.name].append(folder)
+    if not runs:
         raise InputError("None of these models is a detector.")
     return list(runs.values())
-
-
-def _rank(card: Card) -> tuple[bool, tuple[float, ...]]:
-    """As in `detect`, the detector for the smallest lesions leads, and its threshold holds."""
-    return card.task != "detect", (card.sizes_mm or ()) if isinstance(card, ModelCard) else ()
 
 
 def _score(scan: LabelledScan, truth: GroundTruth, models: ModelSet, run: DetectorRun) -> None:

@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence, Set
-from dataclasses import replace
 from pathlib import Path
 
 from ..core.card import CARD_FILE, Card
@@ -93,7 +92,7 @@ class Evaluator:
         if not by_name:
             raise InputError("None of these models is a detector.")
         models = self.models([self.freshest(folds, hashes) for folds in by_name.values()], hashes)
-        _, proposals = search(truth, replace(models, rescorer=None))
+        _, proposals = search(truth, models)
         return [proposal.cuboid for proposal in proposals if proposal.score >= LOWEST_KEPT_SCORE]
 
 

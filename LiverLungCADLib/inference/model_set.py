@@ -25,7 +25,6 @@ class ModelSet:
     detectors: tuple[Model, ...]
     classifiers: tuple[ClassifierModel, ...]
     device: Device
-    rescorer: ClassifierModel | None = None
     slice_model: ClassifierModel | None = None
     """If the user picks one, its heat map takes the place of the detectors."""
 
@@ -40,21 +39,12 @@ class ModelSet:
             [folder for folder, card in model_set.items() if card.task == task]
             for task in ("find_organ", "detect", "classify", "classify_slices")
         )
-        classifiers = {folder: ready_classifier(folder, device) for folder in asked}
-        # A shipped rescorer's weight suits the shipped detectors, and no others.
-        own = any(SHIPPED not in folder.parents for folder in detectors)
-        rescorers = (
-            model
-            for folder, model in classifiers.items()
-            if model.card.rescoring and not (own and SHIPPED in folder.parents)
-        )
         return cls(
             organ,
             ready_model(segmenters[0], device) if segmenters else None,
             tuple(ready_model(folder, device) for folder in detectors),
-            tuple(classifiers.values()),
+            tuple(ready_classifier(folder, device) for folder in asked),
             device,
-            next(rescorers, None),
             ready_classifier(by_slice[0], device) if by_slice else None,
         )
 

@@ -3,22 +3,17 @@
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
-from scipy.special import expit, logit
-
 from ..core.cuboid import Cuboid
 from ..core.finding import Proposal
-from ..core.lesion_types import LESION_CLASS
 from ..core.matching import ACROSS_DETECTORS
 from ..core.volume import Volume
-from ..models.folder import ClassifierModel
-from .classify import View, prediction_of
+from .classify import View
 from .model_set import ModelSet
 from .search.link import link_lesions
 from .search.scan import scan_organ
 
 LOWEST_KEPT_SCORE = 0.05
 """Proposals from here up to the threshold are kept in the labels, for a reader who lowers it."""
-_LOWEST_RESCORED = 0.02
 _LARGE_MM = 55
 
 
@@ -40,8 +35,6 @@ def propose(
             if cuboid.axial_edge_mm >= min(model.card.sizes_mm or [0])
         ]
         found = joined(found, proposals, model.card.threshold)
-    if models.rescorer is not None:
-        found = [_rescored(proposal, view, models.rescorer) for proposal in found]
     return sorted(found, key=lambda proposal: -proposal.score)
 
 
@@ -77,17 +70,3 @@ def joined(
 def _is_all_of(fine: Cuboid, coarse: Cuboid) -> bool:
     """A coarse grid widens a nodule by several millimetres, which matters less to a mass."""
     return fine.iou(coarse) >= (0.4 if coarse.axial_edge_mm > _LARGE_MM else 0.15)
-
-
-def _rescored(proposal: Proposal, view: View, rescorer: ClassifierModel) -> Proposal:
-    """The two models' log odds, weighed."""
-    if proposal.score < _LOWEST_RESCORED:
-        return proposal
-    if (prediction := prediction_of(rescorer, [view], proposal.cuboid)) is None:
-        return proposal
-    own, second = (
-        logit(min(max(share, 1e-3), 1 - 1e-4))
-        for share in (proposal.score, prediction.probabilities[LESION_CLASS])
-    )
-    weight = rescorer.card.rescoring
-    return replace(proposal, score=round(float(expit((1 - weight) * own + weight * second)), 4))

@@ -217,7 +217,6 @@ def _card(
         architecture=recipe.architecture,
         input=recipe.input,
         simulated=recipe.simulated,
-        rescoring=recipe.rescoring,
         largest_mm=recipe.largest_mm,
         meaning=recipe.meaning,
     )

@@ -48,7 +48,7 @@ def inherited(table: Table, start: Card) -> Table:
         )
     own: Table = {"architecture": asdict(start.architecture), "input": asdict(start.input)}
     if isinstance(start, ClassifierCard):
-        own |= {"rescoring": start.rescoring, "largest_mm": start.largest_mm}
+        own |= {"largest_mm": start.largest_mm}
     else:
         own |= {"threshold": start.threshold, "sizes_mm": start.sizes_mm, "phases": start.phases}
     fresh = {"optimisation": {"pretrained": "", "head_std": 0.0}}

@@ -174,7 +174,6 @@ class ClassifierRecipe:
     swarm: Swarm = field(default_factory=Swarm)
     sure_accuracy: float = 0.9
     """Answers are called uncertain below the confidence that is right this often."""
-    rescoring: float = 0.0
     largest_mm: float | None = None
     meaning: str = ""
     seed: int = 0
@@ -184,7 +183,7 @@ class ClassifierRecipe:
 
     def __post_init__(self) -> None:
         require_positive(self, "repeats", "training_share")
-        require_share(self, "checking_share", "training_share", "sure_accuracy", "rescoring")
+        require_share(self, "checking_share", "training_share", "sure_accuracy")
         if self.seed < 0:
             raise ValueError("seed cannot be negative")
         known = organ_named(self.organ).classes

@@ -15,7 +15,6 @@ from ..models.network import Network
 
 CHECKPOINT_FILE = "checkpoint.ckpt"
 RUN_FILE = "run.json"
-_OPENING = b'{"run_version": 2,'
 
 
 @dataclass(frozen=True)
@@ -28,8 +27,8 @@ class RunFolder:
     def of(cls, path: Path, facts: Iterable[Any], labels: Iterable[object]) -> Self:
         """`facts` are dataclasses. `labels` count too: a reader may have corrected a case since."""
         digest = hashlib.sha256(repr(list(labels)).encode()).hexdigest()
-        rest = json.dumps({"facts": list(map(asdict, facts)), "labels_sha256": digest})
-        return cls(path, _OPENING + rest.encode()[1:])
+        marker = {"facts": list(map(asdict, facts)), "labels_sha256": digest}
+        return cls(path, json.dumps(marker).encode())
 
     @property
     def checkpoint(self) -> Path:
@@ -40,14 +39,9 @@ class RunFolder:
         file, finished = self.path / RUN_FILE, (self.path / CARD_FILE).exists()
         found = file.read_bytes() if file.exists() else b""
         if (finished or self.checkpoint.exists()) and found != self.marker:
-            if not finished and not found.startswith(_OPENING):
-                raise InputError(
-                    f"{self.path} holds an unfinished run of an earlier release, which this one "
-                    "cannot resume. Finish it with that release, or choose another folder."
-                )
             raise InputError(
-                f"{self.path} holds a run with another recipe, other data or other labels. "
-                "Start a new training.",
+                f"{self.path} holds a run with another recipe, other data or other labels, or "
+                "one of another release. Start a new training.",
                 "--out, with another folder",
             )
         if writes:

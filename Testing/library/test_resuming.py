@@ -64,6 +64,6 @@ def test_a_run_that_lacks_only_its_card_completes(tmp_path, run, monkeypatch):
 def test_an_unfinished_run_of_an_earlier_release_is_named_and_kept(tmp_path):
     (tmp_path / "run.json").write_text('[{"kind": "unet"}]')
     (tmp_path / "checkpoint.ckpt").write_bytes(b"old")
-    with pytest.raises(InputError, match="earlier release"):
+    with pytest.raises(InputError, match="another release"):
         RunFolder.of(tmp_path, (), ()).claim(True)
     assert (tmp_path / "checkpoint.ckpt").read_bytes() == b"old"

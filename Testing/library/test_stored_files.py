@@ -46,7 +46,17 @@ def test_labels_survive_being_opened_and_saved(tmp_path, name):
 )
 def test_cards_and_locations_open_whole(tmp_path, name, read):
     path = shutil.copy(STORED / f"{name}.json", tmp_path / f"{name.partition('-')[0]}.json")
-    assert_holds(json.loads(to_json(read(tmp_path), 0)), json.loads(path.read_bytes()))
+    stored = json.loads(path.read_bytes())
+    stored.pop("rescoring", None)
+    assert_holds(json.loads(to_json(read(tmp_path), 0)), stored)
+
+
+def test_a_card_with_a_rescoring_weight_still_describes_its_classifier(tmp_path):
+    path, stored = tmp_path / "card.json", (STORED / "card-2-classifier.json").read_bytes()
+    path.write_bytes(stored)
+    unweighted = read_card(tmp_path)
+    path.write_text(json.dumps(json.loads(stored) | {"rescoring": 0.2}))
+    assert read_card(tmp_path) == unweighted
 
 
 def test_the_history_of_activations_opens_whole(store):
