@@ -1,3 +1,59 @@
-"""Find, correct and learn from lesions in CT. For research; not a medical device."""
+"""Find, correct and learn from lesions in CT. For research; not a medical device.
+
+The public API stands here, and docs/api.md describes it. Each name is imported at its first use,
+so that importing the package loads neither numpy nor torch.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from .api.detection import Result, classify, detect, load_models
+    from .api.learning import evaluate, train
+    from .api.reading import read_ct
+    from .api.saved import export, load_labels
+    from .core.cuboid import Cuboid
+    from .core.errors import InputError
+    from .core.finding import Finding
+    from .core.labels import Labels
+    from .core.volume import Volume
 
 __version__ = "0.3.0"
+__all__ = [
+    "Cuboid",
+    "Finding",
+    "InputError",
+    "Labels",
+    "Result",
+    "Volume",
+    "classify",
+    "detect",
+    "evaluate",
+    "export",
+    "load_labels",
+    "load_models",
+    "read_ct",
+    "train",
+]
+_HOMES = {
+    "api.detection": ("Result", "classify", "detect", "load_models"),
+    "api.learning": ("evaluate", "train"),
+    "api.reading": ("read_ct",),
+    "api.saved": ("export", "load_labels"),
+    "core.cuboid": ("Cuboid",),
+    "core.errors": ("InputError",),
+    "core.finding": ("Finding",),
+    "core.labels": ("Labels",),
+    "core.volume": ("Volume",),
+}
+
+
+def __getattr__(name: str) -> object:
+    for module, names in _HOMES.items():
+        if name in names:
+            return getattr(import_module(f".{module}", __name__), name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})

@@ -7,6 +7,7 @@ from functools import lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
+from ..api.detection import detect_in, load_models
 from ..core.errors import InputError, explain, explain_in_terminal
 from ..core.labels import CLOSED
 from ..core.lesion_types import OrganName
@@ -14,9 +15,8 @@ from ..core.phase import Phase
 from ..imaging.readers.source import Source
 from ..imaging.readers.volume_files import is_volume_file
 from ..imaging.survey import SeveralCases, Survey, survey
-from ..inference.startup import import_torch
+from ..inference.startup import OWN_PROCESS
 from ..labels.location import Location, location_in, write_location
-from ..labels.results import write_results
 from ..labels.store import LabelsError, labels_in
 from ..labels.workspace import case_folders, new_case_folder
 from .inputs import CaseInput, digest
@@ -78,7 +78,6 @@ class _Nameless(InputError):
 
 
 def _detect(given: CaseInput, settings: BatchSettings) -> CaseOutcome:
-    from ..inference import pipeline
     from ..inference.case import assemble_case
 
     if not (settings.out / RECORDS).is_dir():
@@ -99,19 +98,19 @@ def _detect(given: CaseInput, settings: BatchSettings) -> CaseOutcome:
     _locate(given, settings, folder, covers_all=not known or len(known.volumes) <= len(scans))
     if closed:
         return CaseOutcome("left as reviewed", folder.name)
-    results = pipeline.detect(case, models, settings.min_score)
-    write_results(results, settings.organ, case.scans[0].volume, folder)
+    detect_in(case, models, settings.min_score).save(folder)
     return CaseOutcome("detected", folder.name)
 
 
 @lru_cache(maxsize=1)
 def _models(settings: BatchSettings) -> "ModelSet":
-    import_torch()
-    from ..inference.model_set import ModelSet
-    from ..models.device import choose_device
-
-    device = choose_device(settings.device, full_precision=settings.full_precision)
-    return ModelSet.load(settings.organ, device, settings.models)
+    OWN_PROCESS.set()
+    return load_models(
+        settings.organ,
+        settings.models,
+        device=settings.device,
+        full_precision=settings.full_precision,
+    )
 
 
 def _own_sources(found: Survey, given: CaseInput) -> list[Source]:

@@ -6,6 +6,7 @@ from typing import Annotated
 from typer import Option
 
 from ..core.phase import Phase
+from ..registry.activation import SHIPPED_ONLY
 from .detect import detect
 from .findings import millimetres
 from .options import DeviceName
@@ -32,6 +33,7 @@ def demo(
     from ..labels.store import LABELS_FILE, read_labels
     from ..labels.wording import type_in_words
     from ..organs.liver import PHANTOM_MODEL
+    from ..registry.store import SHIPPED
     from ..synthetic.phantom import DEMO_LESIONS, DEMO_NODULES, make_phantom
 
     check_folder(out)
@@ -40,9 +42,11 @@ def demo(
         scans = [Path(folder, name) for name in _SCANS.values()]
         for phase, scan in zip(_SCANS, scans, strict=True):
             write_volume(make_phantom(phase=phase).volume, scan)
-        detect(scans[:1], "lung", out, device=device)
+        detect(scans[:1], "lung", out, model=[Path(SHIPPED_ONLY)], device=device)
         lung_overview = (out / OVERVIEW_FILE).read_bytes()
-        detect(scans, "liver", out, model=[Path(PHANTOM_MODEL)], device=device)
+        detect(
+            scans, "liver", out, model=[Path(SHIPPED_ONLY), SHIPPED / PHANTOM_MODEL], device=device
+        )
         files = {out / scan.name: scan.read_bytes() for scan in scans}
     write_atomically({**files, out / "overview-lung.png": lung_overview})
     write_location(Location(tuple(_SCANS.values())), out)

@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from .. import __version__
-from ..registry.activation import shipped_only
+from ..inference.startup import OWN_PROCESS
 from .batch import batch
 from .demo import demo
 from .detect import classify, detect
@@ -21,7 +21,7 @@ from .volumes import convert, inspect
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 _COMMANDS: list[Callable[..., None]] = [
-    shipped_only()(demo),
+    demo,
     naming_models(detect),
     naming_models(classify),
     naming_models(batch),
@@ -39,6 +39,7 @@ app.add_typer(models_app, name="models")
 @app.callback(invoke_without_command=True)
 def main(version: Annotated[bool, typer.Option("--version", help="Print it.")] = False) -> None:
     """Find lesions in CT as cuboids. For research; not a medical device."""
+    OWN_PROCESS.set()
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")  # A name may not fit a pipe's code page.
     if version:

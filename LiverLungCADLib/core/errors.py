@@ -29,5 +29,14 @@ def explain(error: Exception) -> str:
 
 def explain_in_terminal(error: Exception) -> str:
     """As `explain`, and with the command-line option that puts it right."""
-    option = error.option if isinstance(error, InputError) else ""
-    return explain(error) + (f"\nThe option for that is {option}." if option else "")
+    return with_option(explain(error), option_of(error))
+
+
+def option_of(error: Exception) -> str:
+    """The command-line option that puts an error right. Empty if there is none."""
+    return error.option if isinstance(error, InputError) else ""
+
+
+def with_option(message: str, option: str) -> str:
+    """A message as the commands show it."""
+    return message + (f"\nThe option for that is {option}." if option else "")

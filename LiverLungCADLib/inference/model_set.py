@@ -13,6 +13,7 @@ from ..core.phase import Phase
 from ..models.device import Device
 from ..models.folder import ClassifierModel, Model, load_classifier, load_model
 from ..models.network import tune_for_inference
+from ..organs import organ_named
 from ..registry.activation import select_models
 from ..registry.store import SHIPPED
 
@@ -31,6 +32,7 @@ class ModelSet:
     @classmethod
     def load(cls, organ: OrganName, device: Device, folders: Sequence[Path] = ()) -> Self:
         """Each folder is a model or holds several. The active models fill the roles left open."""
+        organ = organ_named(organ).name
         return cls.of(organ, device, select_models(organ, folders))
 
     @classmethod

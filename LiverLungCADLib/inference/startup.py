@@ -1,19 +1,20 @@
-"""Loading PyTorch quickly, for our own processes."""
+"""Loading PyTorch quickly, in our own processes."""
 
 import gc
-from functools import cache
+import sys
 from importlib import import_module
+from threading import Event
+
+OWN_PROCESS = Event()
+"""Set by the commands and the workers. A caller's process keeps its way of collecting garbage."""
 
 
-@cache
 def import_torch() -> None:
-    """It makes a million objects that never die. Sifting them takes longer than a search does.
-
-    This changes how the whole process collects garbage, so the library never calls it unasked.
-    """
-    gc.disable()
-    try:
-        import_module("torchvision")
-    finally:
-        gc.freeze()
-        gc.enable()
+    """It makes a million objects that never die. Sifting them takes longer than a search does."""
+    if OWN_PROCESS.is_set() and "torchvision" not in sys.modules:
+        gc.disable()
+        try:
+            import_module("torchvision")
+        finally:
+            gc.freeze()
+            gc.enable()

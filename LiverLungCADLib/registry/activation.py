@@ -1,8 +1,7 @@
 """Which models run by default: the shipped ones, and those activated in their places."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
-from contextvars import ContextVar
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
@@ -19,6 +18,7 @@ from .store import (
     ModelFiles,
     find_model,
     find_models,
+    has_shipped_weights,
     shipped_cards,
     store_folder,
     stored_folders,
@@ -28,7 +28,6 @@ SHIPPED_ONLY = "shipped"
 """Given in place of a model, it sets the activated ones aside."""
 HISTORY_FILE = "history.json"
 HISTORY_VERSION = 1
-_SET_ASIDE = ContextVar("set_aside", default=False)
 
 
 @dataclass(frozen=True)
@@ -68,23 +67,13 @@ def default_cards(organ: OrganName) -> ModelCards:
 
 
 def active_cards(organ: OrganName) -> ModelCards:
-    folders = [] if _SET_ASIDE.get() else _active_folders(organ)
+    folders = _active_folders(organ)
     for folder in (folder for folder in folders if not (folder / CARD_FILE).exists()):
         raise InputError(
             f"The active model {folder} is missing. Import it again, or roll it back.",
             f"`models rollback --organ {organ}`",
         )
     return joined(default_cards(organ), {folder: read_card(folder) for folder in folders})
-
-
-@contextmanager
-def shipped_only() -> Iterator[None]:
-    """Within it, nothing counts as activated."""
-    token = _SET_ASIDE.set(True)
-    try:
-        yield
-    finally:
-        _SET_ASIDE.reset(token)
 
 
 def list_models() -> list[ListedModel]:
@@ -150,9 +139,14 @@ def _record(step: Activation) -> Activation:
 
 def select_models(organ: OrganName, folders: Sequence[Path] = ()) -> ModelCards:
     """What `detect` runs when it is given these models."""
-    chosen = [folder for folder in folders if folder.name != SHIPPED_ONLY or folder.exists()]
+    chosen = [folder for folder in folders if not _means_shipped_only(folder)]
     defaults = None if len(chosen) == len(folders) else default_cards(organ)
     return fill_roles(organ, find_models(chosen), defaults)
+
+
+def _means_shipped_only(name: Path) -> bool:
+    """Unless the user has models in a folder of that name."""
+    return name == Path(SHIPPED_ONLY) and not any(name.rglob(CARD_FILE))
 
 
 def fill_roles(
@@ -164,11 +158,11 @@ def fill_roles(
     """
     check_roles(organ, chosen)
     defaults = active_cards(organ) if defaults is None else defaults
-    alone = (c for folder, c in chosen.items() if not _is_tuned_detector(folder, c))
+    alone = (card for card in chosen.values() if not _is_tuned_detector(card))
     filled = set(map(role_of, alone))
     return joined({f: card for f, card in defaults.items() if role_of(card) not in filled}, chosen)
 
 
-def _is_tuned_detector(folder: Path, card: Card) -> bool:
+def _is_tuned_detector(card: Card) -> bool:
     """A shipped model's second round of training is no fine-tuning of the user's."""
-    return card.task == "detect" and is_fine_tuned(card) and folder.parent != SHIPPED
+    return card.task == "detect" and is_fine_tuned(card) and not has_shipped_weights(card)

@@ -25,6 +25,11 @@ def shipped_cards() -> dict[Path, Card]:
     return cards_in([SHIPPED])
 
 
+def has_shipped_weights(card: Card) -> bool:
+    """Whether it is a shipped model, or a copy of one, wherever its folder lies."""
+    return any(card.weights_sha256 == other.weights_sha256 for other in shipped_cards().values())
+
+
 def cards_in(folders: Iterable[Path]) -> dict[Path, Card]:
     return {found: card_in(found) for folder in folders for found in model_folders(folder)}
 

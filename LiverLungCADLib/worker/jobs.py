@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from ..api import detection
 from ..core.card import Card
 from ..core.errors import InputError
 from ..core.progress import Progress
@@ -18,7 +19,6 @@ from ..core.volume import Volume
 from ..datasets.scans import DataSet
 from ..imaging.masks import organ_median
 from ..imaging.readers.source import Acquisition, Source
-from ..inference.startup import import_torch
 from ..labels.export import SUFFIXES
 from ..registry.activation import select_models
 from ..registry.archive import import_model
@@ -43,23 +43,18 @@ if TYPE_CHECKING:
 
 def detect(job: DetectJob, progress: Progress) -> Reply:
     progress("Loading the models", 0)
-    import_torch()
-    from ..inference import pipeline
-    from ..inference.case import assemble_case
-
-    models = _models(job.choice)
-    sources = [_source(job, volume) for volume in job.volumes]
-    case = assemble_case(sources, models, known=job.known, progress=progress)
-    results = pipeline.detect(case, models, progress=progress)
-    return Reply(results=results, device=str(models.device))
+    models, sources = _models(job.choice), [_source(job, volume) for volume in job.volumes]
+    result = detection.detect(
+        sources, job.choice.organ, models=models, known=job.known, progress=progress
+    )
+    return Reply(results=result.labels, device=result.device)
 
 
 def predict(job: PredictionJob, progress: Progress) -> Reply:
-    import_torch()
+    models = _models(job.choice)
     from ..inference.classify import View, prediction_of
     from ..inference.segment import segment_organ
 
-    models = _models(job.choice)
     views = [View(view.phase, _volume(job, view.grid), view.organ_hu) for view in job.views]
     if job.find_organ:
         (whole,) = views
@@ -102,11 +97,7 @@ def _models(choice: ModelSelection) -> "ModelSet":
 @lru_cache(maxsize=2)
 def _load(choice: ModelSelection, model_set: str) -> "ModelSet":
     """`model_set` only makes a model that was trained again, or activated, miss the cache."""
-    from ..inference.model_set import ModelSet
-    from ..models.device import choose_device
-
-    folders = [Path(folder) for folder in choice.models]
-    return ModelSet.load(choice.organ, choose_device(choice.device), folders)
+    return detection.load_models(choice.organ, choice.models, device=choice.device)
 
 
 def _file(job: Job, name: str) -> Path:

@@ -13,6 +13,7 @@ from typing import Any, BinaryIO
 from ..core.errors import InputError, explain
 from ..core.progress import Progress
 from ..core.records import from_plain
+from ..inference.startup import OWN_PROCESS
 from . import jobs, protocol
 from .protocol import Job, Reply, Request, to_line
 
@@ -31,6 +32,7 @@ class _Cancelled(Exception):
 
 
 def main() -> None:
+    OWN_PROCESS.set()
     # Private copies of both pipes: libraries print, and on Windows a loading DLL would wait on
     # a standard input that a thread is reading.
     requests, replies = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")

@@ -22,7 +22,6 @@ from LiverLungCADLib.evaluation.compare import compare
 from LiverLungCADLib.evaluation.evaluator import hashes_by_patient
 from LiverLungCADLib.labels.spreadsheet import to_csv
 from LiverLungCADLib.models.device import choose_device
-from LiverLungCADLib.registry.activation import shipped_only
 from LiverLungCADLib.registry.store import find_models
 from made_workspace import correct
 
@@ -64,15 +63,16 @@ def main():
     parser.add_argument("--most-scans", type=int, help="In each half, for a trial.")
     parser.add_argument("--set", action="append", default=[], help="As for `train`.")
     given, began = parser.parse_args(), time.perf_counter()
-    data, models = read_data_set(given.data), [given.detector, given.segmenter]
+    data, models = read_data_set(given.data), [given.detector, given.finder]
     taught, tested = halves(data, models, given.most_scans)[:: -1 if given.swap else 1]
-    with TemporaryDirectory(prefix="liverlungcad-") as folder, shipped_only():
+    with TemporaryDirectory(prefix="liverlungcad-") as folder:
         cases = corrected_workspace(taught, given.data / "imagesTr", models, Path(folder))
         tuned = Path(folder, "tuned")
         options = ["--data", cases, "--start-from", given.detector, "--out", tuned]
         command("train", given.recipe, *options, *(f"--set={one}" for one in given.set))
         print((tuned / "curves.csv").read_text("utf-8-sig"))
-        result = compare([tuned], replace(data, scans=tuple(tested)), choose_device(), models)
+        old = [Path("shipped"), *models]
+        result = compare([tuned], replace(data, scans=tuple(tested)), choose_device(), old)
     print(f"Fine-tuned on {len(taught)} scans of {len({s.patient for s in taught})} patients.")
     print(f"Tested on {len(tested)} scans of {result.patients} others, {result.lesions} lesions.")
     for cells in (["", "Before", "After", "Change"], *(one.cells for one in result.changes)):

@@ -12,6 +12,7 @@ from ...core.lesion_types import OrganName
 from ...core.volume import Volume
 from ...imaging.readers.source import Source
 from ...imaging.resample import along_patient_axes
+from ...organs import organ_named
 from ..location import (
     LOCATION_FILE,
     FoundVolume,
@@ -45,6 +46,7 @@ class SavedCase:
         """`ct` and `orientation` win over what the folder says of its scans."""
         labels = read_labels(folder / LABELS_FILE)
         if organ is not None:
+            organ = organ_named(organ).name
             labels = replace(labels, organs={organ: labels.of(organ)})
         if not labels.organs:
             raise Unfinished(f"No organ has been searched or reviewed in {folder}.")

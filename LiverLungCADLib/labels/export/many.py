@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
-from ...core.errors import explain_in_terminal
+from ...core.errors import explain, option_of
 from ...core.files import write_atomically
 from ...core.lesion_types import OrganName
 from . import SUFFIXES, ExportFormat
@@ -18,8 +18,10 @@ from .formats import write_case
 
 @dataclass(frozen=True)
 class ExportOutcome:
-    result: Literal["exported", "left out", "failed"]
+    result: Literal["exported", "left out", "failed", "summary"]
     message: str
+    option: str = ""
+    """As that of an `InputError`."""
 
 
 @dataclass
@@ -83,8 +85,8 @@ class WorkspaceExport:
 def _without_file(
     folder: Path, error: Exception, form: ExportFormat | None = None
 ) -> ExportOutcome:
-    message = f"{folder}: {explain_in_terminal(error)}"
+    message = f"{folder}: {explain(error)}"
     result: Literal["left out", "failed"] = (
         "left out" if isinstance(error, Unfinished) else "failed"
     )
-    return ExportOutcome(result, f"({form}) {message}" if form else message)
+    return ExportOutcome(result, f"({form}) {message}" if form else message, option_of(error))

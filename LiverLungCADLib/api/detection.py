@@ -1,0 +1,204 @@
+"""Finding lesions, and measuring and classifying those that a caller marks."""
+
+from __future__ import annotations
+
+import getpass
+import os
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
+
+from ..core.cuboid import Cuboid
+from ..core.errors import InputError
+from ..core.finding import Finding
+from ..core.labels import Labels
+from ..core.lesion_types import OrganName
+from ..core.progress import Progress, silent
+from ..core.volume import Volume
+from ..inference.startup import import_torch
+from ..labels.results import check_folder, check_same_case, write_results
+from ..labels.store import LabelsError
+from ..organs import organ_named
+from . import Paths, StrPath, as_path, as_paths
+from .reading import Ct, StatedPhases, stated_phases, surveyed
+
+if TYPE_CHECKING:
+    from ..inference.case import Case
+    from ..inference.model_set import ModelSet
+
+
+class SavedResult(NamedTuple):
+    """What a results folder holds after `Result.save`."""
+
+    labels: Labels
+    """The result, merged with the reader's work that was there."""
+    copies: list[Path]
+    """Kept of each table or Markups file that someone had edited by hand."""
+
+
+@dataclass(frozen=True, eq=False)
+class Result:
+    """The findings in one organ of one case. Nothing is written until `save`."""
+
+    organ: OrganName
+    labels: Labels = field(repr=False)
+    """The whole record, with the proposals below the threshold too."""
+    reference: Volume = field(repr=False)
+    """The leading phase along the patient's axes. Every cuboid is in its LPS millimetres."""
+    device: str
+    """The processor and number format that ran the networks, in words."""
+    searched: tuple[str, ...] = ()
+    """A line on each volume that was searched. For the screen only: it may name the patient."""
+    left_out: tuple[str, ...] = ()
+    """The same, on each file or series that is no CT volume."""
+
+    @property
+    def findings(self) -> list[Finding]:
+        """Those at or above the threshold, the most worrying first. None is not "normal"."""
+        return list(self.labels.of(self.organ).reported())
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        """What limits the result, such as an organ that the scan cuts through."""
+        return tuple(self.labels.of(self.organ).notes)
+
+    def save(self, folder: StrPath) -> SavedResult:
+        """Write labels.json, findings.csv, findings.mrk.json and overview.png.
+
+        A reader's work in the folder is kept. The folder of another scan is refused.
+        """
+        check_folder(folder := as_path(folder))
+        return SavedResult(*write_results(self.labels, self.organ, self.reference, folder))
+
+
+def load_models(
+    organ: str, models: Paths = (), *, device: str = "auto", full_precision: bool = False
+) -> ModelSet:
+    """Load an organ's models once, to give as `models` to many calls of `detect` or `classify`.
+
+    The arguments are those of `detect`.
+    """
+    import_torch()
+    from ..inference.model_set import ModelSet
+    from ..models.device import choose_device
+
+    processor = choose_device(device, full_precision=full_precision)
+    return ModelSet.load(organ, processor, as_paths(models))
+
+
+def detect(
+    ct: Ct,
+    organ: str,
+    *,
+    min_score: float | None = None,
+    models: Paths | ModelSet = (),
+    volumes: Sequence[int] = (),
+    phases: StatedPhases = (),
+    orientation: str | None = None,
+    known: Labels | StrPath | None = None,
+    device: str = "auto",
+    full_precision: bool = False,
+    progress: Progress = silent,
+) -> Result:
+    """Find, measure and classify the lesions of one organ in one case.
+
+    Args:
+        ct: A DICOM folder or zip; or for each phase a NIfTI, NRRD or MHA file, a SimpleITK or
+            nibabel image, or a `Volume`. Values are Hounsfield units.
+        organ: "liver" or "lung", in any letter case.
+        min_score: Report from this score, 0 to 1. The default is the detector's own threshold.
+        models: Model folders or names, which replace the active models of their roles;
+            "shipped" sets all activated ones aside. Or what `load_models` gave.
+        volumes: Use only these, counted from 1 as `liverlungcad inspect` lists them.
+        phases: The contrast phases, if they are not to be guessed: a name for each volume in
+            turn, or names by number, as in {2: "arterial"}.
+        orientation: Where the axes point in a file that does not say, such as "LPS".
+        known: The case's saved labels, or its results folder. The search then keeps their
+            reference and the phases that a reader named, and refuses another scan at once.
+        device: "auto", "cpu", "cuda" or "cuda:N".
+        full_precision: Use float32 even where a faster format exists.
+        progress: Called with the name of a stage and how much of it is done, 0 to 1.
+
+    Raises:
+        InputError: The input cannot be used, or does not show the organ.
+    """
+    organ, saved = organ_named(organ).name, _saved_labels(known)
+    with surveyed(ct, orientation, progress) as found:
+        sources = found.choose(volumes)
+        stated = stated_phases(phases, found.sources, sources)
+        loaded = _loaded(organ, models, device, full_precision, progress)
+        from ..inference.case import assemble_case
+
+        case = assemble_case(sources, loaded, stated, saved, progress)
+    scans = [scan.record.identity for scan in case.scans]
+    if isinstance(known, str | os.PathLike):
+        check_same_case(saved, scans, as_path(known))
+    elif saved and not saved.belongs_to(scans):
+        raise LabelsError("The known labels are those of another scan.")
+    return replace(detect_in(case, loaded, min_score, progress), left_out=tuple(found.left_out))
+
+
+def detect_in(
+    case: Case, models: ModelSet, min_score: float | None = None, progress: Progress = silent
+) -> Result:
+    """The second half of `detect`, for a caller that must first see which case it is."""
+    from ..inference import pipeline
+
+    labels, searched = pipeline.detect(case, models, min_score, progress), []
+    for scan in case.scans:
+        shift = scan.record.shift_mm
+        moved = f", moved by ({', '.join(f'{mm:g}' for mm in shift)}) mm" if any(shift) else ""
+        searched.append(f"{scan.source.name}: {scan.title}{moved}")
+    return Result(models.organ, labels, case.scans[0].volume, str(models.device), tuple(searched))
+
+
+def classify(
+    ct: Ct,
+    organ: str,
+    boxes: StrPath | Cuboid | Iterable[Cuboid],
+    *,
+    models: Paths | ModelSet = (),
+    volumes: Sequence[int] = (),
+    phases: StatedPhases = (),
+    orientation: str | None = None,
+    known: Labels | StrPath | None = None,
+    device: str = "auto",
+    progress: Progress = silent,
+) -> Result:
+    """Measure and classify the lesions that you mark. A crop around one will do for a scan.
+
+    `boxes` are cuboids in LPS millimetres, or a .mrk.json or a CSV with the columns min_l to
+    max_s. The other arguments are those of `detect`.
+    """
+    organ, saved = organ_named(organ).name, _saved_labels(known)
+    given: Path | list[Cuboid]
+    if isinstance(boxes, str | os.PathLike):
+        if not (given := as_path(boxes)).is_file():
+            raise InputError(f"There is no file of boxes at {given}.")
+    elif not (given := [boxes] if isinstance(boxes, Cuboid) else list(boxes)):
+        raise InputError("No box was given.")
+    with surveyed(ct, orientation, progress) as found:
+        sources = found.choose(volumes)
+        stated = stated_phases(phases, found.sources, sources)
+        loaded = _loaded(organ, models, device, False, progress)
+        from ..inference.given_boxes import classify_boxes
+
+        reader = getpass.getuser()
+        labels, reference = classify_boxes(sources, given, loaded, reader, stated, saved, progress)
+    return Result(organ, labels, reference, str(loaded.device), left_out=tuple(found.left_out))
+
+
+def _saved_labels(known: Labels | StrPath | None) -> Labels | None:
+    return check_folder(as_path(known)) if isinstance(known, str | os.PathLike) else known
+
+
+def _loaded(
+    organ: OrganName, models: Paths | ModelSet, device: str, full: bool, progress: Progress
+) -> ModelSet:
+    if isinstance(models, os.PathLike | Iterable):
+        progress("Loading the models", 0)
+        return load_models(organ, models, device=device, full_precision=full)
+    if models.organ != organ:
+        raise InputError(f"These models are for the {models.organ}, not the {organ}.")
+    return models

@@ -1,0 +1,137 @@
+"""Training models and scoring them. Both need the `train` extra."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from ..core.card import ClassifierCard, read_card
+from ..core.progress import Progress, silent
+from ..datasets.layouts import read_data_set
+from ..evaluation.class_report import record_class_results, write_class_report
+from ..evaluation.classifiers import evaluate_classifiers
+from ..evaluation.detectors import evaluate_detectors
+from ..evaluation.evaluator import Evaluator, cards_under
+from ..evaluation.mistakes import write_mistakes
+from ..evaluation.report import record_results, write_report
+from ..models.device import choose_device
+from . import Paths, StrPath, as_path, as_paths
+
+if TYPE_CHECKING:
+    from ..training.ranks import Ranks
+
+
+def train(
+    recipe: StrPath,
+    data: StrPath,
+    out: StrPath,
+    *,
+    start_from: StrPath | None = None,
+    cases: Sequence[str] = (),
+    fold: int | None = None,
+    settings: str | Sequence[str] = (),
+    crops: StrPath | None = None,
+    mine_with: Paths = (),
+    workers: int | None = None,
+    ranks: "Ranks | None" = None,
+    device: str = "auto",
+    full_precision: bool = False,
+    progress: Progress = silent,
+    announce: Callable[[str], None] = lambda line: None,
+) -> list[Path]:
+    """Train an organ segmenter, a detector or a classifier. An unfinished run in `out` resumes.
+
+    Args:
+        recipe: The name of a built-in recipe, such as "liver-detector", or a .toml file.
+        data: A workspace of reviewed cases, a public data set, class folders or a CSV manifest.
+        out: The model folder to write.
+        start_from: The folder or name of a model to fine-tune.
+        cases: Train on these case folders of the workspace alone.
+        fold: Hold this fold's patients out.
+        settings: Changes to the recipe, as in "optimisation.epochs=5".
+        crops: A folder of nodule crops, to paste into chest scans.
+        mine_with: Detectors, whose false positives become hard examples.
+        workers: Processes that prepare samples.
+        ranks: The processes and machines that train together. The default is this process.
+        device: "auto", "cpu", "cuda" or "cuda:N".
+        full_precision: Use float32 even where a faster format exists.
+        progress: Called with the name of a stage and how much of it is done, 0 to 1.
+        announce: Called once, with a sentence on what is trained and where.
+
+    Returns:
+        The model folders: `out`, or one within it for each of the recipe's repeats.
+    """
+    from ..training import train as training  # Lightning is slow to import.
+    from ..training.fit import Machine
+    from ..training.ranks import Ranks
+
+    config = training.TrainingConfig.of(
+        str(as_path(recipe)),
+        as_path(data),
+        start_from=as_path(start_from) if start_from else None,
+        cases=[cases] if isinstance(cases, str) else cases,
+        fold=fold,
+        settings=[settings] if isinstance(settings, str) else settings,
+        crops=as_path(crops) if crops else None,
+        mine_with=as_paths(mine_with),
+    )
+    ranks = ranks or Ranks()
+    machine = Machine(choose_device(device, full_precision=full_precision), workers, ranks)
+    held_out = "" if fold is None else f" without fold {fold}"
+    together = f", in {ranks.count} processes" if ranks.count > 1 else ""
+    announce(f"Training {config.recipe.name}{held_out} on the {machine.device}{together}.")
+    return training.train(config, as_path(out), machine, progress)
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    """The metrics of an evaluation. Each is None if no model of its kind was given."""
+
+    detectors: dict[str, Any] | None
+    """As in metrics.json."""
+    classifiers: dict[str, Any] | None
+    """As in classes.json."""
+
+
+def evaluate(
+    models: Paths,
+    data: StrPath,
+    out: StrPath,
+    *,
+    together: bool = False,
+    pictures: bool = False,
+    record_in: Paths = (),
+    device: str = "auto",
+    full_precision: bool = False,
+    progress: Progress = silent,
+) -> Evaluation:
+    """Score detectors and classifiers, each only on patients that it was not trained on.
+
+    Args:
+        models: Model folders, or folders of them: folds, seeds and organ segmenters.
+        data: Labelled data, as for `train`.
+        out: The folder for the metrics and plots.
+        together: Score the detectors as one model set, as `detect` runs them.
+        pictures: Draw each miss and false positive of the detectors.
+        record_in: Models of the same recipe, whose cards get the metrics.
+
+    The other arguments are those of `train`.
+    """
+    processor = choose_device(device, full_precision=full_precision)
+    evaluator = Evaluator(cards_under(as_paths(models)), processor)
+    has_classifiers = any(isinstance(card, ClassifierCard) for card in evaluator.cards.values())
+    data, out, detected, classified = as_path(data), as_path(out), None, None
+    if evaluator.folders("detect") or not has_classifiers:
+        scans = read_data_set(data, evaluator.organ)
+        runs = evaluate_detectors(evaluator, scans, together, progress)
+        detected = write_report(runs, out)
+        if pictures:
+            write_mistakes(runs, scans, out, progress)
+    if has_classifiers:
+        classified = write_class_report(evaluate_classifiers(evaluator, data, progress), out)
+    for folder in as_paths(record_in):
+        if isinstance(read_card(folder), ClassifierCard):
+            record_class_results(classified or {"runs": []}, folder)
+        else:
+            record_results(detected or {"runs": []}, folder)
+    return Evaluation(detected, classified)

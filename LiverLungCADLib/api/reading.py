@@ -1,0 +1,128 @@
+"""The forms in which a caller can give a CT scan."""
+
+import os
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+import numpy as np
+import SimpleITK as sitk
+
+from ..core.errors import InputError
+from ..core.phase import PHASES, Phase, phase_named
+from ..core.progress import Progress, silent
+from ..core.volume import Volume
+from ..imaging.readers.source import Source
+from ..imaging.readers.volume_files import parse_orientation, volume_file_sources
+from ..imaging.survey import Survey, one_source, survey
+from . import Paths, as_paths
+
+if TYPE_CHECKING:
+    from nibabel.spatialimages import SpatialImage
+
+Image: TypeAlias = "sitk.Image | SpatialImage | Volume | Source"
+Ct: TypeAlias = "Paths | Image | Iterable[Image]"
+"""One case: DICOM folders or zips, or a volume file or an image in memory for each phase."""
+StatedPhases = str | Sequence[str] | Mapping[int, str]
+"""A name for each chosen volume in turn, or names by volume number, as in {2: "arterial"}."""
+
+
+def read_ct(ct: Ct, *, volume: int | None = None, orientation: str | None = None) -> Volume:
+    """Read one CT volume, in Hounsfield units, on the grid on which it is stored.
+
+    Args:
+        ct: A DICOM folder or zip; a NIfTI, NRRD or MHA file; or a SimpleITK or nibabel image.
+        volume: Which of several, counted from 1. Of several reconstructions of one pass the
+            default is the finest; between phases or patients you must choose.
+        orientation: Where the axes point in a file that does not say, such as "LPS".
+    """
+    with surveyed(ct, orientation) as found:
+        return one_source(found, volume).read_ct()
+
+
+@contextmanager
+def surveyed(ct: Ct, orientation: str | None, progress: Progress = silent) -> Iterator[Survey]:
+    """As `imaging.survey.survey`, which takes paths alone."""
+    # A SimpleITK image can be iterated over too, voxel by voxel.
+    several = isinstance(ct, Iterable) and not isinstance(ct, str | sitk.Image | np.ndarray)
+    given: list[Any] = list(ct) if several else [ct]  # type: ignore[arg-type]
+    if not given:
+        raise InputError("No CT was given.")
+    if all(isinstance(item, str | os.PathLike) for item in given):
+        with survey(as_paths(given), orientation, progress) as found:
+            yield found
+        return
+    with TemporaryDirectory(prefix="liverlungcad-") as scratch:
+        found = Survey("the images")
+        for number, image in enumerate(given, 1):
+            (folder := Path(scratch, str(number))).mkdir()
+            found.sources += _sources(image, f"image {number}", folder, orientation)
+        yield found
+
+
+def _sources(image: object, name: str, folder: Path, orientation: str | None) -> list[Source]:
+    if isinstance(image, Source):
+        return [image]
+    if isinstance(image, Volume):
+        columns, rows, slices = image.size.tolist()
+        read = image.voxels.copy  # Reading clips in place.
+        uids, notes = image.instance_uids, image.notes
+        return [
+            Source(
+                name, slices, (columns, rows), image.affine, read, instance_uids=uids, notes=notes
+            )
+        ]
+    # By way of a file, so that an image gets the checks and the result that its file would.
+    if isinstance(image, sitk.Image):
+        sitk.WriteImage(image, str(path := folder / "image.mha"))
+    else:
+        path = _saved_by_nibabel(image, name, folder)
+    return volume_file_sources(path, name, parse_orientation(orientation) if orientation else None)
+
+
+def _saved_by_nibabel(image: Any, name: str, folder: Path) -> Path:
+    import nibabel
+
+    if not isinstance(image, nibabel.Nifti1Pair | nibabel.MGHImage):
+        raise InputError(
+            f"Cannot read {name}, of type {type(image).__name__}. Give either paths, or images "
+            "that know where they lie: SimpleITK's, nibabel's NIfTI, or Volumes."
+        )
+    voxels = np.asanyarray(image.dataobj)
+    copy = nibabel.Nifti2Image(voxels, image.affine, dtype=voxels.dtype)
+    if isinstance(image, nibabel.Nifti1Pair):
+        copy.header["xyzt_units"] = image.header["xyzt_units"]
+        if not image.header["sform_code"] and not image.header["qform_code"]:
+            # nibabel has made up an affine, which would guess at left and right.
+            copy = nibabel.Nifti2Image(voxels, None, copy.header)
+            copy.header["sform_code"] = copy.header["qform_code"] = 0
+            copy.header.set_zooms(image.header.get_zooms())
+    # The file's name may tell its phase.
+    path = folder / f"{Path(image.get_filename() or 'image').name}.nii"
+    nibabel.save(copy, path)
+    return path
+
+
+def stated_phases(
+    phases: StatedPhases, numbered: Sequence[Source], chosen: Sequence[Source]
+) -> dict[Source, Phase]:
+    """The phase of each volume that the user named. "2=arterial" names one by its number."""
+    if isinstance(phases, Mapping):
+        phases = [f"{number}={name}" for number, name in phases.items()]
+    statements, stated = [phases] if isinstance(phases, str) else phases, {}
+    for place, statement in enumerate(statements):
+        number, _, name = (part.strip().lower() for part in statement.rpartition("="))
+        if (phase := phase_named(name)) is None:
+            raise InputError(f"Unknown phase {name!r}: choose from {', '.join(PHASES)}.")
+        if not number and len(statements) == len(chosen):
+            stated[chosen[place]] = phase
+        elif number.isdecimal() and 1 <= int(number) <= len(numbered):
+            stated[numbered[int(number) - 1]] = phase
+        else:
+            raise InputError(
+                f"Say which volume is the {phase} phase, by its number from 1 to {len(numbered)}.",
+                f"--phase N={phase}",
+            )
+    return stated
