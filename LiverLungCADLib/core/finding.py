@@ -56,6 +56,8 @@ class Change:
 
 @dataclass(frozen=True)
 class Finding:
+    """One lesion: what a model proposed, and what a reader made of it."""
+
     id: str
     status: Status
     proposal: Proposal | None = None

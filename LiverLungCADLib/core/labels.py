@@ -159,6 +159,8 @@ class OrganLabels:
 
 @dataclass(frozen=True)
 class Labels:
+    """All that is known of one case: its volumes, and each organ's findings and review."""
+
     volumes: tuple[CaseVolume, ...]
     """The first is the reference: every position in the record is in its LPS millimetres."""
     organs: dict[OrganName, OrganLabels] = field(default_factory=dict)
@@ -172,7 +174,8 @@ class Labels:
             raise ValueError("the labels name no scan")
 
     def of(self, organ: OrganName) -> OrganLabels:
-        return self.organs.get(organ, OrganLabels())
+        """Empty for an organ that has been neither searched nor reviewed."""
+        return self.organs.get(organ.lower(), OrganLabels())
 
     def with_organ(self, organ: OrganName, labels: OrganLabels) -> "Labels":
         return replace(self, organs={**self.organs, organ: labels})

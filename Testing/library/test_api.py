@@ -78,7 +78,7 @@ def test_an_image_in_memory_gives_the_findings_of_its_file(result, scan, models)
 
 @pytest.mark.parametrize("load", [sitk.ReadImage, nibabel.load, cad.read_ct, lambda path: [path]])
 def test_every_form_of_a_scan_is_read_alike(tmp_path, load):
-    write_volume(reordered(render(body=60), (2, 0, 1), (0,)), path := tmp_path / "scan.nii.gz")
+    write_volume(reordered(render(body=60), (2, 0, 1), (1, 0, 0)), path := tmp_path / "scan.nii.gz")
     expected, found = cad.read_ct(path), cad.read_ct(load(path))
     assert ScanIdentity.of(found).matches(ScanIdentity.of(expected))
     assert np.allclose(found.affine, expected.affine, atol=1e-4)
@@ -115,7 +115,7 @@ def test_bad_input_is_named(file, models, result, tmp_path):
         "another scan": lambda: cad.detect(
             make_phantom(7, spacing=(4, 4, 5)).volume, "liver", models=models, known=result.labels
         ),
-        "where its scan|location.json": lambda: cad.export(tmp_path / "saved", tmp_path / "out"),
+        "where its scan": lambda: cad.export(tmp_path / "saved", tmp_path / "out", "sr"),
     }
     for cause, call in refused.items():
         with pytest.raises(cad.InputError, match=cause) as refusal:
