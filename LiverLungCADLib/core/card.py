@@ -19,6 +19,8 @@ Task = Literal["find_organ", "detect", "classify", "classify_slices"]
 
 @dataclass(frozen=True)
 class ClassifierArchitecture:
+    """Which network a classifier is."""
+
     kind: Literal[
         "resnet18_3d",
         "vgg16_3d",
@@ -44,6 +46,7 @@ class ClassifierArchitecture:
 
     @property
     def is_3d(self) -> bool:
+        """Whether it convolves across slices."""
         return self.kind.endswith("_3d")
 
 
@@ -78,6 +81,8 @@ class CropSpec:
 
 @dataclass(frozen=True)
 class Calibration:
+    """What turns a classifier's output into probabilities that hold, fitted after training."""
+
     temperatures: tuple[float, ...] = (1.0,)
     """For one phase, two phases and so on; the last serves any more."""
     sure_from: float = 0.0
@@ -90,6 +95,8 @@ class Calibration:
 
 @dataclass(frozen=True)
 class Architecture:
+    """Which network an organ segmenter or a detector is, and how large."""
+
     kind: Literal["unet", "lesion_unet", "faster_rcnn", "retinanet", "retinanet_3d"]
     backbone: Literal["resnet18", "resnet34", "resnet50", "resnet101"] = "resnet18"
     stages: Literal[3, 4] = 3
@@ -117,15 +124,19 @@ class Architecture:
 
     @property
     def task(self) -> Task:
+        """Whether it outlines the organ, or detects lesions."""
         return "find_organ" if self.kind == "unet" else "detect"
 
     @property
     def is_3d(self) -> bool:
+        """Whether it sees blocks of voxels, and not one slice with its neighbours."""
         return self.kind in ("unet", "lesion_unet", "retinanet_3d")
 
 
 @dataclass(frozen=True)
 class InputSpec:
+    """The grid and the window, in Hounsfield units, in which a network sees a scan."""
+
     window_hu: tuple[float, float]
     pixel_mm: float
     slice_mm: float
@@ -141,13 +152,15 @@ class InputSpec:
 
 @dataclass(frozen=True)
 class TrainingRecord:
+    """What a model learned from, and how."""
+
     data: str
     """The source of the scans, in words."""
     scans: tuple[str, ...]
     """The voxel hashes of the scans trained on, so that none is ever used as a test."""
     patients: int
     fold: int | None
-    """The fold that was kept out."""
+    """The fold that was held out."""
     seed: int
     minutes: float
     recipe: dict[str, Any]
@@ -172,7 +185,7 @@ class _Card:
 
 @dataclass(frozen=True, kw_only=True)
 class ModelCard(_Card):
-    """Of an organ finder or a detector."""
+    """The card of an organ segmenter or a detector."""
 
     architecture: Architecture
     input: InputSpec
@@ -186,6 +199,8 @@ class ModelCard(_Card):
 
 @dataclass(frozen=True, kw_only=True)
 class ClassifierCard(_Card):
+    """The card of a classifier of lesions or of whole slices."""
+
     question: Question
     architecture: ClassifierArchitecture
     input: CropSpec

@@ -151,5 +151,5 @@ def require_share(record: object, *names: str) -> None:
 
 
 def now() -> str:
-    """In UTC, in a form that sorts as text."""
+    """The time in UTC, in a form that sorts as text."""
     return datetime.now(UTC).isoformat(timespec="microseconds")

@@ -15,6 +15,7 @@ def filled_in_plane(mask: Array) -> Array:
 
 
 def crop_to_mask(volume: Volume, mask: Volume, margin_mm: tuple[float, float, float]) -> Volume:
+    """The part of `volume` around a mask that is not empty. Margins are along L, P and S."""
     (region,) = ndimage.find_objects((mask.voxels > 0).astype(np.uint8))
     return volume.cropped(mask.cuboid_of(region).grown(margin_mm))
 

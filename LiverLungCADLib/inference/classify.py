@@ -38,6 +38,7 @@ class View:
 def with_predictions(
     finding: Finding, views: Sequence[View], classifiers: Sequence[ClassifierModel]
 ) -> Finding:
+    """The finding with the prediction of each classifier that has one for it."""
     sizes = finding.measurements
     predictions = (
         prediction_of(model, views, finding.cuboid, sizes.mean_diameter_mm if sizes else None)
@@ -77,7 +78,7 @@ def prediction_of(
 def phase_probabilities(
     network: Classifier, crop_spec: CropSpec, parts: Sequence[Volume], cuboid: Cuboid
 ) -> Array:
-    """(phases, classes), as the network gives them."""
+    """The uncalibrated probabilities, with shape (phases, classes)."""
     with torch.inference_mode():
         logits = network.logits_from(phase_features(network, crop_spec, parts, cuboid))
     return np.asarray(logits.softmax(1).cpu().double().numpy())
@@ -87,7 +88,7 @@ def phase_probabilities(
 def phase_features(
     network: Classifier, crop_spec: CropSpec, parts: Sequence[Volume], cuboid: Cuboid
 ) -> Tensor:
-    """(phases, features): what the last layer gets."""
+    """What the last layer gets, with shape (phases, features)."""
     turns = [np.diag(signs) for signs in ((1, 1, 1), *_MIRRORS * crop_spec.mirrored)]
     frames = torch.stack([frame(part, cuboid, crop_spec, turn) for part in parts for turn in turns])
     images = scale_to_window(frames, crop_spec.window_hu).to(network.last.weight.device)
@@ -101,6 +102,7 @@ def voted(by_phase: Array, card: ClassifierCard) -> Array:
 
 
 def tempered(probabilities: Array, temperature: float) -> Array:
+    """Temperature scaling along the last axis. Above 1, probabilities become less sure."""
     softened = probabilities.clip(1e-12) ** (1 / temperature)
     return np.asarray(softened / softened.sum(axis=-1, keepdims=True))
 

@@ -16,6 +16,8 @@ from .model_set import load_segmenter
 
 @dataclass(frozen=True)
 class VolumeSummary:
+    """One row of `inspect`. For the screen only: it names the patient."""
+
     number: int
     name: str
     patient: str

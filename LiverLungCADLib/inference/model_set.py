@@ -20,6 +20,8 @@ from ..registry.store import SHIPPED
 
 @dataclass(frozen=True)
 class ModelSet:
+    """An organ's segmenter, detectors and classifiers, loaded on one device."""
+
     organ: OrganName
     segmenter: Model | None
     """The lungs need none."""
@@ -37,6 +39,7 @@ class ModelSet:
 
     @classmethod
     def of(cls, organ: OrganName, device: Device, model_set: Mapping[Path, Card]) -> Self:
+        """Load exactly these models, and fill no role from the defaults."""
         segmenters, detectors, asked, by_slice = (
             [folder for folder, card in model_set.items() if card.task == task]
             for task in ("find_organ", "detect", "classify", "classify_slices")
@@ -67,16 +70,18 @@ class ModelSet:
 
     @property
     def cards(self) -> list[Card]:
+        """The cards of all its models, in the order in which they run."""
         models = (self.segmenter, *self.detectors, self.slice_model, *self.classifiers)
         return [model.card for model in models if model is not None]
 
 
 def load_segmenter(device: Device) -> Model:
-    """The shipped one, for the liver."""
+    """The shipped organ segmenter for the liver."""
     return ready_model(SHIPPED / "liver-finder", device)
 
 
 def ready_model(folder: Path, device: Device) -> Model:
+    """Load an organ segmenter or a detector, and prepare it to run on `device`."""
     model = load_model(folder)
     if model.card.task == "find_organ":
         # One voxel more or less in the outline would shift the detector's crop, and its scores.

@@ -23,6 +23,8 @@ _LAST_STAGES = {
 
 
 class Fire(nn.Module):
+    """FireNet's block: one convolution squeezes the channels, and parallel ones expand them."""
+
     def __init__(self, inputs: int, outputs: int) -> None:
         super().__init__()
         squeezed = outputs // 8
@@ -70,7 +72,7 @@ class _UpTo(IntermediateLayerGetter):  # type: ignore[misc]
 
 
 def build_body(architecture: ClassifierArchitecture, edge: int) -> nn.Module:
-    """`edge` is that of the input, in pixels."""
+    """A classifier's network without its last layer. `edge` is the input's, in pixels."""
     kind = architecture.kind
     if kind == "firenet":
         return FireNet()

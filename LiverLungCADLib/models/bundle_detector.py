@@ -22,6 +22,8 @@ from .network import Batch, Detector, DetectorOutput, FullPrecision
 
 
 class BundleDetector(Detector, FullPrecision):
+    """Takes and gives our axes and scale, and runs the bundle's network in its own."""
+
     def __init__(self, card: BundleCard) -> None:
         super().__init__()
         self.seen, self.spec = card.input, card.network
@@ -69,6 +71,7 @@ class BundleDetector(Detector, FullPrecision):
 
 
 def load_bundle(card: BundleCard, folder: Path) -> BundleDetector:
+    """Build a bundle's detector with its weights. A file that holds code is refused."""
     path = folder / card.weights_file
     content = path.read_bytes()
     if hashlib.sha256(content).hexdigest() != card.weights_sha256:

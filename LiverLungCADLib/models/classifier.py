@@ -38,6 +38,8 @@ class _Measures(nn.Module):
 
 
 class Classifier(Network):
+    """From crops of shape (n, slices, rows, columns) to logits of shape (n, classes)."""
+
     def __init__(
         self, architecture: ClassifierArchitecture, crop_spec: CropSpec, classes: Sequence[str]
     ) -> None:
@@ -84,6 +86,7 @@ class Classifier(Network):
         return torch.as_tensor(self.body(images.contiguous(memory_format=layout)))
 
     def features(self, images: Tensor) -> Tensor:
+        """What the last layer gets, with shape (n, features)."""
         maps = self.maps(images).float()
         if maps.ndim == 2 or self.architecture.kind in _UNPOOLED:
             return maps.flatten(1)
@@ -93,6 +96,7 @@ class Classifier(Network):
         return torch.cat([self.dropout(pooled) * _LEARNED_GAIN, self.measures(images)], 1)
 
     def logits_from(self, features: Tensor) -> Tensor:
+        """The last layer alone: from (n, features) to (n, classes)."""
         return torch.as_tensor(self.last(features[:, :, None]))[:, :, 0].float()
 
     def forward(self, images: Tensor) -> Tensor:
@@ -110,7 +114,7 @@ class Classifier(Network):
         return {**terms, "probabilities": logits.detach().exp()}
 
     def _remembered(self, images: Tensor) -> Tensor:
-        """A frozen body sees the same pictures again if they are only flipped, or kept out."""
+        """A frozen body sees the same pictures again if they are only flipped, or held out."""
         keys = [hashlib.sha256(image.contiguous().numpy()).digest() for image in images]
         new = [number for number, key in enumerate(keys) if key not in self.memory]
         found = self.features(images[new]) if new else ()
@@ -127,4 +131,5 @@ class Classifier(Network):
         return torch.cat([self.last.weight[:, :, 0], self.last.bias[:, None]], 1).detach().clone()
 
     def set_last_layer(self, layer: Tensor) -> None:
+        """Set it from shape (classes, features + 1), with the biases in the last column."""
         self.last.load_state_dict({"weight": layer[:, :-1, None], "bias": layer[:, -1]})

@@ -9,6 +9,8 @@ from ..core.errors import InputError
 
 @dataclass(frozen=True)
 class Device:
+    """A processor, and the number format in which networks run on it."""
+
     handle: torch.device
     dtype: torch.dtype
     remark: str = ""
@@ -16,9 +18,11 @@ class Device:
 
     @property
     def is_gpu(self) -> bool:
+        """Whether it is a CUDA device."""
         return self.handle.type == "cuda"
 
     def autocast(self) -> torch.autocast:
+        """A context in which networks compute in this device's format."""
         reduced = self.dtype != torch.float32
         return torch.autocast(self.handle.type, self.dtype if reduced else None, enabled=reduced)
 

@@ -33,6 +33,8 @@ NetworkKind = TypeVar("NetworkKind", bound=Network, covariant=True)
 
 @dataclass(frozen=True)
 class Loaded(Generic[CardKind, NetworkKind]):
+    """A model in memory: its card, and its network with the weights."""
+
     card: CardKind
     network: NetworkKind
 
@@ -56,10 +58,10 @@ def save_model(model: Loaded[Card, Network], folder: Path) -> None:
 
 
 def load_model(folder: Path) -> Model:
-    """An organ finder or a detector."""
+    """Load an organ segmenter or a detector, on the CPU."""
     card = card_in(folder)
     if not isinstance(card, ModelCard):
-        raise InputError(f"{folder} is a classifier, not a detector or an organ finder.")
+        raise InputError(f"{folder} is a classifier, not a detector or an organ segmenter.")
     with torch.random.fork_rng(devices=[]):
         if isinstance(card, BundleCard):
             from .bundle_detector import load_bundle  # It needs MONAI.
@@ -69,6 +71,7 @@ def load_model(folder: Path) -> Model:
 
 
 def load_classifier(folder: Path) -> ClassifierModel:
+    """Load a classifier, on the CPU."""
     card = read_card(folder)
     if not isinstance(card, ClassifierCard):
         raise InputError(f"{folder} is not a classifier.")
@@ -96,6 +99,7 @@ def _with_weights(network: Network, card: Card, folder: Path) -> Network:
 
 
 def build_network(architecture: Architecture) -> Network:
+    """An organ segmenter or a detector with random weights."""
     # Imported here because torchvision and MONAI each take a second or more to load.
     if architecture.kind == "unet":
         return OrganSegmenter(architecture)

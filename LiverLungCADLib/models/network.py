@@ -16,6 +16,8 @@ LOWEST_BOX_SCORE = 0.02
 
 
 class Batch(TypedDict, total=False):
+    """Training samples, stacked along the first axis. A network reads the keys that it needs."""
+
     images: Tensor
     """(n, slices, y, x), scaled by `scale_to_window`."""
     masks: Tensor
@@ -30,6 +32,8 @@ class Batch(TypedDict, total=False):
 
 @dataclass(frozen=True)
 class DetectorOutput:
+    """What a detector made of one image, in that image's pixels or voxels."""
+
     boxes: Tensor
     """As in `Batch`."""
     scores: Tensor
@@ -38,6 +42,8 @@ class DetectorOutput:
 
 
 class Network(nn.Module, ABC):
+    """What the training loop needs of every segmenter, detector and classifier."""
+
     trains_in_bfloat16 = True
     """On a CPU. torch's gradients of a 3D convolution are garbage for maps two slices deep."""
 
@@ -60,6 +66,8 @@ class Network(nn.Module, ABC):
 
 
 class Detector(Network):
+    """A network that proposes boxes with scores."""
+
     @abstractmethod
     def predict(self, images: Tensor) -> list[DetectorOutput]:
         """One prediction for each of `images`, of shape (n, slices, y, x)."""

@@ -32,6 +32,8 @@ HISTORY_VERSION = 1
 
 @dataclass(frozen=True)
 class Activation:
+    """One step in the store's history: a model was activated, or that was undone."""
+
     at: str
     action: Literal["activate", "roll back"]
     organ: OrganName
@@ -48,6 +50,8 @@ class _History:
 
 @dataclass(frozen=True)
 class ListedModel:
+    """A shipped or stored model, and whether it runs by default."""
+
     folder: Path
     """Its name stands for the model in every command."""
     card: Card
@@ -56,17 +60,19 @@ class ListedModel:
 
 
 def history() -> tuple[Activation, ...]:
-    """Oldest first."""
+    """Every activation and roll-back, oldest first."""
     path = store_folder() / HISTORY_FILE
     return read_json(_History, path, HISTORY_VERSION).steps if path.exists() else ()
 
 
 def default_cards(organ: OrganName) -> ModelCards:
+    """The shipped models that run on an organ while the user has activated none."""
     cards = shipped_cards().items()
     return {f: card for f, card in cards if card.organ == organ and not is_simulated(card)}
 
 
 def active_cards(organ: OrganName) -> ModelCards:
+    """The models that run on an organ by default, by their folders."""
     folders = _active_folders(organ)
     for folder in (folder for folder in folders if not (folder / CARD_FILE).exists()):
         raise InputError(

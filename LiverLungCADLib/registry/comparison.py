@@ -30,6 +30,8 @@ class MetricChange:
 
 @dataclass(frozen=True)
 class Comparison:
+    """Two model sets' metrics on the same patients, whom neither was trained on."""
+
     old: tuple[str, ...]
     new: tuple[str, ...]
     patients: int
@@ -43,6 +45,7 @@ class Comparison:
 
     @property
     def verdict(self) -> Verdict:
+        """By the 95% interval of the change in the first metric."""
         interval = self.changes[0].interval
         if self.patients_with_lesions < FEWEST_PATIENTS or interval is None:
             return "too few patients"
@@ -50,6 +53,7 @@ class Comparison:
 
     @property
     def in_words(self) -> str:
+        """The verdict as a sentence for the user."""
         metric = self.changes[0].metric.lower()
         if self.verdict == "too few patients":
             return (

@@ -15,6 +15,8 @@ Table = dict[str, Any]
 
 @dataclass(frozen=True)
 class RecipeSummary:
+    """What can be told of a recipe without importing torch."""
+
     name: str
     organ: OrganName
     purpose: str
@@ -24,16 +26,19 @@ class RecipeSummary:
     whole_slices: bool
 
     def can_start_from(self, card: Card) -> bool:
+        """Whether the model does this recipe's job, and so can be fine-tuned by it."""
         return (self.organ, self.purpose) == (card.organ, purpose_of(card))
 
 
 def purpose_of(card: Card) -> str:
+    """A model's job in words, such as "detect", "find organ" or "malignancy"."""
     if isinstance(card, ClassifierCard):
         return f"{card.question} of slices" if card.task == "classify_slices" else card.question
     return card.task.replace("_", " ")
 
 
 def summary_of(table: Table) -> RecipeSummary:
+    """Summarise a recipe's table, whose base has been merged in."""
     network = table["architecture"]["kind"]
     purpose = table.get("question") or ("find organ" if network == "unet" else "detect")
     simulated, whole_slices = table.get("simulated", False), table.get("whole_slices", False)
@@ -42,6 +47,7 @@ def summary_of(table: Table) -> RecipeSummary:
 
 
 def list_recipes() -> list[RecipeSummary]:
+    """The built-in recipes, by name."""
     return [summary_of(read_table(path.stem)) for path in sorted(BUILT_IN.glob("*.toml"))]
 
 
@@ -67,6 +73,7 @@ def read_table(
 
 
 def merged(base: Table, changes: Table) -> Table:
+    """A copy of `base` with `changes` laid over it, also within nested tables."""
     result = dict(base)
     for key, value in changes.items():
         both_tables = isinstance(value, dict) and isinstance(base.get(key), dict)

@@ -1,4 +1,4 @@
-"""The places in an organ's team of models, and who gives way to whom."""
+"""The roles in an organ's model set, and which model gives way to which."""
 
 from collections import Counter
 from collections.abc import Hashable, Mapping
@@ -15,16 +15,19 @@ PARENT_KEY = "started_from"
 
 
 def role_of(card: Card) -> str:
+    """A model's job in a model set: "find_organ", "detect", or a classifier's question."""
     if card.task == "classify_slices":
         return "detect"
     return card.question if isinstance(card, ClassifierCard) else card.task
 
 
 def is_simulated(card: Card) -> bool:
+    """Whether it is a classifier that learned from simulated lesions alone."""
     return isinstance(card, ClassifierCard) and card.simulated
 
 
 def is_fine_tuned(card: Card) -> bool:
+    """Whether its training started from another model."""
     return PARENT_KEY in card.training.recipe
 
 
@@ -36,6 +39,7 @@ def joined(model_set: Mapping[Path, Card], newcomers: Mapping[Path, Card]) -> Mo
 
 
 def check_roles(organ: OrganName, model_set: Mapping[Path, Card]) -> None:
+    """Refuse models of another organ, and two models for one role."""
     for folder, card in model_set.items():
         if card.organ != organ:
             raise InputError(f"{folder} is a model for the {card.organ}, not the {organ}.")
@@ -44,8 +48,8 @@ def check_roles(organ: OrganName, model_set: Mapping[Path, Card]) -> None:
         str(f) for f, card in model_set.items() if any(roles[s] > 1 for s in _roles(card))
     ]:
         raise InputError(
-            "Choose one finder, one detector for each phase, and one classifier for each "
-            f"question, from {', '.join(clashing)}."
+            "Choose one organ segmenter, one detector for each phase, and one classifier for "
+            f"each question, from {', '.join(clashing)}."
         )
     if {"detect", "classify_slices"} <= {card.task for card in model_set.values()}:
         raise InputError("Choose a detector or a classifier of slices, not both.")

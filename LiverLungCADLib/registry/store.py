@@ -22,6 +22,7 @@ WEIGHTS_FILE = "weights.safetensors"
 
 
 def shipped_cards() -> dict[Path, Card]:
+    """The models inside the package, by their folders."""
     return cards_in([SHIPPED])
 
 
@@ -31,11 +32,12 @@ def has_shipped_weights(card: Card) -> bool:
 
 
 def cards_in(folders: Iterable[Path]) -> dict[Path, Card]:
+    """The card of each model in or below these folders, by its own folder."""
     return {found: card_in(found) for folder in folders for found in model_folders(folder)}
 
 
 def card_in(folder: Path) -> Card:
-    """Of a model of ours, or of a MONAI bundle."""
+    """The card of a model folder of ours, or of a MONAI bundle."""
     is_ours = (folder / CARD_FILE).exists() or not is_bundle(folder)
     return read_card(folder) if is_ours else read_bundle(folder)
 
@@ -59,7 +61,7 @@ def model_folders(folder: Path) -> list[Path]:
 
 
 def store_folder() -> Path:
-    """It need not exist."""
+    """Where the user's own models are kept. It need not exist."""
     if chosen := os.environ.get(STORE_VARIABLE):
         return Path(chosen).expanduser().absolute()
     variable, usual = {
@@ -70,6 +72,7 @@ def store_folder() -> Path:
 
 
 def stored_folders() -> list[Path]:
+    """The model folders in the user's store, by name."""
     return sorted(card.parent for card in store_folder().glob(f"*/{CARD_FILE}"))
 
 
@@ -80,7 +83,7 @@ def find_models(names: Iterable[Path]) -> dict[Path, Card]:
 
 
 def find_model(name: Path) -> tuple[Path, Card]:
-    """Exactly one, in our own format."""
+    """As `find_models`, for exactly one model in our own format."""
     (found, *others) = find_models([name]).items()
     if others:
         raise InputError(f"{name} holds {len(others) + 1} models. Choose one, such as {found[0]}.")
@@ -96,6 +99,7 @@ def label_of(folder: Path, card: Card) -> str:
 
 
 def read_weights(folder: Path, card: Card) -> bytes:
+    """The content of a model's weights file, checked against the hash in its card."""
     path = folder / WEIGHTS_FILE
     weights = _read(path)
     if hashlib.sha256(weights).hexdigest() != card.weights_sha256:
@@ -120,6 +124,7 @@ class ModelFiles:
 
     @classmethod
     def read(cls, folder: Path) -> Self:
+        """Read a model folder, and refuse weights that are damaged or no safetensors."""
         card = read_card(folder)
         weights = read_weights(folder, card)
         if weights[8:9] != b"{" or int.from_bytes(weights[:8], "little") > len(weights):

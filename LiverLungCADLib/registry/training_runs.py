@@ -35,11 +35,14 @@ class Plan:
 
 @dataclass(frozen=True)
 class TrainingRun:
+    """A training's folder, and the plan that is saved in it."""
+
     folder: Path
     plan: Plan
 
     @classmethod
     def begin(cls, plan: Plan) -> Self:
+        """Make a new folder for a plan, and save it there."""
         now = datetime.now()
         runs_folder().mkdir(parents=True, exist_ok=True)
         folder = Path(mkdtemp(prefix=f"{now:%Y%m%d-%H%M%S}-", dir=runs_folder()))
@@ -49,9 +52,11 @@ class TrainingRun:
 
     @classmethod
     def read(cls, folder: Path) -> Self:
+        """The run whose plan is saved in `folder`."""
         return cls(folder, read_json(Plan, folder / PLAN_FILE, PLAN_VERSION))
 
     def save(self) -> None:
+        """Write the plan into the run's folder."""
         write_atomically({self.folder / PLAN_FILE: to_json(self.plan, PLAN_VERSION)})
 
     @property
@@ -62,11 +67,12 @@ class TrainingRun:
 
 
 def runs_folder() -> Path:
+    """Where Slicer's training runs are kept, within the store."""
     return store_folder() / "runs"
 
 
 def list_runs() -> list[TrainingRun]:
-    """Newest first."""
+    """The training runs that were started in Slicer, newest first."""
     runs = []
     for file in runs_folder().glob(f"*/{PLAN_FILE}"):
         with suppress(InputError):  # One damaged plan must not hide the others.

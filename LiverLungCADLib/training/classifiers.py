@@ -48,7 +48,7 @@ def train_classifier(
     if recipe.split == "patient" and {example.scan for example in used} & {
         example.scan for example in held_out
     }:
-        raise InputError("The same scan is listed for two patients, and one of them is kept out.")
+        raise InputError("The same scan is listed for two patients, and one of them is held out.")
     training, checking = _set_aside(used, recipe.checking_share)
     training = _set_aside(training, 1 - recipe.training_share)[0]
     classes = tuple(

@@ -19,7 +19,7 @@ from ..models.network import Batch, Network
 from .recipe import Optimisation
 
 History = list[dict[str, float]]
-"""For each epoch: its number, minutes, learning rate, mean losses and any figures."""
+"""For each epoch: its number, minutes, learning rate, mean losses and any metrics."""
 
 _WARM_UP_SHARE = 0.04
 _STEPS_BETWEEN_CHECKS = 50
@@ -43,6 +43,8 @@ class TrainingTask:
 
 
 class Loop(LightningModule):
+    """Lightning's view of a training task. Each step is seeded, so a resumed run is the same."""
+
     def __init__(
         self,
         task: TrainingTask,
@@ -103,6 +105,7 @@ class Loop(LightningModule):
         return [optimiser], [{"scheduler": schedule, "interval": "step"}]
 
     def rate_factor(self, step: int) -> float:
+        """The share of the recipe's learning rate that holds at a step."""
         settings = self.settings
         if settings.schedule == "steps":
             return 0.1 ** sum(step >= epoch * self.steps_per_epoch for epoch in settings.milestones)
@@ -194,6 +197,7 @@ class Loop(LightningModule):
 
 
 def join_batches(batches: list[Any]) -> Any:
+    """Join samples into one batch: tensors along their first axis, and lists end to end."""
     return {
         name: torch.cat([batch[name] for batch in batches])
         if isinstance(first, Tensor)

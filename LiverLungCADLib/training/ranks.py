@@ -23,6 +23,8 @@ _PARTING_SECONDS = 30
 
 @dataclass(frozen=True)
 class Ranks:
+    """The processes that train together: so many on each of so many machines."""
+
     processes: int = 1
     """On each machine. With GPUs, each takes one."""
     machines: int = 1
@@ -45,10 +47,12 @@ class Ranks:
 
     @property
     def count(self) -> int:
+        """The processes on all machines."""
         return self.processes * self.machines
 
     @property
     def writes(self) -> bool:
+        """Whether this machine is the one that writes the run's folder."""
         return self.machine_number == 0
 
 
@@ -71,6 +75,7 @@ class Place(LightningEnvironment):
 
     @contextmanager
     def connected(self, on_gpu: bool) -> Iterator[DDPStrategy]:
+        """Join the other processes, and give Lightning's strategy for working with them."""
         ranks = self.ranks
         if ranks.machines == 1 and sys.platform == "linux":  # No port opens to the network.
             for variable in ("GLOO_SOCKET_IFNAME", "NCCL_SOCKET_IFNAME"):

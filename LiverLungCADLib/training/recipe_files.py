@@ -41,6 +41,7 @@ def read_recipe(
 
 
 def parse_setting(setting: str) -> Table:
+    """From "optimisation.epochs=5" to a nested table. Text needs no quotes."""
     key, equals, value = setting.partition("=")
     if not equals:
         raise ValueError(f"write {setting!r} as name=value")

@@ -25,6 +25,8 @@ _SMOOTHING = 0.01
 
 @dataclass(frozen=True)
 class Cached:
+    """Examples as the last layer sees them: features of shape (n, features), and their classes."""
+
     features: Tensor
     """(n, features)."""
     classes: Tensor

@@ -19,6 +19,8 @@ RUN_FILE = "run.json"
 
 @dataclass(frozen=True)
 class RunFolder:
+    """A model folder in the making, with a marker of the run that it belongs to."""
+
     path: Path
     marker: bytes
     """All that decides the weights."""
@@ -32,6 +34,7 @@ class RunFolder:
 
     @property
     def checkpoint(self) -> Path:
+        """The state after the last finished epoch. A finished run has none."""
         return self.path / CHECKPOINT_FILE
 
     def claim(self, writes: bool) -> bool:
@@ -52,10 +55,12 @@ class RunFolder:
         return not finished
 
     def finish(self, model: Loaded[Card, Network]) -> None:
+        """Save the model, and remove the checkpoint."""
         save_model(model, self.path)
         self.checkpoint.unlink()
 
 
 def seeded_folders(out: Path, seed: int, repeats: int) -> dict[int, Path]:
+    """Each repeat's folder, by its seed. A single run takes `out` itself."""
     seeds = range(seed, seed + repeats)
     return {seed: out / f"seed-{seed}" if repeats > 1 else out for seed in seeds}

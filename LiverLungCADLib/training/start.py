@@ -17,6 +17,7 @@ _SUFFIXES = (".safetensors", ".pth")
 
 
 def initialise(network: Network, optimisation: Optimisation) -> None:
+    """Set a network's first weights: pretrained ones if the recipe names any."""
     backbone = network.pretrained_part
     if optimisation.head_std:
         pretrained = set(backbone.modules()) if backbone and optimisation.pretrained else set()

@@ -120,7 +120,7 @@ import qt
 qt.QSettings().setValue("LiverLungCAD/Workspace", sys.argv[1])
 from slicer_host.window import MainWindow
 window = MainWindow()
-from LiverLungCADUI.scene_volume import add_scan
+from LiverLungCADUI.scene.volume import add_scan
 from made_labels import CUBOIDS
 from made_ct import render
 window.panel.cases.open([add_scan(render(), "made")])

@@ -26,6 +26,8 @@ _THRESHOLD = 0.5
 
 @dataclass(frozen=True, kw_only=True)
 class BundleCard(ModelCard):
+    """The card of a MONAI bundle, made from its metadata and configuration."""
+
     input: BundleInput
     network: BundleNetwork
     weights_file: str
@@ -34,10 +36,12 @@ class BundleCard(ModelCard):
 
 
 def is_bundle(folder: Path) -> bool:
+    """Whether a folder has the metadata or the configuration of a MONAI bundle."""
     return (folder / METADATA_FILE).exists() or (folder / CONFIG_FILE).exists()
 
 
 def read_bundle(folder: Path) -> BundleCard:
+    """Describe a bundle without running its code. An InputError names what is unsupported."""
     try:
         return _card(folder)
     except OSError as error:

@@ -45,6 +45,7 @@ class Call:
 
 
 def call_to(value: Any, what: str, *names: str) -> Call:
+    """`value`, if it calls one of `names`. Otherwise a ValueError calls it `what`."""
     if not isinstance(value, Call) or value.name not in names:
         found = "missing" if value is None else f"{value!r:.80}"
         raise ValueError(f"its {what} is {found}, and must be {' or '.join(names)}")
@@ -52,6 +53,8 @@ def call_to(value: Any, what: str, *names: str) -> Call:
 
 
 class Config:
+    """A bundle's inference configuration, whose references are resolved on demand."""
+
     def __init__(self, document: dict[str, Any]) -> None:
         self._document = {**document, "bundle_root": "."}
         self._steps = 0

@@ -11,6 +11,7 @@ _NAME = re.compile(r"(?:(\w[\w.-]*)/)?(\w[\w.-]*)(?:@(\w[\w.-]*))?")
 
 
 def is_on_hub(model: Path) -> bool:
+    """Whether a model's name stands for a bundle to download."""
     return model.as_posix().startswith(HUB_PREFIX)
 
 

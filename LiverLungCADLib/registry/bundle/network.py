@@ -19,6 +19,8 @@ _LARGEST_WINDOW = 1024
 
 @dataclass(frozen=True)
 class ResNet:
+    """The arguments of the backbone, under MONAI's names."""
+
     spatial_dims: Literal[3] = 3
     n_input_channels: Literal[1] = 1
     conv1_t_size: Triple = (7, 7, 7)
@@ -36,6 +38,8 @@ class ResNet:
 
 @dataclass(frozen=True)
 class Anchors:
+    """The arguments of the anchor generator. Shapes are in voxels."""
+
     feature_map_scales: tuple[float, ...]
     base_anchor_shapes: tuple[tuple[float, float, float], ...]
     indexing: Literal["ij"] = "ij"
@@ -43,6 +47,8 @@ class Anchors:
 
 @dataclass(frozen=True)
 class Selector:
+    """Which boxes are kept: the lowest score, the most boxes, and the IoU of NMS."""
+
     score_thresh: float = 0.05
     topk_candidates_per_level: int = 1000
     nms_thresh: float = 0.5
@@ -56,6 +62,8 @@ class Selector:
 
 @dataclass(frozen=True)
 class Window:
+    """The arguments of the sliding window. `roi_size` is in voxels."""
+
     roi_size: Triple
     sw_batch_size: int = 1
     overlap: float = 0.5
@@ -72,6 +80,8 @@ class Window:
 
 @dataclass(frozen=True)
 class BundleNetwork:
+    """All that is needed to rebuild a bundle's RetinaNet."""
+
     backbone: str
     resnet: ResNet
     returned_layers: tuple[Literal[1, 2, 3, 4], ...]
@@ -94,6 +104,7 @@ class BundleNetwork:
 
 
 def read_network(config: Config) -> BundleNetwork:
+    """The detector that a configuration builds. A ValueError names what is unsupported."""
     # The detector takes the last three from its network, whatever it is given.
     detector = call_to(config.get("detector"), "detector", "RetinaNetDetector").arguments(
         "network",

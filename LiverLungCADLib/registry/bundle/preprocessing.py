@@ -16,6 +16,8 @@ _SPACING_MM = (0.3, 10)
 
 @dataclass(frozen=True, kw_only=True)
 class BundleInput(InputSpec):
+    """A bundle's input: beside the window, its own axis order, spacing and range of values."""
+
     axes: tuple[int, ...]
     """For each axis of the network: 0 if it runs along L, 1 along P, and 2 along S."""
     reversed_axes: tuple[int, ...]
@@ -41,6 +43,7 @@ class _Steps:
 
 
 def read_input(config: Config) -> BundleInput:
+    """The input that a bundle's transforms make. A ValueError names what is unsupported."""
     transforms = _transforms(config)
     values: dict[str, Any] = {}
     for transform in transforms.values():

@@ -81,8 +81,8 @@ def _chest(canvas: Canvas, cavity: Shape, contrast: Contrast) -> None:
     in_lungs = canvas.mask(lungs)
     in_lungs[cavity.region] *= np.clip((outer - 6) / 30, 0, 1)
     for side in (-1, 1):
-        for task in ((50, -25, 25), (50, 25, 20), (45, 30, -35), (25, 5, 50)):
-            hilum, outward = np.array([20.0 * side, 12, 140]), np.multiply(task, (side, 1, 1))
+        for direction in ((50, -25, 25), (50, 25, 20), (45, 30, -35), (25, 5, 50)):
+            hilum, outward = np.array([20.0 * side, 12, 140]), np.multiply(direction, (side, 1, 1))
             _tree(canvas, hilum, outward, 4, contrast.aorta, in_lungs, tapers=True)
     heart = canvas.ellipsoid((22, -32, 104), (62, 44, 44), turn=-35)
     canvas.paint(heart.shrunk(-3), _FAT)
@@ -132,10 +132,10 @@ def _liver(canvas: Canvas, cavity: Shape, contrast: Contrast) -> Array:
     canvas.paint(liver, contrast.liver)
     inside = canvas.mask(liver.shrunk(4))
     porta, outlet = np.array([-42.0, -10, -8]), np.array([-27.0, 8, 52])
-    for task in ((-42, -14, 6), (-38, 30, -6), (12, -40, 20), (-46, 0, -34)):
-        _tree(canvas, porta, np.array(task, float), 4.6, contrast.portal_vein, inside)
-    for task in ((-48, 22, -22), (-26, -42, -22), (24, -48, -14)):
-        _tree(canvas, outlet, np.array(task, float), 4.0, contrast.hepatic_vein, inside)
+    for direction in ((-42, -14, 6), (-38, 30, -6), (12, -40, 20), (-46, 0, -34)):
+        _tree(canvas, porta, np.array(direction, float), 4.6, contrast.portal_vein, inside)
+    for direction in ((-48, 22, -22), (-26, -42, -22), (24, -48, -14)):
+        _tree(canvas, outlet, np.array(direction, float), 4.0, contrast.hepatic_vein, inside)
     canvas.paint(canvas.tube(porta, np.array([0.0, -8, -55]), 6), contrast.portal_vein)
     gallbladder = canvas.ellipsoid((-56, -46, -52), (14, 24, 19), turn=-20)
     canvas.paint(gallbladder.shrunk(-1.5), contrast.bowel - 20)
@@ -164,17 +164,17 @@ def _spine_and_great_vessels(canvas: Canvas, contrast: Contrast) -> None:
 def _tree(
     canvas: Canvas,
     start: Array,
-    task: Array,
+    direction: Array,
     radius: float,
     hounsfield: float,
     within: Array,
     tapers: bool = False,
 ) -> None:
-    end = start + task
+    end = start + direction
     radii = (0.55 * radius, 0.34 * radius if radius > 1.5 else -0.8) if tapers else (radius, radius)
     canvas.paint(canvas.tube(start, end, *radii), hounsfield, within)
     if radius > 1.5:
-        bend = np.cross(task, canvas.rng.normal(size=3))
-        bend *= 0.4 * np.linalg.norm(task) / np.linalg.norm(bend)
-        for branch in (0.6 * task + bend, 0.6 * task - bend):
+        bend = np.cross(direction, canvas.rng.normal(size=3))
+        bend *= 0.4 * np.linalg.norm(direction) / np.linalg.norm(bend)
+        for branch in (0.6 * direction + bend, 0.6 * direction - bend):
             _tree(canvas, end, branch, 0.62 * radius, hounsfield, within, tapers)

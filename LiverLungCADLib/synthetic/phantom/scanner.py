@@ -18,6 +18,8 @@ _NOISE_HU = 11
 
 @dataclass(frozen=True)
 class PhantomLesion:
+    """An ellipsoid in LPS millimetres, with its Hounsfield units in each phase."""
+
     name: str
     centre: Point
     size: Point
@@ -26,6 +28,7 @@ class PhantomLesion:
 
     @property
     def cuboid(self) -> Cuboid:
+        """The box that a perfect detector would give."""
         return Cuboid.centred(self.centre, self.size)
 
 
@@ -42,6 +45,8 @@ DEMO_NODULES = (
 
 @dataclass(frozen=True)
 class Phantom:
+    """A generated CT scan, its mask of liver and lesions, and the lesions that were put in."""
+
     volume: Volume
     mask: Volume
     """0 outside the liver, 1 in it and 2 in a lesion."""

@@ -14,15 +14,19 @@ _EDGE_MM = 1.6
 
 @dataclass(frozen=True)
 class Shape:
+    """A block of the grid, and how deep within the shape each of its voxels lies, in mm."""
+
     region: Region
     depth: Array
     """Roughly the millimetres below its surface, for each voxel of the region."""
 
     @property
     def cover(self) -> Array:
+        """The share of each voxel that the shape fills, from 0 to 1."""
         return np.asarray(np.clip(self.depth / _EDGE_MM + 0.5, 0, 1))
 
     def shrunk(self, millimetres: float) -> "Shape":
+        """The shape with its surface moved inwards."""
         return Shape(self.region, self.depth - np.float32(millimetres))
 
 
@@ -39,6 +43,7 @@ class Canvas:
         self._phases = _floats(rng.uniform(0, 2 * np.pi, 6))
 
     def region(self, centre: ArrayLike, reach: ArrayLike) -> Region:
+        """The voxels within `reach` mm of `centre`, and a margin for the warp."""
         around = Cuboid.centred(centre, 2 * np.broadcast_to(reach, 3))
         return self.volume.region_of(around.grown(self._warp_mm + 4))
 
@@ -71,6 +76,7 @@ class Canvas:
         return np.asarray((1 - level) * level / slope)
 
     def ellipsoid(self, centre: ArrayLike, radii: ArrayLike, turn: float = 0.0) -> Shape:
+        """An ellipsoid in millimetres, turned in the axial plane."""
         reach = np.array(np.broadcast_to(radii, 3), float)
         if turn:
             reach[:2] = reach[:2].max()
@@ -80,12 +86,15 @@ class Canvas:
     def tube(
         self, start: Array, end: Array, radius: float, end_radius: float | None = None
     ) -> Shape:
+        """A vessel between two points, in millimetres. It narrows towards `end_radius`."""
         region = self.region((start + end) / 2, np.abs(end - start) / 2 + radius)
         offsets = [p - s for p, s in zip(self.positions(region), _floats(start), strict=True)]
-        task = _floats(end - start)
-        along = sum(o * c for o, c in zip(offsets, task, strict=True)) / sum(c * c for c in task)
+        direction = _floats(end - start)
+        along = sum(o * c for o, c in zip(offsets, direction, strict=True)) / sum(
+            c * c for c in direction
+        )
         along = np.clip(along, 0, 1)
-        away = np.sqrt(sum((o - along * c) ** 2 for o, c in zip(offsets, task, strict=True)))
+        away = np.sqrt(sum((o - along * c) ** 2 for o, c in zip(offsets, direction, strict=True)))
         narrowing = 0.0 if end_radius is None else radius - end_radius
         return Shape(region, radius - narrowing * along - away)
 
@@ -96,6 +105,7 @@ class Canvas:
         return np.asarray(smooth / (smooth.std() + 1e-6))
 
     def paint(self, shape: Shape, hounsfield: float | Array, within: Array | None = None) -> None:
+        """Blend a value into the shape's voxels, weighted by the mask `within`."""
         cover = shape.cover if within is None else shape.cover * within[shape.region]
         voxels = self.volume.voxels[shape.region]
         voxels += cover * (hounsfield - voxels)
