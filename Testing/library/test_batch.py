@@ -253,7 +253,7 @@ class Crash:
 def test_a_crash_costs_only_its_own_case(out):
     runner, nothing = runners.LocalRunner(), CaseInput("", ())
     cases = {1: replace(nothing, name=Crash()), 2: nothing}
-    outcomes = dict(runner.do_cases(cases, case.Settings("liver", out)))
+    outcomes = dict(runner.do_cases(cases, case.BatchSettings("liver", out)))
     runner.close()
     assert "crashed" in outcomes[1].problem and "does not see the folder" in outcomes[2].problem
 

@@ -65,8 +65,6 @@ def test_firenet_is_the_papers():
     assert count == pytest.approx(790_890, rel=0.03)
     assert [type(part).__name__ for part in network.modules()].count("Fire") == 8
     assert not any(isinstance(part, torch.nn.Linear) for part in network.modules())
-    network(torch.randn(2, 1, 64, 64)).sum().backward()
-    assert all(one.grad is not None for one in network.parameters())
     settings = recipe.optimisation
     assert (settings.optimiser, settings.epochs, settings.batch_size) == ("sgd", 175, 64)
 
@@ -82,19 +80,30 @@ def test_the_3d_resnet_is_the_papers():
 
 
 @pytest.mark.parametrize(
-    "kind", ["resnet18", "squeezenet", "alexnet", "googlenet", "vgg19", "xception", "vgg16_3d"]
+    "kind",
+    ["firenet", "resnet18", "squeezenet", "alexnet", "googlenet", "vgg19", "xception", "vgg16_3d"],
 )
 def test_each_comparison_learns_in_every_layer(kind):
     size = "[32, 32, 32]" if kind.endswith("3d") else "[1, 64, 64]"
     settings = [f"architecture.kind={kind}", "architecture.channels=4", f"input.size={size}"]
     recipe = read_recipe("firenet-paper", settings)
+    torch.manual_seed(0)
     network = Classifier(recipe.architecture, recipe.input, recipe.classes)
-    terms = network.losses(
-        {"images": torch.randn(2, *recipe.input.size), "classes": torch.tensor([0, 2])}
-    )
-    assert terms["probabilities"].shape == (2, 4)
-    (terms["class"] + terms["malignancy"]).backward()
-    assert all(one.grad is not None for one in network.parameters())
+    batch = {"images": torch.randn(2, *recipe.input.size), "classes": torch.tensor([0, 2])}
+
+    def loss():
+        torch.manual_seed(0)  # The same dropout each time.
+        terms = network.losses(batch)
+        assert terms["probabilities"].shape == (2, 4)
+        return terms["class"] + terms["malignancy"]
+
+    (before := loss()).backward()
+    for name, weight in network.named_parameters():
+        # A bias before a normalisation has no effect, and so no gradient.
+        assert weight.grad.isfinite().all() and (weight.ndim == 1 or weight.grad.any()), name
+    torch.nn.utils.clip_grad_norm_(network.parameters(), 1)
+    torch.optim.SGD(network.parameters(), lr=0.01).step()
+    assert loss() < before
 
 
 def test_a_model_offers_only_the_classes_that_it_saw(tmp_path, run):

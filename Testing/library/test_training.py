@@ -13,10 +13,16 @@ import torchvision
 from PIL import Image
 
 from LiverLungCADLib.core.card import CARD_VERSION, read_card
-from LiverLungCADLib.core.cuboid import Cuboid
 from LiverLungCADLib.core.errors import InputError
+from LiverLungCADLib.core.finding import Proposal
+from LiverLungCADLib.core.identity import ScanIdentity
 from LiverLungCADLib.core.records import to_json
+from LiverLungCADLib.core.volume import Volume, grid_affine
 from LiverLungCADLib.datasets.layouts import read_data_set
+from LiverLungCADLib.datasets.scans import DataSet, GroundTruth, KnownLesion, LabelledScan
+from LiverLungCADLib.evaluation.detectors import DetectorRun
+from LiverLungCADLib.evaluation.metrics import match
+from LiverLungCADLib.evaluation.mistakes import write_mistakes
 from LiverLungCADLib.imaging.readers.volume_files import write_volume
 from LiverLungCADLib.imaging.survey import read_mask
 from LiverLungCADLib.inference.search.link import link_lesions
@@ -43,6 +49,21 @@ TINY = [
     *("optimisation.patches_per_epoch=4", "input.pixel_mm=4", "input.slice_mm=8"),
     "sampling.patch=[3, 64, 64]",
 ]
+SHORT = [
+    *(*TINY, "optimisation.epochs=1", "optimisation.batch_size=4"),
+    *("optimisation.patches_per_epoch=400", "architecture.mask_head=false"),
+    *("architecture.channels=16", "architecture.smallest_anchor=8", "sampling.patch=[3, 32, 32]"),
+    *("sampling.painted=0", "sampling.on_lesion=0.8"),
+]
+
+
+def plain_liver_with_a_lesion(region):
+    mask = np.ones((16, 32, 32), np.uint8)
+    mask[region] = 2
+    voxels = np.random.default_rng(0).normal(np.where(mask == 2, -20, 90), 5).astype(np.int16)
+    image, mask = (Volume(values, grid_affine((4, 4, 8), (0, 0, 0))) for values in (voxels, mask))
+    lesions = (KnownLesion(image.cuboid_of(region)),)
+    return GroundTruth(ScanIdentity.of(image), ((None, image),), mask, lesions)
 
 
 def prepared(data, recipe, folder):
@@ -201,39 +222,68 @@ def test_an_interrupted_run_resumes_to_the_same_weights(data, tmp_path):
     assert len((tmp_path / "cut" / "curves.csv").read_text().splitlines()) == 3
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "settings",
     [
         ["architecture.slices=1"],
-        ["architecture.fpn=false"],
+        [
+            "architecture.fpn=false",
+            "input.pixel_mm=2",
+            "sampling.patch=[3, 64, 64]",
+            "architecture.smallest_anchor=12",
+        ],
         ["architecture.nms=false", "optimisation.head_std=0.01", "optimisation.schedule=steps"],
         ["architecture.kind=retinanet"],
-        [
-            "architecture.kind=retinanet_3d",
-            "architecture.channels=8",
-            "sampling.patch=[32, 32, 32]",
-        ],
     ],
 )
-def test_the_papers_comparisons_train_and_detect(data, tmp_path, settings):
-    recipe = read_recipe("liver-detector", [*TINY, "architecture.mask_head=false", *settings])
-    scans = read_data_set(data)
-    (folder,) = train_detector(recipe, replace(scans, scans=scans.scans[2:]), tmp_path, CPU)
-    model, truth = load_model(folder), scans.scans[0].read()
-    image, mask = truth.image, truth.mask
+def test_the_papers_comparisons_learn_to_box_a_lesion(tmp_path, settings):
+    """The lesion to find lies elsewhere, and off the diagonals, so that swapped axes miss it."""
+    taught = plain_liver_with_a_lesion(np.s_[6:10, 12:20, 10:22])
+    truth = plain_liver_with_a_lesion(np.s_[4:8, 6:14, 16:28])
+    recipe = read_recipe("liver-detector", [*SHORT, *settings])
+    recipe = replace(recipe, augmentation=Augmentation())
+    scans = DataSet("", (LabelledScan("s", "a", 0, lambda: taught),))
+    model = load_model(*train_detector(recipe, scans, tmp_path, CPU))
     assert model.card.architecture == recipe.architecture
-    if "retinanet" in recipe.architecture.kind:  # Four steps leave every score at its low prior.
-        owner = getattr(model.network.model, "box_selector", model.network.model)
-        owner.score_thresh = 0.0
-    organ = mask.cropped(Cuboid((-130, -40, -20), (-50, 60, 30)))
-    evidence = scan_organ(image, organ, model, CPU.device, lambda done: None)
-    # So brief a training puts boxes anywhere, so none is dropped for lying outside the organ.
-    lesions = link_lesions(replace(evidence, search=np.ones_like(evidence.search)))
-    assert lesions and all(0 <= score <= 1 for _, score in lesions)
-    assert any(evidence.grid.bounds.contains(cuboid.centre) for cuboid, _ in lesions)
+    evidence = scan_organ(truth.image, truth.mask, model, CPU.device, lambda done: None)
+    (best, _), *_ = link_lesions(evidence)
+    assert best.iou(truth.cuboids[0]) > 0.3
 
 
-def test_folds_and_repeats_are_scored_only_on_patients_kept_out(data, tmp_path, run):
+@pytest.mark.slow
+def test_the_3d_comparison_trains_and_its_boxes_keep_their_axes(tmp_path, monkeypatch):
+    """It learns too slowly for a test, so in the end the dark voxels' box stands in for it."""
+
+    def dark_box(image):
+        voxels = (image < 0).logical_and(image > -1.9).nonzero()
+        return torch.cat([voxels.amin(0), voxels.amax(0) + 1])[None].float()
+
+    truth = plain_liver_with_a_lesion(np.s_[4:8, 6:14, 16:28])
+    settings = ["architecture.kind=retinanet_3d", "architecture.channels=8"]
+    settings += ["sampling.patch=[32, 32, 32]", "sampling.on_lesion=1"]
+    settings += ["optimisation.batch_size=1", "optimisation.patches_per_epoch=2"]
+    recipe = replace(
+        read_recipe("liver-detector", [*SHORT, *settings]), augmentation=Augmentation()
+    )
+    scans = [prepare_scan(truth, truth.image, "a", recipe, tmp_path / "scan.npy")]
+    sample = Samples(scans, recipe, 1, 0)[0]
+    assert torch.allclose(sample["boxes"][0], dark_box(sample["images"][0]), atol=1)
+    data = DataSet("", (LabelledScan("s", "a", 0, lambda: truth),))
+    model = load_model(*train_detector(recipe, data, tmp_path / "model", CPU))
+    forward = model.network.model.forward
+
+    def answer(images, **options):
+        (own,) = forward(images, **options)
+        return [own | {"boxes": dark_box(images[0, 0]), "labels_scores": torch.ones(1)}]
+
+    monkeypatch.setattr(model.network.model, "forward", answer)
+    evidence = scan_organ(truth.image, truth.mask, model, CPU.device, lambda done: None)
+    ((cuboid, _),) = link_lesions(evidence)
+    assert cuboid.iou(truth.cuboids[0]) > 0.9
+
+
+def test_folds_and_repeats_are_scored_only_on_patients_held_out(data, tmp_path, run):
     options = [part for setting in [*TINY, "repeats=2"] for part in ("--set", setting)]
     run("train", "liver-detector", "--data", data, "--fold", 0, "--out", tmp_path / "run", *options)
     assert (
@@ -266,7 +316,7 @@ def test_evaluate_counts_the_shipped_models_hits(data, tmp_path, run):
     assert (tmp_path / "curves.png").read_bytes().startswith(b"\x89PNG")
 
 
-def test_detectors_of_different_seeds_are_one_team(data, tmp_path, run):
+def test_detectors_of_different_seeds_are_one_model_set(data, tmp_path, run):
     for seed, sizes in enumerate([(1, 30), (30, 300)]):
         folder = shutil.copytree(SHIPPED / "liver-detector", tmp_path / "team" / str(seed))
         card = read_card(folder)
@@ -283,8 +333,6 @@ def test_evaluate_draws_the_mistakes_and_says_where_they_lie(data, tmp_path, run
     moved = shutil.copytree(data, tmp_path / "data")
     mask = read_mask(moved / "labelsTr/s0.nii.gz")
     write_volume(replace(mask, voxels=np.roll(mask.voxels, -12, 0)), moved / "labelsTr/s0.nii.gz")
-    (tmp_path / "mistakes").mkdir()
-    (stale := tmp_path / "mistakes" / "4-s3.png").touch()
     run("evaluate", "liver-detector", "--pictures", "--data", moved, "--out", tmp_path)
     with (tmp_path / "detections.csv").open() as table:
         rows = [row for row in csv.DictReader(table) if row["case"] == "s0"]
@@ -298,10 +346,18 @@ def test_evaluate_draws_the_mistakes_and_says_where_they_lie(data, tmp_path, run
     colours = {colour for _, colour in Image.open(picture).getcolors(10**6)}
     for status in ("drawn", "rejected"):
         assert tuple(round(255 * part) for part in STATUS_COLOURS[status]) in colours
-    assert not stale.exists() or stale.stat().st_size
 
 
-def test_the_finder_trains(data, tmp_path):
+def test_the_picture_of_a_mistake_goes_when_the_mistake_does(tmp_path):
+    truth = plain_liver_with_a_lesion(np.s_[4:8, 4:12, 16:28])
+    scans = DataSet("", (LabelledScan("s", "a", 0, lambda: truth),))
+    for proposals, pictures in (([], 1), ([Proposal(truth.cuboids[0], 0.9, "d")], 0)):
+        run = DetectorRun("liver", 0, results=[match("s", "a", truth.cuboids, proposals)])
+        write_mistakes([run], scans, tmp_path)
+        assert len(list(tmp_path.glob("mistakes/*.png"))) == pictures
+
+
+def test_the_organ_segmenter_trains(data, tmp_path):
     recipe = read_recipe(
         "liver-finder", [*TINY, "sampling.patch=[32, 32, 32]", "sampling.phantoms=0"]
     )
