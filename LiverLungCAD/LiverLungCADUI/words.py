@@ -8,6 +8,7 @@ from LiverLungCADLib.core.finding import MASS, UNCERTAIN, Finding, Prediction, S
 from LiverLungCADLib.core.labels import ReviewStatus
 from LiverLungCADLib.core.lesion_types import HEALTHY, LESION_CLASS, OrganName
 from LiverLungCADLib.core.phase import Phase
+from LiverLungCADLib.labels.wording import size_source
 from LiverLungCADLib.organs import organ_named
 
 
@@ -72,7 +73,7 @@ def describe_finding(finding: Finding, organ: OrganName) -> str:
     )
     if finding.calliper:
         size += _(" (long axis from your calliper)")
-    elif not sizes.outlined:
+    if not sizes.outlined:
         size += _(" (no clear outline: estimated from the box)")
     looks = {"brighter": _("brighter"), "darker": _("darker"), "similar": _("similar")}
     lines = [size]
@@ -87,6 +88,8 @@ def describe_finding(finding: Finding, organ: OrganName) -> str:
             against = _(", {look} (tissue nearby {value:.0f} HU)")
             line += against.format(look=looks[enhancement.comparison], value=enhancement.organ_hu)
         lines.append(line)
+    if not sizes.phases_aligned and len(sizes.enhancement) > 1:
+        lines.append(_("The phases are not aligned until you press Detect."))
     return "\n".join(lines)
 
 
@@ -105,6 +108,12 @@ def describe_probabilities(probabilities: Mapping[str, float]) -> str:
     """The likeliest first. A no-break space keeps each number with its class."""
     ranked = sorted(probabilities.items(), key=lambda item: -item[1])
     return ", ".join(f"{class_name(name)}\u00a0{share:.0%}" for name, share in ranked)
+
+
+def size_cell(finding: Finding) -> str:
+    """The long axis, with a tilde if it was guessed from the box."""
+    guess = "~" * (size_source(finding) == "box")
+    return "" if finding.long_axis_mm is None else f"{guess}{finding.long_axis_mm:.0f} mm"
 
 
 def type_cell(finding: Finding) -> str:

@@ -7,7 +7,7 @@ import os
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
 from ..core.cuboid import Cuboid
 from ..core.errors import InputError
@@ -17,24 +17,15 @@ from ..core.lesion_types import OrganName
 from ..core.progress import Progress, silent
 from ..core.volume import Volume
 from ..inference.startup import import_torch
-from ..labels.results import check_folder, check_same_case, write_results
+from ..labels.results import Assessor, Saved, check_folder, check_same_case, write_results
 from ..labels.store import LabelsError
 from ..organs import organ_named
 from . import Paths, StrPath, as_path, as_paths
-from .reading import Ct, StatedPhases, stated_phases, surveyed
+from .reading import Ct, StatedPhases, as_list, paths_in, stated_phases, surveyed
 
 if TYPE_CHECKING:
     from ..inference.case import Case
     from ..inference.model_set import ModelSet
-
-
-class SavedResult(NamedTuple):
-    """What a results folder holds after `Result.save`."""
-
-    labels: Labels
-    """The result, merged with the reader's work that was there."""
-    copies: list[Path]
-    """Kept of each table or Markups file that someone had edited by hand."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,6 +43,8 @@ class Result:
     """A line on each volume that was searched. For the screen only: it may name the patient."""
     left_out: tuple[str, ...] = ()
     """The same, on each file or series that is no CT volume."""
+    assess: Assessor | None = field(default=None, repr=False)
+    """Measures and classifies another finding on the same scans."""
 
     @property
     def findings(self) -> list[Finding]:
@@ -63,13 +56,13 @@ class Result:
         """What limits the result, such as an organ that the scan cuts through."""
         return tuple(self.labels.of(self.organ).notes)
 
-    def save(self, folder: StrPath) -> SavedResult:
+    def save(self, folder: StrPath) -> Saved:
         """Write labels.json, findings.csv, findings.mrk.json and overview.png.
 
-        A reader's work in the folder is kept. The folder of another scan is refused.
+        A reader's findings there are kept, and measured anew. Another scan's folder is refused.
         """
         check_folder(folder := as_path(folder))
-        return SavedResult(*write_results(self.labels, self.organ, self.reference, folder))
+        return write_results(self.labels, self.organ, self.reference, folder, self.assess)
 
 
 def load_models(
@@ -144,13 +137,16 @@ def detect_in(
 ) -> Result:
     """The second half of `detect`, for a caller that must first see which case it is."""
     from ..inference import pipeline
+    from ..inference.given_boxes import Assessment
 
     labels, searched = pipeline.detect(case, models, min_score, progress), []
     for scan in case.scans:
         shift = scan.record.shift_mm
         moved = f", moved by ({', '.join(f'{mm:g}' for mm in shift)}) mm" if any(shift) else ""
         searched.append(f"{scan.source.name}: {scan.title}{moved}")
-    return Result(models.organ, labels, case.scans[0].volume, str(models.device), tuple(searched))
+    reference, device = case.scans[0], str(models.device)
+    assess = Assessment(models, case.views, reference.organ)
+    return Result(models.organ, labels, reference.volume, device, tuple(searched), assess=assess)
 
 
 def classify(
@@ -169,7 +165,8 @@ def classify(
     """Measure and classify the lesions that you mark. A crop around one will do for a scan.
 
     `boxes` are cuboids in LPS millimetres, or a .mrk.json or a CSV with the columns min_l to
-    max_s. The other arguments are those of `detect`.
+    max_s. Of a table of several cases, this scan's rows are used. The other
+    arguments are those of `detect`.
     """
     organ, saved = organ_named(organ).name, _saved_labels(known)
     given: Path | list[Cuboid]
@@ -178,15 +175,17 @@ def classify(
             raise InputError(f"There is no file of boxes at {given}.")
     elif not (given := [boxes] if isinstance(boxes, Cuboid) else list(boxes)):
         raise InputError("No box was given.")
-    with surveyed(ct, orientation, progress) as found:
+    with surveyed(items := as_list(ct), orientation, progress) as found:
         sources = found.choose(volumes)
         stated = stated_phases(phases, found.sources, sources)
         loaded = _loaded(organ, models, device, False, progress)
         from ..inference.given_boxes import classify_boxes
 
         reader = getpass.getuser()
-        labels, reference = classify_boxes(sources, given, loaded, reader, stated, saved, progress)
-    return Result(organ, labels, reference, str(loaded.device), left_out=tuple(found.left_out))
+        labels, reference, assess = classify_boxes(
+            sources, given, loaded, reader, stated, saved, progress, paths_in(items)
+        )
+    return Result(organ, labels, reference, str(loaded.device), (), tuple(found.left_out), assess)
 
 
 def _saved_labels(known: Labels | StrPath | None) -> Labels | None:

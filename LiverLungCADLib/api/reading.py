@@ -45,13 +45,10 @@ def read_ct(ct: Ct, *, volume: int | None = None, orientation: str | None = None
 @contextmanager
 def surveyed(ct: Ct, orientation: str | None, progress: Progress = silent) -> Iterator[Survey]:
     """As `imaging.survey.survey`, which takes paths alone."""
-    # A SimpleITK image can be iterated over too, voxel by voxel.
-    several = isinstance(ct, Iterable) and not isinstance(ct, str | sitk.Image | np.ndarray)
-    given: list[Any] = list(ct) if several else [ct]  # type: ignore[arg-type]
-    if not given:
+    if not (given := as_list(ct)):
         raise InputError("No CT was given.")
-    if all(isinstance(item, str | os.PathLike) for item in given):
-        with survey(as_paths(given), orientation, progress) as found:
+    if len(paths := paths_in(given)) == len(given):
+        with survey(paths, orientation, progress) as found:
             yield found
         return
     with TemporaryDirectory(prefix="liverlungcad-") as scratch:
@@ -60,6 +57,18 @@ def surveyed(ct: Ct, orientation: str | None, progress: Progress = silent) -> It
             (folder := Path(scratch, str(number))).mkdir()
             found.sources += _sources(image, f"image {number}", folder, orientation)
         yield found
+
+
+def as_list(ct: Ct) -> list[Any]:
+    """Its paths or images, one or several."""
+    # A SimpleITK image can be iterated over too, voxel by voxel.
+    several = isinstance(ct, Iterable) and not isinstance(ct, str | sitk.Image | np.ndarray)
+    return list(ct) if several else [ct]  # type: ignore[arg-type]
+
+
+def paths_in(given: Sequence[Any]) -> list[Path]:
+    """Those of `given` that are no images."""
+    return as_paths([item for item in given if isinstance(item, str | os.PathLike)])
 
 
 def _sources(image: object, name: str, folder: Path, orientation: str | None) -> list[Source]:

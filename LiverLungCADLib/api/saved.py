@@ -81,10 +81,10 @@ def exporting(
     run = WorkspaceExport(chosen or ["html"], out, organ, scans, orientation)
     counts: Counter[str] = Counter()
     for outcome in (outcome for folder in folders for outcome in run.add(folder)):
-        counts[outcome.result] += 1
+        counts.update({outcome.result} - {"summary"})
         yield outcome
-    for path in run.finish():
-        yield ExportOutcome("summary", f"Wrote {path}.")
+    for sentence in run.finish():
+        yield ExportOutcome("summary", sentence)
     if len(folders) > 1:
         totals = ", ".join(f"{count} {result}" for result, count in sorted(counts.items()))
         yield ExportOutcome(

@@ -2,11 +2,12 @@
 
 import errno
 import threading
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
+from .. import __version__
 from ..api.detection import detect_in, load_models
 from ..core.errors import InputError, explain, explain_in_terminal
 from ..core.labels import CLOSED
@@ -41,6 +42,8 @@ class BatchSettings:
     again: bool = False
     run: str = ""
     """Differs between runs, so that a cluster's workers load the models afresh."""
+    method: str = field(default="", compare=False)
+    """What `describe_models` gave for the run. A worker that differs from it searches nothing."""
 
 
 @dataclass(frozen=True)
@@ -55,11 +58,15 @@ class CaseOutcome:
 
 
 def describe_models(settings: BatchSettings) -> tuple[str, str]:
-    """A digest of the weights, and the processor in words. Raises if they cannot be used."""
+    """A digest of the method, and the processor in words. Raises if they cannot be used."""
     with _ONE_AT_A_TIME:
         models = _models(settings)
-    weights = (card.weights_sha256 for card in models.cards)
-    return digest(*weights), str(models.device)
+    return _method(models), str(models.device)
+
+
+def _method(models: "ModelSet") -> str:
+    # A card holds the hash of its weights, and a threshold or calibration that may change alone.
+    return digest(__version__, *models.cards)
 
 
 def do_case(given: CaseInput, settings: BatchSettings) -> CaseOutcome:
@@ -84,7 +91,8 @@ def _detect(given: CaseInput, settings: BatchSettings) -> CaseOutcome:
         raise _Nameless("A worker does not see the folder for results. It must be on a share.")
     if not all(path.exists() for path in given.paths):
         raise _Nameless("A file or folder does not exist.")
-    models = _models(settings)
+    if _method(models := _models(settings)) != settings.method:
+        raise _Nameless("A worker has other models, or another version, than the batch began with.")
     with survey(given.paths, settings.orientation) as found:
         sources = _own_sources(found, given)
         phases = _stated_phases(sources, given)

@@ -1,9 +1,9 @@
 """A whole batch: what is left to do, a record of each case done, and the two tables."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 
-from .. import __version__
 from ..core.errors import InputError
 from ..core.files import write_atomically
 from ..core.labels import CLOSED
@@ -14,7 +14,7 @@ from .case import RECORDS, BatchSettings, CaseOutcome
 from .inputs import CaseInput, digest
 from .runners import Runner
 
-SUMMARY_COLUMNS = ("input", "folder", "result", "findings", "review", "problem")
+SUMMARY_COLUMNS = ("input", "folder", "result", "findings", "review", "problem", "notes")
 
 
 class BatchRun:
@@ -23,9 +23,11 @@ class BatchRun:
         self.outcomes: dict[int, CaseOutcome] = {}
         self.summary_file = settings.out / f"summary-{settings.organ}.csv"
         self.inputs_file = settings.out / f"inputs-{settings.organ}.csv"
-        self._settings, self._runner = settings, runner
-        weights, self.processor = runner.describe_models(settings)
-        self._method = digest(__version__, weights, settings.min_score, settings.orientation)
+        self.held_open: list[Path] = []
+        """The tables that another program kept from being replaced."""
+        method, self.processor = runner.describe_models(settings)
+        self._settings, self._runner = replace(settings, method=method), runner
+        self._method = digest(method, settings.min_score, settings.orientation)
 
     def run(self) -> Iterator[tuple[int, CaseOutcome]]:
         """Each case's number and outcome. It may be killed at any moment, and run again."""
@@ -49,19 +51,20 @@ class BatchRun:
             yield number, outcome
         self._write_tables()
 
-    def summary(self) -> list[list[str]]:
+    def summary(self) -> list[dict[str, str]]:
         """It names no patient, so it can be logged and passed on."""
-        rows = []
-        for number in self.cases:
-            outcome, found = self.outcomes.get(number), ["", ""]
-            if outcome is None:
-                rows.append([str(number), "", "waiting", *found, ""])
-                continue
-            if outcome.folder:
-                entry = read_entry(self._settings.out / outcome.folder, self._settings.organ)
-                found = [str(entry.findings), entry.status or ""]
-            rows.append([str(number), outcome.folder, outcome.result, *found, outcome.problem])
-        return rows
+        return [self.summary_row(number) for number in self.cases]
+
+    def summary_row(self, number: int) -> dict[str, str]:
+        """By the `SUMMARY_COLUMNS`."""
+        row = dict.fromkeys(SUMMARY_COLUMNS, "") | {"input": str(number), "result": "waiting"}
+        if outcome := self.outcomes.get(number):
+            row |= {"folder": outcome.folder, "result": outcome.result, "problem": outcome.problem}
+        if row["folder"]:
+            entry = read_entry(self._settings.out / row["folder"], self._settings.organ)
+            row |= {"findings": str(entry.findings), "review": entry.status or ""}
+            row["notes"] = " ".join(entry.notes)
+        return row
 
     def _record(self, given: CaseInput) -> Path:
         return self._settings.out / RECORDS / f"{self._settings.organ}-{given.key}"
@@ -89,9 +92,12 @@ class BatchRun:
             cells = [outcome.folder, given.name, f"{given.paths[0]}{more}", outcome.detail]
             # A file's name may hold bytes that are not text.
             inputs.append([number, *(cell.encode(errors="replace").decode() for cell in cells)])
-        write_atomically(
+        self.held_open = write_atomically(
             {
-                self.summary_file: to_csv(SUMMARY_COLUMNS, self.summary()),
+                self.summary_file: to_csv(
+                    SUMMARY_COLUMNS, [[*row.values()] for row in self.summary()]
+                ),
                 self.inputs_file: to_csv(("input", "folder", "name", "path", "problem"), inputs),
-            }
+            },
+            beside_if_open=True,
         )

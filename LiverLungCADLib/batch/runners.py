@@ -4,15 +4,21 @@ import multiprocessing
 import os
 import signal
 import threading
-from collections.abc import Iterator, Mapping
+import time
+from collections.abc import Callable, Collection, Iterator, Mapping
 from concurrent.futures import ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
-from typing import Protocol
+from typing import Any, Protocol, TypeVar
 
 from ..core.errors import InputError
+from ..inference.startup import OWN_PROCESS, import_torch
 from .case import BatchSettings, CaseOutcome, describe_models, do_case
 from .inputs import CaseInput
 
+Answer = TypeVar("Answer")
+
+LEAST_WORKER_GB = 2
+_PATIENCE_S = 60.0
 _CRASHED = CaseOutcome("failed", problem="Its process crashed, perhaps for lack of memory.")
 
 
@@ -79,21 +85,22 @@ class ClusterRunner:
             raise InputError(f"No Dask scheduler answers at {address}: {error}") from error
 
     def describe_models(self, settings: BatchSettings) -> tuple[str, str]:
-        weights, processor = self._client.submit(describe_models, settings, pure=False).result()
-        return weights, f"cluster ({processor})"
+        from distributed import KilledWorker
+
+        (future,) = self._finished([self._submit(describe_models, settings)])
+        try:
+            method, processor = future.result()
+        except KilledWorker as error:
+            raise InputError("The cluster's workers crash while they load the models.") from error
+        return method, f"cluster ({processor})"
 
     def do_cases(
         self, cases: Mapping[int, CaseInput], settings: BatchSettings
     ) -> Iterator[tuple[int, CaseOutcome]]:
-        from distributed import KilledWorker, as_completed
+        from distributed import KilledWorker
 
-        numbers = {
-            self._client.submit(do_case, given, settings, pure=False): number
-            for number, given in cases.items()
-        }
-        for future in as_completed(list(numbers), loop=self._client.loop):  # type: ignore[no-untyped-call]
-            if future.cancelled():
-                raise InputError("The cluster went away. Run the same command to resume.")
+        numbers = {self._submit(do_case, given, settings): n for n, given in cases.items()}
+        for future in self._finished(list(numbers)):
             try:
                 outcome = future.result()
             except KilledWorker:
@@ -104,3 +111,56 @@ class ClusterRunner:
 
     def close(self) -> None:
         self._client.close()  # type: ignore[no-untyped-call]
+
+    def _submit(self, task: Callable[..., object], *arguments: object) -> Any:
+        return self._client.submit(_with_its_cores, task, *arguments, pure=False)
+
+    def _finished(self, futures: Collection[Any]) -> Iterator[Any]:
+        """As they finish. Dask itself would wait for ever on workers that are paused or gone."""
+        waiting, last_alive = set(futures), time.monotonic()
+        while waiting:
+            if any(future.cancelled() for future in waiting):
+                raise InputError("The cluster went away. Run the same command to resume.")
+            if self._is_working():
+                last_alive = time.monotonic()
+            elif time.monotonic() - last_alive > _PATIENCE_S:
+                raise InputError(
+                    "The cluster has no worker, or all are paused for lack of memory. "
+                    "Start others, and run the same command to resume."
+                )
+            done = {future for future in waiting if future.done() and not future.cancelled()}
+            waiting -= done
+            yield from done
+            time.sleep(0.5 * bool(waiting))
+
+    def _is_working(self) -> bool:
+        try:
+            workers = self._client.scheduler_info(n_workers=-1).get("workers", {})
+        except OSError:  # The scheduler may come back.
+            return False
+        for address, worker in workers.items():
+            if 0 < (limit := (worker["memory_limit"] or 0) / 1e9) < LEAST_WORKER_GB:
+                raise InputError(
+                    f"The worker at {address} may use {limit:.1f} GB of memory, and a case needs "
+                    f"{LEAST_WORKER_GB} GB or more. Start it with --memory-limit 0, for no limit."
+                )
+        return any(
+            worker["status"] == "running" or worker["metrics"]["task_counts"].get("executing")
+            for worker in workers.values()
+        )
+
+
+def _with_its_cores(task: Callable[..., Answer], *arguments: object) -> Answer:
+    """Dask starts a worker with one thread for its libraries. It gets its share of the machine."""
+    OWN_PROCESS.set()
+    import_torch()
+    import torch
+    from dask.system import CPU_COUNT
+    from distributed import get_worker
+
+    worker = get_worker()
+    if worker.nanny and os.environ.get("OMP_NUM_THREADS") == "1":
+        workers = worker.client.scheduler_info(n_workers=-1)["workers"]
+        host = workers[worker.address]["host"]
+        torch.set_num_threads(max(1, CPU_COUNT // sum(w["host"] == host for w in workers.values())))
+    return task(*arguments)

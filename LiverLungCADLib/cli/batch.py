@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Exit, Option
 
 from ..core.errors import InputError
+from ..core.files import newer_version
 from .options import DeviceName, FullPrecision, Models, OrganChoice, Orientation
 from .terminal import BAD_INPUT, SOME_FAILED, progress_bar, say, show_table
 
@@ -65,6 +66,8 @@ def batch(
                 progress("Searching the cases", count / len(cases))
                 if outcome.result in ("detected", "failed"):
                     what = f"{outcome.result}: {outcome.folder or outcome.problem}"
+                    if notes := work.summary_row(number)["notes"]:
+                        what += f". {notes}"
                     say(f"[{count}/{len(cases)}] Input {number} {what}", error=True)
     _show_summary(work)
 
@@ -93,12 +96,18 @@ def _show_summary(work: BatchRun) -> None:
     from ..labels.wording import DISCLAIMER
 
     rows = work.summary()
+    noted = sum(bool(row["notes"]) for row in rows)
     if len(rows) > _MOST_ROWS:
-        rows = [row for row in rows if "failed" in row][:_MOST_ROWS]
+        rows = sorted(rows, key=lambda row: not row["problem"])
+        rows = [row for row in rows if row["problem"] or row["notes"]][:_MOST_ROWS]
     if rows:
-        show_table([column.capitalize() for column in SUMMARY_COLUMNS], rows)
+        show_table([name.capitalize() for name in SUMMARY_COLUMNS], ([*r.values()] for r in rows))
     results = Counter(outcome.result for outcome in work.outcomes.values())
     say(", ".join(f"{count} {result}" for result, count in results.most_common()) + ".", "bold")
+    if noted:
+        say(f"{noted} case(s) have notes that limit their results.", "yellow")
+    for path in work.held_open:
+        say(f"{path.name} is open in another program, so the new one is {newer_version(path)}.")
     say(f"Ran on the {work.processor}. No findings does not mean that a scan is normal.")
     say(f"The table is {work.summary_file.name}; {work.inputs_file.name} has each input's path.")
     say(DISCLAIMER, "dim")

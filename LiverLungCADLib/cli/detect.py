@@ -55,13 +55,13 @@ def detect(
             progress=progress,
         )
         progress("Writing the results", 0)
-        labels, copies = result.save(out)
+        labels, notices = result.save(out)
     say(f"Ran on the {result.device}.")
     for line in result.searched:
         say(f"Searched {line}.")
     for line in result.left_out:
         say(f"Left out: {line}")
-    show_results(labels.of(organ), organ, copies, out)
+    show_results(labels.of(organ), organ, notices, out)
 
 
 def classify(
@@ -96,8 +96,8 @@ def classify(
             device=device,
             progress=progress,
         )
-    labels, copies = result.save(out)
-    show_results(labels.of(organ), organ, copies, out)
+    labels, notices = result.save(out)
+    show_results(labels.of(organ), organ, notices, out)
 
 
 def _classify_pictures(paths: list[Path], folders: list[Path], out: Path, device: str) -> None:

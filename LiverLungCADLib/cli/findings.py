@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from ..core.lesion_types import OrganName
 
 
-def show_results(labels: OrganLabels, organ: OrganName, copies: Sequence[Path], out: Path) -> None:
+def show_results(labels: OrganLabels, organ: OrganName, notices: Sequence[str], out: Path) -> None:
     from ..labels.wording import DISCLAIMER, NO_FINDINGS
 
     if rows := [_cells(finding, organ) for finding in labels.reported()]:
@@ -26,13 +26,13 @@ def show_results(labels: OrganLabels, organ: OrganName, copies: Sequence[Path], 
     for note in labels.notes:
         say(f"Note: {note}", "yellow")
     say(DISCLAIMER, "dim")
-    for copy in copies:
-        say(f"A results file had been edited. It is kept as {copy}.", "yellow")
+    for notice in notices:
+        say(notice, "yellow")
     say(f"Wrote labels.json, findings.csv, findings.mrk.json and overview.png to {out}")
 
 
 def _cells(finding: Finding, name: OrganName) -> dict[str, str]:
-    from ..labels.wording import enhancement_in_words, type_in_words
+    from ..labels.wording import enhancement_in_words, size_source, type_in_words
 
     sizes, second = finding.measurements, finding.prediction_on("lesion")
     by_mean = organ_named(name).sized_by_mean_diameter
@@ -41,8 +41,12 @@ def _cells(finding: Finding, name: OrganName) -> dict[str, str]:
         "Status": finding.status,
         "Score": _share(finding.score),
         "2nd opinion": _share(second.probabilities.get("lesion") if second else None),
-        "Long axis": _length(None if by_mean else finding.long_axis_mm),
-        "Mean diameter": _length(sizes.mean_diameter_mm if sizes and by_mean else None),
+        "Long axis": _length(
+            None if by_mean else finding.long_axis_mm, size_source(finding) == "box"
+        ),
+        "Mean diameter": _length(
+            sizes.mean_diameter_mm if sizes and by_mean else None, not (sizes and sizes.outlined)
+        ),
         "Centre (LPS mm)": millimetres(finding.cuboid.centre),
         "Type": type_in_words(finding),
         "Malignancy": _share(finding.malignancy),
@@ -55,8 +59,8 @@ def _share(value: float | None) -> str:
     return "" if value is None else f"{value:.2f}"
 
 
-def _length(value: float | None) -> str:
-    return "" if value is None else f"{value:.0f} mm"
+def _length(value: float | None, is_guessed: bool) -> str:
+    return "" if value is None else f"{value:.0f} mm" + " (from the box)" * is_guessed
 
 
 def millimetres(point: Sequence[float]) -> str:

@@ -1,7 +1,8 @@
 """What a reader can do to findings. Each edit returns new labels and signs what it changed."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -9,10 +10,9 @@ import numpy as np
 from .cuboid import Cuboid
 from .errors import InputError
 from .finding import Change, Finding, Status
-from .labels import OrganLabels, Review, ReviewStatus
+from .labels import OrganLabels, Review, ReviewStatus, new_id
 from .lesion_types import OrganName
 from .measurements import Calliper
-from .merge import new_id
 from .records import now
 
 
@@ -58,7 +58,7 @@ class Editor:
 
     def reshape(self, finding_id: str, cuboid: Cuboid) -> OrganLabels:
         finding = self.labels.finding(finding_id)
-        if np.allclose(cuboid.corners, finding.cuboid.corners, rtol=0, atol=0.01):
+        if _same_place(cuboid, finding.cuboid):
             return self.labels
         return self._changed(self.labels, finding, "reshaped", **_placed_at(finding, cuboid))
 
@@ -71,21 +71,41 @@ class Editor:
         return replace(self.labels, findings=findings, last_number=number).reopened_if_due()
 
     def merge(self, into_id: str, other_ids: Collection[str]) -> OrganLabels:
-        """One cuboid around all. The others' notes, and a type that differs, join its note."""
-        labels, first = self.labels, self.labels.finding(into_id)
-        others = [labels.finding(other) for other in other_ids if other != into_id]
-        parts = [first, *others]
-        kind = next((part.type for part in parts if part.type), None)
-        notes = [part.note for part in parts]
-        notes += [
-            f"{other.id} was {other.type}" for other in others if other.type not in (None, kind)
-        ]
+        """One cuboid around all. The others' notes, and a type that differs, join its note.
+
+        It goes on as the first that is not rejected, so the order of clicks hides no lesion.
+        """
+        labels = self.labels
+        parts = [labels.finding(finding_id) for finding_id in dict.fromkeys([into_id, *other_ids])]
+        first, *others = sorted(parts, key=lambda part: part.status in ("rejected", "deleted"))
         for other in others:
-            labels = self._changed(labels, other, f"merged into {into_id}", status="deleted")
+            labels = self._changed(labels, other, f"merged into {first.id}", status="deleted")
+        joined = reduce(Finding.with_words_of, others, first)
         around = Cuboid.around(np.concatenate([part.cuboid.corners for part in parts]))
-        note = "; ".join(dict.fromkeys(filter(None, notes)))
         changes = {**_placed_at(first, around), "calliper": None}
-        return self._changed(labels, first, "merged", type=kind, note=note, **changes)
+        return self._changed(labels, first, "merged", type=joined.type, note=joined.note, **changes)
+
+    def correct(self, finding_id: str, row: Finding, values: Mapping[str, Any]) -> OrganLabels:
+        """Take over these `values` of an imported row. The history keeps what they replace."""
+        finding = self.labels.finding(finding_id)
+        changes = {name: values[name] for name in ("type", "note") if name in values}
+        if values.get("type", finding.type) != finding.type:
+            changes["status"] = _affirmed(finding)
+        if "cuboid" in values and not _same_place(row.cuboid, finding.cuboid):
+            changes |= _placed_at(finding, row.cuboid) | {"measurements": row.measurements}
+        if (status := values.get("status")) in ("accepted", "drawn"):
+            changes["status"] = "accepted" if finding.proposal else "drawn"
+        elif status:
+            changes["status"] = status
+        if (changed := replace(finding, **changes)) == finding:
+            return self.labels
+        replaced = (
+            f"{name} was {getattr(finding, name)}"
+            for name in values
+            if getattr(finding, name) and getattr(finding, name) != getattr(changed, name)
+        )
+        action = "; ".join(["imported", *replaced])
+        return self._changed(self.labels, finding, action, imported=row.imported, **changes)
 
     def _with_status(self, ids: Collection[str], status: Status) -> OrganLabels:
         labels = self.labels
@@ -102,6 +122,10 @@ class Editor:
         changed = replace(changed, history=(*finding.history, Change(action, self.reader, now())))
         findings = tuple(changed if old.id == finding.id else old for old in labels.findings)
         return replace(labels, findings=findings).reopened_if_due()
+
+
+def _same_place(cuboid: Cuboid, other: Cuboid) -> bool:
+    return np.allclose(cuboid.corners, other.corners, rtol=0, atol=0.01)
 
 
 def _affirmed(finding: Finding) -> Status:

@@ -1,12 +1,12 @@
 """One lesion: what a model proposed, and what a reader made of it."""
 
 import math
-from dataclasses import dataclass, field
-from typing import Literal
+from dataclasses import dataclass, field, replace
+from typing import Literal, Self
 
-from .cuboid import Cuboid
+from .cuboid import Cuboid, Point
 from .lesion_types import BENIGN_TYPES, MALIGNANT_TYPES
-from .measurements import Calliper, Measurements
+from .measurements import Calliper, Measurements, moved_line
 from .phase import Phase
 from .records import STORED_AS, require_share
 
@@ -55,6 +55,18 @@ class Change:
 
 
 @dataclass(frozen=True)
+class ImportedRow:
+    """What a table, Markups file or report last said of a finding."""
+
+    id: str
+    """The file's own, if any."""
+    revision: str
+    """That of the export from which the row descends, if any."""
+    checksums: dict[str, str] = field(hash=False)
+    by: str
+
+
+@dataclass(frozen=True)
 class Finding:
     """One lesion: what a model proposed, and what a reader made of it."""
 
@@ -72,6 +84,7 @@ class Finding:
     history: tuple[Change, ...] = ()
     predictions: tuple[Prediction, ...] = field(default=(), metadata={STORED_AS: "opinions"})
     """The classifiers', of the cuboid as it is now. The reader's type wins over them."""
+    imported: ImportedRow | None = None
 
     def __post_init__(self) -> None:
         if self.proposal is None and self.correction is None:
@@ -114,6 +127,25 @@ class Finding:
         return next(
             (prediction for prediction in self.predictions if prediction.question == question), None
         )
+
+    def moved(self, shift_mm: Point) -> Self:
+        """The same finding in another frame."""
+        proposal, sizes = self.proposal, self.measurements
+        return replace(
+            self,
+            proposal=proposal and replace(proposal, cuboid=proposal.cuboid.moved(shift_mm)),
+            correction=self.correction and self.correction.moved(shift_mm),
+            calliper=self.calliper and moved_line(self.calliper, shift_mm),
+            measurements=sizes and replace(sizes, long_axis=moved_line(sizes.long_axis, shift_mm)),
+        )
+
+    def with_words_of(self, other: "Finding") -> Self:
+        """With the note of another box on its lesion, and the type and calliper if it has none."""
+        kind = self.type or other.type
+        differing = f"{other.id} was {other.type}" if other.type not in (None, kind) else ""
+        notes = (note for note in (other.note, differing) if note not in self.note.split("; "))
+        note = "; ".join(filter(None, [self.note, *notes]))
+        return replace(self, type=kind, note=note, calliper=self.calliper or other.calliper)
 
     @property
     def has_readers_work(self) -> bool:

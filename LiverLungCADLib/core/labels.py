@@ -2,17 +2,20 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
+from functools import cached_property
+from itertools import count
 from typing import Literal
 
 from .cuboid import Point
 from .finding import Change, Finding, most_worrying_first
 from .identity import ScanIdentity
 from .lesion_types import OrganName
+from .matching import BOXED_TWICE, IN_LABELS
 from .packed_maps import PackedMask, SliceReading
 from .phase import Phase
 from .records import now
 
-LABELS_VERSION = 2
+LABELS_VERSION = 3
 
 ReviewStatus = Literal[
     "unreviewed", "in progress", "done", "confirmed normal", "unusable", "second opinion"
@@ -29,6 +32,8 @@ class CaseVolume:
     shift_mm: Point = (0.0, 0.0, 0.0)
     """Added to this volume's positions, it gives those of the case's reference."""
     phase_from_user: bool = False
+    awaits_alignment: bool = False
+    """It was added in Slicer, and no detection has found its shift yet."""
 
 
 @dataclass(frozen=True)
@@ -149,12 +154,47 @@ class OrganLabels:
         return [finding for finding in self.reported() if finding.status != "unreviewed"]
 
     def reported(self) -> list[Finding]:
-        """What the reader kept or drew, and what is unreviewed and reaches the threshold."""
+        """What the reader kept or drew, and what is unreviewed and reaches the threshold.
+
+        Each lesion is there once, with whatever the reader wrote on any of its boxes.
+        """
+        findings = {f.id: f for f in self.findings if f.is_reported(self.threshold)}
+        for duplicate, kept in self.duplicates.items():
+            findings[kept] = findings[kept].with_words_of(findings.pop(duplicate))
+        return sorted(findings.values(), key=most_worrying_first)
+
+    @cached_property
+    def duplicates(self) -> dict[str, str]:
+        """For each further box on a confirmed lesion, the id of the finding that stands for it.
+
+        That is the one with the reader's own edges, or else the first.
+        """
         findings = (finding for finding in self.findings if finding.is_reported(self.threshold))
-        return sorted(findings, key=most_worrying_first)
+        lesions: list[Finding] = []
+        duplicates = {}
+        for finding in sorted(findings, key=lambda f: (f.status == "unreviewed", not f.correction)):
+            if kept := next((lesion for lesion in lesions if _repeats(finding, lesion)), None):
+                duplicates[finding.id] = kept.id
+            elif finding.status != "unreviewed":
+                lesions.append(finding)
+        return duplicates
 
     def finding(self, finding_id: str) -> Finding:
         return {finding.id: finding for finding in self.findings}[finding_id]
+
+
+def new_id(organ: OrganName, labels: OrganLabels) -> tuple[str, int]:
+    """An id that this case has never used, and its number."""
+    taken = {finding.id for finding in labels.findings}
+    number = next(n for n in count(labels.last_number + 1) if f"{organ}-{n}" not in taken)
+    return f"{organ}-{number}", number
+
+
+def _repeats(finding: Finding, lesion: Finding) -> bool:
+    if finding.type and lesion.type and finding.type != lesion.type:
+        return False
+    rule = IN_LABELS if lesion.correction and not finding.correction else BOXED_TWICE
+    return rule.covers(lesion.cuboid, finding.cuboid)
 
 
 @dataclass(frozen=True)

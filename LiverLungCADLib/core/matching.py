@@ -28,7 +28,11 @@ class SameLesion:
 
 
 IN_LABELS = SameLesion(0.2, 0.7, max_volume_ratio=10)
-"""A new proposal or an imported box, against a finding that the labels hold."""
+"""A proposal, against a finding that the labels hold."""
+CORRECTED = SameLesion(0.1, 0.7, max_volume_ratio=10)
+"""A row of a file that names no finding, against the finding that it may correct."""
+BOXED_TWICE = SameLesion(0.5, math.inf)
+"""Two boxes that a reader drew, or two proposals, which were each meant as a lesion of its own."""
 ACROSS_PHASES = SameLesion(0.1, 0.7)
 """Proposals from two phases, which are aligned only to a few millimetres."""
 ACROSS_DETECTORS = SameLesion(0.2, 0.6)

@@ -47,6 +47,8 @@ class Measurements:
     enhancement: tuple[Enhancement, ...]
     side: Side | None = None
     """In a paired organ, such as the lungs."""
+    phases_aligned: bool = True
+    """False if a phase was measured before a detection had made up for the patient's breathing."""
 
     @property
     def mean_diameter_mm(self) -> float:

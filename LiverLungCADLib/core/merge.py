@@ -1,17 +1,17 @@
 """Joining new results to a case's labels without losing what a reader did."""
 
+from collections.abc import Sequence
 from dataclasses import replace
-from itertools import count
 
 import numpy as np
 
+from .corrections import corrected
 from .cuboid import Cuboid, Point, as_point
 from .errors import InputError
 from .finding import Finding
-from .labels import Labels, OrganLabels
+from .labels import Labels, OrganLabels, new_id
 from .lesion_types import OrganName
 from .matching import IN_LABELS
-from .measurements import moved_line
 
 
 def with_volumes_of(labels: Labels, other: Labels) -> tuple[Labels, Point]:
@@ -30,6 +30,8 @@ def with_volumes_of(labels: Labels, other: Labels) -> tuple[Labels, Point]:
             continue
         if not theirs.phase_from_user and (known.phase_from_user or theirs.phase is None):
             theirs = replace(theirs, phase=known.phase, phase_from_user=known.phase_from_user)
+        if theirs.awaits_alignment:
+            theirs = replace(known, phase=theirs.phase, phase_from_user=theirs.phase_from_user)
         volumes[labels.volumes.index(known)] = replace(theirs, identity=known.identity)
     return replace(labels, volumes=tuple(volumes)), shift
 
@@ -38,24 +40,20 @@ def merge_results(labels: Labels, results: Labels) -> Labels:
     """Unreviewed proposals give way to the new ones; everything that a reader touched stays."""
     labels, shift = with_volumes_of(labels, results)
     for organ, new in results.organs.items():
-        labels = labels.with_organ(organ, _merged(organ, labels.of(organ), _moved(new, shift)))
+        labels = labels.with_organ(
+            organ, _merged(organ, labels.of(organ), moved_labels(new, shift))
+        )
     return labels
 
 
-def new_id(organ: OrganName, labels: OrganLabels) -> tuple[str, int]:
-    """An id that this case has never used, and its number."""
-    taken = {finding.id for finding in labels.findings}
-    number = next(n for n in count(labels.last_number + 1) if f"{organ}-{n}" not in taken)
-    return f"{organ}-{number}", number
-
-
 def _merged(organ: OrganName, old: OrganLabels, new: OrganLabels) -> OrganLabels:
+    old, further = corrected(organ, *_caught_up(old, new.findings))
     kept = [finding for finding in old.findings if finding.has_readers_work]
     untouched = [finding for finding in old.findings if not finding.has_readers_work]
     # Only a detection replaces the last one's proposals; imported boxes join them.
     unreplaced = list(untouched) if new.detection is None else []
     findings, last_number = list(kept), old.last_number
-    for finding in new.findings:
+    for finding in further:
         if finding.has_readers_work:
             # Another reader's verdict is never dropped for merely overlapping this one's.
             if any(_same_work(finding, other) for other in kept):
@@ -82,6 +80,27 @@ def _merged(organ: OrganName, old: OrganLabels, new: OrganLabels) -> OrganLabels
     return merged.reopened_if_due()
 
 
+def _caught_up(old: OrganLabels, new: Sequence[Finding]) -> tuple[OrganLabels, list[Finding]]:
+    """`old` with the later state of each finding that both hold, and the rest of `new`."""
+    findings, further = list(old.findings), []
+    for finding in new:
+        if finding.history and any(_goes_on_from(mine, finding) for mine in findings):
+            continue
+        if earlier := next((mine for mine in findings if _goes_on_from(finding, mine)), None):
+            findings[findings.index(earlier)] = replace(finding, id=earlier.id)
+        else:
+            further.append(finding)
+    return replace(old, findings=tuple(findings)), further
+
+
+def _goes_on_from(later: Finding, earlier: Finding) -> bool:
+    """Whether it is the same finding, after further changes."""
+    steps = len(earlier.history)
+    if len(later.history) <= steps or later.history[:steps] != earlier.history:
+        return False
+    return later.proposal == earlier.proposal and bool(steps or earlier.proposal)
+
+
 def _same_work(finding: Finding, other: Finding) -> bool:
     same_words = (finding.status, finding.type, finding.note) == (
         other.status,
@@ -101,24 +120,15 @@ def _same_lesion(cuboid: Cuboid, finding: Finding) -> bool:
     return any(IN_LABELS.matches(cuboid, known) for known in shown)
 
 
-def _moved(labels: OrganLabels, shift: Point) -> OrganLabels:
+def moved_labels(labels: OrganLabels, shift: Point) -> OrganLabels:
+    """The same labels in another frame."""
     if not any(shift):
         return labels
-
-    def finding(old: Finding) -> Finding:
-        proposal, sizes = old.proposal, old.measurements
-        return replace(
-            old,
-            proposal=proposal and replace(proposal, cuboid=proposal.cuboid.moved(shift)),
-            correction=old.correction and old.correction.moved(shift),
-            calliper=old.calliper and moved_line(old.calliper, shift),
-            measurements=sizes and replace(sizes, long_axis=moved_line(sizes.long_axis, shift)),
-        )
-
     detection = labels.detection
     if detection and (mask := detection.organ_mask):
         detection = replace(detection, organ_mask=mask.moved(shift))
     if detection and (reading := detection.slice_reading):
         heat = reading.heat_map.moved(shift)
         detection = replace(detection, slice_reading=replace(reading, heat_map=heat))
-    return replace(labels, findings=tuple(map(finding, labels.findings)), detection=detection)
+    findings = tuple(finding.moved(shift) for finding in labels.findings)
+    return replace(labels, findings=findings, detection=detection)

@@ -3,6 +3,7 @@
 import base64
 import math
 import zlib
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -11,6 +12,8 @@ import numpy as np
 from .cuboid import Point, as_point
 from .records import require_positive
 from .volume import Array, Volume, grid_affine
+
+_MOST_VOXELS = 2**27
 
 
 @dataclass(frozen=True)
@@ -24,8 +27,17 @@ class _PackedMap:
     first_voxel: Point
     """Its centre, in LPS millimetres."""
 
-    def __post_init__(self) -> None:
+    def _check(self, name: str, text: str, bits_a_voxel: int) -> None:
+        """When it is read, so that damage does not show in the middle of a reader's work."""
         require_positive(self, "shape", "spacing")
+        voxels, unpacker = math.prod(self.shape), zlib.decompressobj()
+        with suppress(ValueError, zlib.error):
+            if voxels <= _MOST_VOXELS and self._volume(np.broadcast_to(0, self.shape)).bounds:
+                size = math.ceil(voxels * bits_a_voxel / 8)
+                if len(unpacker.decompress(base64.b64decode(text), size + 1)) == size:
+                    if unpacker.eof:
+                        return
+        raise ValueError(f"its {name} is damaged; set it to null there, and detect again")
 
     def moved(self, shift_mm: Point) -> Self:
         """The same map, shifted along L, P and S."""
@@ -52,6 +64,9 @@ class PackedMask(_PackedMap):
     bits: str
     """One bit a voxel."""
 
+    def __post_init__(self) -> None:
+        self._check("organ_mask", self.bits, 1)
+
     @classmethod
     def of(cls, mask: Volume) -> Self:
         """From an axis-aligned volume in which the organ is above zero."""
@@ -68,6 +83,9 @@ class HeatMap(_PackedMap):
 
     levels: str
     """One byte a voxel."""
+
+    def __post_init__(self) -> None:
+        self._check("slice_reading", self.levels, 8)
 
     @classmethod
     def of(cls, heat: Volume) -> Self:
@@ -90,6 +108,10 @@ class SliceReading:
     """For each slice of the heat map, from the feet up."""
     heat_map: HeatMap
     """Grad-CAM: what speaks for a class other than normal, scaled by its probability."""
+
+    def __post_init__(self) -> None:
+        if not self.classes or any(len(row) != len(self.classes) for row in self.probabilities):
+            raise ValueError("a slice_reading needs a probability for each of its classes")
 
     def slice_at(self, superior_mm: float) -> dict[str, float] | None:
         heat = self.heat_map

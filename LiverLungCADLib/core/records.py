@@ -14,6 +14,7 @@ from types import NoneType, UnionType
 from typing import Any, Literal, TypeVar, Union, cast, get_args, get_origin, get_type_hints
 
 from .errors import InputError
+from .files import read_limited
 
 Record = TypeVar("Record")
 Kind = type[Record] | Callable[[dict[str, Any]], type[Record]]
@@ -54,10 +55,8 @@ def read_json(
 ) -> Record:
     """Read what `to_json` wrote, refusing damaged files and newer format versions."""
     try:
-        return from_json(kind, path.read_bytes(), version, migrate)
-    except OSError as error:
-        raise InputError(f"Cannot read {path}: {error.strerror}.") from error
-    except (ValueError, RecursionError) as error:
+        return from_json(kind, read_limited(path), version, migrate)
+    except (ValueError, OverflowError, RecursionError) as error:
         raise InputError(f"Cannot read {path}: {error}.") from error
 
 

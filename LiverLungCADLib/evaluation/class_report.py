@@ -37,7 +37,8 @@ def write_class_report(runs: Sequence[ClassifierRun], folder: Path) -> dict[str,
             folder / "classes.json": json.dumps(metrics, indent=1, allow_nan=False).encode(),
             folder / "classes.csv": to_csv([*facts, *columns], rows),
             folder / "classes.png": _plots(runs, summaries),
-        }
+        },
+        beside_if_open=True,
     )
     return metrics
 

@@ -39,7 +39,8 @@ def write_report(runs: Sequence[DetectorRun], folder: Path) -> dict[str, Any]:
             folder / "metrics.json": json.dumps(metrics, indent=1, allow_nan=False).encode(),
             folder / "detections.csv": _detections(runs),
             folder / "curves.png": _plots(runs),
-        }
+        },
+        beside_if_open=True,
     )
     return metrics
 

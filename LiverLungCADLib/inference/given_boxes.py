@@ -1,12 +1,14 @@
-"""Measuring and classifying cuboids that a user supplies."""
+"""Measuring and classifying the cuboids that a user supplies or a reader has drawn."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import replace
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from ..core.cuboid import Cuboid
 from ..core.edits import Editor
 from ..core.errors import InputError
+from ..core.finding import Finding
 from ..core.identity import ScanIdentity
 from ..core.labels import CaseVolume, Labels, OrganLabels
 from ..core.lesion_types import OrganName
@@ -22,6 +24,21 @@ from .classify import View, with_predictions
 from .model_set import ModelSet
 
 
+@dataclass(frozen=True, eq=False)
+class Assessment:
+    """Gives any finding of a case its measurements and predictions."""
+
+    models: ModelSet
+    views: Sequence[View]
+    mask: Volume | None
+
+    def __call__(self, finding: Finding) -> Finding:
+        phases = [(view.phase, view.volume) for view in self.views]
+        sizes = organ_named(self.models.organ).measure(finding.cuboid, phases, self.mask)
+        measured = replace(finding, measurements=sizes)
+        return with_predictions(measured, self.views, self.models.classifiers)
+
+
 def classify_boxes(
     sources: Sequence[Source],
     boxes: Path | Sequence[Cuboid],
@@ -30,36 +47,51 @@ def classify_boxes(
     phases: Mapping[Source, Phase],
     known: Labels | None = None,
     progress: Progress = silent,
-) -> tuple[Labels, Volume]:
-    """New labels, and their reference. A single crop around a lesion will do for a scan."""
+    paths: Sequence[Path] = (),
+) -> tuple[Labels, Volume, Assessment]:
+    """New labels, and their reference. A single crop around a lesion will do for a scan.
+
+    `paths`, among which the sources were found, name the scan in a table of several cases.
+    """
     organ = models.organ
     try:
         case = assemble_case(sources, models, phases, known, progress)
         records, mask = tuple(scan.record for scan in case.scans), case.scans[0].organ
-        reference, views = case.scans[0].volume, case.views
+        source, reference, views = case.scans[0].source, case.scans[0].volume, case.views
     except NoOrgan:
         if len(sources) > 1:
             raise
-        stored, phase = sources[0].read_ct(), phases.get(sources[0])
+        (source,) = sources
+        stored, phase = source.read_ct(), phases.get(source)
         records = (CaseVolume(ScanIdentity.of(stored), phase, phase_from_user=bool(phase)),)
         reference, mask = along_patient_axes(stored), None
         views = [View(phase, reference)]
     if isinstance(boxes, Path):
-        given = _imported(boxes, Labels(records), organ, reference.bounds, reader)
+        given = _imported(
+            boxes, Labels(records), organ, reference.bounds, reader, _names(source, paths)
+        )
     else:
         given = _drawn(boxes, organ, reference.bounds, reader)
-    volumes, findings = [(view.phase, view.volume) for view in views], []
+    assess, findings = Assessment(models, views, mask), []
     for number, finding in enumerate(given.findings, 1):
-        sizes = organ_named(organ).measure(finding.cuboid, volumes, mask)
-        finding = replace(finding, id=f"{organ}-{number}", measurements=sizes)
-        findings.append(with_predictions(finding, views, models.classifiers))
+        findings.append(assess(replace(finding, id=f"{organ}-{number}")))
         progress("Classifying", number / len(given.findings))
     result = replace(given, findings=tuple(findings), last_number=len(findings))
-    return Labels(records, {organ: result}), reference
+    return Labels(records, {organ: result}), reference, assess
 
 
-def _imported(path: Path, into: Labels, organ: OrganName, scan: Cuboid, reader: str) -> OrganLabels:
-    given = import_findings(path, into, organ, scan, reader)
+def _names(source: Source, paths: Sequence[Path]) -> list[str]:
+    places = [Path(source.name)] if Path(source.name) in paths else paths
+    # The patient is a name and then an ID, either of which may hold spaces.
+    words = source.patient.split()
+    identifiers = [" ".join(words[start:]) for start in range(len(words))]
+    return [*(os.path.abspath(place) for place in places), *identifiers, source.study]  # noqa: PTH100
+
+
+def _imported(
+    path: Path, into: Labels, organ: OrganName, scan: Cuboid, reader: str, names: Iterable[str]
+) -> OrganLabels:
+    given = import_findings(path, into, organ, scan, reader, names)
     if not given.volumes[0].identity.matches(into.volumes[0].identity):
         raise InputError(f"{path} was made on another phase than the one that leads this case.")
     if not given.of(organ).findings:

@@ -14,10 +14,13 @@ class Box:
     status: str | None = None
     score: float | None = None
     type: str | None = None
-    note: str = ""
+    """Like the note, None if the file has no place for it, and empty if it states none."""
+    note: str | None = None
     scan: str = ""
     """The short identity of the scan that it was made on."""
     calliper: Calliper | None = None
+    id: str = ""
+    revision: str = ""
 
     def moved(self, shift_mm: Point) -> Self:
         calliper = self.calliper and moved_line(self.calliper, shift_mm)

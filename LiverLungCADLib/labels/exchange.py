@@ -1,24 +1,30 @@
 """Importing and exporting one case's findings."""
 
+from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
+from typing import get_args
 
 from pydicom.misc import is_dicom
 
+from ..core.corrections import checksums
 from ..core.cuboid import Cuboid
 from ..core.errors import InputError
-from ..core.files import write_atomically
-from ..core.finding import Change, Finding, Proposal, Status
+from ..core.files import read_limited, write_atomically
+from ..core.finding import Change, Finding, ImportedRow, Proposal, Status
 from ..core.labels import Labels, OrganLabels
 from ..core.lesion_types import OrganName
 from ..core.records import now
+from ..imaging.readers.limits import LONGEST_EDGE_MM
 from ..organs import organ_named, organ_names
 from .box import Box
 from .markups import findings_markups, read_markup_boxes
 from .store import read_labels
 from .table import findings_csv, read_csv_boxes
 
-_STATUSES: tuple[Status, ...] = ("unreviewed", "accepted", "rejected", "drawn")
+_STATUSES: tuple[Status, ...] = get_args(Status)
+MOST_BOXES = 500
+_SLICER_4 = {".acsv": "a Slicer 4 annotation ROI", ".fcsv": "a list of Slicer's points"}
 
 
 def export_findings(labels: Labels, path: Path) -> None:
@@ -29,16 +35,24 @@ def export_findings(labels: Labels, path: Path) -> None:
 
 
 def import_findings(
-    path: Path, into: Labels, organ: OrganName, field: Cuboid, reader: str
+    path: Path,
+    into: Labels,
+    organ: OrganName,
+    field: Cuboid,
+    reader: str,
+    names: Iterable[str] = (),
 ) -> Labels:
-    """Read labels, Markups, CSV or SR as results to merge `into` a case that covers `field`."""
-    name = path.name.lower()
-    if name.endswith(".json") and not name.endswith(".mrk.json"):
-        labels = read_labels(path)
-        if not labels.belongs_to(volume.identity for volume in into.volumes):
+    """Read labels, Markups, CSV or SR as results to merge `into` a case that covers `field`.
+
+    `names` are the paths, patient and UIDs by which a table of several cases may know the scan.
+    """
+    boxes = _read(path, into, names)
+    if isinstance(boxes, Labels):
+        if not boxes.belongs_to(volume.identity for volume in into.volumes):
             raise InputError(f"{path} holds the labels of another scan.")
-        return labels
-    boxes = _read_boxes(path, into)
+        return boxes
+    if len(boxes) > MOST_BOXES:
+        raise InputError(f"{path} has {len(boxes):,} boxes; the limit is {MOST_BOXES}.")
     results = Labels(into.volumes)
     for number, box in enumerate(boxes, 1):
         where = f"Box {number} of {path}"
@@ -55,13 +69,19 @@ def import_findings(
     return results
 
 
-def _read_boxes(path: Path, into: Labels) -> list[Box]:
+def _read(path: Path, into: Labels, names: Iterable[str]) -> Labels | list[Box]:
+    if kind := _SLICER_4.get(path.suffix.lower()):
+        raise InputError(f"{path} is {kind}. In Slicer 5, save the boxes as ROIs in a .mrk.json.")
     # A PACS hands DICOM files back under any name.
     if path.suffix.lower() == ".dcm" or (path.is_file() and is_dicom(path)):
         from .export.sr_reading import read_sr_boxes  # DICOM's codes are slow to import.
 
         return read_sr_boxes(path, into)
-    return read_markup_boxes(path) if path.suffix.lower() == ".json" else read_csv_boxes(path)
+    if path.suffix.lower() != ".json":
+        return read_csv_boxes(path, [volume.identity.short for volume in into.volumes], names)
+    # Its name does not tell: MONAI Label saves Markups as plain .json.
+    is_labels = b'"format_version"' in read_limited(path)
+    return read_labels(path) if is_labels else read_markup_boxes(path)
 
 
 def _check_origin(box: Box, into: Labels, field: Cuboid, where: str) -> None:
@@ -69,6 +89,8 @@ def _check_origin(box: Box, into: Labels, field: Cuboid, where: str) -> None:
         raise InputError(f"{where} was made on another scan.")
     if box.scan and box.scan != into.volumes[0].identity.short:
         raise InputError(f"{where} was made on another phase. Import its labels.json instead.")
+    if max(box.cuboid.size) > LONGEST_EDGE_MM:
+        raise InputError(f"{where} is longer than {LONGEST_EDGE_MM:,} mm.")
     if not box.cuboid.overlap_mm3(field):
         raise InputError(f"{where} lies outside this scan. Are its positions LPS millimetres?")
 
@@ -81,7 +103,16 @@ def _finding(box: Box, number: int, organ: OrganName, reader: str, where: str) -
         raise InputError(f"{where} has the score {box.score:g}, which is not from 0 to 1.")
     spellings = {kind.lower(): kind for kind in organ_named(organ).lesion_types}
     kind = box.type and spellings.get(box.type.lower(), box.type)
-    finding = Finding(str(number), status, None, box.cuboid, kind, box.note, box.calliper)
+    stated = checksums(vars(box) | {"status": status, "type": kind})
+    finding = Finding(
+        str(number),
+        status,
+        correction=box.cuboid,
+        type=kind or None,
+        note=box.note or "",
+        calliper=box.calliper,
+        imported=ImportedRow(box.id, box.revision, stated, reader),
+    )
     if box.score is not None:
         proposal = Proposal(box.cuboid, box.score, "imported")
         finding = replace(finding, proposal=proposal, correction=None)

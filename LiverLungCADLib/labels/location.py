@@ -1,5 +1,6 @@
 """Where a case's scans lie. A path may name the patient, so it is kept apart from the labels."""
 
+import json
 import os
 from collections.abc import Sequence
 from contextlib import suppress
@@ -15,6 +16,7 @@ from ..core.volume import Volume
 from ..imaging.readers.source import Source
 from ..imaging.resample import along_patient_axes
 from ..imaging.survey import survey
+from .store import keep_copy, locked
 
 LOCATION_FILE = "location.json"
 LOCATION_VERSION = 1
@@ -32,6 +34,10 @@ class Location:
     relative: tuple[str, ...] = field(default=(), compare=False)
     """The paths from the case's folder, for a share that is mounted elsewhere or was moved."""
 
+    def __post_init__(self) -> None:
+        if any(b"\0" in os.fsencode(path) for path in (*self.paths, *self.relative)):
+            raise ValueError("a path holds a null character")
+
 
 @dataclass(frozen=True, eq=False)
 class FoundVolume:
@@ -43,11 +49,24 @@ class FoundVolume:
 
 
 def write_location(location: Location, folder: Path) -> None:
+    """A newer version's file is left as it is, and a damaged one is kept as a copy."""
     with suppress(ValueError):  # No path leads from one Windows drive to another.
         start = folder.resolve()
         steps = (Path(os.path.relpath(start / path, start)).as_posix() for path in location.paths)
         location = replace(location, relative=tuple(steps))
-    write_atomically({folder / LOCATION_FILE: to_json(location, LOCATION_VERSION)})
+    file = folder / LOCATION_FILE
+    with locked(folder):
+        if file.exists() and location_in(folder) is None:
+            if _is_newer(content := file.read_bytes()):
+                return
+            keep_copy(content, file, "damaged")
+        write_atomically({file: to_json(location, LOCATION_VERSION)})
+
+
+def _is_newer(content: bytes) -> bool:
+    with suppress(ValueError, TypeError, KeyError, RecursionError):
+        return bool(json.loads(content)["format_version"] > LOCATION_VERSION)
+    return False
 
 
 def read_location(folder: Path) -> Location:
@@ -70,7 +89,7 @@ def add_paths(paths: Sequence[Path], folder: Path) -> None:
 
 
 def location_in(folder: Path) -> Location | None:
-    """None also for a damaged file, which the next one written replaces."""
+    """None also for a file that cannot be read."""
     try:
         return read_location(folder)
     except InputError:

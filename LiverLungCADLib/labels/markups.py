@@ -6,8 +6,10 @@ from typing import Any
 
 import numpy as np
 
+from ..core.corrections import revision
 from ..core.cuboid import Cuboid
 from ..core.errors import InputError
+from ..core.files import read_limited
 from ..core.finding import Finding, Status
 from ..core.labels import Labels
 from ..core.records import from_plain
@@ -27,6 +29,7 @@ STATUS_COLOURS: dict[Status, tuple[float, float, float]] = {
 # Slicer keeps a control point's description, and nothing else that could carry these.
 _DESCRIPTION_START = "LiverLungCAD "
 _SUGGESTION = "suggested_type"
+_NO_BOXES = ("fiducial", "line", "angle", "curve", "closedcurve", "plane")
 
 
 def findings_markups(labels: Labels) -> bytes:
@@ -41,6 +44,8 @@ def findings_markups(labels: Labels) -> bytes:
 def _roi(finding: Finding, organ: str, scan: str) -> dict[str, Any]:
     cuboid, colour = finding.cuboid, STATUS_COLOURS[finding.status]
     facts = {name: getattr(finding, name) for name in ("status", "score", "type", "note")}
+    size = np.round(cuboid.size, 4).tolist()
+    facts |= {"id": finding.id, "revision": revision(finding, Cuboid.centred(cuboid.centre, size))}
     if finding.suggestion:
         facts[_SUGGESTION] = prediction_in_words(finding.suggestion)
     description = _DESCRIPTION_START + json.dumps({"organ": organ, "scan": scan, **facts})
@@ -51,7 +56,7 @@ def _roi(finding: Finding, organ: str, scan: str) -> dict[str, Any]:
         "coordinateUnits": "mm",
         "roiType": "Box",
         "center": cuboid.centre,
-        "size": np.round(cuboid.size, 4).tolist(),
+        "size": size,
         "orientation": [-1.0, 0.0, 0.0, 0.0, -1.0, 0.0, 0.0, 0.0, 1.0],
         "controlPoints": [
             {"id": "1", "label": finding.id, "description": description, "position": cuboid.centre}
@@ -71,17 +76,30 @@ def _roi(finding: Finding, organ: str, scan: str) -> dict[str, Any]:
 def read_markup_boxes(path: Path) -> list[Box]:
     """Every ROI in the file. A rotated one becomes the cuboid around it."""
     try:
-        markups = json.loads(path.read_bytes())["markups"]
-        boxes = [_box(markup) for markup in markups if markup["type"] == "ROI"]
-    except OSError as error:
-        raise InputError(f"Cannot read {path}: {error.strerror}.") from error
+        markups = json.loads(read_limited(path))["markups"]
+        with np.errstate(all="ignore"):
+            boxes = [_box(markup) for markup in markups if _is_box(markup)]
     except KeyError as error:
         raise InputError(f"{path} is not a Markups file with boxes: {error} is missing.") from error
-    except (ValueError, TypeError, AttributeError) as error:
+    except (
+        ValueError,
+        TypeError,
+        AttributeError,
+        IndexError,
+        OverflowError,
+        RecursionError,
+    ) as error:
         raise InputError(f"{path} is not a valid Markups file: {error}.") from error
     if markups and not boxes:
         raise InputError(f"{path} holds markups, but no ROI.")
     return boxes
+
+
+def _is_box(markup: dict[str, Any]) -> bool:
+    kind = markup["type"].strip().lower().removeprefix("vtkmrmlmarkups").removesuffix("node")
+    if kind not in ("roi", *_NO_BOXES):
+        raise ValueError(f"a markup has the unknown type {markup['type']!r}")
+    return bool(kind == "roi")
 
 
 def _box(markup: dict[str, Any]) -> Box:
@@ -91,7 +109,12 @@ def _box(markup: dict[str, Any]) -> Box:
     if not (size > 0).all():
         raise ValueError(f"a box has the size {markup['size']}")
     axes = np.array(markup.get("orientation", np.eye(3)), float).reshape(3, 3)
-    system, units = markup.get("coordinateSystem", "LPS"), markup.get("coordinateUnits", "mm")
+    if not np.allclose(axes @ axes.T, np.eye(3), atol=0.01):
+        raise ValueError(f"a box has the orientation {markup['orientation']}, which is no rotation")
+    system, units = (
+        markup.get("coordinateSystem", "LPS").upper(),
+        markup.get("coordinateUnits", "mm"),
+    )
     if system not in ("LPS", "RAS") or (units if isinstance(units, str) else units[0]) != "mm":
         raise ValueError(f"its coordinates are {system} in {units}, not LPS or RAS in mm")
     signs = (-1, -1, 1) if system == "RAS" else (1, 1, 1)

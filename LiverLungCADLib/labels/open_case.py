@@ -17,7 +17,9 @@ from ..core.records import now, to_json
 from ..core.volume import Volume
 from ..organs import organ_named
 from .location import add_paths
-from .store import LABELS_FILE, keep_copy, labels_in, locked, stored_bytes, write_labels
+from .overview import overview_png
+from .results import OVERVIEW_FILE, save_labels
+from .store import LABELS_FILE, LabelsError, keep_copy, labels_in, locked, stored_bytes
 
 
 class OpenCase:
@@ -37,6 +39,9 @@ class OpenCase:
         self._done: list[Labels] = []
         self._taken_over: list[Labels] = []
         self._changed_here = False
+        self._exports = self.labels.exports
+        """As the folder's labels have them, whatever is undone here."""
+        self._set_aside: Path | None = None
 
     @property
     def can_undo(self) -> bool:
@@ -70,7 +75,22 @@ class OpenCase:
             # Nothing is saved yet, so the reference that the models chose can still become ours.
             unused = [v for v in self.labels.volumes if not results.volume_matching(v.identity)]
             self.labels = Labels((*results.volumes, *unused))
-        self._apply(merge_results(self.labels, results))
+        merged = merge_results(self.labels, results)
+        for organ, new in results.organs.items():
+            # The phases, their alignment and the organ's outline all bear on a measurement.
+            if merged.volumes != self.labels.volumes or new.detection:
+                merged = merged.with_organ(organ, self._outdated(merged, organ))
+        self._apply(merged)
+
+    def _outdated(self, merged: Labels, organ: OrganName) -> OrganLabels:
+        old, realigned = merged.of(organ), merged.volumes != self.labels.volumes
+        findings = tuple(
+            replace(f, measurements=None, predictions=() if realigned else f.predictions)
+            if f.has_readers_work and f.status != "deleted" and (self.scans or realigned)
+            else f
+            for f in old.findings
+        )
+        return replace(old, findings=findings)
 
     def take_predictions(
         self, organ: OrganName, predictions: Mapping[str, tuple[Prediction, ...]]
@@ -148,7 +168,8 @@ class OpenCase:
             return
         older, newer = sorted([other, self.labels], key=lambda labels: labels.modified)
         if older.modified:
-            copy = keep_copy(to_json(older, LABELS_VERSION), self.folder / LABELS_FILE, "older")
+            with locked(self.folder):
+                copy = keep_copy(to_json(older, LABELS_VERSION), self.folder / LABELS_FILE, "older")
             source = "scene" if older is other else "workspace"
             self.notices.append(f"The {source} held older labels. They are kept as {copy}.")
         if newer is other:
@@ -165,30 +186,60 @@ class OpenCase:
                 self._undone.clear()
                 self._taken_over.append(saved)
                 self.labels, self._on_disk, self._changed_here = saved, found, False
+                self._exports = saved.exports
             elif self.labels.modified:
                 self.save()
 
-    def save(self) -> None:
-        """A failure is kept in `save_error` until a later call succeeds."""
+    def save(self, files: Mapping[str, bytes] | None = None) -> None:
+        """With these `files` beside it. A failure is kept in `save_error` until a call succeeds."""
         try:
             with locked(self.folder):
                 self._keep_others_version()
-                write_labels(self.labels, self.folder)
+                saved = save_labels(replace(self.labels, exports=self._exports), self.folder, files)
                 self._on_disk, self.save_error = stored_bytes(self.folder), None
+            self.labels, self._exports = saved.labels, saved.labels.exports
+            self.notices += [notice for notice in saved.notices if notice not in self.notices]
+            self._replace_set_aside(None)
             if self.paths:
                 add_paths(self.paths, self.folder)
         except (OSError, InputError) as error:
             self.save_error = explain(error)
 
-    def _keep_others_version(self) -> None:
-        found = stored_bytes(self.folder)
-        if found is not None and found != self._on_disk:
-            copy = keep_copy(found, self.folder / LABELS_FILE, "conflict")
-            self.notices.append(
-                f"Another reader or program changed these labels meanwhile. That version is kept "
-                f"as {copy}; use Import to add its findings."
+    def close(self) -> None:
+        """Draw the picture that an edit removed, which takes too long to do after each."""
+        is_due = OVERVIEW_FILE in self._exports and self._changed_here and self.labels.organs
+        if is_due and (volumes := self._volumes(self.labels)) and not self.changed_elsewhere:
+            organ, its = max(
+                self.labels.organs.items(),
+                key=lambda item: item[1].detection.at if item[1].detection else "",
             )
-            self._on_disk = found
+            centres = [finding.cuboid.centre for finding in its.reported()]
+            shown = max((v for _, v in volumes), key=lambda v: sum(map(v.bounds.contains, centres)))
+            self.save({OVERVIEW_FILE: overview_png(shown, organ, its)})
+        self.scans = []
+
+    def _keep_others_version(self) -> None:
+        found, path = stored_bytes(self.folder), self.folder / LABELS_FILE
+        if found is None or found == self._on_disk:
+            return
+        try:
+            self._exports = (labels_in(self.folder) or self.labels).exports
+        except LabelsError as error:
+            # Only the program that wrote it knows what it holds, so ours is the one to give way.
+            copy = keep_copy(to_json(self.labels, LABELS_VERSION), path, "conflict")
+            self._replace_set_aside(copy)
+            raise LabelsError(f"{error} It is left as it is; your work is in {copy}.") from error
+        copy = keep_copy(found, path, "conflict")
+        self.notices.append(
+            f"Another reader or program changed these labels meanwhile. That version is kept "
+            f"as {copy}; use Import to add its findings."
+        )
+        self._on_disk = found
+
+    def _replace_set_aside(self, copy: Path | None) -> None:
+        if self._set_aside and self._set_aside != copy:
+            self._set_aside.unlink(missing_ok=True)
+        self._set_aside = copy
 
     def _apply(self, labels: Labels, is_change: bool = True) -> None:
         if is_change:
@@ -200,23 +251,26 @@ class OpenCase:
         self.labels, self._changed_here = replace(labels, modified=now()), True
         self.save()
 
-    def _measured(self, labels: Labels) -> Labels:
+    def _volumes(self, labels: Labels) -> list[tuple[CaseVolume, Volume]]:
+        """Those at hand, in the labels' order and frame."""
         known = [(record, v) for scan, v in self.scans if (record := labels.volume_matching(scan))]
+        known.sort(key=lambda item: labels.volumes.index(item[0]))
+        return [(record, volume.moved(record.shift_mm)) for record, volume in known]
+
+    def _measured(self, labels: Labels) -> Labels:
+        known = self._volumes(labels)
+        aligned = not any(record.awaits_alignment for record, _ in known[1:])
         known.sort(key=lambda item: time_order(item[0].phase))
-        phases = [(record.phase, volume.moved(record.shift_mm)) for record, volume in known]
+        phases = [(record.phase, volume) for record, volume in known]
         for organ, old in labels.organs.items():
-            due = {f.id for f in old.findings if not f.measurements and f.status != "deleted"}
-            packed = old.detection.organ_mask if due and old.detection else None
-            mask = packed.unpack() if packed else None
-            findings = tuple(
-                replace(
-                    finding, measurements=organ_named(organ).measure(finding.cuboid, phases, mask)
-                )
-                if finding.id in due
-                else finding
-                for finding in old.findings
-            )
-            labels = labels.with_organ(organ, replace(old, findings=findings))
+            findings, packed = list(old.findings), old.detection and old.detection.organ_mask
+            due = [f for f in findings if not f.measurements and f.status != "deleted"]
+            mask = packed.unpack() if packed and due else None
+            for finding in due:
+                sizes = organ_named(organ).measure(finding.cuboid, phases, mask)
+                sizes = sizes and replace(sizes, phases_aligned=aligned)
+                findings[findings.index(finding)] = replace(finding, measurements=sizes)
+            labels = labels.with_organ(organ, replace(old, findings=tuple(findings)))
         return labels
 
 

@@ -15,13 +15,13 @@ from ..core.lesion_types import OrganName
 from ..core.volume import Volume
 from ..organs import organ_named
 from .markups import STATUS_COLOURS
-from .wording import DISCLAIMER, NO_FINDINGS, type_in_words
+from .wording import DISCLAIMER, NO_FINDINGS, size_source, type_in_words
 
 PLANES = {"Axial": (0, 1, "RLAP"), "Sagittal": (1, 2, "APSI"), "Coronal": (0, 2, "RLSI")}
 """Each one's axes from left to right and from top to bottom, and the letters there."""
 
 _TILE, _GAP, _LINE = 300, 6, 20
-_MOST_ROWS = 12
+_MOST_ROWS, _MOST_PICTURED = 12, 48
 _FONT = ImageFont.load_default(14)
 
 
@@ -37,7 +37,10 @@ def sheet_png(
     volume: Volume, organ: OrganName, texts: Sequence[str], captioned: Sequence[tuple[Finding, str]]
 ) -> bytes:
     """The texts, and then each finding under its caption. Without any, the whole volume."""
-    lines = [line for text in texts for line in textwrap.wrap(text, 125)]
+    if len(captioned) > _MOST_PICTURED:
+        texts = [*texts, f"The first {_MOST_PICTURED} of {len(captioned)} are shown."]
+        captioned = captioned[:_MOST_PICTURED]
+    lines = [line for text in texts for line in textwrap.wrap(text, 125, max_lines=20)]
     strips = [_strip(volume, organ, *row) for row in captioned] or [_strip(volume, organ, None, "")]
     columns = math.ceil(math.sqrt(len(strips) / _MOST_ROWS))
     rows, top = math.ceil(len(strips) / columns), _LINE * len(lines) + _GAP
@@ -104,7 +107,8 @@ def _caption(finding: Finding) -> str:
     if finding.score is not None:
         parts.append(f"score {finding.score:.2f}")
     if finding.long_axis_mm is not None:
-        parts.append(f"long axis {finding.long_axis_mm:.0f} mm")
+        guessed = size_source(finding) == "box"
+        parts.append(f"long axis {finding.long_axis_mm:.0f} mm" + " (from the box)" * guessed)
     if finding.malignancy is not None:
         parts.append(f"malignancy {finding.malignancy:.2f}")
     return "   ".join([*parts, f"type: {type_in_words(finding)}"])

@@ -1,17 +1,22 @@
-"""The four files of a results folder."""
+"""A results folder: the labels, and the files that show them, which never fall behind."""
 
 import hashlib
 import os
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
+from typing import NamedTuple
 
+from ..core.cuboid import Point
 from ..core.errors import InputError
+from ..core.files import newer_version, write_atomically
+from ..core.finding import Finding
 from ..core.identity import ScanIdentity
-from ..core.labels import Labels
+from ..core.labels import LABELS_VERSION, Labels
 from ..core.lesion_types import OrganName
 from ..core.merge import merge_results, with_volumes_of
-from ..core.records import now
+from ..core.records import now, to_json
 from ..core.volume import Volume
 from .markups import findings_markups
 from .overview import overview_png
@@ -28,6 +33,18 @@ from .table import findings_csv, slices_csv
 
 TABLE_FILE, MARKUPS_FILE, OVERVIEW_FILE = "findings.csv", "findings.mrk.json", "overview.png"
 SLICES_FILE = "slices.csv"
+_LISTS = {TABLE_FILE: findings_csv, MARKUPS_FILE: findings_markups}
+
+Assessor = Callable[[Finding], Finding]
+"""Measures and classifies a finding on the scans of some results, in their frame."""
+
+
+class Saved(NamedTuple):
+    """What a results folder holds after a save."""
+
+    labels: Labels
+    notices: list[str]
+    """For the user, on files that someone had edited or has open."""
 
 
 def check_folder(folder: Path) -> Labels | None:
@@ -48,45 +65,98 @@ def check_same_case(labels: Labels | None, scans: Iterable[ScanIdentity], folder
 
 
 def write_results(
-    results: Labels, organ: OrganName, reference: Volume, folder: Path
-) -> tuple[Labels, list[Path]]:
+    results: Labels,
+    organ: OrganName,
+    reference: Volume,
+    folder: Path,
+    assess: Assessor | None = None,
+) -> Saved:
     """Merge into the labels that the folder holds by now, and write all four files.
 
-    Also returns the copies kept of files that someone had edited.
+    `assess` brings the sizes and predictions of the readers' findings up to date.
     """
     while True:
-        before = stored_bytes(folder)
-        labels, files = _merged_files(results, organ, reference, folder)
+        before, labels, shown = stored_bytes(folder), results, reference
+        if (saved := labels_in(folder)) is not None:
+            check_same_case(saved, (volume.identity for volume in results.volumes), folder)
+            shift = with_volumes_of(saved, results)[1]
+            labels, shown = merge_results(saved, results), reference.moved(shift)
+            labels = _assessed(labels, organ, assess, shift) if assess else labels
+        files = {name: listing(labels) for name, listing in _LISTS.items()}
+        files[OVERVIEW_FILE] = overview_png(shown, organ, labels.of(organ))
+        if (detection := labels.of(organ).detection) and detection.slice_reading:
+            files[SLICES_FILE] = slices_csv(detection.slice_reading)
         with locked(folder):
             # Drawing takes a while, in which a reader may have saved.
             if stored_bytes(folder) == before:
-                copies = _keep_edited(labels, files, folder)
-                return write_labels(replace(labels, modified=now()), folder, files), copies
+                return save_labels(replace(labels, modified=now()), folder, files)
 
 
-def _merged_files(
-    results: Labels, organ: OrganName, reference: Volume, folder: Path
-) -> tuple[Labels, dict[str, bytes]]:
-    labels, saved = results, labels_in(folder)
-    check_same_case(saved, (volume.identity for volume in results.volumes), folder)
-    if saved is not None:
-        reference = reference.moved(with_volumes_of(saved, results)[1])
-        labels = merge_results(saved, results)
-    files = {
-        TABLE_FILE: findings_csv(labels),
-        MARKUPS_FILE: findings_markups(labels),
-        OVERVIEW_FILE: overview_png(reference, organ, labels.of(organ)),
+def _assessed(labels: Labels, organ: OrganName, assess: Assessor, shift: Point) -> Labels:
+    back = (-shift[0], -shift[1], -shift[2])
+
+    def fresh(finding: Finding) -> Finding:
+        if not finding.has_readers_work or finding.status == "deleted":
+            return finding
+        new = assess(finding.moved(back)).moved(shift)
+        if _phases_measured(new) < max(_phases_measured(finding), 1):
+            return finding  # This run was not given all of its phases.
+        return replace(finding, measurements=new.measurements, predictions=new.predictions)
+
+    old = labels.of(organ)
+    return labels.with_organ(organ, replace(old, findings=tuple(map(fresh, old.findings))))
+
+
+def _phases_measured(finding: Finding) -> int:
+    sizes = finding.measurements
+    return len(sizes.enhancement) if sizes and sizes.phases_aligned else 0
+
+
+def save_labels(labels: Labels, folder: Path, files: Mapping[str, bytes] | None = None) -> Saved:
+    """Write the labels, `files`, and the lists that the folder has. The caller holds the lock.
+
+    `labels.exports` must be those of the folder. A picture that no longer fits is removed.
+    """
+    old = labels.exports
+    files = {name: _LISTS[name](labels) for name in _LISTS if name in old} | dict(files or {})
+    digests = {name: _digest(content) for name, content in files.items()}
+    notices = []
+    for name, content in files.items():
+        if _is_edited(folder / name, old) and (found := (folder / name).read_bytes()) != content:
+            copy = keep_copy(found, folder / name, "edited")
+            notices.append(f"{name} had been edited. That version is kept as {copy}.")
+    labels = replace(labels, exports=old | digests)
+    contents = {**files, LABELS_FILE: to_json(labels, LABELS_VERSION)}
+    paths = {folder / name: content for name, content in contents.items()}
+    if held_open := write_atomically(paths, beside_if_open=True):
+        unchanged = {path.name: old.get(path.name, "") for path in held_open}
+        write_labels(labels := replace(labels, exports=labels.exports | unchanged), folder)
+        notices += [
+            f"{path.name} is open in another program, so the new one is {newer_version(path)}."
+            for path in held_open
+        ]
+    for name in _outdated(labels, old, digests):
+        with suppress(OSError):
+            if not _is_edited(folder / name, old):
+                (folder / name).unlink()
+    return Saved(labels, notices)
+
+
+def _outdated(labels: Labels, old: Mapping[str, str], new: Mapping[str, str]) -> set[str]:
+    detections = [organ.detection for organ in labels.organs.values() if organ.detection]
+    is_outdated = {
+        OVERVIEW_FILE: new.get(TABLE_FILE) != old.get(TABLE_FILE),
+        SLICES_FILE: not any(detection.slice_reading for detection in detections),
     }
-    if (detection := labels.of(organ).detection) and detection.slice_reading:
-        files[SLICES_FILE] = slices_csv(detection.slice_reading)
-    return labels, files
+    return {name for name in old.keys() - new.keys() if is_outdated.get(name)}
 
 
-def _keep_edited(labels: Labels, files: dict[str, bytes], folder: Path) -> list[Path]:
-    copies = []
-    for path in (folder / name for name in files if (folder / name).is_file()):
-        content = path.read_bytes()
-        as_written = hashlib.sha256(content).hexdigest() == labels.exports.get(path.name)
-        if not as_written and content != files[path.name]:
-            copies.append(keep_copy(content, path, "edited"))
-    return copies
+def _is_edited(path: Path, digests: Mapping[str, str]) -> bool:
+    try:
+        return _digest(path.read_bytes()) != digests.get(path.name)
+    except (FileNotFoundError, PermissionError):  # What cannot be read cannot be replaced either.
+        return False
+
+
+def _digest(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()

@@ -2,18 +2,23 @@
 
 import csv
 import io
+import math
 import re
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 
 from ..core.errors import InputError
+from ..core.files import read_limited
 from ..core.phase import PHASES, Phase, phase_named
 
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
-_NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)([eE][+-]?\d{1,2})?")
+_NUMBER = re.compile(r"[+-]?(\d{1,99}([.,]\d*)?|[.,]\d+)([eE][+-]?\d{1,2})?")
 _THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}([.,])\d{3}")
 _SUMMARIES = {"total", "totals", "grand total", "sum", "mean", "average"}
+_MOST_TITLE_LINES = 100
 
 
 def to_csv(header: Sequence[str], rows: Iterable[Sequence[object]]) -> bytes:
@@ -69,40 +74,74 @@ def read_rows(
     A column that is absent is taken from the first of its other `spellings` that is present.
     """
     try:
-        text = path.read_text("utf-8-sig")
-    except OSError as error:
-        raise InputError(f"Cannot read {path}: {error.strerror}.") from error
+        text = read_limited(path).decode("utf-8-sig")
     except UnicodeDecodeError as error:
         raise InputError(f'{path} is not UTF-8 text. Save it as "CSV UTF-8".') from error
     for delimiter in ",;\t|":
-        reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
+        reader = csv.reader(io.StringIO(text, None), delimiter=delimiter, skipinitialspace=True)
+        lines = ((reader.line_num, [cell.strip() for cell in cells]) for cells in reader)
+        header = None
         try:
-            lines = [(reader.line_num, [cell.strip() for cell in cells]) for cells in reader]
-        except csv.Error:
-            continue
-        for place, (_, cells) in enumerate(lines):
-            header = [re.sub(r"[\s-]+", "_", cell.lower()) for cell in cells]
-            for name, others in (spellings or {}).items():
-                typed = next((spelling for spelling in (name, *others) if spelling in header), name)
-                header = [name if cell == typed else cell for cell in header]
-            if set(required) <= set(header):
-                return _rows(path, header, lines[place + 1 :], delimiter)
+            headers = (_header(cells, spellings) for _, cells in islice(lines, _MOST_TITLE_LINES))
+            if header := next((names for names in headers if set(required) <= set(names)), None):
+                return _rows(
+                    path, header, [line for line in lines if any(line[1])], delimiter, required
+                )
+        except csv.Error as error:
+            if header:
+                raise InputError(f"{path}, line {reader.line_num}: {error}.") from error
     raise InputError(f"{path} needs a header line with the columns {', '.join(required)}.")
 
 
+def _header(cells: list[str], spellings: Mapping[str, Sequence[str]] | None) -> list[str]:
+    header = [re.sub(r"[\s-]+", "_", cell.lower()) for cell in cells]
+    for name, others in (spellings or {}).items():
+        typed = next((spelling for spelling in (name, *others) if spelling in header), name)
+        header = [name if cell == typed else cell for cell in header]
+    return header
+
+
 def _rows(
-    path: Path, header: list[str], lines: list[tuple[int, list[str]]], delimiter: str
+    path: Path,
+    header: list[str],
+    lines: list[tuple[int, list[str]]],
+    delimiter: str,
+    required: Sequence[str],
 ) -> list[Row]:
-    for name in {name for name in header if name and header.count(name) > 1}:
+    for name in (name for name, count in Counter(header).items() if name and count > 1):
         raise InputError(f"{path} has two columns named {name}.")
     numbers = (cell for _, cells in lines for cell in cells if _NUMBER.fullmatch(cell))
     marks = {c for cell in numbers if not _THOUSANDS.fullmatch(cell) for c in cell if c in ".,"}
     mark = marks.pop() if len(marks) == 1 else "." * (delimiter == ",")
-    rows = []
+    rows: list[Row] = []
+    first_of_last = lines[-len(_SUMMARIES) :][0][0] if lines else 0
     for number, cells in lines:
         where = f"{path}, line {number}"
         if any(cells[len(header) :]):
             raise InputError(f"{where} has more cells than the header; quote cells with commas.")
-        if any(cells) and cells[0].lower().rstrip(":") not in _SUMMARIES:
-            rows.append(Row(where, dict(zip(header, cells, strict=False)), mark))
+        row = Row(where, dict(zip(header, cells, strict=False)), mark)
+        is_labelled = cells[0].lower().rstrip(":") in _SUMMARIES
+        if not (is_labelled and _sums_up(row, rows, required, number >= first_of_last)):
+            rows.append(row)
     return rows
+
+
+def _sums_up(row: Row, above: list[Row], required: Sequence[str], is_at_end: bool) -> bool:
+    """A case or a patient may be called "Mean" too, so the rest of the row must bear it out."""
+    filled = {column: cell for column, cell in list(row.cells.items())[1:] if cell}
+    if not all(map(_NUMBER.fullmatch, filled.values())):
+        return False
+    if not all(map(row.text, required)):
+        return True
+
+    def is_aggregate(column: str, cell: str) -> bool:
+        cells = (other.text(column) for other in above)
+        values = [float(text.replace(",", ".")) for text in cells if _NUMBER.fullmatch(text)]
+        results = (len(above), sum(values), sum(values) / max(len(values), 1))
+        half_a_digit = 0.5001 * 10.0 ** -len(cell.replace(",", ".").partition(".")[2])
+        stated = float(cell.replace(",", "."))
+        return any(math.isclose(stated, result, abs_tol=half_a_digit) for result in results)
+
+    return bool(is_at_end and above and filled) and all(
+        is_aggregate(*item) for item in filled.items()
+    )

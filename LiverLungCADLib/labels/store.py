@@ -2,13 +2,12 @@
 
 import hashlib
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import replace
 from pathlib import Path
 
 from ..core.errors import InputError
-from ..core.files import write_atomically
+from ..core.files import remove_half_written, write_atomically
 from ..core.labels import LABELS_VERSION, Labels
 from ..core.records import read_json, to_json
 from ..organs import organ_names
@@ -69,24 +68,20 @@ def locked(folder: Path) -> Iterator[None]:
                 lock.unlink()
         time.sleep(0.01)
     try:
+        remove_half_written(folder)  # Whoever writes here holds the lock.
         yield
     finally:
         lock.unlink(missing_ok=True)
 
 
-def write_labels(labels: Labels, folder: Path, beside: Mapping[str, bytes] | None = None) -> Labels:
-    """Write the labels and the files `beside` them, all or none. Returns the labels as saved."""
-    beside = beside or {}
-    digests = {name: hashlib.sha256(content).hexdigest() for name, content in beside.items()}
-    labels = replace(labels, exports={**labels.exports, **digests})
-    files = {**beside, LABELS_FILE: to_json(labels, LABELS_VERSION)}
-    write_atomically({folder / name: content for name, content in files.items()})
-    return labels
+def write_labels(labels: Labels, folder: Path) -> None:
+    write_atomically({folder / LABELS_FILE: to_json(labels, LABELS_VERSION)})
 
 
 def keep_copy(content: bytes, path: Path, reason: str) -> Path:
     """Store `content` beside `path`, under a name that says why. The same content gets one copy."""
     stem, _, suffixes = path.name.partition(".")
     copy = path.with_name(f"{stem}-{reason}-{hashlib.sha256(content).hexdigest()[:8]}.{suffixes}")
-    write_atomically({copy: content})
+    if not copy.exists():
+        write_atomically({copy: content})
     return copy

@@ -1,7 +1,10 @@
 """Findings as a CSV table."""
 
+import re
+from collections.abc import Collection, Iterable
 from pathlib import Path
 
+from ..core.corrections import revision
 from ..core.cuboid import Cuboid
 from ..core.errors import InputError
 from ..core.finding import Finding
@@ -9,9 +12,17 @@ from ..core.labels import Labels
 from ..core.lesion_types import OrganName
 from ..core.packed_maps import SliceReading
 from ..core.phase import PHASES
+from ..organs import organ_names
 from .box import Box
+from .own_rows import own_rows
 from .spreadsheet import Row, read_rows, to_csv
-from .wording import NOT_ASSESSED, enhancement_in_words, prediction_in_words, type_in_words
+from .wording import (
+    NOT_ASSESSED,
+    enhancement_in_words,
+    prediction_in_words,
+    size_source,
+    type_in_words,
+)
 
 _READER = "reader"
 COORDINATES = ("min_l", "min_p", "min_s", "max_l", "max_p", "max_s")
@@ -21,6 +32,7 @@ COLUMNS = (
     *(f"{tissue}_hu_{phase}" for phase in PHASES for tissue in ("lesion", "organ")),
     *("enhancement", "seen_in", "note", "scan"),
     *("side", "mean_diameter_mm", "type_by", "suggested_type", "probabilities", "second_opinion"),
+    *("size_from", "revision"),
 )
 
 
@@ -46,6 +58,8 @@ def finding_cells(finding: Finding, organ: OrganName, labels: Labels) -> dict[st
         "seen_in": " ".join(finding.proposal.phases) if finding.proposal else "",
         "note": finding.note,
         "scan": labels.volumes[0].identity.short,
+        "size_from": size_source(finding),
+        "revision": revision(finding),
     }
     if finding.type:
         cells["type_by"] = _READER
@@ -90,8 +104,29 @@ def slices_csv(reading: SliceReading) -> bytes:
     return to_csv(["s", "class", *reading.classes], rows)
 
 
-def read_csv_boxes(path: Path) -> list[Box]:
-    return [_box(row) for row in read_rows(path, COORDINATES)]
+def read_csv_boxes(path: Path, scans: Collection[str] = (), names: Iterable[str] = ()) -> list[Box]:
+    """Those of the case whose volumes have the short identities `scans`, and these `names`."""
+    # A cohort's table has a row without a box for each case without findings.
+    rows = [row for row in read_rows(path, COORDINATES) if not _is_empty_case(row)]
+    of_lesions = {*COLUMNS, "phase"}
+    if any(map(_scan, rows)):  # We wrote it, so the scan decides, and `case` is a results folder.
+        rows = [row for row in rows if _scan(row) in (*scans, "")] or rows
+        rows = own_rows(rows, (), {*of_lesions, "series"})
+    else:
+        ids = re.compile(rf"(({'|'.join(organ_names())})-\d+)?")
+        has_our_ids = all(ids.fullmatch(row.text("id")) for row in rows)
+        rows = own_rows(rows, names, of_lesions - {"scan", "" if has_our_ids else "id"})
+    return [_box(row) for row in rows]
+
+
+def _is_empty_case(row: Row) -> bool:
+    return "review" in row.cells and not any(map(row.text, COORDINATES))
+
+
+def _scan(row: Row) -> str:
+    """Others may use a column of this name for names of their own."""
+    text = row.text("scan").lower()
+    return text if re.fullmatch("scan-[0-9a-f]{12}", text) else ""
 
 
 def cuboid_in(row: Row) -> Cuboid:
@@ -101,7 +136,10 @@ def cuboid_in(row: Row) -> Cuboid:
             raise InputError(
                 f"{row.where}: {COORDINATES[axis]} must be below {COORDINATES[axis + 3]}."
             )
-    return Cuboid.around([values[:3], values[3:]])
+    try:
+        return Cuboid.around([values[:3], values[3:]])
+    except ValueError as error:
+        raise InputError(f"{row.where}: {error}.") from error
 
 
 def _box(row: Row) -> Box:
@@ -113,7 +151,11 @@ def _box(row: Row) -> Box:
         row.text("organ").lower() or None,
         row.text("status").lower() or None,
         row.number("score") if row.text("score") else None,
-        None if kind.lower() in ("", NOT_ASSESSED, suggested.lower()) else kind,
-        row.text("note"),
-        row.text("scan").lower(),
+        ("" if kind.lower() in (NOT_ASSESSED, suggested.lower()) else kind)
+        if "type" in row.cells
+        else None,
+        row.text("note") if "note" in row.cells else None,
+        _scan(row),
+        id=row.text("id").lower(),
+        revision=row.text("revision").lower(),
     )

@@ -34,6 +34,13 @@ def type_in_words(finding: Finding) -> str:
     return finding.type or (prediction_in_words(suggested) if suggested else NOT_ASSESSED)
 
 
+def size_source(finding: Finding) -> str:
+    """What its sizes rest on. "box" is a guess: the ellipsoid that fits the cuboid."""
+    sizes = finding.measurements
+    sources = ["calliper"] * bool(finding.calliper)
+    return " and ".join(sources + (["outline" if sizes.outlined else "box"] if sizes else []))
+
+
 def enhancement_in_words(sizes: Measurements, organ: OrganName) -> str:
     """Such as "brighter than liver in arterial, darker in portal". Empty for the lungs."""
     if not organ_named(organ).multiphase:
@@ -45,7 +52,9 @@ def enhancement_in_words(sizes: Measurements, organ: OrganName) -> str:
         phases = " and ".join(filter(None, [", ".join(filter(None, earlier)), last]))
         against = "" if parts else f" {'to' if comparison == 'similar' else 'than'} {organ}"
         parts.append(f"{comparison}{against}" + (f" in {phases}" if phases else ""))
-    return ", ".join(parts)
+    return ", ".join(parts) + (
+        " (phases not aligned)" if parts and not sizes.phases_aligned else ""
+    )
 
 
 def summary(organ: OrganName, labels: OrganLabels) -> str:

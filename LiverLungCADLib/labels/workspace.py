@@ -16,7 +16,15 @@ from .location import LOCATION_FILE
 from .store import LABELS_FILE, LabelsError, conflict_copies, read_labels
 
 STATUSES: tuple[ReviewStatus, ...] = get_args(ReviewStatus)
-_UNREADABLE = (OSError, ValueError, KeyError, TypeError, AttributeError, RecursionError)
+_UNREADABLE = (
+    OSError,
+    ValueError,
+    KeyError,
+    TypeError,
+    AttributeError,
+    OverflowError,
+    RecursionError,
+)
 
 
 def case_folders_in(workspace: Path) -> list[Path]:
@@ -85,6 +93,8 @@ class WorklistEntry:
     detected: bool = False
     conflicts: int = 0
     """Versions that were set aside because two readers saved at once."""
+    notes: tuple[str, ...] = ()
+    """The detection's, such as that slices are missing."""
 
 
 def read_entry(folder: Path, organ: OrganName) -> WorklistEntry:
@@ -98,7 +108,8 @@ def read_entry(folder: Path, organ: OrganName) -> WorklistEntry:
     except _UNREADABLE:
         return WorklistEntry(folder, _name(folder))
     progress = (labels.review_status, labels.last_reader, len(labels.reported()))
-    return WorklistEntry(folder, _name(folder), *progress, labels.detection is not None, conflicts)
+    notes = labels.detection.notes if labels.detection else ()
+    return WorklistEntry(folder, _name(folder), *progress, bool(labels.detection), conflicts, notes)
 
 
 def read_worklist(workspace: Path, organ: OrganName) -> list[WorklistEntry]:

@@ -162,4 +162,5 @@ def write_curves(history: History, folder: Path) -> None:
             values = [row[name + suffix] for row in history]
             axes.plot([row["epoch"] for row in history], values, ".-", label=_LINES[name])
     figure.axes[0].legend()
-    write_atomically({folder / "curves.csv": table, folder / "curves.png": as_png(figure)})
+    files = {folder / "curves.csv": table, folder / "curves.png": as_png(figure)}
+    write_atomically(files, beside_if_open=True)

@@ -1,11 +1,13 @@
 """`batch`: finding the cases, doing them, and resuming."""
 
 import csv
+import json
 import os
 import shutil
 import subprocess
 import sys
 import time
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
@@ -22,8 +24,10 @@ from LiverLungCADLib.core.errors import InputError
 from LiverLungCADLib.imaging.readers.volume_files import write_volume
 from LiverLungCADLib.labels.location import read_location, read_volumes
 from LiverLungCADLib.labels.store import read_labels, write_labels
+from LiverLungCADLib.registry.store import SHIPPED
 from LiverLungCADLib.synthetic.phantom import make_phantom
 from made_ct import dicom_images, render, write_dicom
+from made_files import held_open
 
 JANE = {"PatientName": "Roe^Jane", "PatientID": "MRN4711", "StudyInstanceUID": "2.25.8"}
 
@@ -210,7 +214,12 @@ def test_corrections_survive_and_a_finished_case_is_left_alone(batch, scans, out
     assert read_location(path.parent).paths == (str(scans / "renamed.nii"),)
     batch(scans, "--again")
     assert summary(out, "review") == ["in progress"]
-    assert set(work) <= set(read_labels(path).of("liver").findings)
+    for before in work:
+        after = read_labels(path).of("liver").finding(before.id)
+        assert (
+            replace(after, measurements=before.measurements, predictions=before.predictions)
+            == before
+        )
 
 
 def test_a_full_disk_stops_the_batch_and_leaves_the_last_good_labels(
@@ -277,3 +286,88 @@ def test_a_cluster_without_dask_says_what_to_install(monkeypatch):
     monkeypatch.setitem(sys.modules, "distributed", None)
     with pytest.raises(InputError, match=r"\[cluster\]"):
         runners.ClusterRunner("")
+
+
+@pytest.mark.parametrize("name", ["Mean", "Sum", "Total", "average"])
+def test_a_case_may_have_the_name_of_a_total_row(tmp_path, name):
+    (path := tmp_path / "cases.csv").write_text(
+        f"case,path\nA,a.nii\n{name},b.nii\nTotal,2\nTotal,"
+    )
+    assert [found.name for found in read_case_list(path)] == ["A", name]
+    path.write_text(f"path\na.nii\n{name}")
+    assert [found.name for found in read_case_list(path)] == ["a.nii", name]
+
+
+def test_a_threshold_that_was_edited_in_the_card_takes_effect(batch, scans, out, tmp_path):
+    model = shutil.copytree(SHIPPED / "liver-detector", tmp_path / "model")
+    batch(scans, "--model", model)
+    assert summary(out, "findings") != ["0"]
+    card = json.loads((model / "card.json").read_bytes())
+    (model / "card.json").write_text(json.dumps(card | {"threshold": 1.0}))
+    batch(scans, "--model", model)
+    assert (summary(out, "result"), summary(out, "findings")) == (["detected"], ["0"])
+
+
+def test_missing_slices_show_in_the_log_and_in_a_summary_that_is_open(batch, tmp_path, out):
+    images = dicom_images(liver())
+    scan = write_dicom(images[:10] + images[12:], tmp_path / "gap")
+    assert "missing" in batch(scan) and "missing" in summary(out, "notes")[0]
+    with held_open(out / "summary-liver.csv"):
+        assert "is open in another program" in batch(scan)
+    text = (out / "summary-liver-while-open.csv").read_text()
+    assert "already done" in text and "missing" in text
+
+
+def test_a_worker_with_other_models_searches_nothing(batch, scans, out, monkeypatch):
+    monkeypatch.setattr(ThisProcess, "describe_models", lambda *_: ("another's", "CPU"))
+    assert "other models" in batch(scans, status=2) and not proposals(out)
+
+
+@contextmanager
+def dask_cluster(folder, *worker_options):
+    """A scheduler and a worker as the manual starts them, each a process of its own."""
+    from distributed import Client
+
+    manual = (Path(__file__).parents[2] / "docs" / "batch.md").read_text()
+    commands = [line.split("#")[0] for line in manual.splitlines() if line.startswith("dask ")]
+    scheduler, worker = (line.replace("ADDRESS", "127.0.0.1").split() for line in commands)
+    file, page = folder / "scheduler.json", ("--dashboard-address", "127.0.0.1:0")
+    environment = {name: value for name, value in os.environ.items() if "NUM_THREADS" not in name}
+    with ExitStack() as stack:
+
+        def start(*arguments):
+            command = [sys.executable, "-m", *arguments, *page]
+            process = stack.enter_context(subprocess.Popen(command, env=environment, cwd=folder))
+            stack.callback(process.terminate)
+
+        start(*scheduler, "--port", "0", "--scheduler-file", file)
+        client = stack.enter_context(Client(scheduler_file=file, timeout=60, set_as_default=False))
+        worker[2] = client.scheduler.address
+        start(*worker, "--host", "127.0.0.1", *worker_options)
+        client.wait_for_workers(1, timeout=120)
+        yield client
+
+
+@pytest.mark.slow
+def test_the_manuals_cluster_does_a_case_with_all_its_memory_and_cores(batch, scans, out, tmp_path):
+    from dask.system import CPU_COUNT
+    from torch import get_num_threads
+
+    with dask_cluster(tmp_path) as client:
+        batch(scans, "--cluster", client.scheduler.address)
+        (worker,) = client.scheduler_info(n_workers=-1)["workers"].values()
+        assert not worker["memory_limit"]
+        assert client.submit(get_num_threads).result() == CPU_COUNT
+    assert summary(out, "result") == ["detected"] and summary(out, "findings") != ["0"]
+
+
+@pytest.mark.slow
+def test_a_cluster_that_cannot_work_ends_the_batch(batch, scans, tmp_path, monkeypatch):
+    monkeypatch.setattr(runners, "_PATIENCE_S", 1)
+    with dask_cluster(tmp_path, "--memory-limit", "1GiB") as client:
+        options = ("--cluster", client.scheduler.address)
+        assert "1.1 GB of memory" in batch(scans, *options, status=2)
+        client.retire_workers(
+            list(client.scheduler_info(n_workers=-1)["workers"]), close_workers=True
+        )
+        assert "has no worker" in batch(scans, *options, status=2)

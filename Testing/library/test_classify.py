@@ -24,7 +24,7 @@ from LiverLungCADLib.models.device import choose_device
 from LiverLungCADLib.registry.store import SHIPPED
 from LiverLungCADLib.synthetic.phantom import DEMO_LESIONS, DEMO_NODULES, make_phantom
 from LiverLungCADLib.training.recipe_files import read_recipe
-from made_ct import reordered
+from made_ct import SHARED, needs_shared_data, reordered
 
 SIX = ("HCC", "ICC", "metastasis", "hemangioma", "FNH", "cyst")
 NODULE = DEMO_NODULES[1].cuboid
@@ -109,7 +109,7 @@ def test_a_suggestion_comes_back_from_a_table_only_if_someone_typed_over_it(
 ):
     (row,) = classify(phantom.volume, [NODULE], "lung")
     path = tmp_path / "out" / "findings.csv"
-    assert row["type"] == row["suggested_type"] and read_csv_boxes(path)[0].type is None
+    assert row["type"] == row["suggested_type"] and not read_csv_boxes(path)[0].type
     path.write_text(path.read_text().replace(f",{row['type']},", ",other,", 1))
     assert read_csv_boxes(path)[0].type == "other"
 
@@ -158,3 +158,22 @@ def test_a_mass_is_named_and_not_rated(classify):
 def test_a_box_outside_the_scan_is_refused_and_nothing_is_written(phantom, classify, tmp_path):
     output = classify(phantom.volume, [NODULE, NODULE.moved((0, 0, 900))], "lung", status=2)
     assert "Box 2" in output and not (tmp_path / "out").exists()
+
+
+def test_a_corrected_table_leaves_one_finding_with_its_new_size(classify, phantom):
+    crop = phantom.volume.cropped(NODULE.grown(30))
+    (first,) = classify(
+        crop, [Cuboid.centred(NODULE.centre, np.multiply(NODULE.size, 0.6))], "lung"
+    )
+    (second,) = classify(crop, [NODULE], "lung")
+    assert (second["id"], float(second["max_l"])) == (first["id"], NODULE.high[0])
+    assert float(second["long_axis_mm"]) > 1.2 * float(first["long_axis_mm"])
+    assert second["malignancy"]
+
+
+@needs_shared_data
+def test_of_the_real_table_of_nodules_a_scan_gets_its_own(run, tmp_path):
+    scan, table = SHARED / "lung-scans/LIDC-IDRI-0001.nii.gz", SHARED / "lung-scans/nodules.csv"
+    run("classify", scan, "--boxes", table, "--organ", "lung", "--out", tmp_path)
+    (box,) = read_csv_boxes(tmp_path / "findings.csv")
+    assert box.cuboid == Cuboid((43.88, 69.12, -126.25), (69.9, 100.76, -106.25))

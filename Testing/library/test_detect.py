@@ -116,7 +116,8 @@ def test_corrections_and_edited_files_are_kept(demo, detect, tmp_path):
     detect(demo / "phantom.nii.gz")
     after = read_labels(out / "labels.json").of("liver")
     for new, old in zip(after.findings[:2], corrected.findings, strict=False):
-        assert replace(new, predictions=old.predictions) == old
+        assert replace(new, predictions=old.predictions, measurements=old.measurements) == old
+        assert new.measurements and new.predictions
     assert sorted(finding.id for finding in after.reported()) == ["liver-2", "liver-3"]
     assert [path.read_text() for path in out.glob("*-edited-*")] == ["my own remarks"]
 

@@ -24,6 +24,7 @@ from LiverLungCADLib.imaging.survey import read_ct, read_mask
 from LiverLungCADLib.labels.export import SUFFIXES
 from LiverLungCADLib.labels.export.formats import export_case
 from LiverLungCADLib.labels.wording import report_text
+from LiverLungCADLib.organs import organ_named
 from made_cases import reviewed, run_export, save_case
 from made_ct import AFFINE, MARKERS, dicom_images, render, reordered, write_dicom
 from made_labels import CUBOIDS, results_for
@@ -247,3 +248,15 @@ def test_what_slicer_imports_needs_neither_jinja2_nor_highdicom():
     imports = ", ".join(f"LiverLungCADLib.labels.{module}" for module in modules)
     script = f"import sys; sys.modules.update(jinja2=None, highdicom=None); import {imports}"
     subprocess.run([sys.executable, "-c", script], check=True)
+
+
+@pytest.mark.parametrize("form", ["csv", "text", "sr"])
+@pytest.mark.parametrize("is_faint", [False, True])
+def test_a_size_that_was_guessed_from_the_box_says_so(scan, form, is_faint):
+    box = CUBOIDS[0].moved((20, 15, 0)) if is_faint else CUBOIDS[0]
+    sizes = organ_named("liver").measure(box, [(None, SCAN)], None)
+    path = exported(reviewed(scan, [box], measurements=sizes), scan, form)
+    if form == "csv":
+        assert rows(path)[0]["size_from"] == ("box" if is_faint else "outline")
+    else:
+        assert ({"text": b"estimated", "sr": b"414135002"}[form] in path.read_bytes()) == is_faint

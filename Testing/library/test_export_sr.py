@@ -3,6 +3,7 @@
 import copy
 import shutil
 import subprocess
+import warnings
 from dataclasses import replace
 
 import highdicom
@@ -296,3 +297,16 @@ def test_the_real_study_gets_an_sr_on_the_labelled_pass_of_its_series(tmp_path):
     uids = {one.ContentSequence[0].referenced_sop_instance_uid for one in lesions(path)[0].roi}
     assert uids < set(portal.instance_uids) and len(uids) == 90 / portal.spacing[2].round(2)
     assert cuboids(imported(path, labels)) == [mass]
+
+
+@pytest.mark.filterwarnings("ignore:Invalid value for VR UI")
+def test_an_anonymisers_uids_are_named_and_print_no_warning(tmp_path):
+    hashed = write_dicom(dicom_images(SCAN, StudyInstanceUID="9f86d0"), tmp_path / "hashed")
+    unknown = write_dicom(dicom_images(SCAN, SOPClassUID="4711081542"), tmp_path / "unknown")
+    folder, path = save_case(reviewed(hashed), tmp_path / "case"), tmp_path / "r.dcm"
+    with warnings.catch_warnings(record=True, action="always") as printed:
+        (note,) = export_case(folder, "sr", path, ct=[hashed])
+        with pytest.raises(InputError, match="SOP class 4711081542"):
+            export_case(folder, "sr", path, ct=[unknown])
+    assert "UIDs are invalid" in note and not printed
+    assert pydicom.dcmread(path).StudyInstanceUID == "9f86d0"

@@ -1,5 +1,6 @@
 """The record, its edits, and merging new results into it."""
 
+import json
 import os
 from dataclasses import replace
 
@@ -14,11 +15,16 @@ from LiverLungCADLib.core.errors import InputError
 from LiverLungCADLib.core.identity import ScanIdentity
 from LiverLungCADLib.core.labels import CaseVolume, Labels
 from LiverLungCADLib.core.merge import merge_results
+from LiverLungCADLib.core.packed_maps import PackedMask
 from LiverLungCADLib.core.phase import phase_named
+from LiverLungCADLib.labels.location import Location, write_location
 from LiverLungCADLib.labels.open_case import OpenCase
+from LiverLungCADLib.labels.results import write_results
 from LiverLungCADLib.labels.store import read_labels, write_labels
+from LiverLungCADLib.labels.wording import enhancement_in_words
 from LiverLungCADLib.labels.workspace import case_folders, new_case_folder
 from made_ct import render
+from made_files import held_open
 from made_labels import CUBOIDS, results_for
 
 SCAN = render()
@@ -59,7 +65,7 @@ def case(tmp_path):
 @pytest.mark.parametrize(
     ("old", "new", "cause"),
     [
-        ('"format_version": 2', '"format_version": 3', "update LiverLungCAD"),
+        ('"format_version": 3', '"format_version": 4', "update LiverLungCAD"),
         ('"unreviewed"', '"maybe"', r"findings\[0\].status must be one of"),
         ('"score": 0.9', '"score": NaN', "score must be a number"),
         ('"note"', '"remark"', "remark is unknown"),
@@ -190,3 +196,137 @@ def test_a_phase_is_named_alike_in_every_table(tmp_path, typed):
     (tmp_path / "list.csv").write_text(f"path,phase\nscan.nii,{typed}\n")
     (case,) = read_case_list(tmp_path / "list.csv")
     assert list(case.phases.values()) == [phase_named(typed)] == ["portal"]
+
+
+@pytest.mark.parametrize("other", ["accept", "note"])
+@pytest.mark.parametrize("order", [("liver-1", "liver-2"), ("liver-2", "liver-1")])
+def test_merging_with_a_rejected_box_keeps_the_lesion(case, order, other):
+    edit(case, "reject", 1)
+    edit(case, other, 2)
+    editor = Editor("liver", case.labels.of("liver"), "reader")
+    (merged,) = editor.merge(order[0], order[1:]).confirmed()
+    assert (merged.id, merged.cuboid) == ("liver-2", Cuboid(CUBOIDS[0].low, CUBOIDS[1].high))
+
+
+@pytest.mark.parametrize("verdict", ["accept", "type", "note"])
+def test_a_box_drawn_on_a_proposal_counts_once_until_it_is_moved_away(case, verdict):
+    edit(case, verdict, 1)
+    proposal = case.labels.of("liver").finding("liver-1")
+    liver = Editor("liver", case.labels.of("liver"), "reader").draw(CUBOIDS[0].grown(2))
+    (lesion,) = liver.confirmed()
+    assert (lesion.id, lesion.type, lesion.note) == ("liver-4", proposal.type, proposal.note)
+    assert liver.duplicates == {"liver-1": "liver-4"} and liver.unreviewed_count == 1
+    assert len(Editor("liver", liver, "reader").reshape("liver-4", ELSEWHERE).reported()) == 3
+
+
+@pytest.mark.parametrize("drawn", [CUBOIDS[0].grown(30), CUBOIDS[0].moved((8, 0, 0))])
+def test_a_mass_around_a_lesion_and_its_neighbour_are_lesions_of_their_own(case, drawn):
+    edit(case, "accept", 1)
+    assert len(Editor("liver", case.labels.of("liver"), "reader").draw(drawn).confirmed()) == 2
+
+
+def test_a_box_drawn_before_the_phases_were_aligned_is_measured_again(tmp_path):
+    plain, breathed = render(body=90), SCAN.moved((0, 0, 15))
+    plain.voxels[plain.voxels > 90] = 90
+    first, second = ScanIdentity.of(plain), ScanIdentity.of(breathed)
+    volumes = (CaseVolume(first, "portal"), CaseVolume(second, "arterial", awaits_alignment=True))
+    case = OpenCase(tmp_path, Labels(volumes))
+    case.scans = [(first, plain), (second, breathed)]
+    case.edit("liver", Editor("liver", case.labels.of("liver"), "reader").draw(CUBOIDS[1]))
+    before = case.labels
+
+    def look():
+        return enhancement_in_words(case.labels.of("liver").findings[0].measurements, "liver")
+
+    assert look() == "similar to liver in arterial and portal (phases not aligned)"
+    aligned = (volumes[0], CaseVolume(second, "arterial", (0, 0, -15)))
+    case.merge(replace(results_for(plain, []), volumes=aligned))
+    assert look() == "brighter than liver in arterial, similar in portal"
+    case.merge(before)
+    assert case.labels.volumes == aligned
+
+
+@pytest.fixture
+def detected(tmp_path):
+    write_results(RESULTS, "liver", SCAN, tmp_path)
+    return opened(tmp_path)
+
+
+def test_the_files_beside_the_labels_follow_a_review(detected, tmp_path):
+    picture = (tmp_path / "overview.png").read_bytes()
+    for step, listed in [
+        (lambda: edit(detected, "reject"), False),
+        (detected.undo, True),
+        (detected.redo, False),
+    ]:
+        step()
+        for name in ("findings.csv", "findings.mrk.json"):
+            assert ("liver-1" in (tmp_path / name).read_text()) == listed
+        assert not (tmp_path / "overview.png").exists()
+    detected.close()
+    assert (tmp_path / "overview.png").read_bytes() != picture
+    assert len(list(tmp_path.iterdir())) == 4 and not detected.notices
+
+
+def test_a_table_that_someone_edited_is_kept(detected, tmp_path):
+    (tmp_path / "findings.csv").write_text("my own")
+    edit(detected, "reject")
+    assert [path.read_text() for path in tmp_path.glob("findings-edited-*")] == ["my own"]
+
+
+def test_a_table_that_is_open_elsewhere_keeps_no_edit_from_being_saved(detected, tmp_path):
+    with held_open(tmp_path / "findings.csv"):
+        edit(detected, "reject")
+        edit(detected, "accept", 2)
+    assert detected.save_error is None and read_labels(tmp_path / "labels.json") == detected.labels
+    assert "liver-1" not in (tmp_path / "findings-while-open.csv").read_text()
+    detected.close()
+    assert [path.name for path in tmp_path.glob("*.csv")] == ["findings.csv"]
+    assert "liver-1" not in (tmp_path / "findings.csv").read_text()
+
+
+def test_a_save_sweeps_what_a_kill_left_and_nothing_else(case):
+    for name in (f".labels.json.{'a' * 32}.tmp", f".overview.png.{'0' * 32}.tmp", ".mine.tmp"):
+        (case.folder / name).touch()
+    edit(case, "accept")
+    assert [path.name for path in case.folder.glob(".*")] == [".mine.tmp"]
+
+
+@pytest.mark.parametrize("arrived", [b'{"format_version": 99}', b'{"format_ver'])
+def test_unreadable_labels_that_arrive_are_left_alone_and_no_work_is_lost(case, arrived):
+    (path := case.folder / "labels.json").write_bytes(arrived)
+    edit(case, "accept", 1)
+    edit(case, "reject", 2)
+    (copy,) = case.folder.glob("labels-conflict-*.json")
+    assert path.read_bytes() == arrived and read_labels(copy) == case.labels
+    assert copy.name in case.save_error
+    path.unlink()
+    case.save()
+    assert [read_labels(file) for file in case.folder.iterdir()] == [case.labels]
+
+
+@pytest.mark.parametrize("arrived", ['{"format_version": 99}', '{"patient": "P-7", "pa'])
+def test_an_unreadable_location_is_not_lost(tmp_path, arrived):
+    (tmp_path / "location.json").write_text(arrived)
+    write_location(Location(("scan.nii",)), tmp_path)
+    kept = "location.json" if "99" in arrived else "location-damaged-*.json"
+    assert [path.read_text() for path in tmp_path.glob(kept)] == [arrived]
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [
+        {"bits": "?"},
+        {"bits": "AAAA"},
+        {"shape": [9, 9, 9]},
+        {"shape": [10**6] * 3},
+        {"spacing": [1e-9] * 3},
+    ],
+)
+def test_a_damaged_organ_mask_is_named_when_the_labels_are_read(tmp_path, damage):
+    write_labels(RESULTS, tmp_path)
+    document = json.loads((path := tmp_path / "labels.json").read_bytes())
+    document["organs"]["liver"]["detection"]["organ_mask"] = vars(PackedMask.of(SCAN)) | damage
+    path.write_text(json.dumps(document))
+    with pytest.raises(InputError, match="organ_mask is damaged"):
+        read_labels(path)

@@ -79,7 +79,8 @@ def test_no_case_is_falsely_finished_and_the_worklist_agrees(tmp_path_factory, s
     for step in steps:
         with suppress(InputError):
             labels = edited(labels, step)
-        liver = write_labels(labels, folder).of("liver")
+        write_labels(labels, folder)
+        liver = labels.of("liver")
         if liver.is_finished:
             assert liver.reported() == liver.confirmed()
             assert bool(liver.confirmed()) == (liver.review_status == "done")
@@ -131,7 +132,7 @@ def test_a_reader_who_saves_while_results_are_drawn_loses_nothing(tmp_path, monk
         return b""
 
     monkeypatch.setattr(results, "overview_png", overview_png)
-    labels, _ = results.write_results(RESULTS, "liver", render(), tmp_path)
+    labels = results.write_results(RESULTS, "liver", render(), tmp_path).labels
     assert labels.of("liver").confirmed() == DONE.of("liver").confirmed()
 
 

@@ -81,8 +81,8 @@ class Cases:
         if self.current is not None:
             self.closing.emit()
             self._volumes.clear()
+            self.current.work.close()
             self.current.update_record()
-            self.current.work.scans = []
             self.current, self.message, self.saved_elsewhere = None, "", False
             self.changed.emit()
 
@@ -153,7 +153,10 @@ class Cases:
 
     def _work_for(self, volumes: list[SceneVolume], folder: Path | None) -> tuple[OpenCase, str]:
         phases = name_phases([(volume.acquisition, None) for volume in volumes])
-        records = [CaseVolume(v.identity, phase) for v, phase in zip(volumes, phases, strict=True)]
+        records = [
+            CaseVolume(volume.identity, phase, awaits_alignment=True)
+            for volume, phase in zip(volumes, phases, strict=True)
+        ]
         records.sort(key=lambda record: PREFERRED_PHASES.index(record.phase))
         work, others = self._saved_or_new(Labels(tuple(records)), folder)
         work.add_volumes(records)

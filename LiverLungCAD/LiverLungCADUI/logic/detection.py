@@ -8,6 +8,7 @@ from slicer.i18n import tr as _
 from LiverLungCADLib.core.errors import InputError, explain
 from LiverLungCADLib.core.identity import ScanIdentity
 from LiverLungCADLib.core.labels import Labels
+from LiverLungCADLib.core.volume import Volume
 from LiverLungCADLib.labels.open_case import OpenCase
 from LiverLungCADLib.organs import organ_named
 from LiverLungCADLib.worker.protocol import DetectJob, ModelSelection, Reply
@@ -24,7 +25,7 @@ class DetectionRunner:
         """The stage and its share done, while a job runs."""
         self.progressed, self.arrived = Signal(), Signal()
         self._answer: tuple[OpenCase, Reply] | None = None
-        self._sent: list[ScanIdentity] = []
+        self._sent: list[tuple[ScanIdentity, Volume]] = []
         self._job: DetectJob | None = None
         self._wait = timer(100, self._deliver_when_idle)
 
@@ -37,14 +38,14 @@ class DetectionRunner:
             volumes = tuple(map(directory.scan, case.volumes))
             self._job = DetectJob(choice, volumes, known, folder=directory.folder)
             self._worker.submit(self._job, partial(self._on_reply, case.work))
-        self._sent = [volume.identity for volume in case.volumes]
+        self._sent = list(case.work.scans)
         self.progress = (_("Starting"), 0.0)
         self._cases.tell("")
 
     def cancel(self) -> None:
         if self._job is not None:
             self._worker.cancel(self._job)
-        self._answer = self.progress = None
+        self._answer, self.progress, self._sent = None, None, []
         self._cases.tell(_("Detection was cancelled."))
 
     def close(self) -> None:
@@ -66,27 +67,33 @@ class DetectionRunner:
                 self._wait.start()
             return
         (work, reply), self._answer, self.progress = self._answer, None, None
+        sent, self._sent = self._sent, []
         if reply.results is None:
             self._cases.tell(reply.error or "")
             return
+        at_hand = work.scans
+        work.scans = at_hand or sent  # Boxes are measured again, even in a case that was left.
         try:
             work.merge(reply.results)
         except InputError as error:
             self._cases.tell(explain(error))
             return
+        finally:
+            if not at_hand:
+                work.close()
         if self._cases.current is not None and self._cases.current.work is work:
             # The lungs are searched in one volume, which says nothing against the others.
             if any(organ_named(organ).multiphase for organ in reply.results.organs):
-                self._drop_strangers(reply.results)
+                self._drop_strangers(reply.results, [scan for scan, _volume in sent])
             self._cases.message = _("Ran on the {device}.").format(device=reply.device)
             self.arrived.emit()
         else:
             self._cases.message = _("Detection finished for the case that you left.")
         self._cases.changed.emit()
 
-    def _drop_strangers(self, results: Labels) -> None:
+    def _drop_strangers(self, results: Labels, sent: list[ScanIdentity]) -> None:
         """A volume that detection could not match to the others may be another patient's."""
         for volume in self._cases.current.volumes[1:] if self._cases.current else ():
-            was_sent = volume.identity in self._sent
+            was_sent = volume.identity in sent
             if was_sent and not volume.study and not results.volume_matching(volume.identity):
                 self._cases.drop(volume)

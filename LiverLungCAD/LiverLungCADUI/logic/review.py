@@ -157,6 +157,7 @@ class ReviewSession:
         ]
         if others:
             self._edit(lambda editor: editor.merge(first.id, [other.id for other in others]))
+            self.select([first.id, *(other.id for other in others)], go_there=False)
         else:
             self._cases.tell(_("No other finding touches this one. Ctrl-click the rows to merge."))
 
@@ -170,7 +171,10 @@ class ReviewSession:
 
     def import_file(self, path: Path) -> None:
         if case := self._cases.current:
-            case.work.merge(import_findings(path, case.labels, self.organ, case.field, self.reader))
+            reference = case.volumes[0]
+            names = (reference.name, reference.study, *map(str, reference.paths))
+            found = import_findings(path, case.labels, self.organ, case.field, self.reader, names)
+            case.work.merge(found)
             self.select_first_unreviewed()
 
     def _reset(self) -> None:

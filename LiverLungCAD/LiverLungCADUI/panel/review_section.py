@@ -18,6 +18,7 @@ from ..words import (
     describe_finding,
     describe_predictions,
     meanings,
+    size_cell,
     status_names,
     type_cell,
     type_names,
@@ -43,13 +44,16 @@ class FindingsTable:
 
     def refresh(self) -> None:
         findings, statuses = self._review.shown, status_names()
+        duplicates = self._review.labels.duplicates
         rows = [
             (
                 finding.id,
                 "" if finding.score is None else f"{finding.score:.2f}",
                 type_cell(finding),
-                "" if finding.long_axis_mm is None else f"{finding.long_axis_mm:.0f} mm",
-                statuses[finding.status],
+                size_cell(finding),
+                _("same as {id}").format(id=duplicates[finding.id])
+                if finding.id in duplicates
+                else statuses[finding.status],
             )
             for finding in findings
         ]

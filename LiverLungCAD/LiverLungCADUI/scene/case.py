@@ -48,7 +48,7 @@ class SceneCase:
 
     def record(self, volume: SceneVolume) -> CaseVolume:
         if self.labels.volume_matching(volume.identity) is None:
-            self.work.add_volumes([CaseVolume(volume.identity)])
+            self.work.add_volumes([CaseVolume(volume.identity, awaits_alignment=True)])
         record = self.labels.volume_matching(volume.identity)
         assert record is not None
         return record

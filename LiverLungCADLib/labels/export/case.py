@@ -45,18 +45,23 @@ class SavedCase:
     ) -> Self:
         """`ct` and `orientation` win over what the folder says of its scans."""
         labels = read_labels(folder / LABELS_FILE)
-        if organ is not None:
-            organ = organ_named(organ).name
-            labels = replace(labels, organs={organ: labels.of(organ)})
-        if not labels.organs:
-            raise Unfinished(f"No organ has been searched or reviewed in {folder}.")
         saved = read_location(folder) if (folder / LOCATION_FILE).exists() else Location(())
         paths = tuple(str(path.absolute()) for path in ct) or saved.paths
-        return cls(folder, labels, Location(paths, orientation or saved.orientation, saved.patient))
+        location = Location(paths, orientation or saved.orientation, saved.patient)
+        return cls(folder, labels, location).only(organ and organ_named(organ).name)
 
     @property
     def scan(self) -> ScanIdentity:
         return self.labels.volumes[0].identity
+
+    def only(self, organ: OrganName | None) -> Self:
+        """Without the other organs. None keeps all."""
+        organs = {organ: self.labels.of(organ)} if organ else self.labels.organs
+        return replace(self, labels=replace(self.labels, organs=organs))
+
+    def require_results(self) -> None:
+        if not self.labels.organs:
+            raise Unfinished(f"No organ has been searched or reviewed in {self.folder}.")
 
     def known_location(self) -> Location:
         if not self.location.paths:

@@ -1,26 +1,94 @@
-"""Many cases as one table."""
+"""Many cases as one table, in which an export replaces only the rows of its own cases."""
 
-from collections.abc import Iterable
+import os
+from contextlib import suppress
+from decimal import Decimal, InvalidOperation
 from pathlib import Path
 
-from ..spreadsheet import to_csv
+from ...core.errors import InputError
+from ..spreadsheet import Row, read_rows, to_csv
+from ..store import LABELS_FILE
 from ..table import COLUMNS, finding_cells
 from .case import SavedCase
 
-Row = dict[str, object]
+Cells = dict[str, object]
 
 _OF_CASE = (
     *("case", "patient", "scan", "organ", "review", "finished", "confirmed_normal", "reader"),
     *("findings", "unreviewed_proposals", "remarks"),
 )
 _COLUMNS = (*_OF_CASE, *(column for column in COLUMNS if column not in _OF_CASE))
+_TEXTS = ("case", "patient", "reader", "type", "note")
 
 
-def case_rows(case: SavedCase) -> list[Row]:
+class Cohort:
+    """The table at `path`, which need not exist yet."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self._rows: list[Cells] = []
+        if path.exists() and path.stat().st_size:
+            try:
+                self._rows = [_kept(row) for row in read_rows(path, ("case", "scan", "review"))]
+            except InputError as error:
+                raise InputError(f"The cohort table cannot be added to. {error}") from error
+
+    @property
+    def case_count(self) -> int:
+        return len({(row["case"], row.get("scan") or "") for row in self._rows})
+
+    def lists(self, case: SavedCase) -> bool:
+        return any(_is_of(row, case) for row in self._rows)
+
+    def put(self, case: SavedCase) -> None:
+        """Its rows replace its earlier ones, and inherit the columns that a user added."""
+        old = [row for row in self._rows if _is_of(row, case)]
+        added = {
+            (row.get("organ"), row.get("id") or None): {c: row[c] for c in row if c not in _COLUMNS}
+            for row in old
+        }
+        new = [added.get((row.get("organ"), row.get("id")), {}) | row for row in _case_rows(case)]
+        place = self._rows.index(old[0]) if old else len(self._rows)
+        self._rows[place:] = new + [row for row in self._rows[place:] if row not in old]
+
+    def put_unreadable(self, folder: Path) -> None:
+        """It stays in the table, so that the cohort does not shrink unnoticed."""
+        row = _row_without_results(folder, "unreadable")
+        if not any(row.items() <= other.items() for other in self._rows):
+            self._rows.append(row)
+
+    def to_bytes(self) -> bytes:
+        columns = list(dict.fromkeys([*_COLUMNS, *(c for row in self._rows for c in row)]))
+        return to_csv(columns, ([row.get(column) for column in columns] for row in self._rows))
+
+
+def _kept(row: Row) -> Cells:
+    """Numbers as numbers, whichever decimal mark a spreadsheet gave them."""
+    cells: Cells = {column: row.text(column) for column in row.cells if column}
+    for column in cells.keys() & set(_COLUMNS) - set(_TEXTS):
+        with suppress(InvalidOperation):
+            cells[column] = Decimal(row.text(column).replace(",", "."))
+    return cells
+
+
+def _is_of(row: Cells, case: SavedCase) -> bool:
+    """Another reader's folder of the scan is another case. One that was renamed is the same."""
+    folder = case.folder.resolve()
+    if not row.get("scan"):
+        return row["case"] == folder.name
+    if row["scan"] != case.scan.short:
+        return False
+    if case.labels.organs and row.get("organ") and row["organ"] not in case.labels.organs:
+        return False
+    other = folder.parent / str(row["case"]) / LABELS_FILE
+    return row["case"] == folder.name or not os.path.exists(other)  # noqa: PTH110  Never raises.
+
+
+def _case_rows(case: SavedCase) -> list[Cells]:
     """A row for each accepted or drawn finding, and one for an organ that has none."""
-    rows: list[Row] = []
+    rows: list[Cells] = []
     for organ, labels in case.labels.organs.items():
-        shared: Row = {
+        shared: Cells = {
             "case": case.folder.resolve().name,
             "patient": case.location.patient,
             "scan": case.scan.short,
@@ -35,14 +103,9 @@ def case_rows(case: SavedCase) -> list[Row]:
         }
         findings = [finding_cells(finding, organ, case.labels) for finding in labels.confirmed()]
         rows += [cells | shared for cells in findings] or [shared]
-    return rows
+    return rows or [_row_without_results(case.folder, "unreviewed") | {"scan": case.scan.short}]
 
 
-def missing_row(folder: Path, review: str) -> Row:
-    """A case without results stays in the table, so that the cohort does not shrink unnoticed."""
+def _row_without_results(folder: Path, review: str) -> Cells:
     name = folder.resolve().name
     return {"case": name, "review": review, "finished": "no", "confirmed_normal": "no"}
-
-
-def cohort_csv(rows: Iterable[Row]) -> bytes:
-    return to_csv(_COLUMNS, ([row.get(column) for column in _COLUMNS] for row in rows))

@@ -1,53 +1,95 @@
 """Finished cases as a data list for MONAI's detection, in the conventions of its LUNA16 lists."""
 
 import json
-from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
-from ...core.files import write_atomically
+from ...core.errors import InputError
+from ...core.files import read_limited, write_atomically
 from ...core.lesion_types import OrganName
 from ...imaging.resample import along_patient_axes
 from .case import SavedCase, Unfinished
 from .label_map import volume_bytes
 
-Entry = dict[str, object]
+
+def image_name(name: str) -> str:
+    """From the list's folder."""
+    return f"images/{name}.nii.gz"
 
 
-def write_entries(case: SavedCase, folder: Path, name: str) -> dict[OrganName, Entry]:
-    """An entry for each finished organ. Writes their image under `folder`, as `name`."""
-    finished = {organ: review for organ, review in case.labels.organs.items() if review.is_finished}
-    if not finished:
+def write_image(case: SavedCase, folder: Path, name: str) -> None:
+    """A copy, because a path may name the patient, and a DICOM series may hold several phases."""
+    if not any(review.is_vouched_for for review in case.labels.organs.values()):
         raise Unfinished(
             f"The review in {case.folder} is not finished, so its boxes are not fit for training."
         )
-    # A copy, because a path may name the patient, and a DICOM series may hold several phases.
-    image = f"images/{name}.nii.gz"
-    volume = along_patient_axes(case.read_reference())
+    volume, image = along_patient_axes(case.read_reference()), image_name(name)
     write_atomically({folder / image: volume_bytes(volume, image)})
-    entries: dict[OrganName, Entry] = {}
-    for organ, labels in finished.items():
+
+
+class DataList:
+    """The list at `path`, which need not exist yet. A user's split of its cases is kept."""
+
+    def __init__(self, path: Path, organ: OrganName) -> None:
+        self.path, self._organ = path, organ
+        self._document: dict[str, Any] = {
+            "description": f"Cuboids of {organ} lesions, from finished reviews in LiverLungCAD",
+            "box_mode": "cccwhd",
+            "box_coordinates": "LPS millimetres",
+            "labels": {"0": f"{organ} lesion"},
+            "training": [],
+        }
+        if path.exists() and path.stat().st_size:
+            labels = self._document["labels"]
+            try:
+                self._document = json.loads(read_limited(path))
+                is_ours = (
+                    self._document["labels"] == labels and type(self._document["training"]) is list
+                )
+                self._places("")
+            except (ValueError, TypeError, KeyError, AttributeError, RecursionError):
+                is_ours = False
+            if not is_ours:
+                raise InputError(f"{path} is no data list of the {organ}, so it is not replaced.")
+
+    @property
+    def case_count(self) -> int:
+        return sum(map(len, self._splits()))
+
+    def lists(self, name: str) -> bool:
+        return bool(self._places(name))
+
+    def put(self, case: SavedCase, name: str) -> None:
+        """In place of its earlier entry. A review that is no longer finished has none."""
+        labels, places = case.labels.of(self._organ), self._places(name)
         findings = labels.confirmed()
-        entries[organ] = {
-            "image": image,
-            "box": [
-                [*finding.cuboid.centre, *np.round(finding.cuboid.size, 4)] for finding in findings
-            ],
+        entry = {
+            "image": image_name(name),
+            "box": [[*f.cuboid.centre, *np.round(f.cuboid.size, 4)] for f in findings],
             "label": [0] * len(findings),
             "id": [finding.id for finding in findings],
             "readers_type": [finding.type or "" for finding in findings],
             "patient": case.location.patient,
         }
-    return entries
+        for split, old in places:
+            if labels.is_vouched_for:
+                old |= entry | {"image": old["image"]}
+            else:
+                split.remove(old)
+        if labels.is_vouched_for and not places:
+            self._document["training"].append(entry)
 
+    def to_bytes(self) -> bytes:
+        return json.dumps(self._document, indent=1).encode()
 
-def data_list(organ: OrganName, entries: Sequence[Entry]) -> bytes:
-    document = {
-        "description": f"Cuboids of {organ} lesions, from finished reviews in LiverLungCAD",
-        "box_mode": "cccwhd",
-        "box_coordinates": "LPS millimetres",
-        "labels": {"0": f"{organ} lesion"},
-        "training": entries,
-    }
-    return json.dumps(document, indent=1).encode()
+    def _splits(self) -> list[list[dict[str, Any]]]:
+        return [self._document.get(split, []) for split in ("training", "validation", "test")]
+
+    def _places(self, name: str) -> list[tuple[list[dict[str, Any]], dict[str, Any]]]:
+        """An export of one organ has that in its names, and is still the same case."""
+        organ = f"-{self._organ}"
+        image = image_name(name).replace(organ, "")
+        entries = ((split, entry) for split in self._splits() for entry in split)
+        return [place for place in entries if place[1]["image"].replace(organ, "") == image]

@@ -12,9 +12,9 @@ from ..store import LABELS_FILE
 from ..wording import report_text
 from . import SUFFIXES, ExportFormat
 from .case import SavedCase
-from .cohort import case_rows, cohort_csv
-from .data_list import data_list, write_entries
-from .label_map import label_map, volume_bytes
+from .cohort import Cohort
+from .data_list import DataList, write_image
+from .label_map import label_map, legend_of, volume_bytes
 
 _RESULT_FILES = (LABELS_FILE, LOCATION_FILE, TABLE_FILE, MARKUPS_FILE, SLICES_FILE)
 
@@ -36,14 +36,15 @@ def export_case(
 
 
 def write_case(case: SavedCase, form: ExportFormat, path: Path) -> list[str]:
+    case.require_results()
     _check_target(case, form, path)
     files: dict[Path, bytes] = {}
-    notes = []
+    notes: list[str] = []
     match form:
         case "sr":
             from .structured_report import structured_report  # highdicom is slow to import.
 
-            files[path] = structured_report(case)
+            files[path], notes = structured_report(case)
         case "html":
             from .page import report_html
 
@@ -51,20 +52,29 @@ def write_case(case: SavedCase, form: ExportFormat, path: Path) -> list[str]:
         case "text":
             files[path] = report_text(case.labels, case.location.patient).encode(errors="replace")
         case "csv":
-            files[path] = cohort_csv(case_rows(case))
+            table = Cohort(path)
+            table.put(case)
+            files[path], notes = table.to_bytes(), count_note(table.case_count, 1)
         case "labelmap":
-            mask, files[path.with_name(f"{path.name}.json")] = label_map(case)
+            mask, files[legend_of(path)] = label_map(case)
             files[path] = volume_bytes(mask, path.name)
             if mask.is_sheared and path.name.lower().endswith((".nii", ".nii.gz")):
                 notes.append("The grid is sheared. For Slicer and other ITK programs, write .nrrd.")
         case "monai":
             if len(case.labels.organs) > 1:
                 raise InputError("A data list is of one organ: choose which.", "--organ NAME")
-            ((its_organ, entry),) = write_entries(case, path.parent, case.scan.short).items()
-            files[path] = data_list(its_organ, [entry])
+            entries = DataList(path, *case.labels.organs)
+            write_image(case, path.parent, case.scan.short)
+            entries.put(case, case.scan.short)
+            files[path], notes = entries.to_bytes(), count_note(entries.case_count, 1)
     write_atomically(files)
     unfinished = (organ for organ, its in case.labels.organs.items() if not its.is_finished)
     return [*notes, *(f"The review of the {organ} is not finished." for organ in unfinished)]
+
+
+def count_note(listed: int, exported: int) -> list[str]:
+    """Says so if a table or data list holds the cases of earlier exports too."""
+    return [f"With earlier exports, it holds {listed} cases."] * (listed > exported)
 
 
 def _check_target(case: SavedCase, form: ExportFormat, path: Path) -> None:

@@ -48,6 +48,10 @@ def label_map(case: SavedCase) -> tuple[Volume, bytes]:
     return mask, json.dumps(legend, indent=1).encode()
 
 
+def legend_of(path: Path) -> Path:
+    return path.with_name(f"{path.name}.json")
+
+
 def _fill(mask: Volume, cuboid: Cuboid, value: int) -> None:
     """The voxels whose centres it holds. A thin cuboid is widened to the nearest centre."""
     nearest = mask.to_patient(np.rint(mask.to_index(cuboid.centre)))

@@ -1,19 +1,32 @@
-"""Exporting a workspace. A case that fails does not stop the rest."""
+"""Exporting a workspace. A case that fails does not stop the rest.
 
-from collections import Counter, defaultdict
+The folder may hold earlier exports. Other cases' stay, and the exported cases' are brought up to
+date in every format, so that nothing there shows a lesion that has since been rejected.
+"""
+
+from collections import Counter
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
-from ...core.errors import explain, option_of
+from ...core.errors import InputError, explain, option_of
 from ...core.files import write_atomically
 from ...core.lesion_types import OrganName
+from ...organs import organ_names
+from ..store import LABELS_FILE, locked, read_labels
+from ..workspace import case_folders_in
 from . import SUFFIXES, ExportFormat
 from .case import SavedCase, Unfinished
-from .cohort import Row, case_rows, cohort_csv, missing_row
-from .data_list import Entry, data_list, write_entries
-from .formats import write_case
+from .cohort import Cohort
+from .data_list import DataList, image_name, write_image
+from .formats import count_note, write_case
+from .label_map import legend_of
+
+OUTDATED = "outdated"
+"""The subfolder for reports that are out of date. Someone may have written in them."""
+_FILE_A_CASE: tuple[ExportFormat, ...] = ("sr", "html", "text", "labelmap")
 
 
 @dataclass(frozen=True)
@@ -33,53 +46,128 @@ class WorkspaceExport:
     organ: OrganName | None = None
     ct: Sequence[Path] = ()
     orientation: str | None = None
-    _rows: list[Row] = field(default_factory=list)
-    _entries: dict[OrganName, list[Entry]] = field(default_factory=lambda: defaultdict(list))
-    _names: Counter[str] = field(default_factory=Counter)
+    _cases: list[tuple[SavedCase, int]] = field(default_factory=list)
+    _unreadable: list[Path] = field(default_factory=list)
+    _numbers: Counter[str] = field(default_factory=Counter)
 
     def add(self, folder: Path) -> Iterator[ExportOutcome]:
         try:
-            case = SavedCase.read(folder, self.organ, self.ct, self.orientation)
+            whole = SavedCase.read(folder, None, self.ct, self.orientation)
         except Exception as error:
-            review = "unreviewed" if isinstance(error, Unfinished) else "unreadable"
-            self._rows.append(missing_row(folder, review))
+            self._unreadable.append(folder)
             yield _without_file(folder, error)
             return
-        name = self._name(case.scan.short)
-        for form in self.formats:
-            try:
-                yield ExportOutcome("exported", f"{folder}: {self._export(case, form, name)}")
-            except Exception as error:
-                yield _without_file(folder, error, form)
+        number = self._number(whole)
+        self._cases.append((whole, number))
+        for organ in (None, *organ_names()):
+            case, name = whole.only(organ), _name(whole.scan.short, organ, number)
+            for form in SUFFIXES:
+                is_asked = organ == self.organ and form in self.formats
+                if is_asked or self._is_outdated(case, form, name):
+                    yield from self._outcomes(case, form, name, is_asked)
 
-    def finish(self) -> list[Path]:
-        """Write the files that hold every case."""
-        files = {
-            self.out / f"monai-{organ}.json": data_list(organ, entries)
-            for organ, entries in self._entries.items()
-        }
-        if "csv" in self.formats and any("scan" in row for row in self._rows):
-            files[self.out / f"{self._name('cohort')}.csv"] = cohort_csv(self._rows)
-        write_atomically(files)
-        return list(files)
+    def finish(self) -> list[str]:
+        """Write the files that hold every case, and return a sentence on each."""
+        if not self._cases:
+            return []
+        with locked(self.out):  # Each case may be exported by a program of its own.
+            tables: list[Cohort | DataList] = [*self._cohorts(), *self._data_lists()]
+            write_atomically({table.path: table.to_bytes() for table in tables})
+        exported = len(self._cases) + len(self._unreadable)
+        return [" ".join([f"Wrote {t.path}.", *count_note(t.case_count, exported)]) for t in tables]
+
+    def _cohorts(self) -> Iterator[Cohort]:
+        for organ in (None, *organ_names()):
+            is_asked = organ == self.organ and "csv" in self.formats
+            with suppress(*() if is_asked else (InputError,)):
+                table = Cohort(self.out / f"{_name('cohort', organ, 1)}.csv")
+                cases = [case.only(organ) for case, _ in self._cases]
+                due = [case for case in cases if is_asked or table.lists(case)]
+                for folder in self._unreadable if is_asked else ():
+                    table.put_unreadable(folder)
+                for case in due:
+                    table.put(case)
+                yield from [table] * bool(due)
+
+    def _data_lists(self) -> Iterator[DataList]:
+        for organ in organ_names():
+            is_asked = self.organ in (None, organ) and "monai" in self.formats
+            with suppress(*() if is_asked else (InputError,)):
+                entries, changed = DataList(self.out / f"monai-{organ}.json", organ), False
+                for case, number in self._cases:
+                    name = _name(case.scan.short, organ if self.organ == organ else None, number)
+                    is_new = is_asked and case.labels.of(organ).is_vouched_for
+                    if entries.lists(name) or (is_new and (self.out / image_name(name)).exists()):
+                        entries.put(case, name)
+                        changed = True
+                yield from [entries] * changed
+
+    def _outcomes(
+        self, case: SavedCase, form: ExportFormat, name: str, is_asked: bool
+    ) -> Iterator[ExportOutcome]:
+        path, was_outdated = self._path(form, name), self._is_outdated(case, form, name)
+        try:
+            if not is_asked and form != "labelmap":
+                yield self._withdraw(path)
+            message = f"{case.folder}: {self._export(case, form, name)}"
+            yield ExportOutcome("exported" if is_asked else "summary", message)
+        except Exception as error:
+            if is_asked:
+                yield _without_file(case.folder, error, form)
+            is_void = was_outdated or isinstance(error, Unfinished)
+            if form in _FILE_A_CASE and is_void and path.exists():
+                yield self._withdraw(path)
 
     def _export(self, case: SavedCase, form: ExportFormat, name: str) -> str:
+        case.require_results()
         if form == "csv":
-            self._rows += case_rows(case)
             return "in the table."
         if form == "monai":
-            entries = write_entries(case, self.out, name)
-            for organ, entry in entries.items():
-                self._entries[organ].append(entry)
-            return f"in the data list for the {' and the '.join(entries)}."
-        path = self.out / (name + "-labelmap" * (form == "labelmap") + SUFFIXES[form][0])
+            write_image(case, self.out, name)
+            organs = (organ for organ, its in case.labels.organs.items() if its.is_vouched_for)
+            return f"in the data list for the {' and the '.join(organs)}."
+        path = self._path(form, name)
         return " ".join([f"wrote {path}.", *write_case(case, form, path)])
 
-    def _name(self, stem: str) -> str:
-        """Two readers' folders of one scan get a file each."""
-        self._names[stem] += 1
-        number = self._names[stem]
-        return "-".join(filter(None, [stem, self.organ, str(number) * (number > 1)]))
+    def _path(self, form: ExportFormat, name: str) -> Path:
+        return self.out / (name + "-labelmap" * (form == "labelmap") + SUFFIXES[form][0])
+
+    def _is_outdated(self, case: SavedCase, form: ExportFormat, name: str) -> bool:
+        path = self._path(form, name)
+        if form not in _FILE_A_CASE or not path.is_file():
+            return False
+        return path.stat().st_mtime_ns < (case.folder / LABELS_FILE).stat().st_mtime_ns
+
+    def _withdraw(self, path: Path) -> ExportOutcome:
+        if (legend := legend_of(path)).exists():
+            path.unlink()
+            legend.unlink()
+            return ExportOutcome("summary", f"Removed {path}, which was out of date.")
+        (self.out / OUTDATED).mkdir(exist_ok=True)
+        aside = path.replace(self.out / OUTDATED / f"{path.stat().st_mtime:.0f}-{path.name}")
+        return ExportOutcome("summary", f"{path} was out of date, and is now {aside}.")
+
+    def _number(self, case: SavedCase) -> int:
+        """Two readers' folders of one scan get a file each, also when one is exported again."""
+        scan = case.scan.short
+        self._numbers[scan] += 1
+        names = [_name(scan, organ, 2) for organ in (None, *organ_names())]
+        files = [self._path(form, name) for name in names for form in _FILE_A_CASE]
+        if not any(map(Path.exists, files + [self.out / image_name(name) for name in names])):
+            return self._numbers[scan]
+        folder = case.folder.resolve()
+        earlier = (f for f in case_folders_in(folder.parent) if folder.parent != f < folder)
+        return max(self._numbers[scan], 1 + sum(_scan_in(other) == scan for other in earlier))
+
+
+def _scan_in(folder: Path) -> str | None:
+    with suppress(InputError):
+        return read_labels(folder / LABELS_FILE).volumes[0].identity.short
+    return None
+
+
+def _name(stem: str, organ: OrganName | None, number: int) -> str:
+    return "-".join(filter(None, [stem, organ, str(number) * (number > 1)]))
 
 
 def _without_file(

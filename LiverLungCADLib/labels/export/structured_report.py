@@ -6,6 +6,7 @@ import unicodedata
 import uuid
 import warnings
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 from highdicom import UID, sr
@@ -15,6 +16,7 @@ from pydicom.sr.coding import Code
 from pydicom.valuerep import DA, TM
 
 from ... import __version__
+from ...core.corrections import revision
 from ...core.errors import InputError
 from ...core.finding import Finding
 from ...core.labels import Labels
@@ -35,7 +37,7 @@ Group = (
     sr.MeasurementsAndQualitativeEvaluations | sr.VolumetricROIMeasurementsAndQualitativeEvaluations
 )
 
-_STATED = ("cuboid", "status", "score", "type", "calliper")
+_STATED = ("id", "cuboid", "status", "score", "type", "calliper")
 _SIDES = {"left": codes.SCT.Left, "right": codes.SCT.Right}
 # DICOM's part of SNOMED has no HCC, ICC or FNH, so those get a broader code beside their name.
 _TYPES = {
@@ -56,10 +58,20 @@ UTF_8 = "ISO_IR 192"
 _REQUIRED = ("PatientName", "PatientID", "AccessionNumber", "StudyID", "ReferringPhysicianName")
 _OPTIONAL = ("IssuerOfPatientID", "StudyDescription")
 _UIDS = ("StudyInstanceUID", "SeriesInstanceUID", "SOPClassUID", "SOPInstanceUID")
+_INVALID_UIDS = "The scan's UIDs are invalid, so a PACS may reject the SR, which repeats them."
 
 
-def structured_report(case: SavedCase) -> bytes:
-    labels, slices = case.labels, read_slices(case)
+def structured_report(case: SavedCase) -> tuple[bytes, list[str]]:
+    """The file, and notes for the user."""
+    # The warnings are about the scanner's tags and about login names, and would print them.
+    with warnings.catch_warnings(action="ignore"):
+        slices = read_slices(case)
+        images = evidence(slices)
+        valid = all(image[keyword].value.is_valid for image in images for keyword in _UIDS)
+        return _report(case.labels, slices, images), [] if valid else [_INVALID_UIDS]
+
+
+def _report(labels: Labels, slices: Slices, images: list[Dataset]) -> bytes:
     finished = all(its.is_finished for its in labels.organs.values())
     groups = [review_group(labels, organ) for organ in labels.organs]
     groups += [
@@ -67,25 +79,23 @@ def structured_report(case: SavedCase) -> bytes:
         for organ, its in labels.organs.items()
         for finding in its.confirmed()
     ]
-    # The warnings are about the scanner's tags and about login names, and would print them.
-    with warnings.catch_warnings(action="ignore"):
-        content = sr.MeasurementReport(_observers(labels), codes.LN.CTUnspecifiedBodyRegion, groups)
-        report = sr.ComprehensiveSR(
-            evidence(slices),
-            content[0],
-            series_instance_uid=UID(),
-            series_number=_SERIES_NUMBER,
-            sop_instance_uid=UID(),
-            instance_number=1,
-            manufacturer=_NAME,
-            is_complete=finished,
-            software_versions=__version__,
-            series_description=f"{_NAME}, review {'finished' if finished else 'unfinished'}",
-            content_qualification="RESEARCH",
-        )
-        report.SpecificCharacterSet = UTF_8
-        file = io.BytesIO()
-        report.save_as(file, enforce_file_format=True)
+    content = sr.MeasurementReport(_observers(labels), codes.LN.CTUnspecifiedBodyRegion, groups)
+    report = sr.ComprehensiveSR(
+        images,
+        content[0],
+        series_instance_uid=UID(),
+        series_number=_SERIES_NUMBER,
+        sop_instance_uid=UID(),
+        instance_number=1,
+        manufacturer=_NAME,
+        is_complete=finished,
+        software_versions=__version__,
+        series_description=f"{_NAME}, review {'finished' if finished else 'unfinished'}",
+        content_qualification="RESEARCH",
+    )
+    report.SpecificCharacterSet = UTF_8
+    file = io.BytesIO()
+    report.save_as(file, enforce_file_format=True)
     return file.getvalue()
 
 
@@ -157,7 +167,11 @@ def lesion_group(labels: Labels, organ: OrganName, finding: Finding, slices: Sli
     _add_text(group, NOTE, note)
     stated = {name: v for name in _STATED if (v := getattr(finding, name)) is not None}
     drawn = checksum(line for _, line in rectangles)
-    _add_text(group, BOX_RECORD, record(organ=organ, **stated, rectangles=drawn))
+    _add_text(
+        group,
+        BOX_RECORD,
+        record(organ=organ, **stated, revision=revision(finding), rectangles=drawn),
+    )
     return group
 
 
@@ -175,17 +189,27 @@ def _region(frame: Frame, line: Array) -> sr.ImageRegion:
 def _measurements(organ: OrganName, finding: Finding) -> list[sr.Measurement]:
     millimetres, sizes = codes.UCUM.Millimeter, finding.measurements
     measurements = []
+    guess = None if sizes is None or sizes.outlined else codes.SCT.Estimated
     if finding.long_axis_mm is not None:
-        measurements.append(sr.Measurement(codes.SCT.LongAxis, finding.long_axis_mm, millimetres))
+        long_axis = partial(sr.Measurement, codes.SCT.LongAxis, finding.long_axis_mm, millimetres)
+        measurements.append(long_axis(method=None if finding.calliper else guess))
     if sizes is not None:
         measurements += [
-            sr.Measurement(codes.SCT.ShortAxis, sizes.short_axis_mm, millimetres),
-            sr.Measurement(codes.SCT.Volume, sizes.volume_ml, codes.UCUM.CubicCentimeter),
+            sr.Measurement(codes.SCT.ShortAxis, sizes.short_axis_mm, millimetres, method=guess),
+            sr.Measurement(
+                codes.SCT.Volume, sizes.volume_ml, codes.UCUM.CubicCentimeter, method=guess
+            ),
         ]
     if sizes is not None and organ_named(organ).sized_by_mean_diameter:
         mean = codes.SCT.Mean
         measurements.append(
-            sr.Measurement(codes.SCT.Diameter, sizes.mean_diameter_mm, millimetres, derivation=mean)
+            sr.Measurement(
+                codes.SCT.Diameter,
+                sizes.mean_diameter_mm,
+                millimetres,
+                derivation=mean,
+                method=guess,
+            )
         )
     return measurements
 
@@ -206,7 +230,10 @@ def evidence(slices: Slices) -> list[Dataset]:
                 raise InputError(f"{frame.name} has no {keyword}, so an SR cannot point at it.")
             setattr(image, keyword, frame.header.tags[keyword])
         if "CT Image" not in image.SOPClassUID.name:
-            raise InputError(f"{frame.name} is not stored as a CT image, so it cannot have an SR.")
+            raise InputError(
+                f"{frame.name} has the SOP class {image.SOPClassUID.name}, which is not that of a "
+                "CT image, so an SR cannot point at it."
+            )
         images.append(image)
     if len({image.SOPInstanceUID for image in images}) < len(images):
         raise InputError(
