@@ -4,6 +4,7 @@ import errno
 import hashlib
 import json
 import os
+import shutil
 import subprocess
 import sys
 import zipfile
@@ -33,7 +34,7 @@ from LiverLungCADLib.registry.activation import (
     select_models,
 )
 from LiverLungCADLib.registry.archive import MOST_BYTES, export_model, import_model
-from LiverLungCADLib.registry.store import SHIPPED, STORE_VARIABLE, stored_folders
+from LiverLungCADLib.registry.store import SHIPPED, STORE_VARIABLE, shipped_cards, stored_folders
 
 pytestmark = pytest.mark.usefixtures("store")
 _SHIPPED = read_card(SHIPPED / "liver-detector")
@@ -68,6 +69,12 @@ def zipped(path, files, method=zipfile.ZIP_DEFLATED):
 
 def files_of(folder, prefix=""):
     return {prefix + file.name: file.read_bytes() for file in folder.iterdir()}
+
+
+@pytest.mark.parametrize("folder", shipped_cards(), ids=lambda folder: folder.name)
+def test_a_model_has_the_same_companions_wherever_its_folder_lies(tmp_path, folder):
+    organ, copy = read_card(folder).organ, shutil.copytree(folder, tmp_path / "copy")
+    assert names(select_models(organ, [copy])) == names(select_models(organ, [folder]))
 
 
 def test_an_activated_model_is_a_copy_and_replaces_only_its_own_kind(tmp_path):
