@@ -1,3 +1,7 @@
+import faulthandler
+import sys
+from pathlib import Path
+
 import pytest
 from hypothesis import HealthCheck, settings
 
@@ -24,3 +28,19 @@ def store(tmp_path, monkeypatch):
     """An empty store of models, for a test that activates or imports one."""
     monkeypatch.setenv("LIVERLUNGCAD_MODELS", str(tmp_path / "store"))
     return tmp_path / "store"
+
+
+@pytest.fixture
+def capped():
+    """Two more gigabytes of address space, where that can be set, and a stop to any hang."""
+    faulthandler.dump_traceback_later(900, exit=True, file=sys.__stderr__)
+    if sys.platform == "linux":
+        import resource
+
+        before = resource.getrlimit(resource.RLIMIT_AS)
+        used = int(Path("/proc/self/statm").read_text().split()[0]) * resource.getpagesize()
+        resource.setrlimit(resource.RLIMIT_AS, (used + 2 * 2**30, before[1]))
+    yield
+    faulthandler.cancel_dump_traceback_later()
+    if sys.platform == "linux":
+        resource.setrlimit(resource.RLIMIT_AS, before)

@@ -87,7 +87,7 @@ def _files(path: Path) -> Iterable[Path]:
 def _size_and_time(file: Path) -> tuple[int, ...]:
     try:
         found = file.stat()
-    except OSError:  # Reading the case will say why.
+    except (OSError, ValueError):  # Reading the case will say why.
         return ()
     return found.st_size, found.st_mtime_ns
 

@@ -90,8 +90,7 @@ class BatchRun:
             outcome = self.outcomes.get(number, CaseOutcome("failed"))
             more = f" and {len(given.paths) - 1} more" if len(given.paths) > 1 else ""
             cells = [outcome.folder, given.name, f"{given.paths[0]}{more}", outcome.detail]
-            # A file's name may hold bytes that are not text.
-            inputs.append([number, *(cell.encode(errors="replace").decode() for cell in cells)])
+            inputs.append([number, *cells])
         self.held_open = write_atomically(
             {
                 self.summary_file: to_csv(

@@ -14,6 +14,12 @@ HIT_IOU = 0.1
 """From this overlap on, a proposal counts as having found a lesion."""
 
 
+def require_within_reach(name: str, *points: Point) -> None:
+    """Raise a ValueError for stored positions that no scanner gives, and that would overflow."""
+    if any(abs(mm) > 1e7 for point in points for mm in point):
+        raise ValueError(f"{name} lies kilometres away")
+
+
 def as_point(values: ArrayLike) -> Point:
     """Three plain floats, rounded far below any voxel so that saved files stay readable."""
     left, posterior, superior = (round(float(value), 4) + 0.0 for value in np.ravel(values))

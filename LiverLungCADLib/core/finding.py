@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass, field, replace
 from typing import Literal, Self
 
-from .cuboid import Cuboid, Point
+from .cuboid import Cuboid, Point, require_within_reach
 from .lesion_types import BENIGN_TYPES, MALIGNANT_TYPES
 from .measurements import Calliper, Measurements, moved_line
 from .phase import Phase
@@ -89,6 +89,8 @@ class Finding:
     def __post_init__(self) -> None:
         if self.proposal is None and self.correction is None:
             raise ValueError(f"finding {self.id} has neither a proposal nor a correction")
+        ends = (self.cuboid.low, self.cuboid.high, *(self.calliper or ()))
+        require_within_reach(f"finding {self.id}", *ends)
 
     @property
     def cuboid(self) -> Cuboid:

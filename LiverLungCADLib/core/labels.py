@@ -6,7 +6,7 @@ from functools import cached_property
 from itertools import count
 from typing import Literal
 
-from .cuboid import Point
+from .cuboid import Point, require_within_reach
 from .finding import Change, Finding, most_worrying_first
 from .identity import ScanIdentity
 from .lesion_types import OrganName
@@ -34,6 +34,9 @@ class CaseVolume:
     phase_from_user: bool = False
     awaits_alignment: bool = False
     """It was added in Slicer, and no detection has found its shift yet."""
+
+    def __post_init__(self) -> None:
+        require_within_reach("a volume", self.shift_mm, *self.identity.corners)
 
 
 @dataclass(frozen=True)

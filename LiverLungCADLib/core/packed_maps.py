@@ -9,7 +9,7 @@ from typing import Self
 
 import numpy as np
 
-from .cuboid import Point, as_point
+from .cuboid import Point, as_point, require_within_reach
 from .records import require_positive
 from .volume import Array, Volume, grid_affine
 
@@ -30,6 +30,7 @@ class _PackedMap:
     def _check(self, name: str, text: str, bits_a_voxel: int) -> None:
         """When it is read, so that damage does not show in the middle of a reader's work."""
         require_positive(self, "shape", "spacing")
+        require_within_reach(name, self.spacing, self.first_voxel)
         voxels, unpacker = math.prod(self.shape), zlib.decompressobj()
         with suppress(ValueError, zlib.error):
             if voxels <= _MOST_VOXELS and self._volume(np.broadcast_to(0, self.shape)).bounds:

@@ -28,7 +28,7 @@ def to_csv(header: Sequence[str], rows: Iterable[Sequence[object]]) -> bytes:
     writer.writerow(header)
     for row in rows:
         writer.writerow(f"'{cell}" if _looks_like_formula(cell) else cell for cell in row)
-    return text.getvalue().encode()
+    return text.getvalue().encode(errors="replace")  # A path may hold bytes that are no text.
 
 
 def _looks_like_formula(cell: object) -> bool:
