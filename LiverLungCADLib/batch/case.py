@@ -2,7 +2,7 @@
 
 import errno
 import threading
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
@@ -20,6 +20,7 @@ from ..inference.startup import OWN_PROCESS
 from ..labels.location import Location, location_in, write_location
 from ..labels.store import LabelsError, labels_in
 from ..labels.workspace import case_folders, new_case_folder
+from ..registry.activation import select_models
 from .inputs import CaseInput, digest
 
 if TYPE_CHECKING:
@@ -42,8 +43,8 @@ class BatchSettings:
     again: bool = False
     run: str = ""
     """Differs between runs, so that a cluster's workers load the models afresh."""
-    method: str = field(default="", compare=False)
-    """What `describe_models` gave for the run. A worker that differs from it searches nothing."""
+    method: str = ""
+    """The `method_of` the machine that runs the batch. A worker that differs searches nothing."""
 
 
 @dataclass(frozen=True)
@@ -57,16 +58,17 @@ class CaseOutcome:
     disk_is_full: bool = False
 
 
-def describe_models(settings: BatchSettings) -> tuple[str, str]:
-    """A digest of the method, and the processor in words. Raises if they cannot be used."""
-    with _ONE_AT_A_TIME:
-        models = _models(settings)
-    return _method(models), str(models.device)
-
-
-def _method(models: "ModelSet") -> str:
+def method_of(settings: BatchSettings) -> str:
+    """A digest of this machine's version and models."""
     # A card holds the hash of its weights, and a threshold or calibration that may change alone.
-    return digest(__version__, *models.cards)
+    cards = select_models(settings.organ, settings.models).values()
+    return digest(__version__, *sorted(map(repr, cards)))
+
+
+def describe_models(settings: BatchSettings) -> str:
+    """The processor that runs them, in words. Raises if they cannot be used."""
+    with _ONE_AT_A_TIME:
+        return str(_models(settings).device)
 
 
 def do_case(given: CaseInput, settings: BatchSettings) -> CaseOutcome:
@@ -91,8 +93,7 @@ def _detect(given: CaseInput, settings: BatchSettings) -> CaseOutcome:
         raise _Nameless("A worker does not see the folder for results. It must be on a share.")
     if not all(path.exists() for path in given.paths):
         raise _Nameless("A file or folder does not exist.")
-    if _method(models := _models(settings)) != settings.method:
-        raise _Nameless("A worker has other models, or another version, than the batch began with.")
+    models = _models(settings)
     with survey(given.paths, settings.orientation) as found:
         sources = _own_sources(found, given)
         phases = _stated_phases(sources, given)
@@ -112,6 +113,10 @@ def _detect(given: CaseInput, settings: BatchSettings) -> CaseOutcome:
 
 @lru_cache(maxsize=1)
 def _models(settings: BatchSettings) -> "ModelSet":
+    if method_of(settings) != settings.method:
+        raise _Nameless(
+            "A worker has other models, or another version, than the machine that runs the batch."
+        )
     OWN_PROCESS.set()
     return load_models(
         settings.organ,

@@ -10,7 +10,7 @@ from ..core.labels import CLOSED
 from ..labels.location import LOCATION_FILE
 from ..labels.spreadsheet import to_csv
 from ..labels.workspace import read_entry
-from .case import RECORDS, BatchSettings, CaseOutcome
+from .case import RECORDS, BatchSettings, CaseOutcome, method_of
 from .inputs import CaseInput, digest
 from .runners import Runner
 
@@ -25,8 +25,9 @@ class BatchRun:
         self.inputs_file = settings.out / f"inputs-{settings.organ}.csv"
         self.held_open: list[Path] = []
         """The tables that another program kept from being replaced."""
-        method, self.processor = runner.describe_models(settings)
+        method = method_of(settings)
         self._settings, self._runner = replace(settings, method=method), runner
+        self.processor = runner.describe_models(self._settings)
         self._method = digest(method, settings.min_score, settings.orientation)
 
     def run(self) -> Iterator[tuple[int, CaseOutcome]]:

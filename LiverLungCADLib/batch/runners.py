@@ -23,7 +23,7 @@ _CRASHED = CaseOutcome("failed", problem="Its process crashed, perhaps for lack 
 
 
 class Runner(Protocol):
-    def describe_models(self, settings: BatchSettings) -> tuple[str, str]: ...
+    def describe_models(self, settings: BatchSettings) -> str: ...
 
     def do_cases(
         self, cases: Mapping[int, CaseInput], settings: BatchSettings
@@ -39,7 +39,7 @@ class LocalRunner:
     def __init__(self) -> None:
         self._pool = self._new_pool()
 
-    def describe_models(self, settings: BatchSettings) -> tuple[str, str]:
+    def describe_models(self, settings: BatchSettings) -> str:
         return self._pool.submit(describe_models, settings).result()
 
     def do_cases(
@@ -84,15 +84,14 @@ class ClusterRunner:
         except (OSError, ValueError, TypeError) as error:
             raise InputError(f"No Dask scheduler answers at {address}: {error}") from error
 
-    def describe_models(self, settings: BatchSettings) -> tuple[str, str]:
+    def describe_models(self, settings: BatchSettings) -> str:
         from distributed import KilledWorker
 
         (future,) = self._finished([self._submit(describe_models, settings)])
         try:
-            method, processor = future.result()
+            return f"cluster ({future.result()})"
         except KilledWorker as error:
             raise InputError("The cluster's workers crash while they load the models.") from error
-        return method, f"cluster ({processor})"
 
     def do_cases(
         self, cases: Mapping[int, CaseInput], settings: BatchSettings

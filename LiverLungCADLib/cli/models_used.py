@@ -33,8 +33,6 @@ def naming_models(command: Callable[..., None]) -> Callable[..., None]:
 
 
 def _line(options: dict[str, Any]) -> str:
-    if options.get("cluster"):
-        return "Workers take the default models of their own machines; labels.json names them."
     model_set = select_models(options["organ"], options["model"] or ())
     if "boxes" in options:
         unused = ("detect", "classify_slices") if options["boxes"] else ("find_organ", "classify")

@@ -18,6 +18,7 @@ from hypothesis import strategies as st
 
 from LiverLungCADLib.batch import case, runners
 from LiverLungCADLib.batch.inputs import CaseInput, find_cases, read_case_list
+from LiverLungCADLib.batch.run import BatchRun
 from LiverLungCADLib.core.cuboid import Cuboid
 from LiverLungCADLib.core.edits import Editor
 from LiverLungCADLib.core.errors import InputError
@@ -319,7 +320,7 @@ def test_missing_slices_show_in_the_log_and_in_a_summary_that_is_open(batch, tmp
 
 
 def test_a_worker_with_other_models_searches_nothing(batch, scans, out, monkeypatch):
-    monkeypatch.setattr(ThisProcess, "describe_models", lambda *_: ("another's", "CPU"))
+    monkeypatch.setattr(f"{BatchRun.__module__}.method_of", lambda settings: "another machine's")
     assert "other models" in batch(scans, status=2) and not proposals(out)
 
 
