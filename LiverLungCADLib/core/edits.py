@@ -56,17 +56,19 @@ class Editor:
         finding = self.labels.finding(finding_id)
         return self._changed(self.labels, finding, "measured", calliper=calliper)
 
-    def reshape(self, finding_id: str, cuboid: Cuboid) -> OrganLabels:
+    def reshape(self, finding_id: str, cuboid: Cuboid, on: str | None = None) -> OrganLabels:
+        """`on` is as for `draw`. None keeps the phase on which it was last placed."""
         finding = self.labels.finding(finding_id)
         if _same_place(cuboid, finding.cuboid):
             return self.labels
-        return self._changed(self.labels, finding, "reshaped", **_placed_at(finding, cuboid))
+        changes = _placed_at(finding, cuboid) | {"drawn_on": finding.drawn_on if on is None else on}
+        return self._changed(self.labels, finding, "reshaped", **changes)
 
-    def draw(self, cuboid: Cuboid) -> OrganLabels:
-        """The new finding comes last."""
+    def draw(self, cuboid: Cuboid, on: str = "") -> OrganLabels:
+        """The new finding comes last. `on` names a phase that awaits alignment."""
         finding_id, number = new_id(self.organ, self.labels)
         history = (Change("drew", self.reader, now()),)
-        finding = Finding(finding_id, "drawn", correction=cuboid, history=history)
+        finding = Finding(finding_id, "drawn", correction=cuboid, history=history, drawn_on=on)
         findings = (*self.labels.findings, finding)
         return replace(self.labels, findings=findings, last_number=number).reopened_if_due()
 

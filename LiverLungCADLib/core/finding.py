@@ -85,6 +85,8 @@ class Finding:
     predictions: tuple[Prediction, ...] = field(default=(), metadata={STORED_AS: "opinions"})
     """The classifiers', of the cuboid as it is now. The reader's type wins over them."""
     imported: ImportedRow | None = None
+    drawn_on: str = ""
+    """The short identity of the phase on which it was drawn, until that phase is aligned."""
 
     def __post_init__(self) -> None:
         if self.proposal is None and self.correction is None:

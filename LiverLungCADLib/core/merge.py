@@ -9,7 +9,7 @@ from .corrections import corrected
 from .cuboid import Cuboid, Point, as_point
 from .errors import InputError
 from .finding import Finding
-from .labels import Labels, OrganLabels, new_id
+from .labels import CaseVolume, Labels, OrganLabels, new_id
 from .lesion_types import OrganName
 from .matching import IN_LABELS
 
@@ -33,7 +33,25 @@ def with_volumes_of(labels: Labels, other: Labels) -> tuple[Labels, Point]:
         if theirs.awaits_alignment:
             theirs = replace(known, phase=theirs.phase, phase_from_user=theirs.phase_from_user)
         volumes[labels.volumes.index(known)] = replace(theirs, identity=known.identity)
-    return replace(labels, volumes=tuple(volumes)), shift
+    return _realigned(labels, tuple(volumes)), shift
+
+
+def _realigned(labels: Labels, volumes: tuple[CaseVolume, ...]) -> Labels:
+    """A box that was drawn on a phase goes along when that is first aligned."""
+    shifts = {
+        new.identity.short: as_point(np.subtract(new.shift_mm, old.shift_mm))
+        for old, new in zip(labels.volumes, volumes, strict=False)
+        if not new.awaits_alignment
+    }
+    for organ, its in labels.organs.items():
+        findings = tuple(
+            replace(f.moved(shifts[f.drawn_on]), drawn_on="", proposal=f.proposal)
+            if f.drawn_on in shifts
+            else f
+            for f in its.findings
+        )
+        labels = labels.with_organ(organ, replace(its, findings=findings))
+    return replace(labels, volumes=volumes)
 
 
 def merge_results(labels: Labels, results: Labels) -> Labels:

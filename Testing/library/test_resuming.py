@@ -13,8 +13,10 @@ import made_task
 from LiverLungCADLib.core.card import read_card
 from LiverLungCADLib.core.errors import InputError
 from LiverLungCADLib.training import run_folder
+from LiverLungCADLib.training.fit import write_curves
 from LiverLungCADLib.training.ranks import Ranks
 from LiverLungCADLib.training.run_folder import RunFolder
+from made_files import held_open
 from made_task import fit_line
 
 
@@ -67,3 +69,13 @@ def test_an_unfinished_run_of_an_earlier_release_is_named_and_kept(tmp_path):
     with pytest.raises(InputError, match="another release"):
         RunFolder.of(tmp_path, (), ()).claim(True)
     assert (tmp_path / "checkpoint.ckpt").read_bytes() == b"old"
+
+
+def test_curves_that_are_open_elsewhere_do_not_end_a_training(tmp_path):
+    history = [{"epoch": epoch, "training": 1 / epoch} for epoch in (1, 2)]
+    write_curves(history[:1], tmp_path)
+    with held_open(tmp_path / "curves.csv", tmp_path / "curves.png"):
+        write_curves(history, tmp_path)
+    assert (tmp_path / "curves-while-open.csv").read_text().split()[-1] == "2,0.5"
+    write_curves(history, tmp_path)
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["curves.csv", "curves.png"]

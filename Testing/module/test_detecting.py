@@ -11,13 +11,13 @@ import numpy as np
 import pytest
 import slicer
 
-from LiverLungCADLib.core.labels import Detection, OrganLabels
+from LiverLungCADLib.core.labels import CaseVolume, Detection, OrganLabels
 from LiverLungCADLib.core.packed_maps import PackedMask
 from LiverLungCADLib.labels.store import read_labels
 from LiverLungCADLib.worker.protocol import Reply
 from made_ct import render
 from made_labels import CUBOIDS, results_for
-from slicer_host.hands import choose, drag, mouse, press, settle, wait_until
+from slicer_host.hands import choose, click, drag, mouse, press, settle, wait_until
 from slicer_host.probes import ras, rois, saved_findings, saved_statuses
 
 ROOT = Path(__file__).parents[2]
@@ -102,6 +102,33 @@ def test_results_go_to_the_case_that_asked(panel, held):
     (path,) = panel.cases.workspace.glob("*/labels.json")
     assert read_labels(path).belongs_to([results_for(render()).volumes[0].identity])
     assert saved_statuses(panel) == ["unreviewed"]
+
+
+@pytest.mark.parametrize(("view", "is_left"), [("Red", False), ("LiverLungCADPhase0", True)])
+def test_a_box_drawn_before_detect_stays_on_its_lesion(window, panel, scan, held, view, is_left):
+    from LiverLungCADUI.scene.volume import add_scan
+
+    held.answer(results_for(render(), []))
+    early = render(body=70).moved((0, 20, 0))
+    panel.cases.open([scan, add_scan(early, "arterial")])
+    panel.detect.start.click()
+    panel.scans.side_by_side.click()
+    settle()
+    seen = CUBOIDS[0].moved((0, 20 * (view != "Red"), 0))
+    window.views["Red"].node.JumpSliceByCentering(*ras(seen.centre))
+    (view := window.views[view]).node.JumpSliceByCentering(*ras(seen.centre))
+    press(window, "D")
+    for corner in (seen.low, seen.high):
+        click(view, view.pixel_of(ras((*corner[:2], seen.centre[2]))))
+    assert "not aligned" in panel.findings.details.text
+    if is_left:
+        panel.cases.close()
+    results = results_for(render(), [])
+    aligned = CaseVolume(results_for(early).volumes[0].identity, "arterial", (0, -20, 0))
+    held.answer(replace(results, volumes=(*results.volumes, aligned)))
+    (drawn,) = saved_findings(panel).values()
+    assert drawn.cuboid.iou(CUBOIDS[0]) > 0.7 and drawn.measurements.phases_aligned
+    assert [phase.comparison for phase in drawn.measurements.enhancement] == ["brighter"] * 2
 
 
 def test_a_volume_that_detection_could_not_match_leaves_the_case(panel, scan, held):

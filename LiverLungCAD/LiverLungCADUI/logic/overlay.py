@@ -94,7 +94,8 @@ class Overlay:
     def move_to_cursor(self) -> None:
         case, cursor = self._cases.current, views.cursor_position()
         if case and cursor and self.scan_is_shown:
-            self._review.move_to(case.frame.to_case(cursor)[0].tolist())
+            centre = case.frame.to_case(cursor)[0].tolist()
+            self._review.move_to(centre, _unaligned_phase_under_cursor(case))
 
     def close(self) -> None:
         self.boxes.close()
@@ -180,9 +181,16 @@ class Overlay:
         case = self._cases.current
         # Deleting a whole patient in the Data module takes our ROIs along; that is no verdict.
         if case and all(volume.is_intact for volume in case.volumes):
-            self._review.change_boxes(reshaped, deleted)
+            self._review.change_boxes(reshaped, deleted, _unaligned_phase_under_cursor(case))
 
     def _on_drawn(self, cuboid: Cuboid | None) -> None:
         self._cases.tell("")
-        if cuboid is not None:
-            self._review.draw(cuboid)
+        if cuboid is not None and (case := self._cases.current):
+            self._review.draw(cuboid, _unaligned_phase_under_cursor(case))
+
+
+def _unaligned_phase_under_cursor(case: SceneCase) -> str:
+    """Its short identity, so that a box which is placed on it can follow its alignment."""
+    shown = views.volume_under_cursor()
+    records = (case.record(volume) for volume in case.volumes if volume.node.GetID() == shown)
+    return next((record.identity.short for record in records if record.awaits_alignment), "")

@@ -121,14 +121,16 @@ class ReviewSession:
         if finding := self.current:
             self._edit(lambda editor: editor.set_calliper(finding.id, calliper))
 
-    def draw(self, cuboid: Cuboid) -> None:
-        self._edit(lambda editor: editor.draw(cuboid))
+    def draw(self, cuboid: Cuboid, on: str = "") -> None:
+        self._edit(lambda editor: editor.draw(cuboid, on))
         self.select([self.labels.findings[-1].id])
 
-    def change_boxes(self, reshaped: dict[str, Cuboid], deleted: Sequence[str] = ()) -> None:
+    def change_boxes(
+        self, reshaped: dict[str, Cuboid], deleted: Sequence[str] = (), on: str | None = None
+    ) -> None:
         def change(editor: Editor) -> OrganLabels:
             for finding_id, cuboid in reshaped.items():
-                editor = replace(editor, labels=editor.reshape(finding_id, cuboid))
+                editor = replace(editor, labels=editor.reshape(finding_id, cuboid, on))
             return editor.delete(deleted)
 
         self._edit(change)
@@ -138,10 +140,10 @@ class ReviewSession:
         if finding and min(finding.cuboid.size) + 2 * millimetres >= 1:
             self.change_boxes({finding.id: finding.cuboid.grown(millimetres)})
 
-    def move_to(self, centre: Sequence[float]) -> None:
+    def move_to(self, centre: Sequence[float], on: str | None = None) -> None:
         if finding := self.current:
             shift = np.subtract(centre, finding.cuboid.centre)
-            self.change_boxes({finding.id: finding.cuboid.moved(shift)})
+            self.change_boxes({finding.id: finding.cuboid.moved(shift)}, on=on)
 
     def merge(self) -> None:
         """The selected rows, or a single one with those that touch it."""

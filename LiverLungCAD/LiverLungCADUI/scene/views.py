@@ -80,6 +80,13 @@ def cursor_position() -> list[float] | None:
     return ras if crosshair and crosshair.GetCursorPositionRAS(ras) else None
 
 
+def volume_under_cursor() -> str | None:
+    """The id of the background volume of the view that the mouse is over."""
+    crosshair = slicer.mrmlScene.GetFirstNodeByClass("vtkMRMLCrosshairNode")
+    view = crosshair and crosshair.GetCursorPositionXYZ([0.0, 0.0, 0.0])
+    return str(_composite_node(view.GetLayoutName()).GetBackgroundVolumeID()) if view else None
+
+
 def set_window(volumes: Sequence[Any], window_hu: tuple[int, int]) -> None:
     for volume in volumes:
         volume.CreateDefaultDisplayNodes()
