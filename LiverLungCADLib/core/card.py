@@ -4,8 +4,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 
-from .finding import Question
 from .lesion_types import OrganName as OrganName
+from .lesion_types import Question
 from .phase import Phase
 from .records import read_json, require_positive, require_share
 

@@ -6,12 +6,10 @@ from typing import Literal, Self
 
 from .cuboid import Cuboid, Point, require_within_reach
 from .lesion_types import BENIGN_TYPES, MALIGNANT_TYPES
+from .lesion_types import Question as Question
 from .measurements import Calliper, Measurements, moved_line
 from .phase import Phase
 from .records import STORED_AS, require_share
-
-Question = Literal["lesion", "type", "malignancy"]
-"""Whether it is a lesion at all, which type it is, and how malignant it looks."""
 
 UNCERTAIN = "uncertain"
 MASS = "mass"

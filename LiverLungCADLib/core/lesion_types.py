@@ -1,8 +1,12 @@
 """The types of lesion that all organs share a meaning for."""
 
+from typing import Literal
+
 OrganName = str
 """Such as "liver", in lower case. `organs.organ_named` gives the organ's record."""
 
+Question = Literal["lesion", "type", "malignancy"]
+"""What a classifier answers: whether it is a lesion, which type, or how malignant."""
 
 MALIGNANT_TYPES = frozenset({"HCC", "ICC", "metastasis", "malignant"})
 BENIGN_TYPES = frozenset({"hemangioma", "FNH", "cyst", "benign"})

@@ -191,6 +191,7 @@ def test_each_row_lands_in_its_case_and_no_other(tmp_path_factory, names):
     assert len(groups) == len({name or row for row, name in enumerate(names)})
 
 
+@pytest.mark.slow
 def test_a_second_run_does_only_what_is_new_changed_or_missing(batch, scans, out):
     write_volume(liver(1), scans / "b.nii")
     write_volume(liver(2), scans / "c.nii")
@@ -239,6 +240,7 @@ def test_a_full_disk_stops_the_batch_and_leaves_the_last_good_labels(
     assert {file: file.read_bytes() for file in path.parent.iterdir()} == before
 
 
+@pytest.mark.slow
 def test_a_killed_batch_resumes_with_the_same_results(batch, scans, out, tmp_path):
     for number in (1, 2):
         write_volume(liver(number), scans / f"b{number}.nii")
@@ -268,6 +270,7 @@ def test_a_crash_costs_only_its_own_case(out):
     assert "crashed" in outcomes[1].problem and "does not see the folder" in outcomes[2].problem
 
 
+@pytest.mark.slow
 def test_a_cluster_gives_the_same_results(batch, scans, out, tmp_path):
     from distributed import LocalCluster
 

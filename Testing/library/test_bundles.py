@@ -143,6 +143,7 @@ def test_a_bundle_that_cannot_be_followed_is_refused_with_the_cause(bundle, old,
         cards_in([bundle])
 
 
+@pytest.mark.slow
 def test_any_one_wrong_value_is_refused_or_harmless(bundle):
     rng, path, refused = np.random.default_rng(0), bundle / "configs/inference.json", 0
     junk = [None, -1, 0.5, "", "@none", "$", "$f(*x)", "%macro", [], [[]], {}, {"_target_": 3}]

@@ -108,7 +108,7 @@ def test_each_comparison_learns_in_every_layer(kind):
 
 def test_a_model_offers_only_the_classes_that_it_saw(tmp_path, run):
     data = pictures(tmp_path / "data", ["HCC", "Hema"])
-    settings = options(*BRIEF, *QUICK_SWARM, "repeats=2")
+    settings = options(*BRIEF, *QUICK_SWARM, "repeats=2", "architecture.kind=squeezenet")
     run("train", "firenet-paper", "--data", data, "--fold", 0, "--out", tmp_path / "m", *settings)
     card = read_card(tmp_path / "m" / "seed-0")
     assert (card.classes, card.refinement["method"]) == (("HCC", "hemangioma"), "npso")
@@ -121,9 +121,11 @@ def test_a_model_offers_only_the_classes_that_it_saw(tmp_path, run):
     assert set(first["by_class"]["HCC"]) >= {"sensitivity", "specificity", "precision", "f1", "auc"}
 
 
+@pytest.mark.slow
 def test_refinements_are_compared_on_true_and_detected_boxes(data, tmp_path, run):
     methods = 'refinements=["npso", "none", "pso", "gradient"]'
-    settings = options(*BRIEF, *QUICK_SWARM, methods, "architecture.kind=squeezenet")
+    small = ["architecture.kind=resnet18_3d", "architecture.channels=2", "input.size=[8, 16, 16]"]
+    settings = options(*BRIEF, *QUICK_SWARM, methods, *small)
     scans = ("--data", data, "--mine-with", "liver-detector")
     run("train", "liver-second-opinion", *scans, "--fold", 0, "--out", tmp_path / "m", *settings)
     run("evaluate", tmp_path / "m", "liver-detector", "--data", data, "--out", tmp_path)
@@ -133,6 +135,7 @@ def test_refinements_are_compared_on_true_and_detected_boxes(data, tmp_path, run
     assert all(row["auc_against_tissue"] and row["accuracy_on_detected"] for row in rows)
 
 
+@pytest.mark.slow
 def test_simulated_lesions_mark_the_model_and_its_figures(data, tmp_path, run):
     small = ["input.size=[16, 16, 16]", "architecture.channels=2", 'classes=["HCC", "cyst"]']
     settings = options(*BRIEF, *small)
@@ -162,6 +165,7 @@ def test_simulated_lesions_enhance_as_the_textbook_says(data):
     assert contrast("cyst").max() < -25 and contrast("metastasis")[2] < -25
 
 
+@pytest.mark.slow
 def test_an_interrupted_classifier_resumes_to_the_same_weights(tmp_path):
     def interrupt(stage, done):
         if stage == "Training" and done == 1:
@@ -200,6 +204,7 @@ def slice_model(tmp_path_factory, run):
     return folder
 
 
+@pytest.mark.slow
 def test_each_epoch_has_the_papers_six_figures(slice_model):
     with (slice_model / "model" / "curves.csv").open() as file:
         rows = list(csv.DictReader(file))
@@ -208,6 +213,7 @@ def test_each_epoch_has_the_papers_six_figures(slice_model):
     assert (len(rows), rows[-1]["training_accuracy"]) == (12, "1")
 
 
+@pytest.mark.slow
 def test_pictures_get_a_class_and_a_heat_map(slice_model, tmp_path, run):
     model = ("--model", slice_model / "model")
     run("classify", slice_model / "data", *model, "--organ", "lung", "--out", tmp_path)
@@ -219,6 +225,7 @@ def test_pictures_get_a_class_and_a_heat_map(slice_model, tmp_path, run):
     assert malignant > 20 > normal
 
 
+@pytest.mark.slow
 def test_grad_cam_puts_its_cuboid_on_what_decided(slice_model):
     """A network that only looks for brightness, on a chest with one bright block."""
     model = load_classifier(slice_model / "model")
@@ -234,6 +241,7 @@ def test_grad_cam_puts_its_cuboid_on_what_decided(slice_model):
     assert reading.slice_at(1040)["malignant"] > 0.9 > 0.5 > reading.slice_at(1080)["malignant"]
 
 
+@pytest.mark.slow
 def test_a_scan_gets_a_class_for_each_slice_and_its_heat_map(slice_model, phantom, tmp_path, run):
     voxels = phantom.volume.voxels[100::2]
     affine = phantom.volume.moved((0, 0, 250)).affine @ np.diag([1, 1, 2, 1])

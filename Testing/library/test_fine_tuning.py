@@ -34,6 +34,7 @@ FEW = options(
 )
 
 
+@pytest.mark.slow
 def test_corrections_become_a_model_that_is_compared_activated_and_rolled_back(data, tmp_path, run):
     cases, tuned, scan = tmp_path / "cases", tmp_path / "tuned", data / "imagesTr/s2.nii.gz"
     rows = (f"{data}/imagesTr/s{n}.nii.gz,{who}" for n, who in enumerate(["Zq1", "Zq1", "Zq2"]))
@@ -77,8 +78,8 @@ def test_corrections_become_a_model_that_is_compared_activated_and_rolled_back(d
 
 
 def test_the_demo_and_evaluate_ignore_activated_models(tmp_path, run, monkeypatch):
-    def detect(scans, organ, *arguments, **options):
-        raise InputError(" ".join(card.name for card in select_models("liver").values()))
+    def detect(scans, organ, *arguments, model, **options):
+        raise InputError(" ".join(card.name for card in select_models("liver", model).values()))
 
     segmenter = shutil.copytree(SHIPPED / "liver-finder", tmp_path / "mine")
     card = replace(read_card(segmenter), name="mine")

@@ -24,6 +24,7 @@ def files_under(folder):
     }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("source", ["wheel", "git"])
 def test_installed_outside_the_checkout_the_demo_works(tmp_path, source):
     project, pip = tmp_path / "project", (sys.executable, "-m", "pip")

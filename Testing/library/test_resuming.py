@@ -20,6 +20,7 @@ from made_files import held_open
 from made_task import fit_line
 
 
+@pytest.mark.slow
 def test_two_processes_share_the_samples_and_resume_after_a_kill(tmp_path):
     out, paths = tmp_path / "run", {**os.environ, "PYTHONPATH": os.pathsep.join(sys.path)}
     command = [sys.executable, made_task.__file__, out, tmp_path / "first"]

@@ -202,6 +202,7 @@ def test_fading_brings_a_lesion_nearer_to_the_liver_and_leaves_it_visible(own_hu
     assert min(16, abs(own)) - 0.01 <= min(contrasts) <= 25 and max(contrasts) <= abs(own)
 
 
+@pytest.mark.slow
 def test_an_interrupted_run_resumes_to_the_same_weights(data, tmp_path):
     def interrupt(stage, done):
         if stage == "Training" and done == 1:
@@ -283,6 +284,7 @@ def test_the_3d_comparison_trains_and_its_boxes_keep_their_axes(tmp_path, monkey
     assert cuboid.iou(truth.cuboids[0]) > 0.9
 
 
+@pytest.mark.slow
 def test_folds_and_repeats_are_scored_only_on_patients_held_out(data, tmp_path, run):
     options = [part for setting in [*TINY, "repeats=2"] for part in ("--set", setting)]
     run("train", "liver-detector", "--data", data, "--fold", 0, "--out", tmp_path / "run", *options)
@@ -307,6 +309,7 @@ def test_a_model_is_never_scored_on_its_own_patients(data, tmp_path, run):
     assert "trained on every patient" in output
 
 
+@pytest.mark.slow
 def test_evaluate_counts_the_shipped_models_hits(data, tmp_path, run):
     copy = shutil.copytree(SHIPPED / "liver-detector", tmp_path / "copy")
     run("evaluate", "liver-detector", "--data", data, "--out", tmp_path, "--record-in", copy)
@@ -316,6 +319,7 @@ def test_evaluate_counts_the_shipped_models_hits(data, tmp_path, run):
     assert (tmp_path / "curves.png").read_bytes().startswith(b"\x89PNG")
 
 
+@pytest.mark.slow
 def test_detectors_of_different_seeds_are_one_model_set(data, tmp_path, run):
     for seed, sizes in enumerate([(1, 30), (30, 300)]):
         folder = shutil.copytree(SHIPPED / "liver-detector", tmp_path / "team" / str(seed))
@@ -328,6 +332,7 @@ def test_detectors_of_different_seeds_are_one_model_set(data, tmp_path, run):
     assert [one["name"] for one in runs] == ["part-0 + part-1"]
 
 
+@pytest.mark.slow
 def test_evaluate_draws_the_mistakes_and_says_where_they_lie(data, tmp_path, run):
     """The first scan's mask is replaced by one with the lesions 60 mm further down."""
     moved = shutil.copytree(data, tmp_path / "data")

@@ -56,7 +56,7 @@ def is_gone(process):
     "name",
     [
         "annotation_is_saved_and_restored",
-        "detection_finds_the_known_lesions",
+        pytest.param("detection_finds_the_known_lesions", marks=pytest.mark.slow),
         "detection_finds_the_known_nodules",
     ],
 )

@@ -184,6 +184,7 @@ def test_a_folder_that_is_no_model_of_the_organ_is_refused(panel, models, tmp_pa
         assert cause in panel.message.text and panel.detect.model.currentText == "Default models"
 
 
+@pytest.mark.slow
 def test_a_drawn_box_gets_the_answer_of_detection_from_the_models_as_they_are_now(
     panel, with_torch, models, store, tmp_path, monkeypatch
 ):

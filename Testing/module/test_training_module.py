@@ -99,6 +99,7 @@ def finish(training):
     return training.message.text
 
 
+@pytest.mark.slow
 def test_the_loop_from_a_batch_to_a_new_default_model_and_back(
     panel, start_module, tmp_path, monkeypatch
 ):
@@ -169,6 +170,7 @@ def test_the_loop_from_a_batch_to_a_new_default_model_and_back(
     assert detectors_used() == {PARENT.weights_sha256}
 
 
+@pytest.mark.slow
 def test_the_modules_own_self_test(start_module, store):
     start_module()
     case = sys.modules["LiverLungCADTraining"].LiverLungCADTrainingTest
