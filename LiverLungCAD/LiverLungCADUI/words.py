@@ -16,7 +16,9 @@ def organ_name(organ: OrganName) -> str:
     return str({"liver": _("Liver"), "lung": _("Lung")}.get(organ, organ.capitalize()))
 
 
-def phase_name(phase: Phase | None) -> str:
+def phase_name(phase: Phase | None, turn: int = 0) -> str:
+    if phase == "arterial" and turn in (1, 2):
+        return str(_("early arterial") if turn == 1 else _("late arterial"))
     names = {
         None: _("unknown"),
         "unenhanced": _("unenhanced"),
@@ -24,7 +26,7 @@ def phase_name(phase: Phase | None) -> str:
         "portal": _("portal"),
         "delayed": _("delayed"),
     }
-    return str(names[phase])
+    return f"{names[phase]} {turn}" if turn else str(names[phase])
 
 
 def status_names() -> dict[Status, str]:
@@ -82,7 +84,7 @@ def describe_finding(finding: Finding, organ: OrganName) -> str:
         side = side.format(organ=organ_name(organ).lower())
         lines.insert(0, side + _("mean diameter {mean:.1f} mm").format(mean=sizes.mean_diameter_mm))
     for enhancement in sizes.enhancement:
-        line = f"{phase_name(enhancement.phase)}: " if enhancement.phase else ""
+        line = f"{phase_name(enhancement.phase, enhancement.turn)}: " if enhancement.phase else ""
         line += _("{value:.0f} HU").format(value=enhancement.lesion_hu)
         if enhancement.comparison and organ_named(organ).multiphase:
             against = _(", {look} (tissue nearby {value:.0f} HU)")

@@ -8,11 +8,11 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 from ..core.errors import InputError
 from ..core.phase import Phase
 from ..core.progress import Progress, silent
+from ..core.scratch import scratch_folder
 from ..imaging.readers.archives import FileLister
 from ..imaging.readers.dicom.frames import DamagedFile, UnusableFile, read_frames
 from ..imaging.readers.dicom.header import HeaderReader
@@ -165,8 +165,8 @@ class _CaseSearch:
             self.cases.append(self.case([path], member=member))
 
     def _add_archive(self, archive: Path) -> None:
-        with TemporaryDirectory(prefix="liverlungcad-") as scratch:
-            lister, reader, studies = FileLister(Path(scratch)), HeaderReader(), {}
+        with scratch_folder() as scratch:
+            lister, reader, studies = FileLister(scratch), HeaderReader(), {}
             try:
                 files = list(lister.files(archive, str(archive)))
             except InputError:  # Past a limit. Doing the case will say which.

@@ -1,13 +1,17 @@
 """The list of commands."""
 
 import io
+import signal
 import sys
-from collections.abc import Callable
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Annotated
 
 import typer
 
 from .. import __version__
+from ..core.scratch import sweep_scratch_folders
 from ..inference.startup import OWN_PROCESS
 from .batch import batch
 from .demo import demo
@@ -36,10 +40,32 @@ for command in _COMMANDS:
 app.add_typer(models_app, name="models")
 
 
+@contextmanager
+def _unwinding_when_stopped() -> Iterator[None]:
+    """Leave through every `with` block on SIGTERM, or when the terminal closes, as on Ctrl+C."""
+    names = ("SIGTERM", "SIGHUP") if threading.current_thread() is threading.main_thread() else ()
+    stops = [getattr(signal, name) for name in names if hasattr(signal, name)]
+    unhandled = [stop for stop in stops if signal.getsignal(stop) == signal.SIG_DFL]  # Not nohup's.
+    for stop in unhandled:
+        signal.signal(stop, lambda number, _: sys.exit(128 + number))
+    try:
+        yield
+    finally:
+        for stop in unhandled:
+            signal.signal(stop, signal.SIG_DFL)
+
+
 @app.callback(invoke_without_command=True)
-def main(version: Annotated[bool, typer.Option("--version", help="Print it.")] = False) -> None:
+def main(
+    context: typer.Context,
+    version: Annotated[bool, typer.Option("--version", help="Print it.")] = False,
+) -> None:
     """Find lesions in CT as cuboids. For research; not a medical device."""
     OWN_PROCESS.set()
+    context.call_on_close(sweep_scratch_folders)  # Such as those of a batch's own process.
+    # Lightning handles the signal itself while it trains.
+    if context.invoked_subcommand != "train":
+        context.with_resource(_unwinding_when_stopped())
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")  # A name may not fit a pipe's code page.
     if version:

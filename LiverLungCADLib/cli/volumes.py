@@ -2,13 +2,12 @@
 
 import json
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Annotated
 
 from typer import Argument, Option
 
 from ..core.errors import InputError
-from ..core.files import write_atomically
+from ..core.phase import phase_in_words
 from .options import Orientation
 from .terminal import progress_bar, say, show_table
 
@@ -41,7 +40,7 @@ def inspect(
             volume.name,
             f"{volume.columns} x {volume.rows} x {volume.slices}",
             " x ".join(f"{millimetres:.3g}" for millimetres in volume.spacing_mm),
-            volume.phase or "unknown",
+            phase_in_words(volume.phase, volume.turn) or "unknown",
         ]
         for volume in volumes
     ]
@@ -60,26 +59,22 @@ def convert(
     orientation: Orientation = None,
 ) -> None:
     """Write one volume as the product reads it, in Hounsfield units."""
-    from ..imaging.readers.volume_files import write_volume
+    from ..imaging.readers.volume_files import NIFTI_SUFFIXES, write_volume
     from ..imaging.survey import one_source, survey
 
-    suffixes = (".nii.gz", ".nii", ".nrrd", ".mha")
-    suffix = next((suffix for suffix in suffixes if out.name.lower().endswith(suffix)), None)
-    if suffix is None:
+    suffixes = (*NIFTI_SUFFIXES, ".nrrd", ".mha")
+    if not out.name.lower().endswith(suffixes):
         raise InputError(f"{out} must end in one of {', '.join(suffixes)}.")
     if out.exists() and path.exists() and out.samefile(path):
         raise InputError(f"{out} is the input; write to another file.")
     with progress_bar() as progress, survey([path], orientation, progress) as found:
         source = one_source(found, volume)
         ct = source.read_ct()
-    with TemporaryDirectory(prefix="liverlungcad-") as folder:
-        staged = Path(folder) / f"volume{suffix}"
-        write_volume(ct, staged)
-        write_atomically({out: staged.read_bytes()})
+    write_volume(ct, out)
     for line in found.left_out:
         say(f"Left out: {line}")
     for note in ct.notes:
         say(f"Note: {note}", "yellow")
-    if ct.is_sheared and suffix.startswith(".nii"):
-        say("Note: The grid is sheared. For Slicer and other ITK programs, write .nrrd.", "yellow")
+    if ct.is_sheared and out.name.lower().endswith(NIFTI_SUFFIXES):
+        say("Note: The tilted grid was resampled to a square one; .nrrd would keep it.", "yellow")
     say(f"Wrote {source.name}, {source.slices} slices, to {out}")

@@ -16,6 +16,17 @@ CARD_VERSION = 3
 
 Task = Literal["find_organ", "detect", "classify", "classify_slices"]
 
+# Past these, a mistyped number would fill the memory before anything could be said.
+_WIDEST_LAYER, _LARGEST_CROP, _WIDEST_HU = 1024, 1024, 32768
+
+
+def _require_within(record: object, low: float, high: float, *names: str) -> None:
+    for name in names:
+        value = getattr(record, name)
+        numbers = value if isinstance(value, tuple) else [value]
+        if value is not None and not all(low <= number <= high for number in numbers):
+            raise ValueError(f"{name} must be from {low} to {high}, not {value!s:.60}")
+
 
 @dataclass(frozen=True)
 class ClassifierArchitecture:
@@ -43,6 +54,7 @@ class ClassifierArchitecture:
 
     def __post_init__(self) -> None:
         require_positive(self, "channels")
+        _require_within(self, 1, _WIDEST_LAYER, "channels")
 
     @property
     def is_3d(self) -> bool:
@@ -77,6 +89,9 @@ class CropSpec:
             raise ValueError("window_hu must go from low to high")
         if min(self.margin, *self.margin_mm) < 0:
             raise ValueError("margin and margin_mm cannot be negative")
+        _require_within(self, -_WIDEST_HU, _WIDEST_HU, "window_hu", "organ_level_hu")
+        _require_within(self, 0, _LARGEST_CROP, "size", "field_mm", "margin_mm", "finest_mm")
+        _require_within(self, 0, 10, "margin")
 
 
 @dataclass(frozen=True)
@@ -117,6 +132,9 @@ class Architecture:
         require_positive(
             self, "channels", "smallest_anchor", "proposals", "roi_size", "box_head_width"
         )
+        _require_within(self, 1, _WIDEST_LAYER, "channels", "smallest_anchor")
+        _require_within(self, 1, 4 * _WIDEST_LAYER, "proposals", "box_head_width")
+        _require_within(self, 1, 32, "roi_size")
         if self.mask_head and not (self.fpn and self.kind in ("faster_rcnn", "retinanet")):
             raise ValueError("mask_head needs fpn, and faster_rcnn or retinanet")
         if self.is_3d and not self.fpn:
@@ -146,6 +164,8 @@ class InputSpec:
 
     def __post_init__(self) -> None:
         require_positive(self, "pixel_mm", "slice_mm")
+        _require_within(self, 0.2, 20, "pixel_mm", "slice_mm")
+        _require_within(self, -_WIDEST_HU, _WIDEST_HU, "window_hu", "organ_level_hu")
         if self.window_hu[0] >= self.window_hu[1]:
             raise ValueError("window_hu must go from low to high")
 

@@ -1,6 +1,6 @@
 """The record of one case, as `labels.json` holds it."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import count
@@ -12,7 +12,7 @@ from .identity import ScanIdentity
 from .lesion_types import OrganName
 from .matching import BOXED_TWICE, IN_LABELS
 from .packed_maps import PackedMask, SliceReading
-from .phase import Phase
+from .phase import Phase, time_order, turns
 from .records import now
 
 LABELS_VERSION = 3
@@ -34,9 +34,24 @@ class CaseVolume:
     phase_from_user: bool = False
     awaits_alignment: bool = False
     """It was added in Slicer, and no detection has found its shift yet."""
+    turn: int = 0
+    """Its place in time among several volumes of its phase, from 1."""
+    same_sitting: bool = False
+    """A detection found it to show the same body, at the same sitting, as the reference."""
 
     def __post_init__(self) -> None:
         require_within_reach("a volume", self.shift_mm, *self.identity.corners)
+
+    @property
+    def time_order(self) -> tuple[int, int]:
+        return time_order(self.phase), self.turn
+
+
+def with_turns(volumes: Sequence[CaseVolume]) -> tuple[CaseVolume, ...]:
+    """The volumes, with those that share a phase numbered from 1, in the order of their turns."""
+    in_time = sorted(range(len(volumes)), key=lambda place: volumes[place].time_order)
+    turn = dict(zip(in_time, turns([volumes[place].phase for place in in_time]), strict=True))
+    return tuple(replace(volume, turn=turn[place]) for place, volume in enumerate(volumes))
 
 
 @dataclass(frozen=True)

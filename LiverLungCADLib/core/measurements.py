@@ -26,6 +26,8 @@ class Enhancement:
     lesion_hu: float
     organ_hu: float | None
     """Of the organ's tissue near the lesion, if there is any."""
+    turn: int = 0
+    """The place in time among several volumes of this phase, from 1."""
 
     @property
     def comparison(self) -> str | None:

@@ -30,6 +30,8 @@ def with_volumes_of(labels: Labels, other: Labels) -> tuple[Labels, Point]:
             continue
         if not theirs.phase_from_user and (known.phase_from_user or theirs.phase is None):
             theirs = replace(theirs, phase=known.phase, phase_from_user=known.phase_from_user)
+        if theirs.phase == known.phase and not theirs.turn:  # It came without its like.
+            theirs = replace(theirs, turn=known.turn)
         if theirs.awaits_alignment:
             theirs = replace(known, phase=theirs.phase, phase_from_user=theirs.phase_from_user)
         volumes[labels.volumes.index(known)] = replace(theirs, identity=known.identity)

@@ -1,5 +1,6 @@
 """The contrast phases of a liver CT."""
 
+from collections.abc import Sequence
 from typing import Literal, get_args
 
 Phase = Literal["unenhanced", "arterial", "portal", "delayed"]
@@ -25,6 +26,21 @@ PHASE_SPELLINGS: dict[Phase, tuple[str, ...]] = {
 def time_order(phase: Phase | None) -> int:
     """A sort key: as acquired, with an unknown phase last."""
     return (*PHASES, None).index(phase)
+
+
+def turns(phases: Sequence[Phase | None]) -> list[int]:
+    """For phases in the order of time: each one's place among its like, from 1; 0 if alone."""
+    return [
+        phases[: place + 1].count(phase) if phase and phases.count(phase) > 1 else 0
+        for place, phase in enumerate(phases)
+    ]
+
+
+def phase_in_words(phase: Phase | None, turn: int = 0) -> str:
+    """Such as "portal", "late arterial" or "delayed 2". Empty for an unknown phase."""
+    if phase == "arterial" and turn in (1, 2):
+        return f"{'early' if turn == 1 else 'late'} arterial"
+    return f"{phase} {turn}" if phase and turn else phase or ""
 
 
 def phase_named(text: str) -> Phase | None:

@@ -4,13 +4,13 @@ import tarfile
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 import numpy as np
 
 from ..core.errors import InputError
 from ..core.identity import ScanIdentity
 from ..core.phase import Phase
+from ..core.scratch import scratch_folder
 from ..core.volume import Volume
 from ..imaging.masks import crop_to_mask
 from ..imaging.registration import find_shift
@@ -62,8 +62,8 @@ def _read_naming_the_patient(place: Path, kind: str) -> GroundTruth:
 
 
 def _read(place: Path, kind: str) -> GroundTruth:
-    with TemporaryDirectory(prefix="liverlungcad-") as scratch:
-        folder = place if place.is_dir() else _unpacked(place, Path(scratch))
+    with scratch_folder() as scratch:
+        folder = place if place.is_dir() else _unpacked(place, scratch)
         files = {path.name.removesuffix(".nii.gz"): path for path in folder.rglob("*.nii.gz")}
         if missing := [name for name in _NEEDED if name not in files]:
             raise InputError(f"there is no {missing[0]}.nii.gz.")

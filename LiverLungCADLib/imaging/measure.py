@@ -10,7 +10,7 @@ from scipy.spatial.distance import cdist
 
 from ..core.cuboid import Cuboid, as_point
 from ..core.measurements import Calliper, Enhancement, Measurements
-from ..core.phase import Phase
+from ..core.phase import Phase, turns
 from ..core.volume import Array, Volume
 from .masks import filled_in_plane, radii_in
 from .resample import mask_on_grid, with_spacing
@@ -62,13 +62,11 @@ def measure(
 ) -> Measurements | None:
     """`phases` are axis-aligned, in the cuboid's frame. None if the cuboid lies outside them all.
 
-    The outline comes from the phase in which the lesion stands out most.
+    They are in the order of time. The outline comes from the one where the lesion stands out most.
     """
-    views = [
-        _view(cuboid, phase, volume, organ, tissue)
-        for phase, volume in phases
-        if volume.bounds.contains(cuboid.centre)
-    ]
+    in_turn = zip(phases, turns([phase for phase, _ in phases]), strict=True)
+    shown = [(*phase, turn) for phase, turn in in_turn if phase[1].bounds.contains(cuboid.centre)]
+    views = [_view(cuboid, phase, volume, organ, tissue) for phase, volume, _ in shown]
     if not views:
         return None
     thinnest = min(view.grid.spacing[2] for view in views)
@@ -84,7 +82,9 @@ def measure(
         round(short_mm, 1),
         round(float(inside.sum() * mask.voxel_ml), 2),
         outlined=outline is not None,
-        enhancement=tuple(_enhancement(view, mask) for view in views),
+        enhancement=tuple(
+            _enhancement(view, mask, turn) for view, (*_, turn) in zip(views, shown, strict=True)
+        ),
     )
 
 
@@ -153,11 +153,11 @@ def _axes_in_plane(mask: Volume, plane: int) -> tuple[Calliper, float, float]:
     return (as_point(start), as_point(end)), float(distances.max()), float(np.ptp(points @ across))
 
 
-def _enhancement(view: _View, mask: Volume) -> Enhancement:
+def _enhancement(view: _View, mask: Volume, turn: int) -> Enhancement:
     inside = mask_on_grid(mask, view.grid) > 0
     # The edge is part organ, so it is left out where the lesion is large enough.
     eroded = ndimage.binary_erosion(inside, np.ones((1, 3, 3)))
     inside = eroded if eroded.sum() >= 10 else inside
     lesion_hu = float(view.grid.voxels[inside].mean()) if inside.any() else view.core_hu
     organ_hu = None if view.organ_hu is None else round(view.organ_hu, 0)
-    return Enhancement(view.phase, round(lesion_hu, 0), organ_hu)
+    return Enhancement(view.phase, round(lesion_hu, 0), organ_hu, turn)

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 from scipy import ndimage
@@ -10,21 +10,28 @@ from scipy import ndimage
 from ..core.cuboid import Cuboid
 from ..core.phase import PHASES, Phase
 from ..core.volume import Array, Volume
-from .readers.source import Acquisition
+from .readers.acquisition import Acquisition, in_words
 from .resample import mask_on_grid, with_spacing
 
 # "AP" is left out: it means abdomen and pelvis as often as arterial phase.
 _WORDS: dict[Phase, str] = {
     "unenhanced": r"un ?enhanced|non ?(contrast|con|enhanced)|pre ?contrast|native?"
-    r"|nect|(without|no|w o|wo) (iv )?contrast",
+    r"|nect|(without|no|w o|wo) (iv )?(contrast|con)",
     "arterial": r"art|arterial|arteriell?e?|hap|lap",
     "portal": r"portal|porto ?venous|portalven\w+|venous|ven[oö]e?s|pvp?",
-    "delayed": r"delay(ed)?|equilibrium|late(?! art)|\d+ ?min",
+    "delayed": r"delay(ed)?|equilibrium|late(?! (art|port|ven))",
 }
+# These name a whole examination, and the scanner copies them to each of its series.
+_WITH, _WITHOUT = "(w|with|post)", "(wo|w o|without|pre)"
+_WITH_AND_WITHOUT = rf"\b({_WITH} (and |or )?{_WITHOUT}|{_WITHOUT} (and |or )?{_WITH}|wwo|wow)\b"
+_STATED_TIME = (
+    r"(?<![a-z\d.,])(\d+(?:[.,]\d+)?)[ _-]?(s|secs?|seconds?|sek|mins?|minutes?)(?![a-z])"
+)
 # These may also mean "before treatment" or anything else, so the image overrules them.
 _VAGUELY_UNENHANCED = r"\b(pre|nc)\b"
 _LATEST_SECONDS: dict[Phase, float] = {"unenhanced": 0, "arterial": 48, "portal": 115}
 _LONGEST_PASS_SECONDS = 15
+_ONE_MOMENT_SECONDS = 1
 _GRID_MM = 2.5
 
 
@@ -38,18 +45,29 @@ class Look:
     aorta: float
     clipped: bool
     """Whether the file's values end too low to show a bright aorta."""
+    air: Array = field(default_factory=lambda: np.zeros(1, bool), compare=False, repr=False)
+    """Where a sample of the whole volume is air. Breath and bowel gas move it between passes."""
 
     @property
     def phase(self) -> Phase | None:
         # In a thin patient a vertebra can pass for the aorta, so a plain liver also decides.
         plain_liver = self.liver < 78 and self.liver_vessels < 13
-        if plain_liver or (self.aorta < 70 and self.liver_vessels < 30):
+        # Lipiodol and calcium pass for bright vessels, so a liver of plain value excuses those.
+        plain_aorta = self.aorta < 70 and (self.liver_vessels < 30 or 40 <= self.liver < 78)
+        if plain_liver or plain_aorta:
             return "unenhanced"
         if self.clipped:
             return "portal" if self.liver_vessels >= 22 else None
         if self.aorta > 190 and self.aorta - self.liver > 100:
             return "arterial"
         return "delayed" if self.liver_vessels < 22 and self.aorta < 125 else "portal"
+
+    @property
+    def is_surely_enhanced(self) -> bool:
+        return self.aorta > 120 and self.liver_vessels >= 22 and self.phase != "unenhanced"
+
+    def is_unmoved_from(self, other: "Look") -> bool:
+        return self.air.shape == other.air.shape and bool(np.mean(self.air != other.air) < 0.001)
 
     def resembles(self, other: "Look") -> bool:
         """Whether the two may be reconstructions of one pass of the scanner."""
@@ -68,7 +86,8 @@ def look_of(volume: Volume, liver: Volume) -> Look:
     core = ndimage.binary_erosion(inside, np.ones((1, 3, 3)), iterations=3)
     level, bright = np.percentile(smooth[core if core.sum() > 100 else inside], [50, 99.3])
     clipped = bool(grid.voxels.max() <= 260)
-    return Look(float(level), float(bright - level), _aorta_hu(grid, smooth, bounds), clipped)
+    air = volume.voxels[::3, ::4, ::4] < -500
+    return Look(float(level), float(bright - level), _aorta_hu(grid, smooth, bounds), clipped, air)
 
 
 def _aorta_hu(grid: Volume, smooth: Array, liver: Cuboid) -> float:
@@ -99,32 +118,87 @@ def _aorta_hu(grid: Volume, smooth: Array, liver: Cuboid) -> float:
 
 def described_phase(acquisition: Acquisition) -> Phase | None:
     """The phase that a description or file name states, if it states only one."""
-    words = _words(acquisition)
-    named = [phase for phase in PHASES if re.search(rf"\b({_WORDS[phase]})\b", words)]
-    return named[0] if len(named) == 1 else None
+    words = in_words(acquisition.description)
+    named = {phase for phase in PHASES if re.search(rf"\b({_WORDS[phase]})\b", words)}
+    if re.search(_WITH_AND_WITHOUT, words):
+        named.discard("unenhanced")
+    if timed := _phase_at(_stated_seconds(acquisition)):
+        # In "70 sec delay", the delay is only the wait after the injection.
+        named = named - {"delayed"} or {timed}
+    return named.pop() if len(named) == 1 else None
 
 
-def _words(acquisition: Acquisition) -> str:
-    return re.sub(r"[\W_]+", " ", acquisition.description.lower())
+def _stated_seconds(acquisition: Acquisition) -> float | None:
+    times = {
+        float(number.replace(",", ".")) * (60 if unit.startswith("m") else 1)
+        for number, unit in re.findall(_STATED_TIME, acquisition.description.lower())
+    }
+    delays = [seconds for seconds in times if seconds >= 10]  # Less is the time of a rotation.
+    return delays[0] if len(delays) == 1 else None
 
 
-def are_separate_passes(first: Acquisition, other: Acquisition) -> bool:
-    """Whether the tags show that two volumes are more than reconstructions of one pass."""
-    if len({described_phase(first), described_phase(other)} - {None}) > 1:
-        return True
-    if len(first.order) < 3 or len(other.order) < 3:
-        return False
-    (time, series, rank), (other_time, other_series, other_rank) = first.order, other.order
-    far_apart = min(time, other_time) > 0 and abs(time - other_time) > _LONGEST_PASS_SECONDS
-    return far_apart or (series == other_series and rank != other_rank)
-
-
-def timed_phase(acquisition: Acquisition) -> Phase | None:
-    seconds = acquisition.seconds_after_contrast
+def _phase_at(seconds: float | None) -> Phase | None:
     # Under ten seconds, the scanner has recorded its own start and not the injection's.
     if seconds is None or 0 <= seconds < 10 or abs(seconds) > 1800:
         return None
     return next((phase for phase, last in _LATEST_SECONDS.items() if seconds <= last), "delayed")
+
+
+def _seconds_apart(first: Acquisition, other: Acquisition) -> float | None:
+    times = first.second_of_day, other.second_of_day
+    return abs(times[0] - times[1]) if times[0] and times[1] else None
+
+
+def are_separate_passes(first: Acquisition, other: Acquisition) -> bool:
+    """Whether the tags show that two volumes are more than reconstructions of one pass."""
+    real = [volume for volume in (first, other) if not volume.is_virtually_unenhanced]
+    if len({described_phase(volume) for volume in real} - {None}) > 1:
+        return True
+    if len(first.order) < 3 or len(other.order) < 3:
+        return False
+    far_apart = (_seconds_apart(first, other) or 0) > _LONGEST_PASS_SECONDS
+    (_, series, rank), (_, other_series, other_rank) = first.order, other.order
+    alike = first.reconstruction == other.reconstruction and first.description == other.description
+    return far_apart or (series == other_series and rank != other_rank and alike)
+
+
+def are_one_pass(
+    first: tuple[Acquisition, Look], other: tuple[Acquisition, Look], one_study: bool
+) -> bool:
+    """Whether two volumes of one sitting are reconstructions of the same moment.
+
+    Files that look alike stay two phases, since the user named both; series of `one_study` do not.
+    """
+    (plainer, look), (altered, other_look) = sorted((first, other), key=lambda v: v[0].alteration)
+    if are_separate_passes(plainer, altered):
+        return False
+    if _start_together(plainer, altered) and look.is_unmoved_from(other_look):
+        return True
+    if plainer.alteration:
+        if (plainer.alteration, plainer.kev) != (altered.alteration, altered.kev):
+            return True
+    elif altered.alteration:
+        # Its look says little, but an enhanced image is not made from an unenhanced scan.
+        return look.phase != "unenhanced" or other_look.phase == "unenhanced"
+    return one_study and look.resembles(other_look)
+
+
+def _start_together(first: Acquisition, other: Acquisition) -> bool:
+    apart = _seconds_apart(first, other)
+    is_stand_in = not (first.second_of_day or 0) % 3600  # Anonymisers write a whole hour.
+    if apart is None or is_stand_in:
+        return False
+    return apart <= _ONE_MOMENT_SECONDS and first.number == other.number
+
+
+def time_within_phase(acquisition: Acquisition, look: Look) -> tuple[object, ...]:
+    """Sorts the volumes of one phase by time: by the clock, their words, numbers or look."""
+    words = in_words(acquisition.description).split()
+    lateness = ("late" in words or "lap" in words) - ("early" in words or "eap" in words)
+    # The liver fills during the arterial phase, and afterwards the aorta empties.
+    by_look = look.liver if look.phase == "arterial" else 1000 - look.aorta
+    seconds = _stated_seconds(acquisition) or 0
+    return acquisition.second_of_day or 0, lateness, seconds, acquisition.order, by_look
 
 
 def name_phases(volumes: Sequence[tuple[Acquisition, Look | None]]) -> list[Phase | None]:
@@ -132,12 +206,21 @@ def name_phases(volumes: Sequence[tuple[Acquisition, Look | None]]) -> list[Phas
     phases: list[Phase | None] = []
     guessed = []
     for number, (acquisition, look) in enumerate(volumes):
+        if acquisition.alteration == 1:  # Iodine is up to three times brighter, or hardly shows.
+            look = None
         seen, phase = look.phase if look else None, described_phase(acquisition)
+        if acquisition.is_virtually_unenhanced:
+            phase = "unenhanced"
+        if phase == "unenhanced" and look is not None and look.is_surely_enhanced:
+            phase = None
         # The look is sure of the first two phases; the last two differ mostly in time.
-        phase = phase or (seen if seen in ("unenhanced", "arterial") else timed_phase(acquisition))
+        timed = _phase_at(acquisition.seconds_after_contrast)
+        phase = phase or (seen if seen in ("unenhanced", "arterial") else timed)
         if phase is None and look is not None and seen is not None:
             guessed.append((number, look))
-        if look is None and re.search(_VAGUELY_UNENHANCED, _words(acquisition)):
+        words = in_words(acquisition.description)
+        is_vague = re.search(_VAGUELY_UNENHANCED, words) and not re.search(_WITH_AND_WITHOUT, words)
+        if look is None and is_vague:
             phase = phase or "unenhanced"
         phases.append(phase or seen)
     # Of passes that all look venous, the first is portal, unless it is clearly still arterial.

@@ -24,6 +24,19 @@ def along_patient_axes(volume: Volume, *, is_mask: bool = False) -> Volume:
     return replace(volume, voxels=_interpolate(volume, affine, size, is_mask), affine=affine)
 
 
+def without_shear(volume: Volume, *, is_mask: bool = False) -> Volume:
+    """The volume on a square grid that keeps its image planes; each slides within itself."""
+    axes, steps = np.linalg.qr(volume.affine[:3, :3])
+    affine = volume.affine.copy()
+    affine[:3, :3] = axes * steps.diagonal()
+    drift = (steps / steps.diagonal()[:, None] - np.eye(3)) * (volume.size - 1)
+    before = np.ceil(-drift.clip(max=0).sum(axis=1) - 0.01)
+    after = np.ceil(drift.clip(min=0).sum(axis=1) - 0.01)
+    affine[:3, 3] -= affine[:3, :3] @ before
+    size = (volume.size + before + after).astype(int)
+    return replace(volume, voxels=_interpolate(volume, affine, size, is_mask), affine=affine)
+
+
 def mask_on_grid(mask: Volume, grid: Volume) -> Array:
     """The nearest voxel of `mask` for each voxel of `grid`; zero where it has none."""
     return _interpolate(mask, grid.affine, grid.size, is_mask=True)
@@ -32,7 +45,8 @@ def mask_on_grid(mask: Volume, grid: Volume) -> Array:
 def _interpolate(volume: Volume, affine: Array, size: Array, is_mask: bool) -> Array:
     # In index space, because an ITK image cannot be sheared.
     to_source = np.linalg.inv(volume.affine) @ affine
-    voxels = volume.voxels.astype(np.uint8) if is_mask else volume.voxels
+    is_unsigned = volume.voxels.dtype.kind == "u"
+    voxels = volume.voxels.astype(np.uint8) if is_mask and not is_unsigned else volume.voxels
     resampled = sitk.Resample(
         sitk.GetImageFromArray(voxels),
         size.tolist(),

@@ -5,18 +5,22 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 from ..core.errors import InputError
 from ..core.progress import Progress, silent
+from ..core.scratch import scratch_folder
 from ..core.volume import Array, Volume
+from .phases import are_separate_passes
 from .readers.archives import FileLister
 from .readers.dicom.frames import DamagedFile, Frame, NotDicom, UnusableFile, read_frames
 from .readers.dicom.header import HeaderReader
-from .readers.dicom.series import parallel_groups, series_name, split_into_stacks, stack_source
+from .readers.dicom.passes import TangledPasses, split_into_stacks
+from .readers.dicom.series import parallel_groups, series_name, stack_source
 from .readers.limits import FEWEST_SLICES
 from .readers.source import Source
 from .readers.volume_files import is_volume_file, parse_orientation, volume_file_sources
+
+_OTHER_ARCHIVES = (".tar", ".tgz", ".gz", ".bz2", ".xz", ".7z", ".rar", ".iso")
 
 
 @dataclass
@@ -79,8 +83,9 @@ def survey(
     for path in paths:
         if not path.exists():
             raise InputError(f"{path} does not exist.")
-    with TemporaryDirectory(prefix="liverlungcad-") as scratch:
-        lister = FileLister(Path(scratch))
+    paths = [_meant(path) for path in paths]
+    with scratch_folder() as scratch:
+        lister = FileLister(scratch)
         files = dict(item for path in paths for item in lister.files(path, str(path)))
         found = Survey(", ".join(map(str, paths)), names_a_file=list(files) == list(paths[:1]))
         skipped: dict[str, list[str]] = defaultdict(list)
@@ -94,6 +99,16 @@ def survey(
             _add_volume_file(found, path, files[path], axes, named=path in paths)
         found.left_out += [f"{_some(names)}: {cause}." for cause, names in skipped.items()]
         yield found
+
+
+def _meant(path: Path) -> Path:
+    """A disc's index stands for its folder, and a file of bare voxels for its header."""
+    if path.name.upper() == "DICOMDIR" and path.is_file():
+        return path.parent
+    if path.suffix.lower() in (".img", ".raw", ".zraw"):
+        headers = (path.with_suffix(suffix) for suffix in (".hdr", ".mhd", ".nhdr"))
+        return next(filter(Path.is_file, headers), path)
+    return path
 
 
 def _add_volume_file(found: Survey, path: Path, name: str, axes: Array | None, named: bool) -> None:
@@ -123,28 +138,47 @@ def _add_dicom(
         try:
             frames += read_frames(path, name, reader)
         except UnusableFile as error:
-            other_formats = (
-                ", NIfTI, NRRD or MHA" if path in named and isinstance(error, NotDicom) else ""
-            )
-            skipped[f"{error}{other_formats}"].append(name)
+            cause = str(error)
+            if isinstance(error, NotDicom) and path.name.lower().endswith(_OTHER_ARCHIVES):
+                cause = "an archive other than a zip; unpack it first"
+            elif isinstance(error, NotDicom) and path in named:
+                cause += ", NIfTI, NRRD or MHA"
+            skipped[cause].append(name)
             damaged += isinstance(error, DamagedFile)
     # A lost first or last slice leaves no gap to notice. File names stay out of saved notes.
     notes = [f"{damaged} damaged file(s) could not be read; slices may be missing."] * bool(damaged)
+    if FEWEST_SLICES <= len(frames) == len({frame.series[1] for frame in frames}):
+        cause = "each has its own Study Instance UID, so nothing says that they are one scan"
+        skipped[cause] += [frame.name for frame in frames]
+        return
     for group in parallel_groups(frames):
-        stacks, repeats = split_into_stacks(group)
-        if repeats:
-            skipped["a duplicate of another image"] += [frame.name for frame in repeats]
-        whole = [stack for stack in stacks if len(stack) >= FEWEST_SLICES]
-        if whole and (strays := [f.name for s in stacks if len(s) < FEWEST_SLICES for f in s]):
-            skipped["a repeat of a position in its series"] += strays
-        for rank, stack in enumerate(whole or stacks[:1]):
-            several = len(whole) > 1
-            name = series_name(stack[0]) + (f", pass {rank + 1}" if several else "")
-            try:
-                found.sources.append(stack_source(stack, name, rank if several else None, notes))
-            except InputError as error:
-                found.left_out.append(f"{error} It starts with {stack[0].name}.")
+        try:
+            _add_series(found, group, skipped, notes)
+        except TangledPasses:
+            found.left_out.append(
+                f"{series_name(group[0])} has several images at each position, and no number or "
+                "time says which belong together. Export each phase as a series of its own."
+            )
+        except InputError as error:
+            found.left_out.append(str(error))
     found.sources.sort(key=lambda s: (s.patient, s.study_date, s.study, s.acquisition.order[1:]))
+
+
+def _add_series(
+    found: Survey, frames: list[Frame], skipped: dict[str, list[str]], notes: list[str]
+) -> None:
+    stacks, repeats = split_into_stacks(frames)
+    if repeats:
+        skipped["a duplicate of another image"] += [frame.name for frame in repeats]
+    whole = [stack for stack in stacks if len(stack) >= FEWEST_SLICES]
+    if whole and (strays := [f.name for s in stacks if len(s) < FEWEST_SLICES for f in s]):
+        skipped["a repeat of a position in its series"] += strays
+    stacks = whole or stacks[:1]
+    for rank, stack in enumerate(stacks):
+        try:
+            found.sources.append(stack_source(stacks, rank, notes))
+        except InputError as error:
+            found.left_out.append(f"{error} It starts with {stack[0].name}.")
 
 
 def _some(names: list[str]) -> str:
@@ -164,12 +198,18 @@ def read_mask(path: Path) -> Volume:
 
 
 def one_source(found: Survey, number: int | None) -> Source:
-    """Of several reconstructions of one range, the finest; passes in time are not guessed at."""
+    """Of several reconstructions, the finest original; passes in time are not guessed at."""
+
+    def rank(source: Source) -> tuple[object, ...]:
+        return source.preference[:-1]
+
     sources = found.choose([] if number is None else [number])
-    best, *others = sorted(sources, key=lambda source: (not source.is_axial, source.spacing[2]))
+    best, *others = sorted(sources, key=lambda source: (rank(source), source.spacing[2]))
     length = best.slices * best.spacing[2]
     for other in others:
-        coarser = not other.is_axial or other.spacing[2] > 1.2 * best.spacing[2]
-        if not coarser or (other.is_axial and other.slices * other.spacing[2] > 1.3 * length):
+        lesser = rank(other) != rank(best) or other.spacing[2] > 1.2 * best.spacing[2]
+        longer = other.slices * other.spacing[2] > 1.3 * length
+        separate = are_separate_passes(best.acquisition, other.acquisition)
+        if not lesser or (other.is_axial and (longer or separate)):
             raise InputError(f"Choose a volume by its number. {found.listing()}", "--volume N")
     return best

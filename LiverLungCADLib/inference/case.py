@@ -4,18 +4,22 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
+import numpy as np
+
+from ..core.cuboid import Point
 from ..core.errors import InputError
 from ..core.identity import ScanIdentity
-from ..core.labels import CaseVolume, Labels
+from ..core.labels import CaseVolume, Labels, with_turns
 from ..core.lesion_types import OrganName
-from ..core.phase import PREFERRED_PHASES, Phase, time_order
+from ..core.phase import PREFERRED_PHASES, Phase, phase_in_words
 from ..core.progress import Progress, silent
 from ..core.volume import Volume
 from ..imaging.masks import organ_median
-from ..imaging.phases import Look, are_separate_passes, look_of, name_phases
+from ..imaging.phases import Look, are_one_pass, look_of, name_phases, time_within_phase
 from ..imaging.readers.source import Source
 from ..imaging.registration import find_shift
 from ..imaging.resample import along_patient_axes
+from ..imaging.sitting import Back, match_backs
 from ..models.device import Device
 from ..models.folder import Model
 from ..organs import organ_named
@@ -24,6 +28,9 @@ from .model_set import ModelSet
 from .segment import SMALLEST_ORGAN_ML, segment_organ
 
 _CLEARLY_MORE = 1.15
+_LEAST_PART = 0.05
+_SAME_PHASE_HU = 10
+_DEEPEST_BREATH_MM = 30
 
 
 class NoOrgan(InputError):
@@ -45,6 +52,10 @@ class Scan:
         return look_of(self.volume, self.organ)
 
     @cached_property
+    def back(self) -> Back:
+        return Back.of(self.volume, self.organ.bounds)
+
+    @cached_property
     def view(self) -> View:
         return View(self.record.phase, self.volume, organ_median(self.volume, self.organ))
 
@@ -52,11 +63,25 @@ class Scan:
     def title(self) -> str:
         """Fit for saved notes: it holds nothing from the tags or the path."""
         slices = f"{self.source.slices} slices"
-        return f"{self.record.phase} phase ({slices})" if self.record.phase else f"scan of {slices}"
+        phase = phase_in_words(self.record.phase, self.record.turn)
+        return f"{phase} phase ({slices})" if phase else f"scan of {slices}"
 
     @property
     def organ_ml(self) -> float:
         return float(self.organ.voxels.sum() * self.organ.voxel_ml)
+
+    def shares_study_with(self, other: "Scan") -> bool:
+        return bool(self.source.study) and self.source.study == other.source.study
+
+    def complements(self, other: "Scan") -> bool:
+        """Whether each is cut off where the other goes on, as with a scan taken in two parts."""
+        lower, upper = sorted((self, other), key=lambda scan: scan.organ.bounds.centre[2])
+        top, bottom = lower.volume.bounds.high[2], upper.volume.bounds.low[2]
+        ends = np.array([lower.organ.bounds.high[2] - top, upper.organ.bounds.low[2] - bottom])
+        lengths = np.array([upper.organ.bounds.size[2], lower.organ.bounds.size[2]])
+        beyond = np.array([upper.organ.bounds.high[2] - top, bottom - lower.organ.bounds.low[2]])
+        is_cut = np.abs(ends) < (lower.organ.spacing[2], upper.organ.spacing[2])
+        return bool((is_cut & (beyond > _LEAST_PART * lengths)).all())
 
 
 def read_scan(source: Source, organ: OrganName, segmenter: Model | None, device: Device) -> Scan:
@@ -82,12 +107,15 @@ def read_scans(
     multiphase = organ_named(models.organ).multiphase
     scans: list[Scan] = []
     notes: list[str] = []
+    saved_volumes: list[CaseVolume] = []
     for scan in _showing_organ(sources, models, notes, progress):
-        saved = known and known.volume_matching(scan.record.identity)
+        saved = known.volume_matching(scan.record.identity) if known else None
+        saved_volumes += [saved] if saved else []
         stated = phases.get(scan.source) or (saved and saved.phase_from_user and saved.phase)
         if stated:
             scan = replace(scan, record=replace(scan.record, phase=stated, phase_from_user=True))
-        twin = next((other for other in scans if not multiphase or _same_pass(scan, other)), None)
+        notes += _check_sitting(scan, scans, multiphase)
+        twin = next((other for other in scans if _repeats(scan, other, multiphase)), None)
         if twin is not None:
             scans.remove(twin)
             better = _is_better(scan, twin, models.organ, known)
@@ -96,7 +124,56 @@ def read_scans(
                 f"A volume of {spare.source.slices} slices repeats another; it was not used."
             )
         scans.append(scan)
+    if known and saved_volumes:
+        _check_labels_own(known, saved_volumes)
     return _with_phases(scans) if multiphase else scans, notes
+
+
+def _check_sitting(scan: Scan, earlier: Sequence[Scan], multiphase: bool) -> list[str]:
+    """Refuse a scan that neither tags nor images tie to the earlier ones. Returns notes."""
+    identity = scan.record.identity
+    if not earlier or any(
+        scan.shares_study_with(other) or identity.matches(other.record.identity)
+        for other in earlier
+    ):
+        return []
+    same_body = []
+    for other in earlier:
+        match = match_backs(scan.back, other.back)
+        if match.is_same_sitting(spans_injection(scan, other, multiphase)):
+            return []
+        same_body += [other] * match.is_same_body
+    names = f"{(same_body or earlier)[0].source.name} and {scan.source.name}"
+    if not same_body:
+        raise InputError(
+            f"{names} are not phases of one scan: the spine and the back do not match, so they "
+            "are of different patients or dates, or hardly overlap. Give each as a case of its own."
+        )
+    if not all(stated.record.phase_from_user for stated in (scan, same_body[0])):
+        raise InputError(
+            f"{names} seem to be of different dates: the patient lies differently in them. Give "
+            "each as a case of its own or, if they are of one sitting, state the phase of each.",
+            "--phase",
+        )
+    return [
+        "The patient lies differently in the volumes whose phases were stated. Check the dates."
+    ]
+
+
+def spans_injection(scan: Scan, other: Scan, multiphase: bool) -> bool:
+    """Whether just one of the two is unenhanced."""
+    if multiphase:
+        return (scan.look.phase == "unenhanced") != (other.look.phase == "unenhanced")
+    return scan.back.spans_injection_with(other.back)
+
+
+def _check_labels_own(known: Labels, saved_volumes: Sequence[CaseVolume]) -> None:
+    """A volume may have joined the labels unchecked, in the panel or with an earlier version."""
+    if not any(saved.same_sitting or saved is known.volumes[0] for saved in saved_volumes):
+        raise InputError(
+            "The saved labels were made on another volume, and nothing shows that this one is of "
+            "the same patient. Give both volumes together, or choose another folder."
+        )
 
 
 def _showing_organ(
@@ -118,13 +195,20 @@ def _showing_organ(
             raise failure
 
 
-def _same_pass(scan: Scan, other: Scan) -> bool:
+def _repeats(scan: Scan, other: Scan, multiphase: bool) -> bool:
     if scan.record.identity.matches(other.record.identity):
+        return True
+    if scan.complements(other):
+        return False
+    if not multiphase:
         return True
     if scan.record.phase_from_user and other.record.phase_from_user:
         return False
-    separate = are_separate_passes(scan.source.acquisition, other.source.acquisition)
-    return bool(scan.source.study) and not separate and scan.look.resembles(other.look)
+    return are_one_pass(
+        (scan.source.acquisition, scan.look),
+        (other.source.acquisition, other.look),
+        scan.shares_study_with(other),
+    )
 
 
 def _is_better(scan: Scan, twin: Scan, organ: OrganName, known: Labels | None) -> bool:
@@ -133,7 +217,8 @@ def _is_better(scan: Scan, twin: Scan, organ: OrganName, known: Labels | None) -
         bool(known and known.volume_matching(candidate.record.identity))
         for candidate in (scan, twin)
     )
-    shows_more = scan.organ_ml > _CLEARLY_MORE * twin.organ_ml
+    is_altered = scan.source.acquisition.alteration > twin.source.acquisition.alteration
+    shows_more = scan.organ_ml > _CLEARLY_MORE * twin.organ_ml and not is_altered
     # A liver phase with labels shows the bases of the lungs, and must not displace the chest.
     if not organ_named(organ).multiphase and (
         shows_more or twin.organ_ml > _CLEARLY_MORE * scan.organ_ml
@@ -143,11 +228,25 @@ def _is_better(scan: Scan, twin: Scan, organ: OrganName, known: Labels | None) -
 
 
 def _with_phases(scans: list[Scan]) -> list[Scan]:
-    named = name_phases([(scan.source.acquisition, scan.look) for scan in scans])
+    """Named, and numbered in the order of time."""
+
+    def look(scan: Scan) -> Look:
+        """The parts of one pass go by the look of the first, since each shows other vessels."""
+        parts = (other for other in scans if other is scan or other.complements(scan))
+        return next(p.look for p in parts if abs(p.look.liver - scan.look.liver) <= _SAME_PHASE_HU)
+
+    scans = sorted(scans, key=lambda scan: time_within_phase(scan.source.acquisition, scan.look))
+    named = name_phases([(scan.source.acquisition, look(scan)) for scan in scans])
     return [
-        replace(scan, record=replace(scan.record, phase=scan.record.phase or phase))
-        for scan, phase in zip(scans, named, strict=True)
+        replace(scan, record=replace(scan.record, phase=scan.record.phase or phase, turn=turn))
+        for turn, (scan, phase) in enumerate(zip(scans, named, strict=True))
     ]
+
+
+def _settled(scans: list[Scan]) -> list[Scan]:
+    """As the labels hold them: checked, and with turns that count only the volumes in use."""
+    records = with_turns([replace(scan.record, same_sitting=True) for scan in scans])
+    return [replace(scan, record=record) for scan, record in zip(scans, records, strict=True)]
 
 
 @dataclass(frozen=True)
@@ -159,7 +258,7 @@ class Case:
     @property
     def views(self) -> list[View]:
         """In the order of acquisition."""
-        return sorted((scan.view for scan in self.scans), key=lambda view: time_order(view.phase))
+        return [scan.view for scan in sorted(self.scans, key=lambda scan: scan.record.time_order)]
 
 
 def assemble_case(
@@ -172,15 +271,17 @@ def assemble_case(
     """`phases` are the user's word. Labels already `known` keep their reference and phases."""
     scans, notes = read_scans(sources, models, phases or {}, known, progress)
 
-    def precedence(scan: Scan) -> tuple[bool, int]:
+    def precedence(scan: Scan) -> tuple[bool, int, float]:
         is_reference = known is not None and known.volumes[0].identity.matches(scan.record.identity)
-        return not is_reference, PREFERRED_PHASES.index(scan.record.phase)
+        # Of two arterial phases, the late one shows tumours best.
+        lateness = scan.record.turn * (scan.record.phase == "arterial")
+        return not is_reference, PREFERRED_PHASES.index(scan.record.phase), -lateness
 
     reference, *others = sorted(scans, key=precedence)
     aligned = [reference]
     for number, scan in enumerate(others):
         progress("Aligning phases", number / len(others))
-        shift = find_shift(reference.volume, reference.organ, scan.volume, scan.organ)
+        shift = _shift(scan, reference)
         if shift is None:
             notes.append(
                 f"Aligning the {scan.title} on the {models.organ} failed; it was not used."
@@ -189,4 +290,15 @@ def assemble_case(
         volume, organ = scan.volume.moved(shift), scan.organ.moved(shift)
         record = replace(scan.record, shift_mm=shift)
         aligned.append(replace(scan, record=record, volume=volume, organ=organ))
-    return Case(tuple(aligned), tuple(notes))
+    return Case(tuple(_settled(aligned)), tuple(notes))
+
+
+def _shift(scan: Scan, reference: Scan) -> Point | None:
+    shift = find_shift(reference.volume, reference.organ, scan.volume, scan.organ)
+    if scan.complements(reference):  # They share too little to be aligned, but share a table.
+        is_breath = shift is not None and np.linalg.norm(shift) <= _DEEPEST_BREATH_MM
+        return shift if is_breath else (0.0, 0.0, 0.0)
+    # A careless anonymiser gives several patients one study.
+    if shift is not None and scan.shares_study_with(reference):
+        return shift if match_backs(scan.back, reference.back).is_same_body else None
+    return shift

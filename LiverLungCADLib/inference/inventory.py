@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from ..core.errors import InputError
-from ..core.phase import Phase
+from ..core.phase import Phase, turns
 from ..core.progress import Progress, silent
-from ..imaging.phases import Look, name_phases
+from ..imaging.phases import Look, are_one_pass, name_phases, time_within_phase
 from ..imaging.readers.source import Source
 from ..models.device import choose_device
 from .case import NoOrgan, read_scan
@@ -27,6 +27,8 @@ class VolumeSummary:
     slices: int
     spacing_mm: tuple[float, ...]
     phase: Phase | None
+    turn: int
+    """The place in time among several passes of its phase, from 1; otherwise 0."""
     shows_liver: bool
     refused: str | None
     notes: tuple[str, ...]
@@ -50,10 +52,9 @@ def take_inventory(sources: Sequence[Source], progress: Progress = silent) -> li
             continue
         except InputError as error:
             refusals[source] = str(error)
-    phases: dict[Source, Phase | None] = {}
+    phases: dict[Source, tuple[Phase | None, int]] = {}
     for study in studies.values():
-        named = name_phases([(source.acquisition, looks.get(source)) for source in study])
-        phases.update(zip(study, named, strict=True))
+        phases |= _phases_of(study, looks)
     return [
         VolumeSummary(
             number,
@@ -63,10 +64,34 @@ def take_inventory(sources: Sequence[Source], progress: Progress = silent) -> li
             *source.size,
             source.slices,
             tuple(source.spacing.round(4).tolist()),
-            phases[source],
+            *phases[source],
             source in looks,
             refusals.get(source),
             source.notes,
         )
         for number, source in enumerate(sources, 1)
     ]
+
+
+def _phases_of(
+    study: list[Source], looks: dict[Source, Look]
+) -> dict[Source, tuple[Phase | None, int]]:
+    """Each volume's phase and turn. Reconstructions of one pass get those of the best."""
+    seen = {source: (source.acquisition, looks[source]) for source in study if source in looks}
+    best: dict[Source, Source] = {}
+    for source in sorted(seen, key=lambda source: source.preference):
+        twins = (
+            other
+            for other in best.values()
+            if are_one_pass(seen[source], seen[other], bool(source.study))
+        )
+        best[source] = next(twins, source)
+    passes = sorted(dict.fromkeys(best.values()), key=lambda s: time_within_phase(*seen[s]))
+    named = name_phases([seen[source] for source in passes])
+    phases = dict(zip(passes, zip(named, turns(named), strict=True), strict=True))
+    return {
+        source: phases[best[source]]
+        if source in best
+        else (name_phases([(source.acquisition, None)])[0], 0)
+        for source in study
+    }

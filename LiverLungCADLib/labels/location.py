@@ -111,7 +111,9 @@ def read_stored_volumes(
     found = {}
     paths = [folder / path for path in location.paths]
     wanted = {volume.identity.instances_sha256 for volume in labels.volumes}
-    with survey(list(filter(os.path.exists, paths)) or paths, location.orientation) as there:
+    # MetaImage without an orientation was once read as LPS. A wrong guess matches no identity.
+    orientation = location.orientation or "LPS"
+    with survey(list(filter(os.path.exists, paths)) or paths, orientation) as there:
         # The likely ones first, which spares decoding a study's other series.
         order = sorted(there.sources, key=lambda s: instances_hash(s.instance_uids) not in wanted)
         for source in order:

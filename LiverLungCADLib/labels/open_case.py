@@ -9,10 +9,10 @@ from typing import Any
 from ..core.errors import InputError, explain
 from ..core.finding import Prediction
 from ..core.identity import ScanIdentity
-from ..core.labels import LABELS_VERSION, CaseVolume, Labels, OrganLabels
+from ..core.labels import LABELS_VERSION, CaseVolume, Labels, OrganLabels, with_turns
 from ..core.lesion_types import OrganName
 from ..core.merge import merge_results
-from ..core.phase import Phase, time_order
+from ..core.phase import Phase
 from ..core.records import now, to_json
 from ..core.volume import Volume
 from ..organs import organ_named
@@ -116,6 +116,7 @@ class OpenCase:
             else volume
             for volume in self.labels.volumes
         )
+        volumes = with_turns(volumes)
         self._apply(
             _unmeasured(replace(self.labels, volumes=volumes)), volumes != self.labels.volumes
         )
@@ -260,7 +261,7 @@ class OpenCase:
     def _measured(self, labels: Labels) -> Labels:
         known = self._volumes(labels)
         aligned = not any(record.awaits_alignment for record, _ in known[1:])
-        known.sort(key=lambda item: time_order(item[0].phase))
+        known.sort(key=lambda item: item[0].time_order)
         phases = [(record.phase, volume) for record, volume in known]
         for organ, old in labels.organs.items():
             findings, packed = list(old.findings), old.detection and old.detection.organ_mask

@@ -79,10 +79,10 @@ def finding_cells(finding: Finding, organ: OrganName, labels: Labels) -> dict[st
             "volume_ml": sizes.volume_ml,
             "enhancement": enhancement_in_words(sizes, organ),
         }
-        for enhancement in reversed(sizes.enhancement):
-            suffixes = [f"_{enhancement.phase}"] + [""] * (
-                enhancement.phase == labels.volumes[0].phase
-            )
+        reference = labels.volumes[0]
+        for enhancement in sizes.enhancement:  # Of several volumes of a phase, the last stays.
+            leads = enhancement.phase == reference.phase and reference.turn in (0, enhancement.turn)
+            suffixes = [f"_{enhancement.phase}"] + [""] * leads
             for suffix in suffixes:
                 cells |= {
                     f"lesion_hu{suffix}": enhancement.lesion_hu,

@@ -6,6 +6,7 @@ from ..core.finding import Finding, Prediction
 from ..core.labels import Labels, OrganLabels, ReviewStatus
 from ..core.lesion_types import OrganName
 from ..core.measurements import Measurements
+from ..core.phase import phase_in_words
 from ..organs import organ_named
 
 TITLE = "LiverLungCAD report"
@@ -48,7 +49,9 @@ def enhancement_in_words(sizes: Measurements, organ: OrganName) -> str:
     compared = (enhancement for enhancement in sizes.enhancement if enhancement.comparison)
     parts: list[str] = []
     for comparison, group in groupby(compared, lambda enhancement: enhancement.comparison):
-        *earlier, last = (enhancement.phase or "" for enhancement in group)
+        *earlier, last = (
+            phase_in_words(enhancement.phase, enhancement.turn) for enhancement in group
+        )
         phases = " and ".join(filter(None, [", ".join(filter(None, earlier)), last]))
         against = "" if parts else f" {'to' if comparison == 'similar' else 'than'} {organ}"
         parts.append(f"{comparison}{against}" + (f" in {phases}" if phases else ""))

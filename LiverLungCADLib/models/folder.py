@@ -75,8 +75,13 @@ def load_classifier(folder: Path) -> ClassifierModel:
     card = read_card(folder)
     if not isinstance(card, ClassifierCard):
         raise InputError(f"{folder} is not a classifier.")
-    with torch.random.fork_rng(devices=[]):
-        network = Classifier(card.architecture, card.input, card.classes)
+    try:
+        with torch.random.fork_rng(devices=[]):
+            network = Classifier(card.architecture, card.input, card.classes)
+    except (RuntimeError, ValueError) as error:  # Building runs it once on an input of that size.
+        raise InputError(
+            f"{folder / CARD_FILE} gives an input that its network cannot take."
+        ) from error
     _with_weights(network, card, folder)
     return ClassifierModel(card, network)
 

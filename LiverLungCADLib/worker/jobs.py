@@ -18,7 +18,8 @@ from ..core.records import from_plain
 from ..core.volume import Volume
 from ..datasets.scans import DataSet
 from ..imaging.masks import organ_median
-from ..imaging.readers.source import Acquisition, Source
+from ..imaging.readers.acquisition import Acquisition
+from ..imaging.readers.source import Source
 from ..labels.export import SUFFIXES
 from ..registry.activation import select_models
 from ..registry.archive import import_model

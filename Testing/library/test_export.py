@@ -124,15 +124,15 @@ def test_key_images_show_the_lesion_in_three_planes(scan):
     assert all(picture.getpixel((130, 150))[0] < 128 for picture in pictures)
 
 
-@pytest.mark.parametrize("shear", [0, 0.6])
-def test_a_label_map_lies_voxel_for_voxel_on_the_stored_scan(tmp_path, shear):
+@pytest.mark.parametrize(("shear", "suffix"), [(0, ".nii.gz"), (0.6, ".nrrd")])
+def test_a_label_map_lies_voxel_for_voxel_on_the_stored_scan(tmp_path, shear, suffix):
     affine = AFFINE.copy()
     affine[2, 1] = shear
-    write_volume(
-        reordered(render(affine), (1, 0, 2), (True, False, True)), scan := tmp_path / "a.nii"
-    )
+    scan, path = tmp_path / f"a{suffix}", tmp_path / f"map{suffix}"
+    write_volume(reordered(render(affine), (1, 0, 2), (True, False, True)), scan)
     boxes = [Cuboid.centred(centre, (9.2, 9.2, 9.2)) for centre in MARKERS.values()]
-    mask, ct = read_mask(path := exported(reviewed(scan, boxes), scan, "labelmap")), read_ct(scan)
+    export_case(save_case(reviewed(scan, boxes), tmp_path / "case", scan), "labelmap", path)
+    mask, ct = read_mask(path), read_ct(scan)
     np.testing.assert_allclose(mask.affine, ct.affine, atol=1e-4)
     legend = json.loads(path.with_name(f"{path.name}.json").read_bytes())
     for value, (number, entry) in zip(MARKERS, legend["values"].items(), strict=True):

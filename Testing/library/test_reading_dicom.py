@@ -100,6 +100,109 @@ def test_phases_with_alternating_numbers_are_two_volumes(tmp_path):
     assert [set(volume.voxels[:, 10, 22]) for volume in volumes] == [{40}, {140}]
 
 
+def two_phases(offset=0):
+    volumes = (SCAN, render(body=140).moved((0, 0, offset)))
+    return [dicom_images(volume, SeriesInstanceUID="2.25.3") for volume in volumes]
+
+
+def shuffled(images):
+    return [images[n] for n in np.random.default_rng(0).permutation(len(images))]
+
+
+@pytest.mark.parametrize("offset", [0, 1.5, 9])
+@pytest.mark.parametrize(
+    ("keyword", "values"),
+    [
+        ("AcquisitionTime", ("101500", "101545.25")),
+        ("AcquisitionDateTime", ("20200101101500", "20200101101545")),
+        ("SeriesNumber", (2, 3)),
+    ],
+)
+def test_phases_that_share_their_numbers_are_told_apart(tmp_path, offset, keyword, values):
+    passes = two_phases(offset)
+    for images, value in zip(passes, values, strict=True):
+        for image in images:
+            setattr(image, keyword, value)
+    volumes, _ = surveyed(write_dicom(shuffled(passes[0] + passes[1]), tmp_path))
+    assert [volume.voxels[:, 10, 22].tolist() for volume in volumes] == [[40] * 20, [140] * 20]
+
+
+@pytest.mark.parametrize("offset", [0, 1.5, 9])
+@pytest.mark.parametrize("one_uid", [False, True])
+def test_phases_that_nothing_tells_apart_are_refused(tmp_path, offset, one_uid):
+    first, second = two_phases(offset)
+    for image in (first + second) * one_uid:
+        image.SOPInstanceUID = "2.25.4"
+    with pytest.raises(InputError, match="each phase as a series of its own"):
+        read_ct(write_dicom(shuffled(first + second), tmp_path), 1)
+
+
+def test_a_series_stored_twice_under_new_uids_is_one_volume(tmp_path):
+    images = [image for _ in range(2) for image in dicom_images(SCAN, SeriesInstanceUID="2.25.3")]
+    np.testing.assert_array_equal(read_ct(write_dicom(images, tmp_path)).voxels, SCAN.voxels)
+
+
+def test_odd_slices_before_even_ones_are_one_volume(tmp_path):
+    images = dicom_images(SCAN)
+    for number, image in enumerate(images[::2] + images[1::2]):
+        image.InstanceNumber = number
+    np.testing.assert_array_equal(read_ct(write_dicom(images, tmp_path)).voxels, SCAN.voxels)
+
+
+@pytest.mark.parametrize(
+    ("body", "noise", "slices"), [(40, 0, [20]), (40, 12, [20]), (90, 0, [13, 12])]
+)
+def test_overlapping_passes_are_joined_if_their_shared_images_match(tmp_path, body, noise, slices):
+    later = render(body=body)
+    grain = np.random.default_rng(0).normal(0, noise, later.voxels.shape).round()
+    later = replace(later, voxels=later.voxels + grain)
+    images = dicom_images(SCAN, SeriesInstanceUID="2.25.3")[:13]
+    images += dicom_images(later, SeriesInstanceUID="2.25.3", AcquisitionNumber=2)[8:]
+    volumes, _ = surveyed(write_dicom(images, tmp_path))
+    assert [volume.size[2] for volume in volumes] == slices
+
+
+@pytest.mark.parametrize(
+    "keyword", ["SeriesInstanceUID", "FrameOfReferenceUID", "StudyInstanceUID"]
+)
+def test_a_uid_for_each_slice(tmp_path, keyword):
+    images = dicom_images(SCAN)
+    for number, image in enumerate(images, 100):
+        setattr(image, keyword, f"2.25.{number}")
+    if keyword.startswith("Study"):
+        with pytest.raises(InputError, match="its own Study Instance UID"):
+            read_ct(write_dicom(images, tmp_path))
+    else:
+        assert_markers_in_place(read_ct(write_dicom(images, tmp_path)))
+
+
+@pytest.mark.parametrize("units", ["Houndsfield Unit", "H.U.", "hu", "Unspecified"])
+def test_decimal_commas_and_spellings_of_hounsfield(tmp_path, units):
+    for path in write_dicom(dicom_images(SCAN, RescaleType=units), tmp_path).iterdir():
+        content = path.read_bytes()
+        assert b"2.5\\2.0" in content
+        path.write_bytes(content.replace(b"2.5\\2.0", b"2,5\\2,0").replace(b"-40.0", b"-40,0"))
+    assert_markers_in_place(read_ct(tmp_path))
+
+
+def test_an_original_comes_before_a_finer_derived_series(tmp_path):
+    fine = render(grid_affine((2, 2.5, 2), AFFINE[:3, 3]), (48, 40, 30))
+    derived = dicom_images(fine, ImageType=["DERIVED", "SECONDARY", "AXIAL"])
+    write_dicom(derived + dicom_images(SCAN, SeriesNumber=2), tmp_path)
+    assert read_ct(tmp_path).size[2] == 20
+    with survey([tmp_path]) as found:
+        assert min(found.sources, key=lambda source: source.preference).slices == 20
+
+
+def test_a_disc_named_by_its_index_and_an_archive_that_is_no_zip(tmp_path):
+    write_dicom(dicom_images(SCAN), tmp_path / "disc" / "PT0")
+    (tmp_path / "disc" / "DICOMDIR").touch()
+    assert_markers_in_place(read_ct(tmp_path / "disc" / "DICOMDIR"))
+    shutil.make_archive(tmp_path / "study", "gztar", tmp_path / "disc")
+    with pytest.raises(InputError, match="unpack it first"):
+        read_ct(tmp_path / "study.tar.gz")
+
+
 @pytest.mark.parametrize("new_uid", [False, True])
 @pytest.mark.parametrize("number", [8, 21])
 def test_a_duplicate_is_left_out(tmp_path, new_uid, number):
@@ -179,13 +282,14 @@ def test_transfer_syntaxes_are_exact(tmp_path, syntax):
     np.testing.assert_array_equal(read_ct(folder).voxels, SCAN.voxels)
 
 
-def test_a_multi_frame_file(tmp_path):
+@pytest.mark.parametrize("order", [range(19, -1, -1), [*range(0, 20, 2), *range(1, 20, 2)]])
+def test_a_multi_frame_file(tmp_path, order):
     def item(**values):
         dataset = pydicom.Dataset()
         dataset.update(values)
         return [dataset]
 
-    images = dicom_images(SCAN)[::-1]
+    images = [dicom_images(SCAN, RescaleType="US")[k] for k in order]
     whole = copy.deepcopy(images[0])
     whole.NumberOfFrames, whole.PixelData = 20, b"".join(image.PixelData for image in images)
     whole.SharedFunctionalGroupsSequence = item(PixelMeasuresSequence=item(PixelSpacing=[2.5, 2]))
@@ -219,6 +323,10 @@ def test_a_zip_inside_a_folder(tmp_path):
         ({"BitsAllocated": 8, "BitsStored": 8}, "8 bits"),
         ({"RescaleType": "MGML"}, "not Hounsfield"),
         ({"RescaleIntercept": 0}, "offset"),
+        ({"RescaleIntercept": -2048}, "applied twice"),
+        ({"ImageType": ["DERIVED", "PRIMARY", "AXIAL", "CT_SOM5 MIP"]}, "projection"),
+        ({"ImageType": ["DERIVED", "SECONDARY", "MIP_THIN"]}, "projection"),
+        ({"ImageType": ["DERIVED", "SECONDARY"], "SeriesDescription": "Ax MinIP 8"}, "projection"),
         ({"ImagePositionPatient": [0, 0, 5]}, "not a volume"),
         ({"PixelSpacing": [0, 0]}, "pixel spacing"),
         ({"Rows": 60_000, "Columns": 60_000}, "limit"),

@@ -1,3 +1,4 @@
+import gzip
 import os
 from dataclasses import replace
 
@@ -7,13 +8,23 @@ import pytest
 import SimpleITK as sitk
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy import ndimage
 from scipy.spatial.transform import Rotation
 
 from LiverLungCADLib.core.errors import InputError
 from LiverLungCADLib.core.identity import ScanIdentity
+from LiverLungCADLib.core.volume import Volume
 from LiverLungCADLib.imaging.readers.volume_files import write_volume
 from LiverLungCADLib.imaging.survey import read_ct, survey
-from made_ct import AFFINE, assert_markers_in_place, dicom_images, render, reordered, write_dicom
+from made_ct import (
+    AFFINE,
+    MARKERS,
+    assert_markers_in_place,
+    dicom_images,
+    render,
+    reordered,
+    write_dicom,
+)
 
 SCAN = render()
 TO_RAS = np.diag([-1, -1, 1, 1])
@@ -51,7 +62,10 @@ def test_a_qform_is_read_as_nibabel_wrote_it(tmp_path, angles, handedness):
 def test_shear_is_kept(tmp_path, suffix):
     affine = AFFINE.copy()
     affine[1, 2] = 1.0
-    write_volume(render(affine), tmp_path / f"sheared{suffix}")
+    if "nii" in suffix:
+        nifti(tmp_path / f"sheared{suffix}", render(affine).voxels, affine)
+    else:
+        write_volume(render(affine), tmp_path / f"sheared{suffix}")
     np.testing.assert_allclose(read_ct(tmp_path / f"sheared{suffix}").affine, affine, atol=1e-5)
 
 
@@ -111,6 +125,8 @@ def test_files_found_in_a_folder_are_not_taken_for_one_patient(tmp_path):
     [
         (SCAN.voxels + 1024, "offset"),
         (np.pad(SCAN.voxels + 1024, 4, constant_values=-2000), "offset"),
+        (np.pad(SCAN.voxels + 8192, 4, constant_values=-8192), "offset .by 8192"),
+        (SCAN.voxels - 1024, "offset .by -1024"),
         (SCAN.voxels.clip(0, 255), "8 bits"),
         (SCAN.voxels / 1000, "normalised"),
         (SCAN.voxels * 0, "same value"),
@@ -156,11 +172,104 @@ def test_convert_writes_what_the_product_reads(tmp_path, run):
     assert not (tmp_path / "b.nii").exists()
 
 
-def test_convert_says_which_format_itk_needs_for_a_tilted_scan(tmp_path, run):
+@pytest.mark.parametrize("suffix", SUFFIXES)
+@pytest.mark.parametrize("tilt", [(0, 1.25), (0, -1.25), (2, 2.5)])
+def test_a_converted_tilted_scan_opens_in_place_with_itk(tmp_path, run, suffix, tilt):
+    affine = AFFINE.copy()
+    affine[:2, 2] = tilt
+    affine[:2, 3] -= np.multiply(tilt, 8)
+    scan = render(affine)
+    run("convert", write_dicom(dicom_images(scan), tmp_path / "ct"), tmp_path / f"a{suffix}")
+    image = sitk.ReadImage(tmp_path / f"a{suffix}")
+    weights = [(voxels - 500.0).clip(0) for voxels in (sitk.GetArrayFromImage(image), scan.voxels)]
+    written, given = (ndimage.center_of_mass(weight)[::-1] for weight in weights)
+    place = image.TransformContinuousIndexToPhysicalPoint(written)
+    np.testing.assert_allclose(place, scan.to_patient(given), atol=0.7)
+
+
+def test_a_sheared_mask_keeps_its_values_in_nifti(tmp_path):
     affine = AFFINE.copy()
     affine[1, 2] = 1.0
-    folder = write_dicom(dicom_images(render(affine)), tmp_path / "tilted")
-    assert "write .nrrd" in run("convert", folder, tmp_path / "a.nii.gz").output
-    assert "sheared" not in run("convert", folder, tmp_path / "a.nrrd").output
-    corner = sitk.ReadImage(tmp_path / "a.nrrd").TransformIndexToPhysicalPoint((0, 0, 19))
-    np.testing.assert_allclose(corner, (-40, -1, -43), atol=1e-4)
+    voxels = render(affine).voxels
+    write_volume(Volume(voxels.clip(40).astype(np.uint16), affine), tmp_path / "a.nii")
+    written = sitk.GetArrayFromImage(sitk.ReadImage(tmp_path / "a.nii"))
+    assert [(written == value).sum() for value in MARKERS] == [(voxels == v).sum() for v in MARKERS]
+
+
+def test_nifti_as_other_programs_leave_it(tmp_path):
+    content = nifti(tmp_path / "a.nii").read_bytes()
+    (tmp_path / "no-offset.nii").write_bytes(content[:108] + bytes(4) + content[112:])
+    (tmp_path / "unpacked.nii.gz").write_bytes(content)
+    (tmp_path / "packed.nii").write_bytes(gzip.compress(content))
+    nifti(tmp_path / "pair.hdr", kind=nibabel.Nifti1Pair)
+    for name in ("no-offset.nii", "unpacked.nii.gz", "packed.nii", "pair.hdr", "pair.img"):
+        assert ScanIdentity.of(read_ct(tmp_path / name)).matches(ScanIdentity.of(SCAN)), name
+    (tmp_path / "pair.img").unlink()
+    with pytest.raises(InputError, match=r"pair\.img, which is missing"):
+        read_ct(tmp_path / "pair.hdr")
+
+
+def test_analyze_has_no_orientation(tmp_path):
+    nibabel.save(nibabel.AnalyzeImage(SCAN.voxels.T, TO_RAS @ AFFINE), tmp_path / "a.hdr")
+    with pytest.raises(InputError, match="left and right"):
+        read_ct(tmp_path / "a.hdr")
+
+
+def detached(folder, name, *lines):
+    (folder / "ct.raw").write_bytes(SCAN.voxels.astype("<i2").tobytes())
+    nrrd = ["NRRD0004", "type: short", "dimension: 3", "sizes: 48 40 20", "endian: little"]
+    nrrd += ["encoding: raw", *lines, "data file: ct.raw"]
+    meta = ["NDims = 3", "DimSize = 48 40 20", "ElementType = MET_SHORT"]
+    meta += [*lines, "ElementDataFile = ct.raw"]
+    (folder / name).write_text("\n".join([*(meta if "mhd" in name.lower() else nrrd), ""]))
+    return folder / name
+
+
+META_GRID = ("ElementSpacing = 2 2.5 3", "Offset = -40 -20 -100")
+META_AXES = "TransformMatrix = 1 0 0 0 1 0 0 0 1"
+NRRD_GRID = ("space directions: (2,0,0) (0,2.5,0) (0,0,3)", "space origin: (-40,-20,-100)")
+NRRD_IN_CM = ("space directions: (.2,0,0) (0,.25,0) (0,0,.3)", "space origin: (-4,-2,-10)")
+
+
+@pytest.mark.parametrize(
+    ("name", "lines"),
+    [
+        ("CT.MHD", (*META_GRID, META_AXES)),
+        ("ct.mhd", (*META_GRID, "AnatomicalOrientation = RAI")),
+        ("CT.NHDR", ("space: LPS", *NRRD_GRID)),
+        ("ct.nhdr", ("space: LPS", *NRRD_IN_CM, 'space units: "cm" "cm" "cm"')),
+        ("ct.nhdr", ("space: LPS", *NRRD_GRID, "space units:" + ' "millimeters"' * 3)),
+    ],
+)
+def test_detached_headers(tmp_path, name, lines):
+    header = detached(tmp_path, name, *lines)
+    assert_markers_in_place(read_ct(header))
+    data = (tmp_path / "ct.raw").rename(tmp_path / "CT.RAW")
+    assert_markers_in_place(read_ct(header))
+    data.unlink()
+    with pytest.raises(InputError, match=r"ct\.raw, which is missing"):
+        read_ct(header)
+
+
+@pytest.mark.parametrize(
+    ("name", "lines", "cause"),
+    [
+        ("ct.mhd", META_GRID, "left and right"),
+        ("ct.mhd", (*META_GRID, "AnatomicalOrientation = LPI"), "left and right"),
+        ("ct.nhdr", ("space: scanner-xyz", *NRRD_GRID), "left and right"),
+        ("ct.nhdr", ("spacings: 2 2.5 3",), "left and right"),
+        ("ct.mhd", (META_AXES,), "no voxel spacing"),
+        ("ct.nhdr", ("space: LPS", *NRRD_GRID, 'space units: "in" "in" "in"'), '"in"'),
+    ],
+)
+def test_geometry_that_a_header_leaves_out_is_not_guessed(tmp_path, name, lines, cause):
+    with pytest.raises(InputError, match=cause):
+        read_ct(detached(tmp_path, name, *lines))
+    if cause == "left and right":
+        stated = read_ct(tmp_path / name, orientation="RPS")
+        assert stated.affine.diagonal().tolist() == [-2, 2.5, 3, 1]
+
+
+def test_a_crop_of_lung_is_not_taken_for_an_offset(tmp_path):
+    voxels = np.random.default_rng(0).normal(-900, 90, SCAN.voxels.shape).astype(np.int16)
+    assert read_ct(nifti(tmp_path / "a.nii", voxels)).voxels.max() == voxels.max()

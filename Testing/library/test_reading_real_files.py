@@ -1,5 +1,7 @@
 """The awkward files of the reference data, each against its known answer."""
 
+import json
+
 import numpy as np
 import pytest
 
@@ -18,7 +20,13 @@ SERIES = """
     jpeg-lossy-12bit multiframe
 """.split()
 FILES = "plain scaled 4d-one tiny-shear shear-sform-only nan-outside".split()
+REPORTED = """
+    nrrd-units/ct.nrrd overlapping-passes uid-per-slice legacy-multiframe-us rescale-type-spelling
+    decimal-commas hdr-img/ct.hdr nifti-wrong-ending/ct.nii.gz dicomdir-named/DICOMDIR
+    detached-header-capitals/CT.MHD sr-unknown-sop-class/ct sr-invalid-uids/ct
+""".split()
 QUIET = [f"made-{name}" for name in SERIES] + [f"made-volumes/{name}.nii.gz" for name in FILES]
+QUIET += [f"reported/{name}" for name in REPORTED]
 
 
 @pytest.mark.parametrize("name", [*QUIET, "made-volumes/plain.nrrd", "made-volumes/plain.mha"])
@@ -66,6 +74,7 @@ def test_landmarks_of_real_scanners(name, landmark, value):
     ("name", "count"),
     [
         *((f"made-two-phases{kind}", 2) for kind in ("", "-untagged", "-offset")),
+        ("reported/phases-share-numbers", 2),
         ("made-volumes/4d-three.nii.gz", 3),
         ("made-volumes/three-phases.seq.nrrd", 3),
     ],
@@ -76,7 +85,7 @@ def test_phases_are_separate_volumes(name, count):
     assert [(volume.size[2], volume.spacing[2]) for volume in volumes] == [(20, 3)] * count
     assert_markers_in_place(volumes[0], 0.1, BOXES)
     if count == 2:
-        assert [volume.voxels[1, 20, 24] for volume in volumes] == [40, 140]
+        assert [set(volume.voxels[:, 20, 24]) for volume in volumes] == [{40}, {140}]
 
 
 @pytest.mark.parametrize(
@@ -91,11 +100,27 @@ def test_phases_are_separate_volumes(name, count):
         ("made-volumes/8bit-windowed.nii.gz", "8 bits"),
         ("made-volumes/normalised.nii.gz", "normalised"),
         ("made-volumes/offset-1024.nii.gz", "1024"),
+        ("reported/metaimage-no-orientation/ct.mhd", "left and right"),
+        ("reported/intercept-twice/ct.nii.gz", "offset .by -1024"),
+        ("reported/offset-with-padding/ct.nii.gz", "offset .by 8192"),
+        ("reported/tar-archive/study.tar.gz", "archive.*unpack"),
+        ("reported/mhd-data-file/ct.mhd", "ct.raw, which is missing"),
     ],
 )
 def test_refusals(name, cause):
     with pytest.raises(InputError, match=cause):
         read_ct(FORMATS / name)
+
+
+def test_a_stated_orientation_puts_left_and_right_in_place():
+    volume = read_ct(FORMATS / "reported/metaimage-no-orientation/ct.mhd", orientation="RPS")
+    a, b = (volume.to_patient(np.argwhere(volume.voxels == v).mean(0)[::-1]) for v in (1000, 1500))
+    np.testing.assert_allclose(b - a, (44, 15, 18))
+
+
+def test_words_that_name_no_phase(run):
+    listed = json.loads(run("inspect", FORMATS / "reported/phase-words", "--json").stdout)
+    assert [volume["phase"] for volume in listed["volumes"]] == [None, "portal"]
 
 
 def test_a_latin_1_name():

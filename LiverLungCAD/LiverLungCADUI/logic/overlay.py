@@ -7,7 +7,6 @@ from slicer.i18n import tr as _
 
 from LiverLungCADLib.core.cuboid import Cuboid
 from LiverLungCADLib.core.measurements import Calliper
-from LiverLungCADLib.core.phase import time_order
 from LiverLungCADLib.organs import organ_named
 
 from ..scene import views
@@ -108,7 +107,7 @@ class Overlay:
         case = self._cases.current
         if case and len(case.volumes) > 1:
             self.show_scan()
-            in_time = sorted(case.volumes, key=lambda v: time_order(case.record(v).phase))
+            in_time = sorted(case.volumes, key=lambda v: case.record(v).time_order)
             self.phase_layout.show([volume.node for volume in in_time], self._leading(case))
 
     def _on_opened(self) -> None:

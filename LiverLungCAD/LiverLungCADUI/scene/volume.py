@@ -16,8 +16,9 @@ from LiverLungCADLib.core.identity import ScanIdentity
 from LiverLungCADLib.core.phase import Phase
 from LiverLungCADLib.core.records import from_plain
 from LiverLungCADLib.core.volume import Array, Volume
+from LiverLungCADLib.imaging.readers.acquisition import Acquisition
 from LiverLungCADLib.imaging.readers.limits import check_size
-from LiverLungCADLib.imaging.readers.source import Acquisition, Source, as_hounsfield
+from LiverLungCADLib.imaging.readers.source import Source, as_hounsfield
 from LiverLungCADLib.imaging.readers.stacking import Stacking
 from LiverLungCADLib.imaging.readers.volume_files import is_volume_file
 from LiverLungCADLib.imaging.resample import along_patient_axes
@@ -114,7 +115,7 @@ class SceneVolume:
         )
 
     @property
-    def preference(self) -> tuple[bool, float, bool]:
+    def preference(self) -> tuple[int, bool, bool, float]:
         """Sorts volumes as detection does."""
         columns, rows, slices = self.volume.size.tolist()
         grid = (slices, (columns, rows), self.volume.affine)

@@ -1,5 +1,6 @@
 """Listing the files under folders and inside zip archives."""
 
+import errno
 import os
 import shutil
 import zipfile
@@ -54,6 +55,7 @@ class FileLister:
 
     def _unpack(self, path: Path, name: str) -> Path | None:
         folder = Path(mkdtemp(dir=self.scratch))
+        no_room = InputError(f"There is no room to unpack {name} in {self.scratch.parent}.")
         try:
             with zipfile.ZipFile(path) as archive:
                 size = sum(member.file_size for member in archive.infolist())
@@ -63,9 +65,11 @@ class FileLister:
                     limit = limits.MOST_UNPACKED_BYTES / 2**30
                     raise InputError(f"{name} unpacks to more than the limit of {limit:.3g} GB.")
                 if size > shutil.disk_usage(folder).free:
-                    raise InputError(f"There is no room to unpack {name} in {self.scratch.parent}.")
+                    raise no_room
                 archive.extractall(folder)
-        except (zipfile.BadZipFile, zlib.error, EOFError, OSError):
+        except (zipfile.BadZipFile, zlib.error, EOFError, OSError, ValueError) as error:
+            if getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+                raise no_room from error
             self.unreadable.append((name, "a damaged zip archive"))
         except RuntimeError:
             self.unreadable.append((name, "a zip with a password or rare compression; unpack it"))

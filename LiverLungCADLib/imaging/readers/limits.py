@@ -9,7 +9,10 @@ MOST_VOXELS = 2**31
 MOST_FILES = 100_000
 MOST_UNPACKED_BYTES = 20 * 2**30
 LONGEST_EDGE_MM = 3000
+FARTHEST_MM = 100_000
+FINEST_SPACING_MM = 0.01
 FEWEST_SLICES = 3
+MOST_VOLUMES_IN_A_FILE = 1000
 
 
 def check_size(name: str, size: Iterable[int]) -> None:
@@ -17,5 +20,9 @@ def check_size(name: str, size: Iterable[int]) -> None:
     shown = " x ".join(map(str, edges))
     if math.prod(edges) > MOST_VOXELS:
         raise InputError(f"{name} has {shown} voxels; the limit is {MOST_VOXELS:,}.")
-    if len(edges) < 3 or min(edges[:3]) < 2:
+    if len(edges) < 3 or min(edges[:3]) < 2 or min(edges) < 1:
         raise InputError(f"{name} is not a volume: it has {shown} pixels.")
+    if (count := math.prod(edges[3:])) > MOST_VOLUMES_IN_A_FILE:
+        raise InputError(
+            f"{name} holds {count:,} volumes; the limit is {MOST_VOLUMES_IN_A_FILE:,}."
+        )

@@ -1,4 +1,4 @@
-"""NIfTI files.
+"""NIfTI files, single or as a .hdr and .img pair.
 
 The header is read here because SimpleITK turns NaN into water and squares or refuses a sheared
 grid, and Slicer does not bundle nibabel.
@@ -17,17 +17,17 @@ import numpy as np
 from ...core.errors import InputError
 from ...core.volume import Array
 from .limits import check_size
-from .source import Acquisition, Source
+from .source import Source, file_sources, stated_affine
 
-_FIELDS = ("dim", "datatype", "pixdim", "offset", "scale", "units", "codes", "quatern", "srow")
+_FIELDS = "dim datatype pixdim offset scale units codes quatern srow magic".split()
 _LAYOUTS = {  # By the header's size: NIfTI-1 and NIfTI-2.
     348: (
-        ("8i2", "i2", "8f4", "f4", "2f4", "u1", "2i2", "6f4", "(3,4)f4"),
-        (40, 70, 76, 108, 112, 123, 252, 256, 280),
+        ("8i2", "i2", "8f4", "f4", "2f4", "u1", "2i2", "6f4", "(3,4)f4", "S3"),
+        (40, 70, 76, 108, 112, 123, 252, 256, 280, 344),
     ),
     540: (
-        ("8i8", "i2", "8f8", "i8", "2f8", "i4", "2i4", "6f8", "(3,4)f8"),
-        (16, 12, 104, 168, 176, 500, 344, 352, 400),
+        ("8i8", "i2", "8f8", "i8", "2f8", "i4", "2i4", "6f8", "(3,4)f8", "S3"),
+        (16, 12, 104, 168, 176, 500, 344, 352, 400, 4),
     ),
 }
 _TYPES = {
@@ -40,6 +40,7 @@ _TYPES = {
     512: "u2",
     768: "u4",
     1024: "i8",
+    1280: "u8",
 }
 _MILLIMETRES_PER_UNIT = {1: 1000.0, 3: 0.001}
 FLIP_RAS_LPS = np.diag([-1.0, -1.0, 1.0, 1.0])
@@ -47,8 +48,9 @@ FLIP_RAS_LPS = np.diag([-1.0, -1.0, 1.0, 1.0])
 
 @dataclass(frozen=True)
 class _Block:
-    """Where one volume's voxels lie in the file."""
+    """Where the first volume's voxels lie. Any others follow it."""
 
+    path: Path
     shape: tuple[int, ...]
     dtype: np.dtype[np.generic]
     offset: int
@@ -56,40 +58,45 @@ class _Block:
     intercept: float
 
 
+@np.errstate(all="ignore")  # Numbers that make no sense are refused by `Source`.
 def nifti_sources(path: Path, name: str, stated_axes: Array | None) -> list[Source]:
     """One source for each volume in the file. `stated_axes` serves if it has no orientation."""
-    header, byte_order = _read_header(path, name)
+    header, byte_order, header_size = _read_header(path, name)
     dimensions = header["dim"][1 : header["dim"][0] + 1].tolist()
     check_size(name, dimensions)
     if header["datatype"] not in _TYPES:
         raise InputError(f"{name} holds colour or complex values, not CT.")
     dtype = np.dtype(byte_order + _TYPES[int(header["datatype"])])
     affine, notes = _geometry(header, name, stated_axes)
-    slope, intercept = np.nan_to_num(header["scale"]).tolist()
-    count, shape = math.prod(dimensions[3:]), tuple(dimensions[2::-1])
-    sources = []
-    for number in range(count):
-        offset = int(header["offset"]) + number * math.prod(shape) * dtype.itemsize
-        block = _Block(shape, dtype, offset, slope or 1.0, intercept if slope else 0.0)
-        sources.append(
-            Source(
-                name if count == 1 else f"{name}, volume {number + 1}",
-                dimensions[2],
-                (dimensions[0], dimensions[1]),
-                affine,
-                partial(_read_block, path, name, block),
-                Acquisition(path.name) if count == 1 else Acquisition(order=(number,)),
-                notes=notes,
-            )
-        )
-    return sources
+    slope, intercept = np.nan_to_num(header["scale"], posinf=0, neginf=0).tolist()
+    offset = int(header["offset"])
+    if path.suffix.lower() == ".hdr":
+        path = _image_file(path, name)
+    else:
+        offset = max(offset, header_size + 4)  # Many programs leave it at 0.
+    shape = tuple(dimensions[2::-1])
+    block = _Block(path, shape, dtype, offset, slope or 1.0, intercept if slope else 0.0)
+    count = math.prod(dimensions[3:])
+    read = partial(_read_block, name, block)
+    return file_sources(path, name, dimensions, affine, count, read, notes)
+
+
+def _image_file(header: Path, name: str) -> Path:
+    names = {f"{header.stem}{suffix}".lower() for suffix in (".img", ".img.gz")}
+    for path in sorted(header.parent.iterdir()):
+        if path.name.lower() in names:
+            return path
+    raise InputError(f"{name} keeps its voxels in {header.stem}.img, which is missing.")
 
 
 def _open(path: Path) -> BufferedIOBase:
-    return gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb")
+    """By its content, since browsers and scripts unpack files without renaming them."""
+    with path.open("rb") as file:
+        is_packed = file.read(3) == b"\x1f\x8b\x08"
+    return gzip.open(path) if is_packed else path.open("rb")
 
 
-def _read_header(path: Path, name: str) -> tuple[np.void, str]:
+def _read_header(path: Path, name: str) -> tuple[np.void, str, int]:
     try:
         with _open(path) as file:
             start = file.read(max(_LAYOUTS))
@@ -100,15 +107,16 @@ def _read_header(path: Path, name: str) -> tuple[np.void, str]:
             if start.startswith(mark) and len(start) >= size:
                 layout = np.dtype({"names": _FIELDS, "formats": formats, "offsets": offsets})
                 header = np.frombuffer(start, layout.newbyteorder(order), 1)[0]  # type: ignore[arg-type]
-                if size <= header["offset"] < 2**40 and 0 < header["dim"][0] < 8:
-                    return header, order
+                if 0 <= header["offset"] < 2**40 and 0 < header["dim"][0] < 8:
+                    return header, order, size
     raise InputError(f"{name} has no valid NIfTI header.")
 
 
 def _geometry(
     header: np.void, name: str, stated_axes: Array | None
 ) -> tuple[Array, tuple[str, ...]]:
-    has_qform, has_sform = header["codes"] > 0
+    # Analyze, the older format of .hdr files, has no magic and other fields in these places.
+    has_qform, has_sform = (header["codes"] > 0) & header["magic"].startswith((b"n+", b"ni"))
     spacing = np.abs(header["pixdim"][1:4])
     sform, qform, notes = np.eye(4), np.eye(4), []
     sform[:3] = header["srow"]
@@ -132,24 +140,12 @@ def _geometry(
     return affine, tuple(notes)
 
 
-def stated_affine(axes: Array | None, spacing: Array, name: str) -> Array:
-    """The geometry of a file that has none, from the axes that the user stated."""
-    if axes is None:
-        raise InputError(
-            f"{name} has no orientation, so left and right are unknown. State where its three "
-            "axes point, such as LPS.",
-            "--orientation LPS",
-        )
-    affine = np.eye(4)
-    affine[:3, :3] = axes * spacing
-    return affine
-
-
-def _read_block(path: Path, name: str, block: _Block) -> Array:
+@np.errstate(all="ignore")
+def _read_block(name: str, block: _Block, number: int) -> Array:
     voxels = np.empty(block.shape, block.dtype)
     try:
-        with _open(path) as file:
-            file.seek(block.offset)
+        with _open(block.path) as file:
+            file.seek(block.offset + number * voxels.nbytes)
             for plane in voxels:
                 if file.readinto(plane.view(np.uint8).data) < plane.nbytes:
                     raise EOFError("it ends before its last slice")

@@ -1,17 +1,21 @@
 """A volume that has been found and described, but not yet read."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
+from pathlib import Path
 
 import numpy as np
 
 from ...core.errors import InputError
 from ...core.volume import AIR_HU, Array, Volume
-from .limits import LONGEST_EDGE_MM
+from .acquisition import Acquisition
+from .limits import FARTHEST_MM, FINEST_SPACING_MM, LONGEST_EDGE_MM
 
 LOWEST_HU = -1024
 
 
+@np.errstate(over="ignore", invalid="ignore")
 def as_hounsfield(voxels: Array, name: str) -> Array:
     """Whole Hounsfield units, with NaN and padding as air. It may reuse the memory of `voxels`."""
     sample = voxels[:: len(voxels) // 48 + 1, ::3, ::3].astype(np.float32)
@@ -30,29 +34,34 @@ def as_hounsfield(voxels: Array, name: str) -> Array:
 def _why_not_hounsfield(values: Array, air_is_nan: bool) -> str | None:
     if not values.size or values.min() == values.max():
         return "all its voxels have the same value"
-    low, high = values.min(), values.max()
+    low, high = float(values.min()), float(values.max())
     span = f"its values run from {low:.4g} to {high:.4g}"
     if high - low < 50:
         return f"{span}, so it is normalised or a mask"
     if low >= 0 and high <= 255:
         return f"{span}, so it was windowed to 8 bits"
-    if low >= 0 and not air_is_nan:
-        return f"{span} with nothing below water, so it is offset (by 1024?) or not CT"
-    shifted_tissue = np.mean((values > 850) & (values < 1200))
-    if shifted_tissue > 0.1 and np.mean((values > -1000) & (values < -60)) < 0.002:
-        return "its soft tissue lies near 1000, so it is offset (by 1024?)"
+    return _offset(values, span, air_is_nan)
+
+
+def _offset(values: Array, span: str, air_is_nan: bool) -> str | None:
+    """Padding can have any value, so an offset shows in where air and soft tissue lie."""
+
+    def share(low: float, high: float) -> float:
+        return float(np.mean((values > low) & (values < high)))
+
+    tissue = float(np.quantile(values, 0.92))
+    guess = 2 ** round(np.log2(max(abs(tissue), 1024)))
+    if values.min() >= 0 and not air_is_nan:
+        return f"{span} with nothing below water, so it is offset (by {guess}?) or not CT"
+    if share(850, np.inf) > 0.1 and share(-1000, -60) < 0.002:
+        return f"its soft tissue lies near {tissue:.0f}, so it is offset (by {guess}?)"
+    # A crop of lung has little soft tissue either, but nothing in it is far darker than air.
+    if tissue < -700 and share(-200, 300) < 0.04 and share(-np.inf, -1080) > 0.1:
+        return (
+            f"its soft tissue lies near {tissue:.0f}, so it is offset (by -{guess}?), as when the "
+            "rescale intercept is applied twice"
+        )
     return None
-
-
-@dataclass(frozen=True)
-class Acquisition:
-    """What the tags or the file's name say about when and how a volume was taken."""
-
-    description: str = ""
-    order: tuple[float, ...] = ()
-    """Sorts a study's volumes by time. From DICOM: second of the day, series number and pass."""
-    seconds_after_contrast: float | None = None
-    derived: bool = False
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,7 +73,7 @@ class Source:
     """Columns and rows."""
     affine: Array
     read_voxels: Callable[[], Array]
-    acquisition: Acquisition = Acquisition()
+    acquisition: Acquisition = field(default_factory=Acquisition)
     patient: str = ""
     """From DICOM tags, like `study`; for the screen, and to keep patients apart."""
     study: str = ""
@@ -82,11 +91,12 @@ class Source:
         return int(np.abs(normal).argmax()) == 2
 
     @property
-    def preference(self) -> tuple[bool, float, bool]:
+    def preference(self) -> tuple[int, bool, bool, float]:
         """Sorts the reconstruction that serves detection best first."""
         # The detector averages thinner slices, so they only take longer to read.
         distance = abs(self.spacing[2] - 2) + 10 * (self.spacing[2] > 3.01)
-        return not self.is_axial, round(distance, 2), self.acquisition.derived
+        acquisition = self.acquisition
+        return acquisition.alteration, not self.is_axial, acquisition.derived, round(distance, 2)
 
     def read_mask(self) -> Volume:
         """The values as they are stored."""
@@ -97,7 +107,9 @@ class Source:
         return replace(volume, voxels=as_hounsfield(volume.voxels, self.name))
 
     def __post_init__(self) -> None:
-        if not np.isfinite(self.affine).all() or abs(np.linalg.det(self.affine)) < 1e-9:
+        # NaN fails every comparison.
+        in_range = (np.abs(self.affine) < FARTHEST_MM).all() and self.spacing.min() > 0
+        if not in_range or abs(np.linalg.det(self.affine[:3, :3] / self.spacing)) < 0.3:
             raise InputError(f"{self.name} has no usable voxel spacing or orientation.")
         longest = (self.spacing * (*self.size, self.slices)).max()
         if longest > LONGEST_EDGE_MM:
@@ -105,3 +117,45 @@ class Source:
                 f"{self.name} is {longest:,.0f} mm long; the limit is {LONGEST_EDGE_MM:,} mm. "
                 "Its spacing is probably not in millimetres."
             )
+        if self.spacing.min() < FINEST_SPACING_MM:
+            raise InputError(
+                f"{self.name} has a voxel spacing of {self.spacing.min():.2g} mm; the limit is "
+                f"{FINEST_SPACING_MM} mm. Its spacing is probably not in millimetres."
+            )
+
+
+def file_sources(
+    path: Path,
+    name: str,
+    size: Sequence[int],
+    affine: Array,
+    count: int,
+    read: Callable[[int], Array],
+    notes: tuple[str, ...] = (),
+) -> list[Source]:
+    """A source for each of a file's `count` volumes, which `read` gives by their numbers."""
+    return [
+        Source(
+            name if count == 1 else f"{name}, volume {number + 1}",
+            size[2],
+            (size[0], size[1]),
+            affine,
+            partial(read, number),
+            Acquisition(path.name) if count == 1 else Acquisition(order=(number,)),
+            notes=notes,
+        )
+        for number in range(count)
+    ]
+
+
+def stated_affine(axes: Array | None, spacing: Array, name: str) -> Array:
+    """The geometry of a file that has none, from the axes that the user stated."""
+    if axes is None:
+        raise InputError(
+            f"{name} has no orientation, so left and right are unknown. State where its three "
+            "axes point, such as LPS.",
+            "--orientation LPS",
+        )
+    affine = np.eye(4)
+    affine[:3, :3] = axes * spacing
+    return affine

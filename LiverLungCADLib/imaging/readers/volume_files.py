@@ -1,24 +1,22 @@
 """Files that hold whole volumes: NIfTI, NRRD and MetaImage."""
 
-import os
-import shutil
-from collections.abc import Iterator
-from contextlib import contextmanager
-from functools import partial
+import gzip
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 import numpy as np
 import SimpleITK as sitk
 
 from ...core.errors import InputError
+from ...core.files import write_atomically
+from ...core.scratch import scratch_folder
 from ...core.volume import Array, Volume
-from .limits import check_size
-from .nifti import FLIP_RAS_LPS, nifti_sources, stated_affine
-from .source import Acquisition, Source
+from ..resample import without_shear
+from .itk_files import itk_sources
+from .nifti import FLIP_RAS_LPS, nifti_sources
+from .source import Source
 
 NIFTI_SUFFIXES = (".nii", ".nii.gz")
-SUFFIXES = (*NIFTI_SUFFIXES, ".nrrd", ".nhdr", ".mha", ".mhd")
+SUFFIXES = (*NIFTI_SUFFIXES, ".hdr", ".nrrd", ".nhdr", ".mha", ".mhd")
 
 
 def is_volume_file(path: Path) -> bool:
@@ -35,74 +33,43 @@ def parse_orientation(code: str) -> Array:
 
 
 def volume_file_sources(path: Path, name: str, stated_axes: Array | None = None) -> list[Source]:
-    if path.name.lower().endswith(NIFTI_SUFFIXES):
-        return nifti_sources(path, name, stated_axes)
-    with _itk_reader(path, name) as reader:
-        reader.ReadImageInformation()
-    size, dimension = reader.GetSize(), reader.GetDimension()
-    check_size(name, (*size, reader.GetNumberOfComponents()))
-    affine = np.eye(4)
-    directions = np.reshape(reader.GetDirection(), (dimension, dimension))[:3, :3]
-    affine[:3, :3] = directions * reader.GetSpacing()[:3]
-    affine[:3, 3] = reader.GetOrigin()[:3]
-    if _is_nrrd(path) and not reader.HasMetaDataKey("NRRD_space"):
-        affine = stated_affine(stated_axes, np.array(reader.GetSpacing()[:3]), name)
-    count = reader.GetNumberOfComponents() * int(np.prod(size[3:]))
-    return [
-        Source(
-            name if count == 1 else f"{name}, volume {number + 1}",
-            size[2],
-            size[:2],
-            affine,
-            partial(_read_volume, path, name, number),
-            Acquisition(path.name) if count == 1 else Acquisition(order=(number,)),
-        )
-        for number in range(count)
-    ]
-
-
-def _is_nrrd(path: Path) -> bool:
-    return path.suffix.lower() in (".nrrd", ".nhdr")
-
-
-def _read_volume(path: Path, name: str, number: int) -> Array:
-    with _itk_reader(path, name) as reader:
-        image = reader.Execute()
-    voxels = sitk.GetArrayViewFromImage(image)
-    if image.GetNumberOfComponentsPerPixel() > 1:
-        voxels = np.moveaxis(voxels, -1, 0)
-    return np.array(voxels.reshape(-1, *voxels.shape[-3:])[number])
-
-
-@contextmanager
-def _itk_reader(path: Path, name: str) -> Iterator[sitk.ImageFileReader]:
-    reader = sitk.ImageFileReader()
-    reader.SetImageIO("NrrdImageIO" if _is_nrrd(path) else "MetaImageIO")
-    with TemporaryDirectory(prefix="liverlungcad-") as folder:
-        text = str(path)
-        unspellable = not text.isascii() if os.name == "nt" else not text.isprintable()
-        if unspellable or not path.suffix.islower():  # ITK cannot open such names.
-            text = str(shutil.copyfile(path, Path(folder) / f"volume{path.suffix.lower()}"))
-        reader.SetFileName(text)
-        try:
-            yield reader
-        except RuntimeError as error:
-            cause = str(error).strip().splitlines()[-1].strip().rstrip(".")
-            raise InputError(f"{name} is damaged or cut short ({cause}).") from error
+    read = nifti_sources if path.name.lower().endswith((*NIFTI_SUFFIXES, ".hdr")) else itk_sources
+    return read(path, name, stated_axes)
 
 
 def write_volume(volume: Volume, path: Path) -> None:
-    """Write NIfTI, NRRD or MetaImage, by the suffix. The caller makes it atomic."""
-    if path.name.lower().endswith(NIFTI_SUFFIXES):
-        import nibabel  # SimpleITK would square a sheared grid.
+    """Write NIfTI, NRRD or MetaImage, by the suffix, whole or not at all."""
+    write_atomically({path: volume_bytes(volume, path.name)})
 
-        nifti = nibabel.Nifti1Image(volume.voxels.T, FLIP_RAS_LPS @ volume.affine)
-        nifti.header.set_xyzt_units("mm")
-        nifti.set_sform(nifti.affine, "scanner")
-        nibabel.save(nifti, path)
-        return
+
+def volume_bytes(volume: Volume, name: str) -> bytes:
+    """The file's content, in the format that the end of `name` asks for."""
+    name = name.lower()
+    if name.endswith(NIFTI_SUFFIXES):
+        content = _nifti_bytes(volume)
+        return gzip.compress(content, 1, mtime=0) if name.endswith(".gz") else content
     image = sitk.GetImageFromArray(volume.voxels)
     image.SetSpacing(volume.spacing.tolist())
     image.SetDirection((volume.affine[:3, :3] / volume.spacing).ravel().tolist())
     image.SetOrigin(volume.affine[:3, 3].tolist())
-    sitk.WriteImage(image, str(path), useCompression=True)
+    with scratch_folder() as folder:
+        staged = folder / f"volume.{name.rpartition('.')[2]}"
+        try:
+            sitk.WriteImage(image, str(staged), useCompression=True)
+            sitk.ReadImage(str(staged))  # ITK does not notice every write that was cut short.
+        except RuntimeError as error:
+            raise InputError(
+                f"The volume could not be written in {folder.parent}; is that folder full?"
+            ) from error
+        return staged.read_bytes()
+
+
+def _nifti_bytes(volume: Volume) -> bytes:
+    import nibabel  # It writes to memory. Slicer does not bundle it.
+
+    if volume.is_sheared:  # Slicer and other ITK programs refuse a sheared NIfTI.
+        volume = without_shear(volume, is_mask=volume.voxels.dtype.kind == "u")
+    nifti = nibabel.Nifti1Image(volume.voxels.T, FLIP_RAS_LPS @ volume.affine)
+    nifti.header.set_xyzt_units("mm")
+    nifti.set_sform(nifti.affine, "scanner")
+    return nifti.to_bytes()

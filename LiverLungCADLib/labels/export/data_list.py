@@ -9,9 +9,9 @@ import numpy as np
 from ...core.errors import InputError
 from ...core.files import read_limited, write_atomically
 from ...core.lesion_types import OrganName
+from ...imaging.readers.volume_files import volume_bytes
 from ...imaging.resample import along_patient_axes
 from .case import SavedCase, Unfinished
-from .label_map import volume_bytes
 
 
 def image_name(name: str) -> str:

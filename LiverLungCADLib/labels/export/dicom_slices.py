@@ -4,8 +4,6 @@ import warnings
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import combinations
-from pathlib import Path
-from tempfile import TemporaryDirectory
 
 import numpy as np
 import pydicom
@@ -13,11 +11,13 @@ import pydicom
 from ...core.cuboid import Cuboid
 from ...core.errors import InputError
 from ...core.identity import ScanIdentity
+from ...core.scratch import scratch_folder
 from ...core.volume import Array
 from ...imaging.readers.archives import FileLister
 from ...imaging.readers.dicom.frames import Frame, UnusableFile, read_frames
 from ...imaging.readers.dicom.header import HeaderReader
-from ...imaging.readers.dicom.series import parallel_groups, split_into_stacks, stack_source
+from ...imaging.readers.dicom.passes import TangledPasses, split_into_stacks
+from ...imaging.readers.dicom.series import parallel_groups, stack_source
 from .case import SavedCase
 
 # Corners are numbered so that the ends of an edge differ in one bit.
@@ -72,16 +72,17 @@ def _section(corners: Array) -> Array:
 
 
 def read_slices(case: SavedCase) -> Slices:
-    with TemporaryDirectory(prefix="liverlungcad-") as scratch:
-        lister, reader = FileLister(Path(scratch)), HeaderReader()
+    with scratch_folder() as scratch:
+        lister, reader = FileLister(scratch), HeaderReader()
         frames: list[Frame] = []
         for path in (case.folder / path for path in case.known_location().paths):
             for file, name in lister.files(path, str(path)):
                 with suppress(UnusableFile):
                     frames += read_frames(file, name, reader)
-        stacks = (
-            stack for group in parallel_groups(frames) for stack in split_into_stacks(group)[0]
-        )
+        stacks: list[list[Frame]] = []
+        for group in parallel_groups(frames):
+            with suppress(TangledPasses, InputError):  # A study may hold series of no use.
+                stacks += split_into_stacks(group)[0]
         matching = [stack for stack in stacks if _is_reference(stack, case)]
         # An anonymised copy has the same voxels, and a report must not go to the wrong record.
         if len({stack[0].series[:2] for stack in matching}) > 1:
@@ -104,7 +105,7 @@ def read_slices(case: SavedCase) -> Slices:
 
 def _is_reference(stack: list[Frame], case: SavedCase) -> bool:
     try:
-        identity = ScanIdentity.of(stack_source(stack, "", None, ()).read_ct())
+        identity = ScanIdentity.of(stack_source([stack], 0, ()).read_ct())
     except InputError:  # A study may hold series of no use.
         return False
     return case.labels.volume_matching(identity) == case.labels.volumes[0]

@@ -6,6 +6,7 @@ from pathlib import Path
 from ...core.errors import InputError
 from ...core.files import write_atomically
 from ...core.lesion_types import OrganName
+from ...imaging.readers.volume_files import volume_bytes
 from ..location import LOCATION_FILE
 from ..results import MARKUPS_FILE, SLICES_FILE, TABLE_FILE
 from ..store import LABELS_FILE
@@ -14,7 +15,7 @@ from . import SUFFIXES, ExportFormat
 from .case import SavedCase
 from .cohort import Cohort
 from .data_list import DataList, write_image
-from .label_map import label_map, legend_of, volume_bytes
+from .label_map import label_map, legend_of
 
 _RESULT_FILES = (LABELS_FILE, LOCATION_FILE, TABLE_FILE, MARKUPS_FILE, SLICES_FILE)
 
@@ -58,8 +59,6 @@ def write_case(case: SavedCase, form: ExportFormat, path: Path) -> list[str]:
         case "labelmap":
             mask, files[legend_of(path)] = label_map(case)
             files[path] = volume_bytes(mask, path.name)
-            if mask.is_sheared and path.name.lower().endswith((".nii", ".nii.gz")):
-                notes.append("The grid is sheared. For Slicer and other ITK programs, write .nrrd.")
         case "monai":
             if len(case.labels.organs) > 1:
                 raise InputError("A data list is of one organ: choose which.", "--organ NAME")

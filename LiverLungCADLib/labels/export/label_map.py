@@ -2,15 +2,12 @@
 
 import json
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 import numpy as np
 
 from ...core.cuboid import Cuboid
 from ...core.volume import Volume
-from ...imaging.readers.volume_files import write_volume
 from ..wording import remarks, summary
-from . import SUFFIXES
 from .case import SavedCase, Unfinished
 
 
@@ -60,11 +57,3 @@ def _fill(mask: Volume, cuboid: Cuboid, value: int) -> None:
     centres = mask.to_patient(np.moveaxis(np.mgrid[region][::-1], 0, -1))
     inside = (centres >= np.array(cuboid.low)) & (centres <= np.array(cuboid.high))
     mask.voxels[region][inside.all(axis=-1)] = value
-
-
-def volume_bytes(volume: Volume, name: str) -> bytes:
-    """The file's content, in the format that the end of `name` asks for."""
-    suffix = next(suffix for suffix in SUFFIXES["labelmap"] if name.lower().endswith(suffix))
-    with TemporaryDirectory(prefix="liverlungcad-") as folder:
-        write_volume(volume, staged := Path(folder) / f"volume{suffix}")
-        return staged.read_bytes()

@@ -9,7 +9,7 @@ import jinja2
 from ... import __version__
 from ...core.finding import Finding
 from ...core.lesion_types import OrganName
-from ...core.phase import time_order
+from ...core.phase import phase_in_words
 from .. import wording
 from ..location import FoundVolume
 from ..overview import PLANES, key_image
@@ -43,13 +43,15 @@ def _key_images(
 ) -> list[tuple[str, str]]:
     """Captions and base 64 PNG: the reference's three planes, then each other phase's axial."""
     reference, *others = phases
-    others.sort(key=lambda found: time_order(found.record.phase))
+    others.sort(key=lambda found: found.record.time_order)
     images = []
     for found, plane in [*((reference, name) for name in PLANES), *((o, "Axial") for o in others)]:
         # The nearest slice of a phase that does not reach the lesion would show something else.
         if found.volume.bounds.contains(finding.cuboid.centre):
             content = io.BytesIO()
             key_image(found.volume, organ, finding, plane).save(content, "png")
-            caption = ", ".join(filter(None, [plane, found.record.phase]))
+            caption = ", ".join(
+                filter(None, [plane, phase_in_words(found.record.phase, found.record.turn)])
+            )
             images.append((caption, base64.b64encode(content.getvalue()).decode()))
     return images

@@ -1,5 +1,6 @@
 """From DICOM headers to frames: single images that know their place."""
 
+import re
 import warnings
 from dataclasses import dataclass
 from pathlib import Path
@@ -7,12 +8,16 @@ from typing import Any
 
 import numpy as np
 from pydicom.multival import MultiValue
-from pydicom.valuerep import TM
 
+from ....core.errors import InputError
 from ....core.volume import Array
+from ..acquisition import PROJECTIONS, in_words
+from ..limits import FARTHEST_MM, check_size
 from .header import Header, HeaderReader
 
-_PROJECTIONS = {"MIP", "MINIP", "MIN IP", "MAXIMUM", "MINIMUM", "VRT"}
+_HOUNSFIELD = r"hu|h u|houn|hauns"
+_UNSPECIFIED = r"(us|unspecified|unknown|none) ?$"
+_KEV = "MonoenergeticEnergyEquivalent"
 _NOT_IMAGES = {"SR": "a report", "SEG": "a segmentation", "PR": "display settings", "KO": "a note"}
 
 
@@ -46,8 +51,16 @@ class Frame:
     intercept: float
     acquisition: tuple[float, float]
     """Acquisition number and temporal position."""
+    reconstruction: tuple[str, ...]
+    """The image type with any energy in keV, then what else may set a series' images apart."""
+    time: float
+    """Seconds since the midnight before the study; 0 if that is not known."""
     instance: tuple[float, int]
     uid: str
+
+    @property
+    def shares_its_file(self) -> bool:
+        return int(self.header.tags.get("NumberOfFrames") or 1) > 1
 
 
 def read_frames(path: Path, name: str, reader: HeaderReader) -> list[Frame]:
@@ -58,11 +71,16 @@ def read_frames(path: Path, name: str, reader: HeaderReader) -> list[Frame]:
                 raise NotDicom("not DICOM")
             _require_ct_image(header, path)
             count = int(header.tags.get("NumberOfFrames") or 1)
+            if count < 1:
+                raise DamagedFile("damaged or cut short")
             if count > 1 and "PerFrameFunctionalGroupsSequence" not in header.tags:
                 raise UnusableFile("a film loop with no position for each frame")
+            check_size(name, (header.tags["Columns"], header.tags["Rows"], max(count, 2)))
             return [_frame(path, name, header, index) for index in range(count)]
         except UnusableFile:
             raise
+        except InputError as error:
+            raise UnusableFile(str(error).removeprefix(name).strip(" .")) from error
         except OSError as error:
             raise DamagedFile(error.strerror or "damaged or cut short") from error
         except Exception as error:  # pydicom raises whatever the broken bytes lead it to.
@@ -76,10 +94,12 @@ def _require_ct_image(header: Header, path: Path) -> None:
     modality = tags.get("Modality")
     if modality and modality != "CT":
         raise UnusableFile(_NOT_IMAGES.get(modality, f"modality {modality}, not CT"))
-    kinds = image_types(header)
+    kinds = image_type(header)
     if "LOCALIZER" in kinds:
         raise UnusableFile("a scout")
-    if kinds & _PROJECTIONS:
+    # The description of an original may name the whole protocol, as in "Thorax + MIP".
+    described = "" if "ORIGINAL" in kinds else tags.get("SeriesDescription") or ""
+    if re.search(PROJECTIONS, in_words(f"{kinds} {described}")):
         raise UnusableFile("a projection (MIP)")
     if header.pixels is None:
         if header.storage_class and "CT Image" not in header.storage_class.name:
@@ -96,9 +116,12 @@ def _require_ct_image(header: Header, path: Path) -> None:
         raise UnusableFile("windowed to 8 bits, not Hounsfield units")
 
 
-def image_types(header: Header) -> set[str]:
-    kinds = header.tags.get("ImageType") or []
-    return {str(kind).upper() for kind in (kinds if isinstance(kinds, MultiValue) else [kinds])}
+def image_type(header: Header) -> str:
+    return _text(header.tags.get("ImageType")).upper()
+
+
+def _text(value: Any) -> str:
+    return " ".join(map(str, value)) if isinstance(value, MultiValue) else str(value or "")
 
 
 def _frame(path: Path, name: str, header: Header, index: int) -> Frame:
@@ -119,9 +142,12 @@ def _frame(path: Path, name: str, header: Header, index: int) -> Frame:
         return default
 
     values, content = "PixelValueTransformationSequence", "FrameContentSequence"
-    units = str(tag("RescaleType", values, "HU")).upper()
-    # Some scanners mark ordinary single images "unspecified"; their values are checked later.
-    if not units.startswith(("HU", "HOUNSFIELD")) and (groups or units != "US"):
+    units = str(tag("RescaleType", values, "HU"))
+    # Some scanners mark ordinary images "unspecified"; their values are checked later.
+    is_map = "DERIVED" in image_type(header) and any(
+        "RealWorldValueMappingSequence" in group for group in groups
+    )
+    if not re.match(_HOUNSFIELD if is_map else f"{_HOUNSFIELD}|{_UNSPECIFIED}", in_words(units)):
         raise UnusableFile(f"a map in other units (rescale type {units}), not Hounsfield units")
     position = tag("ImagePositionPatient", "PlanePositionSequence")
     orientation = tag("ImageOrientationPatient", "PlaneOrientationSequence")
@@ -133,34 +159,48 @@ def _frame(path: Path, name: str, header: Header, index: int) -> Frame:
         * np.array(list(spacing), float)[::-1, None]
     )
     position = np.array(list(position), float).reshape(3)
-    if not np.isfinite(position).all() or not np.linalg.det(steps @ steps.T) > 0:
+    in_range = (np.abs([position, *steps]) < FARTHEST_MM).all()
+    if not in_range or not np.linalg.det(steps @ steps.T) > 1e-12:
         raise DamagedFile("without a valid position, orientation or pixel spacing")
     legacy = "UnassignedPerFrameConvertedAttributesSequence"
     number = tag("FrameAcquisitionNumber", content) or tag("AcquisitionNumber", legacy, 0)
     moment = tag("TemporalPositionIndex", content) or header.tags.get("TemporalPositionIdentifier")
     patient = f"{header.tags.get('PatientName') or ''} {header.tags.get('PatientID') or ''}".strip()
     uids = ("StudyInstanceUID", "SeriesInstanceUID", "FrameOfReferenceUID")
+    series_number, instance = (header.tags.get(f"{key}Number") for key in ("Series", "Instance"))
+    slope, intercept = tag("RescaleSlope", values, 1), tag("RescaleIntercept", values, 0)
+    if not np.isfinite([float(slope), float(intercept)]).all() or not float(slope):
+        raise DamagedFile("without a valid rescale slope and intercept")
+    spectral = "MultienergyCTCharacteristicsSequence"
+    energies = header.tags.get(spectral) or [{}]
+    kev = tag(_KEV, spectral, energies[0].get(_KEV))
+    kind = _text(tag("FrameType", "CTImageFrameTypeSequence")) or image_type(header)
+    settings = ("SeriesNumber", "SeriesDescription", "ConvolutionKernel", "KVP")
+    stamp = tag("FrameAcquisitionDateTime", content) or header.tags.get("AcquisitionDateTime") or ""
+    time = seconds_of_day(tag("AcquisitionTime", legacy)) or seconds_of_day(str(stamp)[8:14])
+    day, study_day = tag("AcquisitionDate", legacy, str(stamp)[:8]), header.tags.get("StudyDate")
+    past_midnight = time < 2 * 3600 and time and study_day and str(day) > str(study_day)
     return Frame(
         path,
         name,
         header,
         index,
         (patient, *(str(header.tags.get(keyword) or "") for keyword in uids)),
-        float(header.tags.get("SeriesNumber") or 0),
+        float(series_number or 0),
         (int(header.tags["Rows"]), int(header.tags["Columns"])),
         position,
         steps,
-        float(tag("RescaleSlope", values, 1)),
-        float(tag("RescaleIntercept", values, 0)),
+        float(slope),
+        float(intercept),
         (float(number), float(moment or 0)),
-        (float(header.tags.get("InstanceNumber") or 0), index),
+        (f"{kind} {kev:.0f} keV" if kev else kind, *(_text(header.tags.get(s)) for s in settings)),
+        time + 24 * 3600 * bool(past_midnight),
+        (float(instance or 0), index),
         str(header.tags.get("SOPInstanceUID") or ""),
     )
 
 
-def seconds_of_day(header: Header, keyword: str) -> float | None:
-    try:
-        time = TM(str(header.tags.get(keyword) or "").replace(":", ""))
-    except ValueError:
-        return None
-    return None if time is None else time.hour * 3600.0 + time.minute * 60 + time.second
+def seconds_of_day(value: object) -> float:
+    """Of a DICOM time; 0 if there is none."""
+    match = re.match(r"(\d\d):?(\d\d):?(\d\d(?:\.\d+)?)?", str(value or ""))
+    return int(match[1]) * 3600 + int(match[2]) * 60 + float(match[3] or 0) if match else 0.0

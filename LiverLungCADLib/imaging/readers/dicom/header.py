@@ -6,6 +6,7 @@ from typing import Any
 
 import pydicom
 from pydicom import Dataset
+from pydicom.datadict import dictionary_VR
 from pydicom.dataelem import RawDataElement
 from pydicom.tag import Tag
 from pydicom.uid import UID, ExplicitVRLittleEndian, ImplicitVRLittleEndian
@@ -17,6 +18,7 @@ _KEYWORDS = """
     ImagePositionPatient ImageOrientationPatient PixelSpacing Rows Columns NumberOfFrames
     SamplesPerPixel BitsAllocated BitsStored PixelRepresentation PixelPaddingValue RescaleSlope
     RescaleIntercept RescaleType SharedFunctionalGroupsSequence PerFrameFunctionalGroupsSequence
+    AcquisitionDate AcquisitionDateTime ConvolutionKernel KVP MultienergyCTCharacteristicsSequence
 """.split()
 _TAGS = {int(Tag(keyword)): keyword for keyword in _KEYWORDS}
 _PIXEL_DATA, _DIRECTORY = Tag("PixelData"), Tag("DirectoryRecordSequence")
@@ -70,6 +72,9 @@ class HeaderReader:
             return dataset[element.tag].value
         key = (int(element.tag), element.value, encoding)
         if key not in self._values:
+            if isinstance(element, RawDataElement) and dictionary_VR(element.tag) == "DS":
+                # Some programs write numbers with the decimal comma of their language.
+                dataset[element.tag] = element._replace(value=element.value.replace(b",", b"."))
             self._values[key] = dataset[element.tag].value
         return self._values[key]
 

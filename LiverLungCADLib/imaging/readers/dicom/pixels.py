@@ -2,9 +2,11 @@
 
 import warnings
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack
+from functools import cache
+from io import BytesIO
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 import numpy as np
 import pydicom
@@ -12,6 +14,7 @@ import SimpleITK as sitk
 from pydicom import Dataset
 
 from ....core.errors import InputError
+from ....core.scratch import scratch_folder
 from ....core.volume import Array
 from ..source import LOWEST_HU
 from .frames import Frame
@@ -20,6 +23,7 @@ from .header import read_whole
 _LAYOUT = ("Rows", "Columns", "BitsAllocated", "BitsStored", "PixelRepresentation")
 
 
+@np.errstate(all="ignore")
 def decode(frames: list[Frame]) -> Array:
     """(frames, rows, columns), with each frame's own rescaling."""
     voxels = np.empty((len(frames), *frames[0].shape), np.int16)
@@ -29,10 +33,10 @@ def decode(frames: list[Frame]) -> Array:
         if frame.slope != 1:
             values *= frame.slope
         values += frame.intercept
-        # Low padding is clipped below. A value that tissue can have is never taken for padding.
+        # Low padding is clipped later. A value that tissue can have is never taken for padding.
         if values[0, 0] > 2000 and frame.header.tags.get("PixelPaddingValue") == stored[0, 0]:
             values[stored == stored[0, 0]] = LOWEST_HU
-        voxels[number] = np.rint(values, out=values).clip(LOWEST_HU, 32767, out=values)
+        voxels[number] = np.rint(values, out=values).clip(-32768, 32767, out=values)
     return voxels
 
 
@@ -40,24 +44,27 @@ def _stored_planes(frames: list[Frame]) -> Iterator[tuple[int, Array]]:
     in_file = defaultdict(list)
     for number, frame in enumerate(frames):
         in_file[frame.path].append(number)
-    with TemporaryDirectory(prefix="liverlungcad-") as folder, warnings.catch_warnings():
+    with ExitStack() as stack, warnings.catch_warnings():
+        scratch = cache(lambda: stack.enter_context(scratch_folder()) / "bare.dcm")
         warnings.simplefilter("ignore")
         for numbers in in_file.values():
             first = frames[numbers[0]]
             try:
-                stored = _stored(first, Path(folder) / "bare.dcm").reshape(-1, *first.shape)
+                stored = _stored(first, scratch).reshape(-1, *first.shape)
                 planes = [stored[frames[number].index] for number in numbers]
             except Exception as error:  # Each decoder has errors of its own.
+                if isinstance(error, OSError) and error.errno:  # Such as a full temporary folder.
+                    raise
                 syntax = first.header.syntax.name
                 raise InputError(f"The pixels of {first.name} ({syntax}) are damaged.") from error
             yield from zip(numbers, planes, strict=True)
 
 
-def _stored(frame: Frame, scratch: Path) -> Array:
+def _stored(frame: Frame, scratch: Callable[[], Path]) -> Array:
     header = frame.header
     syntax = header.syntax
     if syntax.is_compressed:
-        return _decompressed(read_whole(frame.path), scratch)
+        return _decompressed(read_whole(frame.path), scratch())
     if syntax.is_deflated or not syntax.is_little_endian or header.tags["BitsAllocated"] != 16:
         return np.asarray(read_whole(frame.path).pixel_array)
     # The commonest case, without parsing the header a second time.
@@ -82,5 +89,6 @@ def _decompressed(source: Dataset, scratch: Path) -> Array:
     bare.SOPInstanceUID = "2.25.1"
     bare.file_meta = pydicom.FileMetaDataset()
     bare.file_meta.TransferSyntaxUID = source.file_meta.TransferSyntaxUID
-    bare.save_as(scratch, enforce_file_format=True)
+    bare.save_as(content := BytesIO(), enforce_file_format=True)
+    scratch.write_bytes(content.getvalue())  # pydicom would hide why a write failed.
     return np.asarray(sitk.GetArrayFromImage(sitk.ReadImage(str(scratch), imageIO="GDCMImageIO")))
