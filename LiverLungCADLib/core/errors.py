@@ -19,6 +19,8 @@ def explain(error: Exception) -> str:
         return str(error)
     if isinstance(error, OSError) and error.strerror:
         path = error.filename2 or error.filename
+        if isinstance(error, PermissionError) and error.filename2:
+            return f"{path} cannot be replaced. Is it open in another program?"
         return f"{error.strerror}: {path}." if path else f"{error.strerror}."
     if isinstance(error, MemoryError):
         return "There is not enough memory for this scan."

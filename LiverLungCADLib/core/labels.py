@@ -154,7 +154,7 @@ class OrganLabels:
 
     @property
     def notes(self) -> list[str]:
-        """On the scans, and on what the types that models suggest mean."""
+        """On the scans, on boxes that count as one, and on what the models' types mean."""
         predictions = (
             finding.suggestion
             for finding in self.reported()
@@ -165,7 +165,8 @@ class OrganLabels:
             for prediction in predictions
             if prediction.meaning
         )
-        return [*(self.detection.notes if self.detection else ()), *meanings]
+        doubles = (f"{box} is the same lesion as {kept}." for box, kept in self.duplicates.items())
+        return [*(self.detection.notes if self.detection else ()), *doubles, *meanings]
 
     def confirmed(self) -> list[Finding]:
         """What a reader accepted or drew."""

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from ..core.cuboid import Point
 from ..core.errors import InputError
-from ..core.files import newer_version, write_atomically
+from ..core.files import newer_version, remove_half_written, write_atomically
 from ..core.finding import Finding
 from ..core.identity import ScanIdentity
 from ..core.labels import LABELS_VERSION, Labels
@@ -117,6 +117,7 @@ def save_labels(labels: Labels, folder: Path, files: Mapping[str, bytes] | None 
 
     `labels.exports` must be those of the folder. A picture that no longer fits is removed.
     """
+    remove_half_written(folder)  # Whoever writes a case's files holds its lock.
     old = labels.exports
     files = {name: _LISTS[name](labels) for name in _LISTS if name in old} | dict(files or {})
     digests = {name: _digest(content) for name, content in files.items()}

@@ -7,7 +7,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from ..core.errors import InputError
-from ..core.files import remove_half_written, write_atomically
+from ..core.files import write_atomically
 from ..core.labels import LABELS_VERSION, Labels
 from ..core.records import read_json, to_json
 from ..organs import organ_names
@@ -68,7 +68,6 @@ def locked(folder: Path) -> Iterator[None]:
                 lock.unlink()
         time.sleep(0.01)
     try:
-        remove_half_written(folder)  # Whoever writes here holds the lock.
         yield
     finally:
         lock.unlink(missing_ok=True)

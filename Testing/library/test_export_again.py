@@ -4,6 +4,8 @@ import csv
 import io
 import json
 import os
+import sys
+from pathlib import Path
 
 import pytest
 
@@ -14,6 +16,7 @@ from LiverLungCADLib.labels.exchange import import_findings
 from LiverLungCADLib.labels.store import read_labels, write_labels
 from made_cases import reviewed, run_export, save_case
 from made_ct import render
+from made_files import held_open
 from made_labels import CUBOIDS
 
 FORMATS = ("--format", "csv,labelmap,monai,text")
@@ -116,3 +119,29 @@ def test_the_cohort_table_gives_each_scan_its_own_boxes_back(tmp_path):
     labels = read_labels(tmp_path / "all/a/labels.json")
     found = import_findings(tmp_path / "out/cohort.csv", labels, "liver", render().bounds, "me")
     assert [finding.cuboid for finding in found.of("liver").findings] == CUBOIDS
+
+
+def test_a_table_that_is_open_elsewhere_is_named(tmp_path):
+    with held_open(Path("out/cohort.csv")):
+        assert "cohort.csv cannot be replaced. Is it open" in run_export(
+            "all", *FORMATS, "--out", "out", status=2
+        )
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="It limits the size of files as Linux does.")
+@pytest.mark.parametrize(
+    "name", ["a.nrrd", "a.mha", "a.nii", "a.nii.gz", "a.json", "a.html", "out"]
+)
+def test_a_full_disk_gives_one_message_and_leaves_every_file_as_it_was(tmp_path, name):
+    import resource
+
+    def files():
+        return {path: path.read_bytes() for path in tmp_path.rglob("*") if path.is_file()}
+
+    before, limits = files(), resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (200, limits[1]))  # In the temp folder too.
+    try:
+        output = run_export("all/a", *FORMATS * (name == "out"), "--out", name, status=2)
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert ("full" in output or "too large" in output) and files() == before

@@ -216,6 +216,7 @@ def test_a_box_drawn_on_a_proposal_counts_once_until_it_is_moved_away(case, verd
     (lesion,) = liver.confirmed()
     assert (lesion.id, lesion.type, lesion.note) == ("liver-4", proposal.type, proposal.note)
     assert liver.duplicates == {"liver-1": "liver-4"} and liver.unreviewed_count == 1
+    assert liver.notes == ["liver-1 is the same lesion as liver-4."]
     assert len(Editor("liver", liver, "reader").reshape("liver-4", ELSEWHERE).reported()) == 3
 
 
