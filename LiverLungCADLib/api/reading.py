@@ -4,7 +4,6 @@ import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
@@ -13,6 +12,7 @@ import SimpleITK as sitk
 from ..core.errors import InputError
 from ..core.phase import PHASES, Phase, phase_named
 from ..core.progress import Progress, silent
+from ..core.scratch import scratch_folder
 from ..core.volume import Volume
 from ..imaging.readers.source import Source
 from ..imaging.readers.volume_files import parse_orientation, volume_file_sources
@@ -51,10 +51,10 @@ def surveyed(ct: Ct, orientation: str | None, progress: Progress = silent) -> It
         with survey(paths, orientation, progress) as found:
             yield found
         return
-    with TemporaryDirectory(prefix="liverlungcad-") as scratch:
+    with scratch_folder() as scratch:
         found = Survey("the images")
         for number, image in enumerate(given, 1):
-            (folder := Path(scratch, str(number))).mkdir()
+            (folder := scratch / str(number)).mkdir()
             found.sources += _sources(image, f"image {number}", folder, orientation)
         yield found
 

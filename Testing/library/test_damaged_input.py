@@ -1,10 +1,8 @@
 """Damaged input is read or gets one clear error, within a cap on memory and time."""
 
-import faulthandler
 import json
 import shutil
 import struct
-import sys
 from contextlib import suppress
 from pathlib import Path
 
@@ -22,27 +20,14 @@ from LiverLungCADLib.models import folder as model_folder
 from LiverLungCADLib.registry.store import card_in
 from made_ct import dicom_images, render, write_dicom
 
-pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
+pytestmark = [
+    pytest.mark.usefixtures("capped"),
+    pytest.mark.filterwarnings("error::RuntimeWarning"),
+]
 SCAN = render(size=(24, 20, 6))
 SHIPPED = Path(model_folder.__file__).parent / "weights"
 NUMBERS = [0, 1, -1, 3, 255, 32767, -32768]
 ODD_NUMBERS = [*NUMBERS, 1e-30, 1e-3, 1e3, 1e30, float("inf"), float("nan")]
-
-
-@pytest.fixture(autouse=True)
-def _capped():
-    """Two more gigabytes of address space, where that can be set, and a stop to any hang."""
-    faulthandler.dump_traceback_later(900, exit=True, file=sys.__stderr__)
-    if sys.platform == "linux":
-        import resource
-
-        before = resource.getrlimit(resource.RLIMIT_AS)
-        used = int(Path("/proc/self/statm").read_text().split()[0]) * resource.getpagesize()
-        resource.setrlimit(resource.RLIMIT_AS, (used + 2 * 2**30, before[1]))
-    yield
-    faulthandler.cancel_dump_traceback_later()
-    if sys.platform == "linux":
-        resource.setrlimit(resource.RLIMIT_AS, before)
 
 
 def read_all(path):

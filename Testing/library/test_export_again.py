@@ -130,7 +130,7 @@ def test_a_table_that_is_open_elsewhere_is_named(tmp_path):
 
 @pytest.mark.skipif(sys.platform != "linux", reason="It limits the size of files as Linux does.")
 @pytest.mark.parametrize(
-    "name", ["a.nrrd", "a.mha", "a.nii", "a.nii.gz", "a.json", "a.html", "out"]
+    "name", ["a.nrrd", "a.mha", "map.nii", "a.nii.gz", "a.json", "a.html", "out"]
 )
 def test_a_full_disk_gives_one_message_and_leaves_every_file_as_it_was(tmp_path, name):
     import resource

@@ -81,7 +81,7 @@ class ExchangeSection:
         if (case := self._cases.current) is None:
             return
         _check(case, form)
-        # NRRD first for a label map: it needs no install, and Slicer reads it even if sheared.
+        # NRRD first for a label map: it needs no install.
         suffixes = tuple(sorted(SUFFIXES[form], key=lambda suffix: suffix != ".nrrd"))
         if (path := self._ask_path(case, suffixes)) is None:
             return
