@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from LiverLungCADLib.core.errors import InputError
+from LiverLungCADLib.imaging.readers.dicom.likeness import mixes_phases, show_the_same
 from LiverLungCADLib.imaging.survey import read_ct, survey
 from LiverLungCADLib.labels.markups import read_markup_boxes
 from made_ct import SHARED, assert_markers_in_place, needs_shared_data
@@ -121,6 +122,16 @@ def test_a_stated_orientation_puts_left_and_right_in_place():
 def test_words_that_name_no_phase(run):
     listed = json.loads(run("inspect", FORMATS / "reported/phase-words", "--json").stdout)
     assert [volume["phase"] for volume in listed["volumes"]] == [None, "portal"]
+
+
+def test_real_phases_are_neither_shuffled_together_nor_joined():
+    with survey([SHARED / "liver-three-phase" / "HCC_007.zip"]) as found:
+        unenhanced, arterial, portal = (source.read_ct().voxels for source in found.sources)
+    assert not any(map(mixes_phases, (unenhanced, arterial, portal, portal[::4])))
+    assert mixes_phases(np.where(np.arange(75)[:, None, None] % 2, arterial, portal))
+    noise = np.random.default_rng(0).normal(0, 15, portal[30:35].shape)
+    assert show_the_same(portal[30:35], portal[30:35] + noise)
+    assert not show_the_same(portal[30:35], arterial[30:35])
 
 
 def test_a_latin_1_name():

@@ -57,6 +57,7 @@ def started(command, study, temp):
     return process
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("command", "stop"),
     [("detect", signal.SIGTERM), ("batch", signal.SIGINT), ("batch", signal.SIGTERM)],

@@ -131,7 +131,9 @@ def _reader(header: _Header) -> Iterator[sitk.ImageFileReader]:
             yield reader
         except (RuntimeError, UnicodeError) as error:
             cause = str(error).strip().splitlines()[-1].strip().rstrip(".")
-            raise InputError(f"{header.name} is damaged or cut short ({cause}).") from error
+            # MetaImage's reader quotes the system's last error, even if there was none.
+            detail = "" if cause.startswith("Reason") else f" ({cause})"
+            raise InputError(f"{header.name} is damaged or cut short{detail}.") from error
 
 
 def _plain_copy(header: _Header, data: Path | None, folder: Path) -> Path:

@@ -5,50 +5,41 @@ from scipy import ndimage
 
 from ....core.volume import Array
 
-_FEWEST_TISSUE_PIXELS = 100
-# Moving edges differ by hundreds of units, and would drown the change that contrast medium makes.
-_EDGE_HU = 40
-_PHASE_STEP_HU = 3.0
+_SOFT_TISSUE_HU = (-100, 300)
+RUN_SLICES = 14
+_LEAST_STEP_HU = 2
+# Real scans reach 0.08, with very thick slices, and real phases put in turn at least 0.25.
+_MOST_ALTERNATING = 0.15
+_MOST_NOISE_HU = 5
 
 
-def _thinned(images: Array) -> Array:
-    every = max(1, min(images.shape[1:]) // 64)
-    return np.asarray(images[:, ::every, ::every].astype(np.float32).clip(-1000, 1000))
+def _smoothed(images: Array) -> Array:
+    """Coarse enough to be quick, and for noise to count little."""
+    every = max(1, min(images.shape[1:]) // 96)
+    sample = images[:, ::every, ::every].clip(*_SOFT_TISSUE_HU).astype(np.float32)
+    return np.asarray(ndimage.uniform_filter(sample, (1, 5, 5)))
 
 
-def _is_tissue(images: Array) -> Array:
-    return np.asarray((images > 0) & (images < 400))
-
-
-def _tissue_steps(differences: Array, tissue: Array) -> Array:
-    """For each image that shows enough soft tissue, by how much that is brighter."""
-    counts = tissue.sum(axis=(1, 2))
-    sums = (differences.clip(-_EDGE_HU, _EDGE_HU) * tissue).sum(axis=(1, 2))
-    enough = counts >= _FEWEST_TISSUE_PIXELS
-    return np.asarray(sums[enough] / counts[enough])
+def _alternating_share(images: Array) -> float:
+    """The share of the body that is bright and dark by turns, in the worst run of slices."""
+    smooth, shares = _smoothed(images), [0.0]
+    for start in range(0, len(smooth) - RUN_SLICES + 1, RUN_SLICES // 2):
+        run = smooth[start : start + RUN_SLICES]
+        steps = run[1:-1] - (run[:-2] + run[2:]) / 2
+        steps[::2] *= -1
+        alternates = (steps.min(axis=0) > _LEAST_STEP_HU) | (steps.max(axis=0) < -_LEAST_STEP_HU)
+        body = run.mean(axis=0) > 0
+        shares.append(np.count_nonzero(alternates & body) / max(np.count_nonzero(body), 100))
+    return max(shares)
 
 
 def mixes_phases(images: Array) -> bool:
-    """Whether, in most of a stack, an image is brighter or darker than its two neighbours."""
-    images = _thinned(images)
-    tissue = _is_tissue(images)
-    steps = _tissue_steps(
-        images[1:-1] - (images[:-2] + images[2:]) / 2, tissue[:-2] & tissue[1:-1] & tissue[2:]
-    )
-    # Curved anatomy gives steps of one sign, and a mixture steps of both.
-    return len(steps) > 4 and bool(np.median(np.abs(np.diff(steps))) / 2 > _PHASE_STEP_HU)
-
-
-def follow_each_other(images: Array) -> bool:
-    """Whether each image lies between its neighbours in anatomy and in contrast."""
-    thin = _thinned(images)
-    off_middle = np.abs(thin[1:-1] - (thin[:-2] + thin[2:]) / 2).mean()
-    return bool(off_middle <= np.abs(thin[2:] - thin[:-2]).mean() + 1) and not mixes_phases(images)
+    """Whether the slices come from two passes in turn, as when those lie half a step apart."""
+    return _alternating_share(images) > _MOST_ALTERNATING
 
 
 def show_the_same(first: Array, second: Array) -> bool:
-    """Whether images of the same positions differ by no more than noise."""
-    first, second = _thinned(first), _thinned(second)
-    steps = _tissue_steps(first - second, _is_tissue(first) & _is_tissue(second))
-    moved = np.abs(ndimage.uniform_filter(first - second, (1, 5, 5))).mean()
-    return bool(moved < 15 and np.abs(steps).max(initial=0) <= _PHASE_STEP_HU)
+    """Whether images of the same positions differ by no more than noise within the body."""
+    first, second = _smoothed(first), _smoothed(second)
+    body = np.maximum(first, second) > 0
+    return bool(np.abs(first - second)[body].sum() <= _MOST_NOISE_HU * body.sum())

@@ -9,7 +9,7 @@ import numpy as np
 from ....core.volume import Array
 from ..limits import FEWEST_SLICES
 from .frames import Frame
-from .likeness import follow_each_other, show_the_same
+from .likeness import RUN_SLICES, mixes_phases, show_the_same
 from .pixels import decode
 
 _SAME_POSITION_MM = 0.05
@@ -177,8 +177,10 @@ def _any_overlap(passes: list[list[Placed]]) -> bool:
 
 def _is_smooth(placed: list[Placed]) -> bool:
     """Whether interleaved passes are one scan, stored as its odd and then its even images."""
-    start = max(0, len(placed) // 2 - 8)
-    return follow_each_other(_pixels(_by_depth(placed)[start : start + 16]))
+    start = len(placed) // 2 - RUN_SLICES // 2
+    if start < 0:  # Too few to tell.
+        return placed[0][1].shares_its_file
+    return not mixes_phases(_pixels(_by_depth(placed)[start : start + RUN_SLICES]))
 
 
 def _continues(stack: list[Placed], later: list[Placed]) -> bool:
