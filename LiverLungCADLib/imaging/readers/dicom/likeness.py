@@ -29,7 +29,7 @@ def _alternating_share(images: Array) -> float:
         steps[::2] *= -1
         alternates = (steps.min(axis=0) > _LEAST_STEP_HU) | (steps.max(axis=0) < -_LEAST_STEP_HU)
         body = run.mean(axis=0) > 0
-        shares.append(np.count_nonzero(alternates & body) / max(np.count_nonzero(body), 100))
+        shares.append(int((alternates & body).sum()) / max(int(body.sum()), 100))
     return max(shares)
 
 
