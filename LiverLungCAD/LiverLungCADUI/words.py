@@ -158,6 +158,8 @@ def _describe(finding: Finding, prediction: Prediction) -> str:
         caption += f" ({'; '.join(remarks)})"
     if prediction.answer == MASS:
         return f"{caption}: " + str(_("not rated. It is a mass, larger than the model knows."))
+    if not prediction.probabilities:
+        return f"{caption}: " + str(_("uncertain. It is unlike all that the model learned from."))
     # Benign or malignant is decided first, so another class may be likelier than the answer.
     others = dict(prediction.probabilities)
     answer = class_name(prediction.answer)

@@ -6,8 +6,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from ..core.card import ClassifierCard, read_card
+from ..core.errors import InputError
+from ..core.phase import PHASES, phase_named
 from ..core.progress import Progress, silent
-from ..datasets.layouts import read_data_set
+from ..datasets.layouts import read_data_set, read_source
+from ..datasets.scans import DataSet
 from ..evaluation.class_report import record_class_results, write_class_report
 from ..evaluation.classifiers import evaluate_classifiers
 from ..evaluation.detectors import evaluate_detectors
@@ -23,7 +26,7 @@ if TYPE_CHECKING:
 
 def train(
     recipe: StrPath,
-    data: StrPath,
+    data: Paths,
     out: StrPath,
     *,
     start_from: StrPath | None = None,
@@ -44,6 +47,7 @@ def train(
     Args:
         recipe: The name of a built-in recipe, such as "liver-detector", or a .toml file.
         data: A workspace of reviewed cases, a public data set, class folders or a CSV manifest.
+            Several folders of whole scans are taken together.
         out: The model folder to write.
         start_from: The folder or name of a model to fine-tune.
         cases: Train on these case folders of the workspace alone.
@@ -56,7 +60,7 @@ def train(
         device: "auto", "cpu", "cuda" or "cuda:N".
         full_precision: Use float32 even where a faster format exists.
         progress: Called with the name of a stage and how much of it is done, 0 to 1.
-        announce: Called once, with a sentence on what is trained and where.
+        announce: Called with a sentence on what is trained and where, and on data left out.
 
     Returns:
         The model folders: `out`, or one within it for each of the recipe's repeats.
@@ -67,7 +71,7 @@ def train(
 
     config = training.TrainingConfig.of(
         str(as_path(recipe)),
-        as_path(data),
+        as_paths(data),
         start_from=as_path(start_from) if start_from else None,
         cases=[cases] if isinstance(cases, str) else cases,
         fold=fold,
@@ -79,6 +83,9 @@ def train(
     machine = Machine(choose_device(device, full_precision=full_precision), workers, ranks)
     held_out = "" if fold is None else f" without fold {fold}"
     together = f", in {ranks.count} processes" if ranks.count > 1 else ""
+    if isinstance(config.data, DataSet):
+        for note in config.data.notes:
+            announce(note)
     announce(f"Training {config.recipe.name}{held_out} on the {machine.device}{together}.")
     return training.train(config, as_path(out), machine, progress)
 
@@ -95,15 +102,17 @@ class Evaluation:
 
 def evaluate(
     models: Paths,
-    data: StrPath,
+    data: Paths,
     out: StrPath,
     *,
     together: bool = False,
+    phase: str | None = None,
     pictures: bool = False,
     record_in: Paths = (),
     device: str = "auto",
     full_precision: bool = False,
     progress: Progress = silent,
+    announce: Callable[[str], None] = lambda line: None,
 ) -> Evaluation:
     """Score detectors and classifiers, each only on patients that it was not trained on.
 
@@ -112,6 +121,7 @@ def evaluate(
         data: Labelled data, as for `train`.
         out: The folder for the metrics and plots.
         together: Score the detectors as one model set, as `detect` runs them.
+        phase: Search this contrast phase alone. By default a study's phases are fused.
         pictures: Draw each miss and false positive of the detectors.
         record_in: Models of the same recipe, whose cards get the metrics.
 
@@ -120,15 +130,21 @@ def evaluate(
     processor = choose_device(device, full_precision=full_precision)
     evaluator = Evaluator(cards_under(as_paths(models)), processor)
     has_classifiers = any(isinstance(card, ClassifierCard) for card in evaluator.cards.values())
-    data, out, detected, classified = as_path(data), as_path(out), None, None
+    source, out = read_source(as_paths(data), evaluator.organ), as_path(out)
+    detected = classified = None
+    only = phase_named(phase) if phase else None
+    if phase and not only:
+        raise InputError(f"Unknown phase {phase!r}: choose from {', '.join(PHASES)}.")
     if evaluator.folders("detect") or not has_classifiers:
-        scans = read_data_set(data, evaluator.organ)
-        runs = evaluate_detectors(evaluator, scans, together, progress)
+        scans = read_data_set(source, evaluator.organ) if isinstance(source, Path) else source
+        for note in scans.notes:
+            announce(note)
+        runs = evaluate_detectors(evaluator, scans, together, progress, only)
         detected = write_report(runs, out)
         if pictures:
             write_mistakes(runs, scans, out, progress)
     if has_classifiers:
-        classified = write_class_report(evaluate_classifiers(evaluator, data, progress), out)
+        classified = write_class_report(evaluate_classifiers(evaluator, source, progress), out)
     for folder in as_paths(record_in):
         if isinstance(read_card(folder), ClassifierCard):
             record_class_results(classified or {"runs": []}, folder)

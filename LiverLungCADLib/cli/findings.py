@@ -36,11 +36,12 @@ def _cells(finding: Finding, name: OrganName) -> dict[str, str]:
 
     sizes, second = finding.measurements, finding.prediction_on("lesion")
     by_mean = organ_named(name).sized_by_mean_diameter
+    opinion = (_share(second.probabilities.get("lesion")) or second.answer) if second else ""
     return {
         "Id": finding.id,
         "Status": finding.status,
         "Score": _share(finding.score),
-        "2nd opinion": _share(second.probabilities.get("lesion") if second else None),
+        "2nd opinion": opinion,
         "Long axis": _length(
             None if by_mean else finding.long_axis_mm, size_source(finding) == "box"
         ),

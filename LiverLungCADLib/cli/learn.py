@@ -5,15 +5,23 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from .options import Data, DeviceName, FullPrecision
+from .options import DeviceName, FullPrecision
 from .terminal import progress_bar, say
+
+_Folders = Annotated[
+    list[Path],
+    Option(
+        help="A workspace of reviewed cases, a public data set, class folders or a CSV manifest. "
+        "Repeatable for whole scans."
+    ),
+]
 
 
 def train(
     recipe: Annotated[
         str, Argument(help="A built-in recipe, such as liver-detector, or a recipe file (.toml).")
     ],
-    data: Data,
+    data: _Folders,
     out: Annotated[Path, Option(help="The model folder to write. An unfinished run resumes.")],
     start_from: Annotated[
         Path | None, Option(help="Fine-tune this model: a folder, or a name from `models list`.")
@@ -76,11 +84,14 @@ def evaluate(
     models: Annotated[
         list[Path], Argument(help="Model folders, or folders of them: folds, seeds and segmenters.")
     ],
-    data: Data,
+    data: _Folders,
     out: Annotated[Path, Option(help="The folder for the metrics and plots.")],
     together: Annotated[
         bool, Option("--together", help="Score the detectors as one model set, as in detect.")
     ] = False,
+    phase: Annotated[
+        str | None, Option(help="Search this phase alone, and not all phases of a study.")
+    ] = None,
     pictures: Annotated[
         bool, Option("--pictures", help="Draw each miss and false positive of the detectors.")
     ] = False,
@@ -101,11 +112,13 @@ def evaluate(
             data,
             out,
             together=together,
+            phase=phase,
             pictures=pictures,
             record_in=record_in or (),
             device=device,
             full_precision=full_precision,
             progress=progress,
+            announce=say,
         )
     if metrics.detectors:
         show_detectors(metrics.detectors)

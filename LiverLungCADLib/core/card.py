@@ -1,6 +1,6 @@
 """The model card: all that is needed to rebuild a network, feed it and judge it."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Literal
 
@@ -109,6 +109,19 @@ class Calibration:
 
 
 @dataclass(frozen=True)
+class Familiar:
+    """What a classifier's examples looked like, as `inference.familiar.traits` measures them."""
+
+    centres: tuple[Triple, ...]
+    reach: float
+    """It calls a cuboid "uncertain" that lies further than this from every centre."""
+
+    def __post_init__(self) -> None:
+        if not self.centres:
+            raise ValueError("familiar needs at least one centre")
+
+
+@dataclass(frozen=True)
 class Architecture:
     """Which network an organ segmenter or a detector is, and how large."""
 
@@ -161,13 +174,79 @@ class InputSpec:
     """Thinner slices are averaged to this. Networks that work by slice keep thicker ones."""
     organ_level_hu: float | None = None
     """If set, all values are first shifted so that the organ's median lies here."""
+    scales: tuple[float, ...] = (1.0,)
+    """A detector searches once at each of these multiples of `pixel_mm` and `slice_mm`."""
 
     def __post_init__(self) -> None:
-        require_positive(self, "pixel_mm", "slice_mm")
+        require_positive(self, "pixel_mm", "slice_mm", "scales")
         _require_within(self, 0.2, 20, "pixel_mm", "slice_mm")
         _require_within(self, -_WIDEST_HU, _WIDEST_HU, "window_hu", "organ_level_hu")
+        _require_within(self, 1, 4, "scales")
         if self.window_hu[0] >= self.window_hu[1]:
             raise ValueError("window_hu must go from low to high")
+
+    def at_scale(self, scale: float) -> "InputSpec":
+        """The grid of one of the `scales`."""
+        if scale == 1:
+            return self
+        return replace(self, pixel_mm=self.pixel_mm * scale, slice_mm=self.slice_mm * scale)
+
+
+@dataclass(frozen=True)
+class Linking:
+    """How a detector's map of probabilities is cut into one outline for each lesion."""
+
+    outline: float = 0.2
+    """A detector that works by slice outlines all that lies above this."""
+    core: float = 0.8
+    """Each part above this, and of at least `core_ml`, is a lesion of its own."""
+    core_ml: float = 0.25
+    mass_core_ml: float = 4.0
+    """Cores from this size on are one mass, whose map can be patchy."""
+    beyond_core_mm: float = 4.0
+    necks_mm: tuple[float, ...] = (2.5, 3.5, 5.0)
+    """Radii of the necks at which two lesions that touch are parted."""
+    edge: float = 0.0
+    """Its cuboid is that of the part above this share of the outline's peak."""
+    of_peak: float = 0.35
+    """A map that is 3D or blurred is cut at this share of each outline's own peak."""
+    of_mass_peak: float = 0.08
+    """The same from 35 mm on: the map fades where a mass touches other tissue."""
+    smoothing_mm: float = 0.0
+    """The map is first blurred so much. A mosaic mass shows as patches, which this joins."""
+    smallest_mm: float = 0.0
+    """What is smaller is left to a finer scale."""
+
+    def __post_init__(self) -> None:
+        require_share(self, "outline", "core", "edge", "of_peak", "of_mass_peak")
+        _require_within(self, 0, 30, "beyond_core_mm", "smoothing_mm")
+        if min(self.core_ml, self.mass_core_ml, *self.necks_mm) <= 0:
+            raise ValueError("core_ml, mass_core_ml and necks_mm must be above zero")
+
+
+@dataclass(frozen=True)
+class Scoring:
+    """The weights of a logistic model of whether an outline is a lesion."""
+
+    bias: float = 0.0
+    peak: float = 1.0
+    """Of the log odds of its surest voxel."""
+    mean: float = 0.0
+    """Of the log odds of its mean probability."""
+    size: float = 0.0
+    """Of the logarithm of its longer axial edge in centimetres."""
+    boxes: float = 0.0
+    """Of the score of the detector's boxes on it."""
+    outside_organ: float = 0.0
+    """Of its share outside the organ."""
+    runs_on: float = 0.0
+    """Of the share of its surroundings that looks the same."""
+    cut_off: float = 0.0
+    """Of the share that was cut off it as other lesions."""
+
+
+MASK_HEAD_SCORING = Scoring(-2.9, 0.6, boxes=0.5, outside_organ=-1.5, runs_on=-4.0, cut_off=-2.0)
+"""For a mask head whose card holds no weights of its own."""
 
 
 @dataclass(frozen=True)
@@ -212,9 +291,20 @@ class ModelCard(_Card):
     threshold: float
     sizes_mm: tuple[float, float] | None = None
     """The sizes that a detector is for, where another takes the rest. It reports none smaller."""
+    linking: tuple[Linking, ...] = ()
+    """One for each of the input's scales; a scale without one gets the defaults."""
+    scoring: tuple[Scoring, ...] = ()
+    """Likewise."""
 
     def __post_init__(self) -> None:
         require_share(self, "threshold")
+
+    def fitted_for(self, scale: float) -> tuple[Linking, Scoring]:
+        """How what it sees at one of its scales becomes scored lesions."""
+        linking = dict(zip(self.input.scales, self.linking, strict=False))
+        scoring = dict(zip(self.input.scales, self.scoring, strict=False))
+        plain = MASK_HEAD_SCORING if self.architecture.mask_head else Scoring()
+        return linking.get(scale, Linking()), scoring.get(scale, plain)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -227,6 +317,7 @@ class ClassifierCard(_Card):
     calibration: Calibration = field(default_factory=Calibration)
     simulated: bool = False
     """It learned from simulated lesions alone, so it runs only when chosen."""
+    familiar: Familiar | None = None
     largest_mm: float | None = None
     """A finding of a greater mean diameter is called a mass, and not rated."""
     meaning: str = ""

@@ -26,7 +26,7 @@ class Prediction:
     answer: str
     """One of the model's classes, `UNCERTAIN` or `MASS`."""
     probabilities: dict[str, float] = field(default_factory=dict, hash=False)
-    """Calibrated, for each class. Empty for a mass."""
+    """Calibrated, for each class. Empty for a mass, and for what is unlike all that it learned."""
     simulated: bool = False
     """The model learned from simulated lesions alone."""
     meaning: str = ""

@@ -14,12 +14,18 @@ class SameLesion:
     min_share: float
     """Of the inner cuboid's volume, which must lie within the outer."""
     max_volume_ratio: float = math.inf
-    """Outer to inner. Past it, a small lesion in the corner of a mass's cuboid is its own."""
+    """Outer to inner. Past it, a small lesion within a mass's cuboid is its own."""
+    takes_pieces: bool = False
+    """Past that ratio too it is a piece of the mass, unless it lies in a corner of the cuboid."""
 
     def covers(self, outer: Cuboid, inner: Cuboid) -> bool:
         """Whether `inner` shows the lesion of `outer`, or a piece of it."""
         alike = outer.volume_mm3 < self.max_volume_ratio * inner.volume_mm3
-        nested = alike and inner.share_inside(outer) >= self.min_share
+        places = zip(inner.centre, outer.centre, outer.size, strict=True)
+        is_piece = (
+            self.takes_pieces and math.hypot(*((a - b) / edge for a, b, edge in places)) < 0.5
+        )
+        nested = (alike or is_piece) and inner.share_inside(outer) >= self.min_share
         return nested or inner.iou(outer) >= self.min_iou
 
     def matches(self, first: Cuboid, second: Cuboid) -> bool:
@@ -33,7 +39,7 @@ CORRECTED = SameLesion(0.1, 0.7, max_volume_ratio=10)
 """A row of a file that names no finding, against the finding that it may correct."""
 BOXED_TWICE = SameLesion(0.5, math.inf)
 """Two boxes that a reader drew, or two proposals, which were each meant as a lesion of its own."""
-ACROSS_PHASES = SameLesion(0.1, 0.7)
+ACROSS_PHASES = SameLesion(0.1, 0.7, max_volume_ratio=10, takes_pieces=True)
 """Proposals from two phases, which are aligned only to a few millimetres."""
-ACROSS_DETECTORS = SameLesion(0.2, 0.6)
+ACROSS_DETECTORS = SameLesion(0.2, 0.6, max_volume_ratio=10, takes_pieces=True)
 """A fine detector's proposal, against a coarse detector's mass."""

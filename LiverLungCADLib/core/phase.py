@@ -10,6 +10,9 @@ PHASES: tuple[Phase, ...] = get_args(Phase)
 PREFERRED_PHASES: tuple[Phase | None, ...] = ("portal", None, "delayed", "arterial", "unenhanced")
 """The first of these that a case has becomes its reference. None is an unknown phase."""
 
+EARLY_PHASES: tuple[Phase, ...] = ("unenhanced", "arterial")
+"""Contrast medium has not yet filled the liver's veins, so they are as dark as lesions."""
+
 _OTHER_NAMES: dict[Phase, tuple[str, ...]] = {
     "unenhanced": ("non_contrast", "noncontrast", "native", "plain", "nc"),
     "arterial": ("art",),

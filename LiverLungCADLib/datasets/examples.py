@@ -10,8 +10,8 @@ from ..core.lesion_types import OrganName
 from ..core.phase import Phase
 from ..core.volume import Volume
 
-Origin = Literal["labelled", "detected", "tissue", "vessel", "mistake"]
-"""A labelled lesion, or a detector's box on one; else healthy tissue, or a false positive."""
+Origin = Literal["labelled", "detected", "painted", "tissue", "vessel", "mistake"]
+"""A labelled lesion, a detector's box on one, or a synthetic one; else healthy tissue."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,3 +41,5 @@ class ExampleSpec:
     simulated: bool = False
     split: Literal["patient", "random"] = "patient"
     """At random, each picture counts as a patient of its own."""
+    painted: int = 0
+    """Synthetic lesions to add in each scan."""

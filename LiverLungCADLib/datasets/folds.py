@@ -8,6 +8,7 @@ from typing import Protocol, TypeVar
 from ..core.errors import InputError
 from ..labels.spreadsheet import Row, read_rows
 
+CASES_FILE = "cases.csv"
 DEFAULT_FOLDS = 4
 SPELLINGS = {
     "patient": ("patient_id", "patientid", "subject", "subject_id"),
@@ -78,9 +79,15 @@ def case_name(file_name: str) -> str:
 
 
 def patients_and_folds(folder: Path, names: Sequence[str]) -> dict[str, tuple[str, int]]:
-    """For each case, from the folder's `cases.csv`. Without one, each case is a patient."""
-    path = folder / "cases.csv"
-    if not path.exists():
+    """For each case, from the folder's `cases.csv`. Without one, each case is a patient.
+
+    So it is with a table that only says which scans are `complete`.
+    """
+    path = folder / CASES_FILE
+    rows = read_rows(path, ("case",), SPELLINGS) if path.exists() else []
+    if not path.exists() or any(
+        row.cells.keys() & {"patient", "complete"} == {"complete"} for row in rows
+    ):
         folds = deal_folds(map(patient_key, names))
         return {name: (patient_key(name), folds[patient_key(name)]) for name in names}
     spellings = {name.lower(): name for name in names} | {name: name for name in names}

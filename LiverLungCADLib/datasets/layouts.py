@@ -1,6 +1,6 @@
 """Telling the layout of a data set by the files in its folder."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -10,7 +10,7 @@ from ..core.progress import Progress, silent
 from ..imaging.crops import surroundings
 from ..labels.workspace import case_folders_in
 from ..organs import organ_named
-from .chest_tables import LUNA_FILES, NODULES_FILE, read_luna16, read_nodule_table
+from .box_tables import LESIONS_FILE, LUNA_FILES, NODULES_FILE, read_box_table, read_luna16
 from .decathlon import INDEX_FILE, read_decathlon
 from .examples import Example, ExampleSpec
 from .manifest import MANIFEST_FILE, read_manifest
@@ -19,21 +19,29 @@ from .nodule_crops import CROPS_FILE, read_nodule_crops
 from .pictures import read_class_folders
 from .reviewed import read_reviewed
 from .scan_examples import Detect, scan_examples
-from .scans import DataSet
-from .simulated import simulated_examples
+from .scans import DataSet, combined
+from .simulated import painted_examples, simulated_examples
 
-_LAYOUTS: dict[str, tuple[tuple[str, ...], Callable[[Path, Path], DataSet]]] = {
-    "MCT-LTDiag": (PATIENTS_FILES, lambda folder, table: read_mct_ltdiag(table)),
-    "nodule table": ((NODULES_FILE,), lambda folder, table: read_nodule_table(folder)),
+_LAYOUTS: dict[str, tuple[tuple[str, ...], Callable[[Path, Path, OrganName], DataSet]]] = {
+    "MCT-LTDiag": (PATIENTS_FILES, lambda folder, table, organ: read_mct_ltdiag(table)),
+    "nodule table": ((NODULES_FILE,), read_box_table),
     "LUNA16": (LUNA_FILES, read_luna16),
 }
 """For each layout that an organ's record may name: the tables that mark it, and its reader."""
 
 
+def read_source(folders: Sequence[Path], organ: OrganName) -> Path | DataSet:
+    """The whole scans of all folders; or the one folder, if it holds a classifier's examples."""
+    if len(folders) == 1:
+        return _whole_scans(folders[0], organ) or folders[0]
+    return combined([read_data_set(folder, organ) for folder in folders])
+
+
 def read_data_set(folder: Path, organ: OrganName = "liver") -> DataSet:
     """Whole scans with all their lesions."""
     if (data := _whole_scans(folder, organ)) is None:
-        marks = [INDEX_FILE, *(_LAYOUTS[name][0][0] for name in organ_named(organ).data_layouts)]
+        own = (_LAYOUTS[name][0][0] for name in organ_named(organ).data_layouts)
+        marks = [LESIONS_FILE, INDEX_FILE, *own]
         raise InputError(f"{folder} holds no {' or '.join(marks)}, and no labelled case.")
     return data
 
@@ -43,9 +51,11 @@ def _whole_scans(folder: Path, organ: OrganName) -> DataSet | None:
         raise InputError(f"{folder} does not exist.")
     if (folder / INDEX_FILE).exists():
         return read_decathlon(folder, organ)
+    if (folder / LESIONS_FILE).exists():
+        return read_box_table(folder, folder / LESIONS_FILE, organ)
     for tables, read in (_LAYOUTS[name] for name in organ_named(organ).data_layouts):
         for table in (folder / name for name in tables if (folder / name).exists()):
-            return read(folder, table)
+            return read(folder, table, organ)
     cases = case_folders_in(folder)
     return read_reviewed(cases, organ) if cases else None
 
@@ -65,6 +75,7 @@ def read_examples(
                 examples += simulated_examples(scan, wanted)
             else:
                 examples += scan_examples(scan, wanted, detect)
+                examples += painted_examples(scan, wanted) if wanted.painted else []
             progress("Cutting examples", number / len(data.scans))
     elif wanted.simulated:
         raise InputError(f"Simulated lesions are painted into whole scans, and {source} has none.")

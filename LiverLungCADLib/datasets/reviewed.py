@@ -85,4 +85,5 @@ def _read(folder: Path, labels: Labels, organ: OrganName) -> GroundTruth:
         lesions,
         rejected=tuple(rejected),
         organ_is_labelled=False,
+        lesions_are_outlined=False,
     )

@@ -54,6 +54,8 @@ def mistakes_among(proposals: Sequence[Cuboid], truth: GroundTruth) -> list[Cubo
         proposal
         for proposal in proposals
         if all(proposal.iou(other) < HIT_IOU / 4 for other in known)
+        and all(proposal.share_inside(other) < 0.5 for other in known)
+        and proposal.axial_edge_mm >= truth.complete_from_mm
         and not _has_lesion(proposal, truth)
     ]
 

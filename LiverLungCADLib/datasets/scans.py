@@ -1,7 +1,8 @@
 """Whole scans with all their lesions, whatever layout they came in."""
 
+from collections import defaultdict
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import ndimage
@@ -9,13 +10,14 @@ from scipy import ndimage
 from ..core.cuboid import Cuboid
 from ..core.identity import ScanIdentity
 from ..core.phase import Phase
-from ..core.volume import Volume
-from ..imaging.masks import radii_in
+from ..core.volume import Array, Volume
+from ..imaging.masks import filled_in_plane, radii_in
 from ..imaging.resample import mask_on_grid
 from .folds import split_by_fold
 
 ORGAN, LESION = 1, 2
-_AIRY_HU = -750
+_AIRY_HU, _FAT_HU = -750, -25
+_MASS_MM, _CORE_RADIUS = 40, 0.75
 
 
 @dataclass(frozen=True)
@@ -38,6 +40,10 @@ class GroundTruth:
     """What looks like a lesion and is none."""
     organ_is_labelled: bool = True
     """False where the organ's outline is the product's own."""
+    lesions_are_outlined: bool = True
+    """False where the mask only guesses their shapes, so the rest of a cuboid teaches nothing."""
+    complete_from_mm: float = 0
+    """Smaller lesions may be missing from the labels, so a smaller finding is not wrong."""
 
     @property
     def image(self) -> Volume:
@@ -54,15 +60,39 @@ class LabelledScan:
     patient: str
     fold: int
     read: Callable[[], GroundTruth]
+    study: str = ""
+    """Scans of one patient that share this are phases of one study, each with its own labels."""
 
 
 @dataclass(frozen=True)
 class DataSet:
     description: str
     scans: tuple[LabelledScan, ...]
+    notes: tuple[str, ...] = ()
+    """What the reader left out, for whoever trains or tests with it."""
+
+    @property
+    def studies(self) -> list[list[LabelledScan]]:
+        """The scans, in the groups that a user would give to `detect` together."""
+        studies = defaultdict(list)
+        for number, scan in enumerate(self.scans):
+            studies[scan.patient, scan.study or number].append(scan)
+        return list(studies.values())
 
     def split(self, fold: int | None) -> tuple[list[LabelledScan], list[LabelledScan]]:
         return split_by_fold(self.scans, fold)
+
+
+def combined(parts: Sequence[DataSet]) -> DataSet:
+    """One name in two parts is taken for one patient, who keeps the first one's fold."""
+    folds: dict[str, int] = {}
+    scans = [
+        replace(scan, fold=folds.setdefault(scan.patient, scan.fold))
+        for part in parts
+        for scan in part.scans
+    ]
+    notes = tuple(note for part in parts for note in part.notes)
+    return DataSet("; ".join(part.description for part in parts), tuple(scans), notes)
 
 
 def lesion_cuboids(mask: Volume) -> list[Cuboid]:
@@ -74,9 +104,21 @@ def lesion_cuboids(mask: Volume) -> list[Cuboid]:
 def mask_from_cuboids(image: Volume, organ: Volume | None, cuboids: Sequence[Cuboid]) -> Volume:
     """Where only cuboids are known, a lesion is the ellipsoid in its cuboid, less any lung."""
     voxels = np.zeros(image.voxels.shape, np.uint8) if organ is None else mask_on_grid(organ, image)
-    for region in map(image.region_of, cuboids):
-        on_edges = image.cuboid_of(region)
-        inside = radii_in(image.cropped(on_edges), on_edges) <= 1.05
-        dense = inside & (image.voxels[region] > _AIRY_HU)
+    for cuboid in cuboids:
+        region = image.region_of(cuboid)
+        on_edges, values = image.cuboid_of(region), image.voxels[region]
+        radii = radii_in(image.cropped(on_edges), on_edges)
+        inside = radii <= 1.05
+        dense = inside & (values > _AIRY_HU)
+        if cuboid.axial_edge_mm >= _MASS_MM:
+            # A mass is seldom round: the rim of its ellipsoid also holds fat and other organs.
+            dense = _mass_within(dense & ((voxels[region] > 0) | (radii < _CORE_RADIUS)), values)
         voxels[region][dense if dense.sum() > inside.sum() / 5 else inside] = LESION
     return Volume(voxels, image.affine)
+
+
+def _mass_within(room: Array, values: Array) -> Array:
+    """The largest piece of solid tissue."""
+    tissue = room & (ndimage.uniform_filter(values, (1, 3, 3)) > _FAT_HU)
+    parts, _ = ndimage.label(ndimage.grey_opening(filled_in_plane(tissue), (1, 5, 5)))
+    return np.asarray(parts == np.bincount(parts.ravel(), minlength=2)[1:].argmax() + 1)

@@ -12,9 +12,10 @@ from ..models.device import Device
 from ..registry.comparison import Comparison
 from ..registry.roles import ModelCards
 from ..registry.store import label_of
-from .evaluator import hashes_by_patient, organ_of, search
+from .evaluator import hashes_by_patient, organ_of
 from .intervals import NONE_LEFT, Measure, changes
-from .metrics import ScanResult, detection_metrics, match
+from .metrics import ScanResult, detection_metrics
+from .studies import search
 
 _OF_DETECTORS = {
     "ap": "Average precision",
@@ -38,15 +39,14 @@ def compare_detectors(
     ]
     seen = {scan for cards in working for card in cards for scan in card.training.scans}
     hashes = hashes_by_patient(data, progress)
-    fresh = [scan for scan in data.scans if seen.isdisjoint(hashes[scan.patient])]
+    fresh = [study for study in data.studies if seen.isdisjoint(hashes[study[0].patient])]
     if not fresh:
         raise InputError(NONE_LEFT)
     results: tuple[list[ScanResult], ...] = ([], [])
-    for number, scan in enumerate(fresh, 1):
-        truth = scan.read()
+    for number, study in enumerate(fresh, 1):
+        truths = [(scan, scan.read()) for scan in study]
         for side, own in zip(sides, results, strict=True):
-            found = search(truth, side)[1]
-            own.append(match(scan.name, scan.patient, truth.cuboids, found, truth.doubtful, organ))
+            own += [found.result] if (found := search(truths, side)) else []
         progress("Comparing", number / len(fresh))
 
     def measure(side: ModelSet, own: list[ScanResult]) -> Measure:
@@ -58,7 +58,7 @@ def compare_detectors(
 
         return of
 
-    patients, notes = {scan.patient for scan in fresh}, []
+    patients, notes = {study[0].patient for study in fresh}, []
     if shared and (known := sum(bool(hashes[p] & {*shared.card.training.scans}) for p in patients)):
         notes.append(f"The organ finder of both sides was trained on {known} of these patients.")
     old, new = (
@@ -71,7 +71,7 @@ def compare_detectors(
         len({result.patient for result in results[0] if result.lesions}),
         len(hashes) - len(patients),
         sum(len(result.lesions) for result in results[0]),
-        changes([scan.patient for scan in fresh], *map(measure, sides, results)),
+        changes([study[0].patient for study in fresh], *map(measure, sides, results)),
         tuple(notes),
     )
 

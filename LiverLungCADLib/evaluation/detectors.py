@@ -1,6 +1,7 @@
 """Running the real pipeline on labelled scans, each with models that never saw its patient."""
 
 from collections import defaultdict
+from collections.abc import Set
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -9,13 +10,15 @@ import numpy as np
 from ..core.card import ModelCard
 from ..core.errors import InputError
 from ..core.lesion_types import OrganName
+from ..core.phase import Phase
 from ..core.progress import Progress, silent
 from ..core.volume import Volume
 from ..datasets.scans import DataSet, GroundTruth, LabelledScan
 from ..imaging.resample import mask_on_grid
 from ..inference.model_set import ModelSet
-from .evaluator import Evaluator, hashes_by_patient, search
-from .metrics import ScanResult, match
+from .evaluator import Evaluator, hashes_by_patient
+from .metrics import ScanResult
+from .studies import Search, search
 
 
 @dataclass
@@ -35,25 +38,41 @@ class DetectorRun:
     def name(self) -> str:
         return " + ".join(self.folds)
 
+    def add(self, found: Search, models: ModelSet, hashes: Set[str]) -> None:
+        """Count one study, of the patient whose scans have these `hashes`."""
+        self.results.append(found.result)
+        if models.segmenter and not hashes.isdisjoint(models.segmenter.card.training.scans):
+            self.seen_by_segmenter += 1
+        if found.truth.organ_is_labelled and found.truth.mask.voxels.any():
+            self.organ_dice.append(_dice(found.organ, found.truth.mask) if found.organ else 0.0)
+
 
 def evaluate_detectors(
-    evaluator: Evaluator, data: DataSet, together: bool = False, progress: Progress = silent
+    evaluator: Evaluator,
+    data: DataSet,
+    together: bool = False,
+    progress: Progress = silent,
+    phase: Phase | None = None,
 ) -> list[DetectorRun]:
-    """Score each detector, or all `together` as in `detect`; repeats apart."""
+    """Score each detector, or all `together` as in `detect`; repeats apart.
+
+    The phases of a study are fused, unless one `phase` is to be searched alone.
+    """
     runs, hashes = _runs(evaluator, together), hashes_by_patient(data, progress)
-    for number, scan in enumerate(data.scans, 1):
-        own, truth = hashes[scan.patient], None
+    for number, study in enumerate(studies := data.studies, 1):
+        own = hashes[study[0].patient]
+        truths: list[tuple[LabelledScan, GroundTruth]] = []
         for run in runs:
             chosen = [evaluator.unseen(folders, own) for folders in run.folds.values()]
             if all(chosen):
-                models, truth = evaluator.models([*filter(None, chosen)], own), truth or scan.read()
-                segmenter = models.segmenter
-                run.seen_by_segmenter += bool(
-                    segmenter and not own.isdisjoint(segmenter.card.training.scans)
-                )
-                _score(scan, truth, models, run)
-        progress("Scoring scans", number / len(data.scans))
+                models = evaluator.models([*filter(None, chosen)], own)
+                truths = truths or [(scan, scan.read()) for scan in study]
+                if found := search(truths, models, phase):
+                    run.add(found, models, own)
+        progress("Scoring scans", number / len(studies))
     for run in runs:
+        if not run.results and phase:
+            raise InputError(f"No patient that {run.name} has not seen has a {phase} phase here.")
         if not run.results:
             raise InputError(
                 f"{run.name} was trained on every patient of this data, so none can test it. "
@@ -81,14 +100,6 @@ def _runs(evaluator: Evaluator, together: bool) -> list[DetectorRun]:
     if not runs:
         raise InputError("None of these models is a detector.")
     return list(runs.values())
-
-
-def _score(scan: LabelledScan, truth: GroundTruth, models: ModelSet, run: DetectorRun) -> None:
-    organ, proposals = search(truth, models)
-    result = match(scan.name, scan.patient, truth.cuboids, proposals, truth.doubtful, models.organ)
-    run.results.append(result)
-    if truth.organ_is_labelled and truth.mask.voxels.any():
-        run.organ_dice.append(0.0 if organ is None else _dice(organ, truth.mask))
 
 
 def _dice(organ: Volume, truth: Volume) -> float:

@@ -7,19 +7,14 @@ from pathlib import Path
 from ..core.card import CARD_FILE, Card
 from ..core.cuboid import Cuboid
 from ..core.errors import InputError
-from ..core.finding import Proposal
 from ..core.lesion_types import OrganName
 from ..core.progress import Progress, silent
-from ..core.volume import Volume
 from ..datasets.scans import DataSet, GroundTruth, LabelledScan
-from ..imaging.masks import organ_median
-from ..inference.classify import View
 from ..inference.model_set import ModelSet
-from ..inference.propose import LOWEST_KEPT_SCORE, propose
-from ..inference.segment import segment_organ
 from ..models.device import Device
 from ..registry.activation import default_cards, fill_roles
 from ..registry.store import cards_in, find_models
+from .studies import search
 
 
 def cards_under(folders: Sequence[Path]) -> dict[Path, Card]:
@@ -92,15 +87,5 @@ class Evaluator:
         if not by_name:
             raise InputError("None of these models is a detector.")
         models = self.models([self.freshest(folds, hashes) for folds in by_name.values()], hashes)
-        _, proposals = search(truth, models)
-        return [proposal.cuboid for proposal in proposals if proposal.score >= LOWEST_KEPT_SCORE]
-
-
-def search(truth: GroundTruth, models: ModelSet) -> tuple[Volume | None, list[Proposal]]:
-    """The real pipeline, on the first phase that the detectors know."""
-    card = models.detectors[0].card
-    phase, volume = max(truth.phases, key=lambda phase: card.knows(phase[0]))
-    organ = segment_organ(volume, models.organ, models.segmenter, models.device)
-    if organ is None:  # A scan that is wrongly refused counts: all its lesions are missed.
-        return None, []
-    return organ, propose(View(phase, volume, organ_median(volume, organ)), organ, models)
+        found = search([(scan, truth)], models)
+        return [proposal.cuboid for proposal in found.proposals] if found else []

@@ -52,8 +52,12 @@ def match(
     proposals: Sequence[Proposal],
     doubtful: Sequence[Cuboid] = (),
     organ: OrganName = "liver",
+    complete_from_mm: float = 0,
 ) -> ScanResult:
-    """One to one, best score first. A hit on what is small or doubtful is left out."""
+    """One to one, best score first. A hit on what is small or doubtful is left out.
+
+    So is a finding below `complete_from_mm`, since the labels do not list all such lesions.
+    """
     smallest_mm = organ_named(organ).smallest_counted_mm
     counted = [cuboid for cuboid in truth if cuboid.axial_edge_mm >= smallest_mm]
     small = [*(cuboid for cuboid in truth if cuboid not in counted), *doubtful]
@@ -68,7 +72,8 @@ def match(
                     lesions.append(Lesion(best, proposal.score, cuboid.iou(best)))
                 break
         else:
-            false_positives.append(FalsePositive(cuboid, proposal.score))
+            if cuboid.axial_edge_mm >= complete_from_mm:
+                false_positives.append(FalsePositive(cuboid, proposal.score))
     lesions += [Lesion(cuboid, -np.inf, 0.0) for cuboid in counted]
     return ScanResult(name, patient, tuple(lesions), tuple(false_positives))
 

@@ -31,7 +31,7 @@ def write_mistakes(
         path = out / MISTAKES_FOLDER / f"{number}-{name}.png"
         if rows:
             picture = sheet_png(scan.read().image, runs[0].organ, [scan.name], rows)
-            write_atomically({path: picture})
+            write_atomically({path: picture}, beside_if_open=True)
         else:
             path.unlink(missing_ok=True)  # An earlier model's.
         progress("Drawing the mistakes", number / len(data.scans))

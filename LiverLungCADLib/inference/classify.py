@@ -20,6 +20,7 @@ from ..imaging.resample import overlap_weights
 from ..models.classifier import Classifier
 from ..models.folder import ClassifierModel
 from ..models.network import scale_to_window
+from .familiar import is_familiar
 
 _MIRRORS = ((-1, 1, 1), (1, -1, -1), (-1, -1, -1))
 
@@ -65,6 +66,10 @@ def prediction_of(
     diameter_mm = float(np.mean(cuboid.size[:2])) if diameter_mm is None else diameter_mm
     if card.largest_mm is not None and diameter_mm > card.largest_mm:
         return Prediction(card.name, card.question, MASS, {}, card.simulated, card.meaning)
+    if card.familiar:
+        parts = [part for part in parts if is_familiar(part, cuboid, card.input, card.familiar)]
+    if not parts:
+        return Prediction(card.name, card.question, UNCERTAIN, {}, card.simulated, card.meaning)
     probabilities = voted(phase_probabilities(model.network, card.input, parts, cuboid), card)
     best = best_class(probabilities, card.classes)
     answer = card.classes[best] if probabilities[best] >= card.calibration.sure_from else UNCERTAIN

@@ -1,15 +1,29 @@
-"""One proposal for each lesion, from those of several phases."""
+"""Searching every phase of a case, and making one proposal of each lesion."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
+import numpy as np
+
+from ..core.cuboid import Cuboid
 from ..core.finding import Proposal
 from ..core.matching import ACROSS_PHASES
-from ..core.phase import PHASES
+from ..core.phase import EARLY_PHASES, PHASES
+from ..core.volume import Volume
+from .classify import View
+from .model_set import ModelSet
+from .propose import LOWEST_KEPT_SCORE, propose
+
+_BRIGHTER_HU = 15
+_JUST_BELOW = 0.9
+_SCANNED_SHARE = 0.8
+_WHOLE_IOU = 0.4
 
 
 @dataclass(frozen=True)
 class PhaseDetection:
+    """A proposal, and the volume that it was made in."""
+
     proposal: Proposal
     scan: int
     """The place of its volume in the case; the reference is 0."""
@@ -21,17 +35,59 @@ class PhaseDetection:
         return round(self.proposal.score * self.trust, 4)
 
 
-def fuse_phases(detections: Sequence[PhaseDetection], threshold: float) -> list[Proposal]:
-    """A lesion keeps its best score, and the cuboid from the first volume that is sure of it."""
-    lesions: list[list[PhaseDetection]] = []
-    for detection in sorted(
-        detections,
-        key=lambda detection: (detection.score < threshold, detection.scan, -detection.score),
+def search_phases(
+    scans: Sequence[tuple[View, Volume]],
+    models: ModelSet,
+    threshold: float,
+    report: Callable[[float], None] = lambda _: None,
+) -> list[Proposal]:
+    """Best score first. `scans` are aligned volumes with their organs, and the reference first."""
+    views = [view for view, _ in scans]
+    doubt = _JUST_BELOW * models.detectors_for(views[0].phase)[0].card.threshold
+    detections = []
+    for number, (view, organ) in enumerate(scans):
+
+        def step(done: float, number: int = number) -> None:
+            report((number + done) / len(scans))
+
+        detections += [
+            PhaseDetection(proposal, number, doubt if needs_support(proposal, view, views) else 1)
+            for proposal in propose(view, organ, models, step)
+            if proposal.score >= min(threshold, LOWEST_KEPT_SCORE)
+        ]
+    return fuse_phases(detections, threshold)
+
+
+def needs_support(proposal: Proposal, view: View, views: Sequence[View]) -> bool:
+    """Unfilled veins look like dark lesions, so a later phase that scanned the place must agree.
+
+    What is bright may show in one phase alone.
+    """
+    cuboid = proposal.cuboid
+    if view.phase not in EARLY_PHASES or not any(
+        other.phase not in EARLY_PHASES
+        and cuboid.share_inside(other.volume.bounds) >= _SCANNED_SHARE
+        for other in views
     ):
+        return False
+    middle = view.volume.cropped(Cuboid.centred(cuboid.centre, np.multiply(cuboid.size, 0.6)))
+    return bool(np.median(middle.voxels) <= (view.organ_hu or 0) + _BRIGHTER_HU)
+
+
+def fuse_phases(detections: Sequence[PhaseDetection], threshold: float) -> list[Proposal]:
+    """A lesion keeps its best score, and the cuboid of the first volume that shows all of it."""
+
+    def order(detection: PhaseDetection) -> tuple[bool, float]:
+        """The largest of the sure ones lead, so that a mass gathers its pieces."""
+        is_sure = detection.score >= threshold
+        return not is_sure, -(detection.proposal.cuboid.volume_mm3 if is_sure else detection.score)
+
+    lesions: list[list[PhaseDetection]] = []
+    for detection in sorted(detections, key=order):
         # Two proposals of one phase are two lesions, however close they lie.
         others = [lesion for lesion in lesions if lesion[0].scan != detection.scan]
-        nearest = max(others, key=lambda lesion: _likeness(detection, lesion[0]), default=None)
-        if nearest is not None and _likeness(detection, nearest[0]):
+        nearest = max(others, key=lambda lesion: _likeness(detection, lesion), default=None)
+        if nearest is not None and _likeness(detection, nearest):
             nearest.append(detection)
         else:
             lesions.append([detection])
@@ -40,8 +96,8 @@ def fuse_phases(detections: Sequence[PhaseDetection], threshold: float) -> list[
     )
 
 
-def _likeness(detection: PhaseDetection, lesion: PhaseDetection) -> float:
-    cuboid, known = detection.proposal.cuboid, lesion.proposal.cuboid
+def _likeness(detection: PhaseDetection, lesion: list[PhaseDetection]) -> float:
+    cuboid, known = detection.proposal.cuboid, lesion[0].proposal.cuboid
     return cuboid.iou(known) if ACROSS_PHASES.covers(known, cuboid) else 0.0
 
 
@@ -49,4 +105,11 @@ def _fused(lesion: list[PhaseDetection], threshold: float) -> Proposal:
     proposals = [detection.proposal for detection in lesion]
     sure = [proposal for proposal in proposals if proposal.score >= threshold] or proposals
     seen = tuple(phase for phase in PHASES if any(phase in proposal.phases for proposal in sure))
-    return replace(proposals[0], score=max(detection.score for detection in lesion), phases=seen)
+    whole = (
+        detection
+        for detection in lesion
+        if detection.proposal in sure
+        and detection.proposal.cuboid.iou(proposals[0].cuboid) >= _WHOLE_IOU
+    )
+    first = min(whole, key=lambda detection: detection.scan, default=lesion[0]).proposal
+    return replace(first, score=max(detection.score for detection in lesion), phases=seen)

@@ -54,19 +54,23 @@ class ModelSet:
         )
 
     def detectors_for(self, phase: Phase | None) -> list[Model]:
-        """Those trained on this phase, else on the portal phase, else on that of the first.
+        """For each range of sizes: the one most particular to this phase, else the portal one.
 
         The one for the smallest lesions leads, and its threshold holds.
         """
-        best = max(
-            self.detectors,
-            key=lambda detector: (phase in detector.card.phases, "portal" in detector.card.phases),
-        )
-        shared = next(
-            (p for p in (phase, "portal", *best.card.phases) if p in best.card.phases), None
-        )
-        model_set = [detector for detector in self.detectors if detector.card.knows(shared)]
-        return sorted(model_set, key=lambda model: model.card.sizes_mm or ())
+
+        def fitness(detector: Model) -> tuple[float, bool]:
+            known = detector.card.phases
+            return known.count(phase) / max(len(known), 1), "portal" in known
+
+        ranges = sorted({detector.card.sizes_mm or () for detector in self.detectors})
+        return [
+            max(
+                (model for model in self.detectors if (model.card.sizes_mm or ()) == sizes),
+                key=fitness,
+            )
+            for sizes in ranges
+        ]
 
     @property
     def cards(self) -> list[Card]:

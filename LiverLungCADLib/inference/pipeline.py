@@ -3,27 +3,21 @@
 from collections import defaultdict
 from functools import partial
 
-import numpy as np
-
 from .. import __version__
-from ..core.cuboid import Cuboid
 from ..core.errors import InputError
-from ..core.finding import Finding, Proposal
+from ..core.finding import Finding
 from ..core.labels import Detection, Labels, ModelUsed, OrganLabels
 from ..core.packed_maps import PackedMask
 from ..core.progress import Progress, silent
 from ..core.records import now
 from ..organs import organ_named
-from .case import Case, Scan
+from .case import Case
 from .classify import with_predictions
-from .fuse import PhaseDetection, fuse_phases
+from .fuse import search_phases
 from .model_set import ModelSet
-from .propose import LOWEST_KEPT_SCORE, propose
 from .segment import cut_off_sides
 from .slices import read_slices
 
-_BRIGHTER_HU = 15
-_JUST_BELOW = 0.9
 _HEAT_THRESHOLD = 0.5
 
 
@@ -39,7 +33,9 @@ def detect(
     if models.slice_model is None:
         own = models.detectors_for(reference.record.phase)[0].card.threshold
         threshold = own if min_score is None else min_score
-        proposals = _in_all_phases(case, models, threshold, progress)
+        scans = [(scan.view, scan.organ) for scan in case.scans]
+        report = partial(progress, "Searching for lesions")
+        proposals = search_phases(scans, models, threshold, report)
     else:
         threshold = _HEAT_THRESHOLD if min_score is None else min_score
         report = partial(progress, "Classifying slices")
@@ -70,38 +66,6 @@ def detect(
     return Labels(tuple(scan.record for scan in case.scans), {models.organ: organ_labels})
 
 
-def _in_all_phases(
-    case: Case, models: ModelSet, threshold: float, progress: Progress
-) -> list[Proposal]:
-    phases = [scan.record.phase for scan in case.scans]
-    covered = [models.detectors_for(phase)[0].card.knows(phase) for phase in phases]
-    doubt = _JUST_BELOW * models.detectors_for(phases[0])[0].card.threshold
-    detections = []
-    for number, scan in enumerate(case.scans):
-
-        def report(done: float, number: int = number) -> None:
-            progress("Searching for lesions", (number + done) / len(case.scans))
-
-        # Veins that are not yet filled look like dark lesions, so a phase that the model does
-        # not know must agree with one that it does. What is bright may show in one phase alone.
-        unproven = any(covered) and not covered[number]
-        detections += [
-            PhaseDetection(
-                proposal, number, doubt if unproven and not _is_bright(proposal.cuboid, scan) else 1
-            )
-            for proposal in propose(scan.view, scan.organ, models, report)
-        ]
-    lowest = min(threshold, LOWEST_KEPT_SCORE)
-    return fuse_phases(
-        [detection for detection in detections if detection.proposal.score >= lowest], threshold
-    )
-
-
-def _is_bright(cuboid: Cuboid, scan: Scan) -> bool:
-    middle = scan.volume.cropped(Cuboid.centred(cuboid.centre, np.multiply(cuboid.size, 0.6)))
-    return bool(np.median(middle.voxels) > (scan.view.organ_hu or 0) + _BRIGHTER_HU)
-
-
 def _coverage_notes(case: Case, models: ModelSet) -> list[str]:
     """What the scans do not show of the organ, and what the models do not know of the scans."""
     notes, unproven = [], defaultdict(list)
@@ -111,6 +75,8 @@ def _coverage_notes(case: Case, models: ModelSet) -> list[str]:
                 f"The {models.organ} is only partly covered: the {scan.title} cuts through its "
                 f"{' and '.join(sides)} part. Lesions beyond the scan cannot be found."
             )
+        if unsearched := organ_named(models.organ).unsearched_notes:
+            notes += unsearched(scan.organ, scan.volume)
         for detector in models.detectors and models.detectors_for(scan.record.phase)[:1]:
             if not (card := detector.card).knows(scan.record.phase):
                 unproven[card.name, card.phases].append(str(scan.record.phase))

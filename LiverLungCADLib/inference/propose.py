@@ -1,5 +1,6 @@
 """The proposals for one volume, from all the detectors that know its phase."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
@@ -22,19 +23,23 @@ def propose(
 ) -> list[Proposal]:
     """Best score first, with cuboids on the edges of the volume's own voxels."""
     detectors, phases = models.detectors_for(view.phase), (view.phase,) if view.phase else ()
+    passes = [(model, scale) for model in detectors for scale in model.card.input.scales]
     found: list[Proposal] = []
-    for number, model in enumerate(detectors):
+    for number, (model, scale) in enumerate(passes):
 
         def step(done: float, number: int = number) -> None:
-            report((number + done) / len(detectors))
+            report((number + done) / len(passes))
 
-        evidence = scan_organ(view.volume, organ, model, models.device, step)
+        evidence = scan_organ(view.volume, organ, model, models.device, step, scale)
+        smallest, largest = model.card.sizes_mm or (0, math.inf)
+        # Past its sizes a detector sprawls over fluid and collapse, and the next one knows better.
+        largest = math.inf if model is detectors[-1] else largest
         proposals = [
             Proposal(_on_voxel_edges(cuboid, view.volume), round(score, 4), model.card.name, phases)
             for cuboid, score in link_lesions(evidence)
-            if cuboid.axial_edge_mm >= min(model.card.sizes_mm or [0])
+            if smallest <= cuboid.axial_edge_mm <= largest
         ]
-        found = joined(found, proposals, model.card.threshold)
+        found = joined(found, proposals, detectors[0].card.threshold)
     return sorted(found, key=lambda proposal: -proposal.score)
 
 

@@ -7,6 +7,15 @@ from torch.nn import functional
 _MOST_LESIONS = 64
 
 
+def without_ignored(logits: Tensor, masks: Tensor) -> tuple[Tensor, Tensor]:
+    """Logits and truth that agree wherever the last of `masks` says to ignore, so it costs nothing.
+
+    `logits` has a channel for the organ, and may have one for lesions.
+    """
+    ignored = masks[:, -1:] > 0.5
+    return logits.masked_fill(ignored, -30), masks[:, : logits.shape[1]].masked_fill(ignored, 0)
+
+
 def dice_loss(logits: Tensor, truth: Tensor, smoothing: float) -> Tensor:
     """Soft Dice, averaged over the first axis so that small lesions weigh as much as large."""
     predicted, truth = logits.sigmoid().flatten(1), truth.flatten(1)
@@ -39,7 +48,7 @@ def mistakes(logits: Tensor, truth: Tensor) -> Tensor:
 
     Both are of shape (n, z, y, x).
     """
-    logits, truth = (functional.max_pool2d(maps, 2) for maps in (logits, truth))
+    logits, truth = (functional.max_pool2d(one, 2) for one in (logits, truth))
     near = functional.max_pool3d(truth, 3, stride=1, padding=1) > 0.1
     worst = functional.max_pool3d(logits.masked_fill(near, -30), (min(4, truth.shape[1]), 4, 4))
     return 0.5 * functional.softplus(worst).sum()

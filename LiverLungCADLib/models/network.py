@@ -14,6 +14,9 @@ from .device import Device
 NMS_IOU = 0.5
 LOWEST_BOX_SCORE = 0.02
 
+UNKNOWN_SHAPE = 0.75
+"""In the mask of what is ignored: a lesion's box is known here, but not its outline."""
+
 
 class Batch(TypedDict, total=False):
     """Training samples, stacked along the first axis. A network reads the keys that it needs."""
@@ -21,7 +24,7 @@ class Batch(TypedDict, total=False):
     images: Tensor
     """(n, slices, y, x), scaled by `scale_to_window`."""
     masks: Tensor
-    """(n, 2, slices, y, x): the share of each voxel that is organ, and that is lesion."""
+    """(n, 3, slices, y, x): the share of each voxel that is organ, lesion, and to be ignored."""
     lesion_numbers: Tensor
     """(n, slices, y, x): each lesion of a patch has its own, from 1."""
     boxes: list[Tensor]

@@ -2,6 +2,7 @@
 
 from abc import abstractmethod
 from collections import OrderedDict
+from itertools import compress
 from typing import Any
 
 import torch
@@ -17,8 +18,8 @@ from torchvision.ops import Conv2dNormActivation, MultiScaleRoIAlign
 from torchvision.ops.feature_pyramid_network import FeaturePyramidNetwork, LastLevelMaxPool
 
 from ..core.card import Architecture
-from .losses import dice_loss, lesion_count, missed_lesions, mistakes
-from .network import LOWEST_BOX_SCORE, NMS_IOU, Batch, Detector, DetectorOutput
+from .losses import dice_loss, lesion_count, missed_lesions, mistakes, without_ignored
+from .network import LOWEST_BOX_SCORE, NMS_IOU, UNKNOWN_SHAPE, Batch, Detector, DetectorOutput
 
 ASPECT_RATIOS = (1 / 1.5, 1.0, 1.5)
 OCTAVE_SCALES = (1.0, 2 ** (1 / 3), 2 ** (2 / 3))
@@ -76,8 +77,8 @@ class MaskHead(nn.Sequential):
         nn.init.constant_(logits.get_parameter("bias")[4:], -4.0)  # Lesion pixels are rare.
 
     def losses(self, features: Tensor, batch: Batch) -> dict[str, Tensor]:
-        logits = self(features).float().contiguous()
-        truth = functional.avg_pool2d(batch["masks"][:, :, 0], 2)
+        masks = functional.avg_pool2d(batch["masks"][:, :, 0], 2)
+        logits, truth = without_ignored(self(features).float().contiguous(), masks)
         errors = functional.binary_cross_entropy_with_logits(logits, truth, reduction="none")
         lesion, true_lesion = logits[:, 1:], truth[:, 1:]
         # A slice that only grazes a lesion cannot be blamed for missing it.
@@ -114,11 +115,15 @@ class SliceDetector(Detector):
         features = self.model.backbone(
             batch["images"].contiguous(memory_format=torch.channels_last)
         )
+        # Anchors cannot be ignored one by one, so a patch with an ignored place teaches no boxes.
+        known = batch["masks"][:, -1].flatten(1).amax(1) <= UNKNOWN_SHAPE + 0.05
+        known[0] |= ~known.any()  # A step needs a loss, and every process the same terms.
         targets = [
             {"boxes": boxes, "labels": boxes.new_ones(len(boxes), dtype=torch.int64)}
-            for boxes in batch["boxes"]
+            for boxes in compress(batch["boxes"], known.tolist())
         ]
-        losses = self.box_losses(_image_list(batch["images"]), features, targets)
+        maps = features if known.all() else {name: level[known] for name, level in features.items()}
+        losses = self.box_losses(_image_list(batch["images"][known]), maps, targets)
         if self.mask_head is not None:
             losses |= self.mask_head.losses(features["0"], batch)
         return losses

@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from ..core.card import Architecture
-from .losses import dice_loss, lesion_count, missed_lesions, mistakes
+from .losses import dice_loss, lesion_count, missed_lesions, mistakes, without_ignored
 from .network import Batch, Network
 
 Stride = tuple[int, int, int]
@@ -67,7 +67,7 @@ class OrganSegmenter(UNet):
         return functional.interpolate(logits, scale_factor=2, mode="trilinear")[:, 0]
 
     def losses(self, batch: Batch) -> dict[str, Tensor]:
-        logits, truth = self(batch["images"]), batch["masks"][:, 0]
+        logits, truth = without_ignored(self(batch["images"])[:, None], batch["masks"])
         return {
             "cross_entropy": 2 * functional.binary_cross_entropy_with_logits(logits, truth),
             "dice": dice_loss(logits[None], truth[None], smoothing=100),
@@ -88,7 +88,7 @@ class LesionOutliner(UNet):
         return functional.pixel_shuffle(logits.transpose(1, 2), 2).transpose(1, 2)
 
     def losses(self, batch: Batch) -> dict[str, Tensor]:
-        logits, truth = self(batch["images"]), batch["masks"]
+        logits, truth = without_ignored(self(batch["images"]), batch["masks"])
         errors = functional.binary_cross_entropy_with_logits(logits, truth, reduction="none")
         count = lesion_count(batch["lesion_numbers"])
         return {

@@ -59,8 +59,10 @@ class Organ:
     tissue: Tissue = field(default_factory=Tissue)
     segment: Callable[[Volume], Volume | None] | None = None
     """Gives a mask cut to its bounds, or None if it is absent. Without this it needs a network."""
-    side_of: Callable[[Point, Volume], Side | None] | None = None
-    """For a paired organ: the side of a point in LPS millimetres, given the organ's mask."""
+    side_of: Callable[[Point, Volume, Volume], Side | None] | None = None
+    """For a paired organ: the side of a point in LPS millimetres, given its mask and the scan."""
+    unsearched_notes: Callable[[Volume, Volume], list[str]] | None = None
+    """Given its mask and the scan: what a reader must know of parts that the mask leaves out."""
     multiphase: bool = False
     """Every contrast phase is named, aligned and searched, and enhancement is reported.
     Otherwise the one volume that shows most of the organ is searched."""
@@ -88,7 +90,7 @@ class Organ:
         sizes = measure(cuboid, phases, mask, self.tissue)
         if sizes is None or mask is None or self.side_of is None:
             return sizes
-        return replace(sizes, side=self.side_of(cuboid.centre, mask))
+        return replace(sizes, side=self.side_of(cuboid.centre, mask, phases[0][1]))
 
     def class_named(self, text: str) -> str | None:
         """The class that someone meant by a cell or a folder's name, if it is one of these."""

@@ -47,8 +47,9 @@ def summary_of(table: Table) -> RecipeSummary:
 
 
 def list_recipes() -> list[RecipeSummary]:
-    """The built-in recipes, by name."""
-    return [summary_of(read_table(path.stem)) for path in sorted(BUILT_IN.glob("*.toml"))]
+    """The built-in ones, but for second rounds, which serve only the first round's author."""
+    tables = (read_table(path.stem) for path in sorted(BUILT_IN.glob("*.toml")))
+    return [summary_of(table) for table in tables if not table.get("second_round")]
 
 
 def read_table(

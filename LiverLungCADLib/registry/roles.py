@@ -56,7 +56,11 @@ def check_roles(organ: OrganName, model_set: Mapping[Path, Card]) -> None:
 
 
 def _roles(card: Card) -> list[Hashable]:
-    """Detectors share a phase if they differ in the sizes that they find."""
+    """Detectors share a phase if they differ in the sizes that they find.
+
+    One that knows the portal phase holds that role alone, and serves every phase that is left.
+    """
     if isinstance(card, ClassifierCard) or card.task != "detect":
         return [role_of(card)]
-    return [(phase, card.sizes_mm) for phase in card.phases or PHASES]
+    phases = ["portal"] if "portal" in card.phases else card.phases or PHASES
+    return [(phase, card.sizes_mm) for phase in phases]

@@ -1,6 +1,6 @@
 """A patch of a scan that lesions can be added to, and the textures that they need."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import lru_cache
 
 import numpy as np
@@ -24,6 +24,14 @@ class Patch:
     spacing: Array
     """Millimetres along z, y and x."""
     floor: float
+    """The lowest value: fat and air, after clipping."""
+    veins_filled: bool = True
+    """False in an unenhanced or arterial phase, real or imitated."""
+    ignored: Array = field(init=False)
+    """1 where nobody knows whether there is a lesion. It is left out of the loss."""
+
+    def __post_init__(self) -> None:
+        self.ignored = np.zeros_like(self.lesion)
 
 
 def smooth_field(rng: Generator, knots: tuple[int, ...], shape: tuple[int, ...]) -> Array:
@@ -38,12 +46,14 @@ def blurred(image: Array, pixels: float) -> Array:
 
 def grain(shape: tuple[int, ...], rng: Generator) -> Array:
     """Noise with a standard deviation of one, as a softer or sharper kernel leaves it."""
-    stock = _grain_stock(int(rng.integers(4)), shape[1:])
+    # Planes of many sizes share a few stocks.
+    plane = tuple(-(-edge // _STOCK_MARGIN) * _STOCK_MARGIN for edge in shape[1:])
+    stock = _grain_stock(int(rng.integers(4)), plane)
     starts = rng.integers(_STOCK_MARGIN, size=(shape[0], 3))
     return np.stack([stock[z, y : y + shape[1], x : x + shape[2]] for z, y, x in starts])
 
 
-@lru_cache(maxsize=8)
+@lru_cache(maxsize=32)
 def _grain_stock(softness: int, plane: tuple[int, ...]) -> Array:
     """Drawing and blurring fresh noise would take longer than all the rest of a patch."""
     shape = np.add((0, *plane), _STOCK_MARGIN)

@@ -7,10 +7,11 @@ from dataclasses import asdict, replace
 from functools import partial
 from pathlib import Path
 
+import numpy as np
 import torch
 from torch.utils.data import DataLoader
 
-from ..core.card import ClassifierCard, TrainingRecord
+from ..core.card import ClassifierCard, Familiar, TrainingRecord
 from ..core.errors import InputError
 from ..core.phase import PHASES
 from ..core.progress import Progress, silent
@@ -18,6 +19,7 @@ from ..datasets.examples import Example
 from ..datasets.folds import shuffled, split_by_fold
 from ..evaluation.class_metrics import epoch_metrics
 from ..inference.classify import phase_probabilities
+from ..inference.familiar import familiar_from, is_ground_glass, traits
 from ..models.classifier import Classifier
 from ..models.folder import ClassifierModel, save_model
 from ..organs import organ_named
@@ -194,6 +196,21 @@ def _record(
     return TrainingRecord(source, tuple(scans), len(patients), fold, recipe.seed, 0, method)
 
 
+def _familiar(examples: Sequence[Example], recipe: ClassifierRecipe) -> Familiar | None:
+    """From real examples alone: a model may learn from painted ones, but claims nothing by them."""
+    real = [example for example in examples if example.origin != "painted"]
+    views = [(example, part) for example in real for part in example.parts.values()]
+    if largest := recipe.largest_ground_glass_mm:
+        views = [
+            (example, part)
+            for example, part in views
+            if example.cuboid.axial_edge_mm <= largest
+            or not is_ground_glass(part, example.cuboid, recipe.input)
+        ]
+    rows = np.array([traits(part, example.cuboid, recipe.input) for example, part in views])
+    return familiar_from(rows, [example.patient for example, _ in views])
+
+
 def _card(
     recipe: ClassifierRecipe,
     classes: tuple[str, ...],
@@ -217,6 +234,7 @@ def _card(
         architecture=recipe.architecture,
         input=recipe.input,
         simulated=recipe.simulated,
+        familiar=_familiar(training, recipe) if recipe.abstains else None,
         largest_mm=recipe.largest_mm,
         meaning=recipe.meaning,
     )

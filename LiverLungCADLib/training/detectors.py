@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
 from functools import partial
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 import torch
 
@@ -12,6 +11,7 @@ from ..core.card import ModelCard, TrainingRecord
 from ..core.errors import InputError
 from ..core.identity import ScanIdentity
 from ..core.progress import Progress, silent
+from ..core.scratch import scratch_folder
 from ..core.volume import Volume
 from ..datasets.nodule_crops import NoduleCrop
 from ..datasets.scan_examples import Detect, mistakes_among
@@ -36,7 +36,7 @@ class Extras:
     detect: Detect | None = None
     """An earlier model, whose false positives become hard examples."""
     parent: Model | None = None
-    """The model to fine-tune."""
+    """The model to fine-tune, or the first round of a recipe that is a second."""
 
 
 NO_EXTRAS = Extras()
@@ -64,7 +64,7 @@ def train_detector(
     folders, (used, spared) = seeded_folders(out, recipe.seed, recipe.repeats), data.split(fold)
     spared_patients = {scan.patient for scan in spared}
     crops = [c for c in extras.crops if c.fold != fold and c.patient not in spared_patients]
-    with TemporaryDirectory(prefix="liverlungcad-") as cache:
+    with scratch_folder() as cache:
         training = _prepare(used, recipe, Path(cache, "training"), progress, extras.detect)
         held_out = _prepare(spared, recipe, Path(cache, "kept-out"), progress)
         if not training:
@@ -87,7 +87,7 @@ def train_detector(
             }
             source = _describe(data, recipe)
             record = TrainingRecord(source, tuple(sorted(hashes)), patients, fold, seed, 0, method)
-            record = descended(record, parent.card if parent else None)
+            record = descended(record, parent.card if parent else None, recipe.second_round)
             own = RunFolder.of(folder, (run.architecture, run.input, record), labels)
             if own.claim(machine.ranks.writes):
                 task = task_of(run, training, held_out, donors)
@@ -131,17 +131,21 @@ def _prepare(
     prepared: list[TrainingScan] = []
     for number, scan in enumerate(scans, 1):
         truth = scan.read()
-        if recipe.architecture.task == "find_organ" and not truth.organ_is_labelled:
+        if recipe.architecture.task == "find_organ" and not (
+            truth.organ_is_labelled or recipe.second_round
+        ):
             raise InputError("An organ finder needs organ outlines that people drew or checked.")
         if detect is not None:
-            truth = replace(
-                truth, rejected=(*truth.rejected, *mistakes_among(detect(scan, truth), truth))
-            )
+            proposals = detect(scan, truth)
+            unlisted = (box for box in proposals if box.axial_edge_mm < truth.complete_from_mm)
+            rejected = (*truth.rejected, *mistakes_among(proposals, truth))
+            truth = replace(truth, rejected=rejected, doubtful=(*truth.doubtful, *unlisted))
         for phase, image in truth.phases:
             # A volume of unknown phase is taken to be what the recipe says.
             if not recipe.phases or phase in recipe.phases or (not phase and image is truth.image):
-                path = cache / f"{len(prepared)}.npy"
-                prepared.append(prepare_scan(truth, image, scan.patient, recipe, path))
+                for scale in recipe.input.scales:
+                    path = cache / f"{len(prepared)}.npy"
+                    prepared.append(prepare_scan(truth, image, scan.patient, recipe, path, scale))
         progress(f"Preparing {cache.name} scans", number / len(scans))
     return prepared
 
@@ -192,4 +196,6 @@ def _card(recipe: Recipe, record: TrainingRecord) -> ModelCard:
         weights_sha256="",
         phases=recipe.phases,
         sizes_mm=recipe.sizes_mm,
+        linking=recipe.linking,
+        scoring=recipe.scoring,
     )

@@ -51,28 +51,36 @@ def inherited(table: Table, start: Card) -> Table:
         own |= {"largest_mm": start.largest_mm}
     else:
         own |= {"threshold": start.threshold, "sizes_mm": start.sizes_mm, "phases": start.phases}
+        own |= {"linking": [*map(asdict, start.linking)], "scoring": [*map(asdict, start.scoring)]}
     fresh = {"optimisation": {"pretrained": "", "head_std": 0.0}}
     return merged({"licence": start.licence, **table, **own}, fresh)
 
 
 def check_start(recipe: Recipe | ClassifierRecipe, start: Card) -> None:
     wanted, given = (asdict(side.architecture) | {"frozen": False} for side in (recipe, start))
-    if wanted != given or recipe.input != start.input:
+    same_input = recipe.input == start.input or getattr(recipe, "second_round", False)
+    if wanted != given or not same_input:
         raise InputError(f"Fine-tuning keeps the architecture and the input of {start.name}.")
     if recipe.optimisation.pretrained or recipe.optimisation.head_std:
         raise InputError(f"pretrained and head_std would wipe out the weights of {start.name}.")
 
 
-def descended(record: TrainingRecord, parent: Card | None) -> TrainingRecord:
+def descended(
+    record: TrainingRecord, parent: Card | None, is_second_round: bool = False
+) -> TrainingRecord:
     """It holds the parent's scans too, so that none of them ever tests the new model."""
     if parent is None:
         return record
     before = parent.training
+    scans = tuple(sorted({*record.scans, *before.scans}))
+    if is_second_round:
+        first = {"data": before.data, "minutes": before.minutes, **before.recipe}
+        return replace(record, scans=scans, recipe={**record.recipe, "first_round": first})
     origin = {"name": parent.name, "weights_sha256": parent.weights_sha256}
     return replace(
         record,
         data=f"{record.data}. Fine-tuned from {parent.name}, which learned from: {before.data}",
-        scans=tuple(sorted({*record.scans, *before.scans})),
+        scans=scans,
         recipe={**record.recipe, PARENT_KEY: origin},
     )
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
-from ..core.card import Architecture, ClassifierArchitecture, CropSpec, InputSpec
+from ..core.card import Architecture, ClassifierArchitecture, CropSpec, InputSpec, Linking, Scoring
 from ..core.finding import Question
 from ..core.lesion_types import OrganName
 from ..core.phase import Phase
@@ -98,6 +98,10 @@ class Recipe:
     """The contrast phases of the training scans."""
     threshold: float = 0.5
     sizes_mm: tuple[float, float] | None = None
+    linking: tuple[Linking, ...] = ()
+    scoring: tuple[Scoring, ...] = ()
+    second_round: bool = False
+    """It goes on from a first round's model, and learns from that model's false positives."""
     seed: int = 0
     repeats: int = 1
     """Runs with seeds `seed`, `seed` + 1 and so on; `evaluate` gives their mean."""
@@ -162,6 +166,12 @@ class ClassifierRecipe:
     whole_slices: bool = False
     simulated: bool = False
     """It learns from simulated lesions, painted into the scans."""
+    painted: int = 0
+    """So many synthetic lesions in each scan join the real ones, for the question "lesion"."""
+    abstains: bool = False
+    """It calls "uncertain" what is unlike its real examples in size or density."""
+    largest_ground_glass_mm: float | None = None
+    """It abstains on larger ground glass too, which a scar or an infection can match."""
     balanced: bool = False
     """Classes take equal turns."""
     split: Literal["patient", "random"] = "patient"
@@ -210,5 +220,11 @@ class ClassifierRecipe:
     @property
     def wanted(self) -> ExampleSpec:
         return ExampleSpec(
-            self.organ, self.question, self.input, self.classes, self.simulated, self.split
+            self.organ,
+            self.question,
+            self.input,
+            self.classes,
+            self.simulated,
+            self.split,
+            self.painted,
         )

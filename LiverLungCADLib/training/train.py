@@ -7,7 +7,7 @@ from typing import Self
 
 from ..core.errors import InputError
 from ..core.progress import Progress, silent
-from ..datasets.layouts import read_data_set, read_examples
+from ..datasets.layouts import read_data_set, read_examples, read_source
 from ..datasets.nodule_crops import read_nodule_crops
 from ..datasets.reviewed import chosen_cases, read_reviewed
 from ..datasets.scans import DataSet
@@ -38,7 +38,7 @@ class TrainingConfig:
     def of(
         cls,
         recipe: str,
-        data: Path,
+        data: Path | Sequence[Path],
         *,
         start_from: Path | None = None,
         cases: Sequence[str] = (),
@@ -50,9 +50,16 @@ class TrainingConfig:
         """From what a user chooses. `cases` names folders of the workspace; empty takes all."""
         folder, card = find_model(start_from) if start_from else (None, None)
         chosen = read_recipe(recipe, settings, card, crops is not None)
+        folders = [data] if isinstance(data, Path) else data
+        if cases and len(folders) > 1:
+            raise InputError("Cases can be chosen from one workspace only.")
         source = (
-            read_reviewed(chosen_cases(data, cases, chosen.organ), chosen.organ) if cases else data
+            read_reviewed(chosen_cases(folders[0], cases, chosen.organ), chosen.organ)
+            if cases
+            else read_source(folders, chosen.organ)
         )
+        if folder and card and card.task == "detect" and getattr(chosen, "second_round", False):
+            mine_with = mine_with or [folder]
         return cls(chosen, source, fold, crops, tuple(mine_with), folder)
 
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from LiverLungCADLib.core.cuboid import HIT_IOU
 from LiverLungCADLib.datasets.layouts import read_data_set
-from LiverLungCADLib.evaluation.evaluator import search
+from LiverLungCADLib.evaluation.studies import search
 from LiverLungCADLib.inference.model_set import ModelSet
 from LiverLungCADLib.models.device import choose_device
 
@@ -17,7 +17,7 @@ both = [ModelSet.load(organ, device, [Path("shipped")]) for device in devices]
 changes = []
 for scan in read_data_set(data, organ).scans:
     truth = scan.read()
-    exact, quick = (search(truth, models)[1] for models in both)
+    exact, quick = (search([(scan, truth)], models).proposals for models in both)
     for proposals, others in ((exact, quick), (quick, exact)):
         for one in proposals:
             twin = max(others, key=lambda other: other.cuboid.iou(one.cuboid), default=None)

@@ -12,7 +12,7 @@ from LiverLungCADLib.core.card import read_card
 from LiverLungCADLib.core.errors import InputError
 from LiverLungCADLib.core.volume import Volume
 from LiverLungCADLib.datasets.layouts import read_data_set
-from LiverLungCADLib.datasets.scans import LESION, ORGAN
+from LiverLungCADLib.datasets.scans import LESION, ORGAN, DataSet, LabelledScan, combined
 from LiverLungCADLib.imaging.readers.volume_files import write_volume
 from LiverLungCADLib.synthetic.phantom import DEMO_LESIONS, make_phantom
 from made_ct import MARKERS, SHARED, needs_shared_data, render, reordered
@@ -205,5 +205,54 @@ def test_a_nodule_table_counts_what_three_readers_marked_and_names_its_faults(tm
 @needs_shared_data
 def test_the_shared_chest_scans_count_eight_lesions():
     scans = read_data_set(SHARED / "lung-scans", "lung").scans
-    boxes = [scan.read.args[1:] for scan in scans]  # Reading them all would take a minute.
-    assert len(scans) == 7 and np.sum([[*map(len, one)] for one in boxes], 0).tolist() == [8, 8]
+    cases = [scan.read.args[0] for scan in scans]  # Reading them all would take a minute.
+    counts = [(len(case.lesions), len(case.disputed)) for case in cases]
+    assert len(scans) == 7 and np.sum(counts, 0).tolist() == [8, 8]
+
+
+@pytest.fixture
+def boxed(tmp_path):
+    """Reads three scans, of which `whole` is in neither table, with these rows."""
+    for name in ("art", "pv", "whole"):
+        written(SCAN, tmp_path / f"{name}.nii.gz")
+
+    def read(cases, *lesions):
+        header = "Case,min_l,min_p,min_s,max_l,max_p,max_s,counted,kind"
+        (tmp_path / "lesions.csv").write_text("\n".join([header, *lesions]))
+        (tmp_path / "cases.csv").write_text(cases)
+        return read_data_set(tmp_path, "lung")
+
+    return read
+
+
+BOX = "15,20,-78,25,30,-68"
+
+
+def test_a_lesion_table_groups_phases_into_studies_and_says_what_it_leaves_out(boxed):
+    cases = "case,patient,phase,days_after_first\nart,a,Arterial,0\npv,A,portal venous,{}"
+    rows = (f"art,{BOX},1,", f"pv,{BOX},0,", f"pv,{BOX},,Ignore", f"elsewhere,{BOX},1,")
+    data = boxed(cases.format(0), *rows)
+    ((arterial, portal),) = ([scan.read() for scan in study] for study in data.studies)
+    assert [truth.phases[0][0] for truth in (arterial, portal)] == ["arterial", "portal"]
+    assert (len(arterial.lesions), len(portal.lesions), len(portal.doubtful)) == (1, 0, 2)
+    assert LESION in arterial.mask.voxels and LESION not in portal.mask.voxels
+    assert "'elsewhere'" in data.notes[0] and "whole.nii.gz" in data.notes[1]
+    assert len(boxed(cases.format(33), *rows).studies) == 2
+
+
+def test_a_lesion_table_refuses_what_may_be_a_typing_error(boxed):
+    cases = "case,complete\nart,yes\npv,No"
+    complete = [scan.read().complete_from_mm for scan in boxed(cases, f"art,{BOX},,").scans]
+    assert complete == [0, 10]
+    with pytest.raises(InputError, match="no scan named 'vp'"):
+        boxed(cases, f"art,{BOX},,", f"vp,{BOX},,")
+    with pytest.raises(InputError, match="line 2: kind must be"):
+        boxed(cases, f"art,{BOX},,ingore")
+
+
+def test_a_patient_of_two_data_sets_stays_in_one_fold():
+    def data(*scans):
+        return DataSet("", tuple(LabelledScan("", patient, fold, None) for patient, fold in scans))
+
+    both = combined([data(("a", 0), ("b", 1)), data(("b", 2), ("c", 3))])
+    assert [scan.fold for scan in both.scans] == [0, 1, 1, 3]

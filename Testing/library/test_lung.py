@@ -12,10 +12,11 @@ from LiverLungCADLib.datasets.layouts import read_data_set
 from LiverLungCADLib.datasets.nodule_crops import NoduleCrop
 from LiverLungCADLib.imaging.masks import radii_in
 from LiverLungCADLib.imaging.readers.volume_files import write_volume
+from LiverLungCADLib.imaging.resample import mask_on_grid
 from LiverLungCADLib.inference.propose import joined
 from LiverLungCADLib.labels.store import read_labels
 from LiverLungCADLib.labels.wording import type_in_words
-from LiverLungCADLib.organs.lung.segment import find_lungs, side_of
+from LiverLungCADLib.organs.lung.segment import airless_notes, find_lungs, side_of
 from LiverLungCADLib.synthetic.paste import as_donor, paste
 from LiverLungCADLib.synthetic.patch import Patch
 from LiverLungCADLib.synthetic.phantom import DEMO_NODULES, make_phantom
@@ -45,7 +46,24 @@ def test_the_lungs_hold_their_nodules_and_no_other_air(phantom, width):
     lungs = find_lungs(phantom.volume.cropped(Cuboid.centred((0, 0, 0), (width, 400, 600))))
     assert all(holds(lungs, nodule.centre) for nodule in DEMO_NODULES)
     assert not any(holds(lungs, point) for point in ((66, -45, 2), (0, -135, 120), (-88, 0, 8)))
-    assert [side_of(nodule.centre, lungs) for nodule in DEMO_NODULES] == ["right", "left"]
+    assert [side_of(nodule.centre, lungs, phantom.volume) for nodule in DEMO_NODULES] == [
+        "right",
+        "left",
+    ]
+    assert airless_notes(lungs, phantom.volume) == []
+
+
+@pytest.mark.parametrize("airless", ["right", "left"])
+def test_an_airless_lung_is_named_and_does_not_change_sides(phantom, airless):
+    scan = replace(phantom.volume, voxels=phantom.volume.voxels.copy())
+    half = Cuboid((-180, -140, -300), (0, 150, 300)).moved((180 * (airless == "left"), 0, 0))
+    lung = scan.voxels[scan.region_of(half)]
+    lung[mask_on_grid(find_lungs(scan), scan.cropped(half)) > 0] = 15
+    lungs = find_lungs(scan)
+    other = DEMO_NODULES[airless == "right"]
+    assert {side_of(other.centre, lungs, scan), airless} == {"left", "right"}
+    (note,) = airless_notes(lungs, scan)
+    assert note.startswith(f"The {airless} side holds") and "not searched" in note
 
 
 def test_a_scan_of_bowel_gas_alone_is_refused(phantom, detect):
@@ -113,4 +131,4 @@ def test_every_real_lesion_lies_in_the_lungs_on_its_side():
         for cuboid in (*truth.cuboids, *truth.doubtful):
             assert lungs.cropped(cuboid).voxels.mean() > 0.2, scan.name
             is_left = cuboid.centre[0] > lungs.bounds.centre[0]
-            assert side_of(cuboid.centre, lungs) == ("left" if is_left else "right")
+            assert side_of(cuboid.centre, lungs, truth.image) == ("left" if is_left else "right")

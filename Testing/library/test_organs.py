@@ -47,7 +47,7 @@ ORGAN = Organ(
     lesion_types=("infarct", "cyst"),
     classes=("infarct", "cyst"),
     segment=soft_tissue,
-    side_of=lambda point, mask: "left",
+    side_of=lambda point, mask, scan: "left",
 )
 """
 RECIPE = """

@@ -1,11 +1,12 @@
 """What a detector is given of a volume, and what it makes of it."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from torch import Tensor
 from torch.nn import functional
 
+from ...core.card import MASK_HEAD_SCORING, Linking, Scoring
 from ...core.volume import Array, Volume
 from ...models.device import Device
 from ...models.folder import Model
@@ -27,6 +28,8 @@ class Evidence:
     lesion_map: Array | None
     """The probability of lesion in each voxel, if the network outlines lesions."""
     by_slice: bool
+    linking: Linking = field(default_factory=Linking)
+    scoring: Scoring = MASK_HEAD_SCORING
 
 
 @dataclass(frozen=True)

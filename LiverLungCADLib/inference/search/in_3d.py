@@ -4,7 +4,6 @@ from dataclasses import replace
 
 import numpy as np
 import torch
-from torch.nn import functional
 
 from ...models.network import Detector
 from .evidence import Evidence, Pass, padded
@@ -27,8 +26,9 @@ def scan_for_outlines(blank: Evidence, run: Pass) -> Evidence:
         max(_FEWEST_SLICES, _SLAB_SLICES // run.divisor),
     )
     step = slices - 2 * _CONTEXT_SLICES
-    ends = (_CONTEXT_SLICES, -depth % step + _CONTEXT_SLICES)
-    image = functional.pad(padded(run.image), (0, 0, 0, 0, *ends), value=-2)
+    # With air beyond its ends, each vessel that the scan cuts would look like a nodule.
+    planes = torch.arange(-_CONTEXT_SLICES, depth + slices).clamp(0, depth - 1)
+    image = padded(run.image)[planes]
     maps = np.empty((2, depth, rows, columns), np.float32)
     for start in range(0, depth, step):
         with run.device.autocast():

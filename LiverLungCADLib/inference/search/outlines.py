@@ -6,16 +6,13 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy import ndimage
 
+from ...core.card import Linking
 from ...core.volume import Array
 from ...imaging.masks import filled_in_plane
 
-_OUTLINE = 0.2
-_FAINTEST, _OF_PEAK = 0.03, 0.35
-_MASS_MM, _OF_MASS_PEAK = 35, 0.08
+_FAINTEST = 0.03
+_MASS_MM = 35
 _FEWEST_VOXELS = 6
-_CORE, _CORE_ML, _BEYOND_CORE_MM = 0.8, 0.25, 4.0
-_MASS_CORE_ML = 4.0
-_NECKS_MM = (2.5, 3.5, 5)
 _NECK_SHARE = 0.5
 
 
@@ -49,24 +46,25 @@ class Outline:
         return Outline(region, np.pad(self.inside, np.column_stack([before, after])))
 
 
-def find_outlines(probability: Array, spacing: Array) -> list[Outline]:
+def find_outlines(probability: Array, spacing: Array, linking: Linking) -> list[Outline]:
     """`spacing` is along z, y and x."""
     return [
         replace(outline, share=outline.inside.sum() / group.inside.sum())
-        for group in _numbered(ndimage.label(probability > _OUTLINE)[0], (0, 0, 0))
-        for part in _around_cores(group, probability, spacing)
-        for outline in _split_at_necks(part, spacing)
+        for group in _numbered(ndimage.label(probability > linking.outline)[0], (0, 0, 0))
+        for part in _around_cores(group, probability, spacing, linking)
+        for outline in _split_at_necks(part, spacing, linking.necks_mm)
         if outline.inside.sum() >= _FEWEST_VOXELS
     ]
 
 
-def outlines_around_peaks(probability: Array, spacing: Array) -> Iterator[Outline]:
+def outlines_around_peaks(
+    probability: Array, spacing: Array, linking: Linking
+) -> Iterator[Outline]:
     """Each is cut at a share of its own peak, so that a faint lesion gets its true size too."""
     for group in _numbered(ndimage.label(probability > _FAINTEST)[0], (0, 0, 0)):
         values = probability[group.region] * group.inside
-        # The map fades where a mass touches other tissue, well before the mass ends.
         is_mass = (spacing * values.shape).min() >= _MASS_MM
-        lowest = (_OF_MASS_PEAK if is_mass else _OF_PEAK) * values.max()
+        lowest = (linking.of_mass_peak if is_mass else linking.of_peak) * values.max()
         parts, _ = ndimage.label(values >= lowest, np.ones((3, 3, 3)))
         yield from _numbered(parts, group.start)
 
@@ -77,32 +75,34 @@ def _numbered(numbers: Array, start: tuple[int, ...]) -> Iterator[Outline]:
         yield Outline(tuple(moved), numbers[region] == number)
 
 
-def _around_cores(outline: Outline, probability: Array, spacing: Array) -> list[Outline]:
+def _around_cores(
+    outline: Outline, probability: Array, spacing: Array, linking: Linking
+) -> list[Outline]:
     """A faint bridge does not join two sure lesions, and a faint halo does not widen one."""
-    cores, _ = ndimage.label(outline.inside & (probability[outline.region] > _CORE))
+    cores, _ = ndimage.label(outline.inside & (probability[outline.region] > linking.core))
     sizes_ml = np.bincount(cores.ravel(), cores.ravel() > 0) * spacing.prod() / 1000
-    if sizes_ml.max() < _CORE_ML:
+    if sizes_ml.max() < linking.core_ml:
         return [outline]
-    names = np.arange(len(sizes_ml)) * (sizes_ml >= _CORE_ML)
-    names[sizes_ml >= _MASS_CORE_ML] = sizes_ml.argmax()  # The map of one mass can be patchy.
+    names = np.arange(len(sizes_ml)) * (sizes_ml >= linking.core_ml)
+    names[sizes_ml >= linking.mass_core_ml] = sizes_ml.argmax()
     cores = np.unique(names, return_inverse=True)[1][cores]
     distance, nearest = ndimage.distance_transform_edt(cores == 0, spacing, return_indices=True)
-    near = outline.inside & (distance <= max(_BEYOND_CORE_MM, 1.1 * spacing[0]))
+    near = outline.inside & (distance <= max(linking.beyond_core_mm, 1.1 * spacing[0]))
     return list(_numbered(cores[tuple(nearest)] * near, outline.start))
 
 
-def _split_at_necks(outline: Outline, spacing: Array) -> list[Outline]:
+def _split_at_necks(outline: Outline, spacing: Array, necks_mm: tuple[float, ...]) -> list[Outline]:
     """Two lesions that touch are joined by a neck much thinner than either. A lobed mass is not."""
-    if (spacing * outline.inside.shape).max() < 4 * _NECKS_MM[0] / _NECK_SHARE:
+    if not necks_mm or (spacing * outline.inside.shape).max() < 4 * necks_mm[0] / _NECK_SHARE:
         return [outline]
     solid = filled_in_plane(outline.inside)
     depth = ndimage.distance_transform_edt(np.pad(solid, 1), spacing)[1:-1, 1:-1, 1:-1]
-    for neck in (neck for neck in _NECKS_MM if neck < _NECK_SHARE * depth.max()):
+    for neck in (neck for neck in necks_mm if neck < _NECK_SHARE * depth.max()):
         parts, _ = ndimage.label(depth > neck)
         thick = np.unique(parts[depth * _NECK_SHARE >= neck])
         if len(thick) > 1:
             nearest = ndimage.distance_transform_edt(~np.isin(parts, thick), spacing, False, True)
             numbers = (np.searchsorted(thick, parts[tuple(nearest)]) + 1) * outline.inside
             pieces = _numbered(numbers, outline.start)
-            return [part for piece in pieces for part in _split_at_necks(piece, spacing)]
+            return [part for piece in pieces for part in _split_at_necks(piece, spacing, necks_mm)]
     return [outline]

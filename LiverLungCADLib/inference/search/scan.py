@@ -27,18 +27,26 @@ _BATCH_DIVISORS = (1, 4, 64)
 
 @torch.inference_mode()
 def scan_organ(
-    volume: Volume, organ: Volume, model: Model, device: Device, report: Callable[[float], None]
+    volume: Volume,
+    organ: Volume,
+    model: Model,
+    device: Device,
+    report: Callable[[float], None],
+    scale: float = 1.0,
 ) -> Evidence:
+    """What one detector sees in and around the organ, at one of its scales."""
     card = model.card
     # A mass takes the place of the air by which the lungs are found, so it lies beyond them.
     reach = max(_AT_MOST_MM, _MASS_REACH * max(card.sizes_mm or [0]))
     part = crop_to_mask(volume, organ, (reach + 5, reach + 5, reach))
-    grid = network_input(part, card.input, card.architecture, organ)
+    grid = network_input(part, card.input.at_scale(scale), card.architecture, organ)
     search, near = (
         mask_on_grid(mask, grid) > 0 for mask in _widened(organ, (_ALWAYS_MM, _AT_MOST_MM))
     )
     inside, nothing = mask_on_grid(organ, grid) > 0, np.empty((0, 6))
-    blank = Evidence(grid, inside, search, nothing, nothing[:, 0], None, by_slice=False)
+    blank = Evidence(
+        grid, inside, search, nothing, nothing[:, 0], None, False, *card.fitted_for(scale)
+    )
     image = scale_to_window(torch.from_numpy(grid.voxels), card.input.window_hu).to(device.handle)
     scan = scan_for_boxes if isinstance(model.network, Detector) else scan_for_outlines
     scan = scan if card.architecture.is_3d else scan_by_slice

@@ -9,26 +9,37 @@ from .evidence import Evidence
 from .outlines import Outline
 from .tracks import in_plane_iou
 
-# A logistic model, with round weights chosen in cross-validation.
-_PEAK, _BOXES, _OUTSIDE_ORGAN, _RUNS_ON, _CUT_OFF, _BIAS = 0.6, 0.5, -1.5, -4.0, -2.0, -2.9
 _SHELL_MM = (1.5, 6.0)
+_SUREST = 1 - 1e-6
 
 
 def score_outline(outline: Outline, evidence: Evidence) -> float:
+    """The probability that it is a lesion, by the weights in the detector's card."""
+    weights = evidence.scoring
+    features = outline_features(outline, evidence).items()
+    return float(expit(weights.bias + sum(getattr(weights, name) * x for name, x in features)))
+
+
+def outline_features(outline: Outline, evidence: Evidence) -> dict[str, float]:
+    """What `Scoring` weighs, by the names of its fields."""
     assert evidence.lesion_map is not None
     spacing = evidence.grid.spacing[::-1]
     around = outline.grown(np.ceil(_SHELL_MM[1] / spacing).astype(int), evidence.lesion_map.shape)
     probability = evidence.lesion_map[around.region] * around.inside
-    in_organ = evidence.organ[around.region]
-    odds = (
-        _PEAK * logit(min(probability.max(), 0.99999))
-        + _BOXES * _box_support(outline.sections, evidence.boxes, evidence.scores)
-        + _OUTSIDE_ORGAN * np.average(~in_organ, weights=probability)
-        + _RUNS_ON
-        * _share_running_on(evidence.grid.voxels[around.region], probability, in_organ, spacing)
-        + _CUT_OFF * (1 - outline.share)
-    )
-    return float(expit(odds + _BIAS))
+    in_organ, values = evidence.organ[around.region], evidence.grid.voxels[around.region]
+    features = {
+        "peak": logit(min(float(probability.max()), _SUREST)),
+        "mean": logit(min(float(probability[around.inside].mean()), _SUREST)),
+        "size": np.log(max(outline.inside.shape[1:] * spacing[1:]) / 10),
+        "outside_organ": np.average(~in_organ, weights=probability),
+    }
+    if evidence.by_slice:
+        features |= {
+            "boxes": _box_support(outline.sections, evidence.boxes, evidence.scores),
+            "runs_on": _share_running_on(values, probability, in_organ, spacing),
+            "cut_off": 1 - outline.share,
+        }
+    return features
 
 
 def _box_support(sections: Array, boxes: Array, scores: Array) -> float:

@@ -5,7 +5,7 @@ import math
 from ...core.lesion_types import HEALTHY, LESION_CLASS
 from ...imaging.measure import Tissue
 from ..organ import Appearance, Organ
-from .segment import find_lungs, side_of
+from .segment import airless_notes, find_lungs, side_of
 
 ORGAN = Organ(
     name="lung",
@@ -17,6 +17,7 @@ ORGAN = Organ(
     tissue=Tissue(healthy_hu=(-1024, -600), seen_hu=(-1024, 100), smoothing_mm=0.5),
     segment=find_lungs,
     side_of=side_of,
+    unsearched_notes=airless_notes,
     sized_by_mean_diameter=True,
     size_groups_mm=((0, 6), (6, 10), (10, 30), (30, math.inf)),
     data_layouts=("nodule table", "LUNA16"),

@@ -1,38 +1,49 @@
-"""Outlining the lungs by their air. It needs no network."""
+"""Outlining the lungs by their air, and telling left from right. It needs no network."""
 
 import numpy as np
 from scipy import ndimage
 
-from ...core.cuboid import Point
+from ...core.cuboid import Cuboid, Point
 from ...core.measurements import Side
 from ...core.volume import Array, Volume
 from ...imaging.masks import crop_to_mask, filled_in_plane
 from ...imaging.resample import with_spacing
 
 _GRID_MM = (2.5, 2.5, 4.0)
-_LUNG_HU, _TISSUE_HU = -400, -200
-# Room air and bowel gas lie below this; even emphysema, with its vessels, lies above.
-_PURE_AIR_HU = -975
-_SMALLEST_ML = 150
-_SMALLEST_SHARE = 0.1
-_CLOSED_MM = 14.0
+_LUNG_HU, _TISSUE_HU, _BONE_HU = -400, -200, 150
+_GAS_HU = -930
+"""Gas in the bowel and the airways lies below this. So may emphysema, but it has vessels."""
+_EMPHYSEMA_ML, _VESSELS_HU = 200, 24
+_SMALLEST_ML, _SMALLEST_CORE_ML, _SMALLEST_CORE_SHARE = 150, 12, 0.02
+_AIRWAY_CM2 = 5
+_RECESS_VOXELS = 8
+_CLOSED_MM, _LARGEST_HOLE_CM2 = 14.0, 20
+_SLAB_MM, _JUNCTION_MM = 30, 10
+_LITTLE_AIR_SHARE, _WHOLE_LUNG_ML = 0.55, 900
+_NEIGHBOURS = np.ones((3, 3, 3))
 
 
 def find_lungs(volume: Volume) -> Volume | None:
-    """A coarse mask with vessels and pleural nodules, cut to its bounds; None without lungs."""
+    """A coarse mask with vessels and pleural nodules, cut to its bounds; None without lungs.
+
+    Thick slices blur the diaphragm, so lung and bowel gas can touch. The air is therefore eroded
+    into cores, each core is judged by itself, and those of lung grow back a limited distance.
+    """
     grid = with_spacing(volume, _GRID_MM, (-1024, 200))
-    parts, _ = ndimage.label((grid.voxels < _LUNG_HU) & _within_body(grid.voxels))
-    sizes_ml = np.bincount(parts.ravel()) * grid.voxel_ml
-    lungs = [
-        number
-        for number in np.flatnonzero(sizes_ml >= _SMALLEST_SHARE * _SMALLEST_ML)
-        if number and _has_tissue(grid.voxels, parts == number)
-    ]
-    if sizes_ml[lungs].sum() < _SMALLEST_ML:
+    air = (grid.voxels < _LUNG_HU) & _within_body(grid.voxels)
+    cores, _ = ndimage.label(ndimage.minimum_filter(air, 3))
+    lung = _lung_cores(cores, grid)
+    if not lung.any():
         return None
-    kept = [n for n in lungs if sizes_ml[n] >= _SMALLEST_SHARE * sizes_ml[lungs].max()]
-    inside = filled_in_plane(_closed(np.isin(parts, kept), grid.spacing[::-1]))
-    mask = Volume(inside.astype(np.uint8), grid.affine)
+    is_gas = (cores > 0) & ~lung & (grid.voxels < _GAS_HU)
+    room = air & ~ndimage.maximum_filter(is_gas, 5) | lung
+    lung = ndimage.binary_dilation(lung, _NEIGHBOURS, _RECESS_VOXELS, room)
+    if lung.sum() * grid.voxel_ml < _SMALLEST_ML:
+        return None
+    mask = Volume(lung, grid.affine)
+    mask = crop_to_mask(mask, mask, (5, 5, 5))
+    inside = _with_small_holes(_closed(mask.voxels, grid.spacing[::-1]), grid.spacing)
+    mask = Volume(inside.astype(np.uint8), mask.affine)
     return crop_to_mask(mask, mask, (0, 0, 0))
 
 
@@ -47,9 +58,37 @@ def _within_body(values: Array) -> Array:
     return np.asarray(accumulate(body, axis=1) & accumulate(body[:, ::-1], axis=1)[:, ::-1])
 
 
-def _has_tissue(values: Array, part: Array) -> bool:
-    core = ndimage.binary_erosion(part, np.ones((1, 3, 3)))
-    return bool(core.any() and np.median(values[core]) > _PURE_AIR_HU)
+def _lung_cores(cores: Array, grid: Volume) -> Array:
+    """The numbered cores that hold lung tissue, and lie at the height of the largest such."""
+    sizes_ml, regions = np.bincount(cores.ravel())[1:] * grid.voxel_ml, ndimage.find_objects(cores)
+    lung, heights = np.zeros(cores.shape, bool), None
+    for index in np.argsort(-sizes_ml):
+        if sizes_ml[index] < max(
+            _SMALLEST_CORE_ML, _SMALLEST_CORE_SHARE * lung.sum() * grid.voxel_ml
+        ):
+            break
+        region = regions[index]
+        core = cores[region] == index + 1
+        if not _has_tissue(grid.voxels[region], core, sizes_ml[index]):
+            continue
+        heights = heights or region[0]
+        if region[0].start < heights.stop and heights.start < region[0].stop:
+            lung[region] |= _below_the_neck(core, grid.spacing)
+    return lung
+
+
+def _has_tissue(values: Array, core: Array, size_ml: float) -> bool:
+    if np.median(values[core]) > _GAS_HU:
+        return True
+    vessels = np.median((ndimage.maximum_filter(values, (1, 3, 3)) - values)[core])
+    return bool(size_ml > _EMPHYSEMA_ML and vessels > _VESSELS_HU)
+
+
+def _below_the_neck(core: Array, spacing: Array) -> Array:
+    """Without the slices from where it narrows to the trachea, which leads on to the nose."""
+    areas_cm2 = core.sum(axis=(1, 2)) * spacing[0] * spacing[1] / 100
+    narrow = (areas_cm2 < _AIRWAY_CM2) & (np.arange(len(core)) > areas_cm2.argmax())
+    return np.asarray(core & ~np.logical_or.accumulate(narrow)[:, None, None])
 
 
 def _closed(inside: Array, spacing: Array) -> Array:
@@ -61,14 +100,64 @@ def _closed(inside: Array, spacing: Array) -> Array:
     return np.asarray(closed[tuple(slice(pad, -pad) for pad in pads)])
 
 
-def side_of(point: Point, lungs: Volume) -> Side | None:
-    """By the spine, which parts the lungs' back halves. None if the mask shows no such gap."""
-    widths = lungs.voxels[:, lungs.voxels.shape[1] // 2 :].sum(axis=(0, 1), dtype=float)
-    third = len(widths) // 3
-    if not third:
-        return None
-    middle = ndimage.uniform_filter1d(widths, 5)[third:-third]
-    if middle.min() > 0.5 * min(widths[:third].max(), widths[-third:].max()):
-        return None
-    gap = third + np.flatnonzero(middle <= middle.min() + 0.05 * widths.max()).mean()
-    return "left" if point[0] > lungs.to_patient((gap, 0, 0))[0] else "right"
+def _with_small_holes(inside: Array, spacing: Array) -> Array:
+    """Where the lungs meet in front and behind, the hole between them is the heart."""
+    in_plane = np.pad(ndimage.generate_binary_structure(2, 1)[None], ((1, 1), (0, 0), (0, 0)))
+    holes, _ = ndimage.label(filled_in_plane(inside) & ~inside, in_plane)
+    is_small = np.bincount(holes.ravel()) * spacing[0] * spacing[1] / 100 < _LARGEST_HOLE_CM2
+    return np.asarray(inside | (is_small[holes] & (holes > 0)))
+
+
+def side_of(point: Point, lungs: Volume, scan: Volume) -> Side:
+    """The side of the spine that holds most of the point's lung.
+
+    A lung can reach across the midline when the other has collapsed or was removed.
+    """
+    spine = spine_position(scan, point[2])
+    plane = lungs.cropped(_slab(lungs, point[2]))
+    depth = ndimage.distance_transform_edt(np.pad(plane.voxels.mean(axis=0) > 0.5, 1))[1:-1, 1:-1]
+    parts, count = ndimage.label(depth * lungs.spacing[0] > _JUNCTION_MM)
+    is_left = point[0] > spine
+    if count:
+        rows, columns = np.nonzero(parts)
+        places = plane.to_patient(np.column_stack([columns, rows, 0 * rows]))[:, :2]
+        distances = np.linalg.norm(places - point[:2], axis=1)
+        own = parts[rows, columns] == parts[rows, columns][distances.argmin()]
+        left_share = np.mean(places[own, 0] > spine)
+        if distances.min() < 1.5 * _JUNCTION_MM and not 0.25 < left_share < 0.75:
+            is_left = left_share > 0.5
+    return "left" if is_left else "right"
+
+
+def spine_position(scan: Volume, height_mm: float) -> float:
+    """The L coordinate of the spine: the most bone in the middle of the body's back."""
+    slab = with_spacing(scan.cropped(_slab(scan, height_mm)), (3, 3, 10), (-1024, 400))
+    body = ndimage.binary_opening(slab.voxels.mean(axis=0) > _TISSUE_HU, np.ones((5, 5)))
+    if not body.any():
+        return slab.bounds.centre[0]
+    ((rows, columns),) = ndimage.find_objects(body.astype(np.uint8))
+    back = slab.voxels[:, round(0.4 * rows.start + 0.6 * rows.stop) : rows.stop, columns]
+    bone = ndimage.gaussian_filter1d((back > _BONE_HU).sum(axis=(0, 1), dtype=float), 4)
+    central = np.sin(np.linspace(0, np.pi, len(bone))) ** 4
+    return float(slab.to_patient((columns.start + ((bone + 1e-3) * central).argmax(), 0, 0))[0])
+
+
+def _slab(volume: Volume, height_mm: float) -> Cuboid:
+    bounds = volume.bounds
+    return Cuboid.centred((*bounds.centre[:2], height_mm), (*bounds.size[:2], _SLAB_MM))
+
+
+def airless_notes(lungs: Volume, scan: Volume) -> list[str]:
+    """A note if one lung holds far less air than the other, since only aerated lung is searched."""
+    spine = spine_position(scan, lungs.bounds.centre[2])
+    columns_ml = lungs.voxels.sum(axis=(0, 1)) * lungs.voxel_ml
+    split = max(0, round(lungs.to_index((spine, 0, 0))[0]))
+    (less, side), (more, _) = sorted(
+        [(columns_ml[:split].sum(), "right"), (columns_ml[split:].sum(), "left")]
+    )
+    if more < _WHOLE_LUNG_ML or less > _LITTLE_AIR_SHARE * more:
+        return []
+    return [
+        f"The {side} side holds {less:.0f} ml of aerated lung, against {more:.0f} ml on the other. "
+        "Collapsed or consolidated lung and pleural fluid were not searched."
+    ]

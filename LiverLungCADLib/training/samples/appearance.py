@@ -12,29 +12,65 @@ from ..recipe import Recipe
 _MUSCLE_HU = 50
 
 
+def reconstructed(
+    image: Array,
+    floor: float,
+    rng: Generator,
+    *,
+    gain: float = 0,
+    level_hu: float = 0,
+    brightness_hu: float = 0,
+    blur: bool = False,
+    noise_hu: float = 0,
+    sharpen: bool = False,
+) -> Array:
+    """As another scanner might show it. Patches and a classifier's examples both come here.
+
+    Distances from `level_hu` grow by the share `gain`. The other two in HU are standard deviations.
+    """
+    tissue = _tissue(image, floor)
+    image = image + tissue * ((image - level_hu) * gain + rng.normal(0, brightness_hu))
+    if blur:
+        image = blurred(image, rng.uniform(0.4, 1.1))
+    if noise_hu:
+        image += tissue * grain(image.shape, rng) * noise_hu
+    if sharpen:
+        image += rng.uniform(0.2, 0.9) * (image - blurred(image, 1.0))
+    return image
+
+
+def _tissue(image: Array, floor: float) -> Array:
+    """What was clipped lies far below the window in a real scan, so it must not change."""
+    return np.asarray(np.clip((image - floor) / 15, 0, 1))
+
+
 def vary_appearance(patch: Patch, recipe: Recipe, rng: Generator) -> None:
+    """Change the patch's values in place, with the chances of the recipe's augmentation."""
     chance, image = recipe.augmentation, patch.image
     look = organ_named(recipe.organ).appearance
-    # Fat and air were clipped before training saw them; in a real scan they stay below the window.
-    tissue = np.clip((image - patch.floor) / 15, 0, 1)
-    if rng.random() < chance.enhancement:
+
+    def happens(share: float) -> bool:
+        return rng.random() < share
+
+    if happens(chance.enhancement):
         image = (
             _other_breath(patch, look.level_hu, rng)
             if look.aerated
-            else _other_enhancement(patch, recipe, tissue, rng)
+            else _other_enhancement(patch, recipe, _tissue(image, patch.floor), rng)
         )
-    if rng.random() < chance.contrast:
-        image += tissue * (image - look.level_hu) * (look.most_contrast ** rng.uniform(-1, 1) - 1)
-    if rng.random() < chance.brightness:
-        image += tissue * rng.normal(0, 7 if recipe.input.organ_level_hu is not None else 14)
-    if rng.random() < chance.blur:
-        image = blurred(image, rng.uniform(0.4, 1.1))
-    if rng.random() < chance.noise:
-        strength = look.most_noise_hu * rng.random() ** 1.5
-        image += tissue * grain(image.shape, rng) * strength
-    if rng.random() < chance.sharpen:
-        image += rng.uniform(0.2, 0.9) * (image - blurred(image, 1.0))
-    if recipe.architecture.is_3d and rng.random() < chance.thick_slices:
+    image = reconstructed(
+        image,
+        patch.floor,
+        rng,
+        gain=happens(chance.contrast) * (look.most_contrast ** rng.uniform(-1, 1) - 1),
+        level_hu=look.level_hu,
+        brightness_hu=happens(chance.brightness)
+        * (14 if recipe.input.organ_level_hu is None else 7),
+        blur=happens(chance.blur),
+        noise_hu=happens(chance.noise) * look.most_noise_hu * rng.random() ** 1.5,
+        sharpen=happens(chance.sharpen),
+    )
+    if recipe.architecture.is_3d and happens(chance.thick_slices):
         image = _in_thick_slices(image, rng.uniform(1.3, look.most_thickening), rng)
     patch.image = image
 
@@ -58,9 +94,7 @@ def _other_enhancement(patch: Patch, recipe: Recipe, tissue: Array, rng: Generat
     """Less contrast medium, or a liver that is fattier or brighter than what surrounds it."""
     image = patch.image
     if recipe.input.organ_level_hu is not None:
-        # The organ stays at its level, so its surroundings and its vessels move instead.
-        vessels = np.maximum(blurred(image, 1.0) - recipe.input.organ_level_hu - 10, 0)
-        image = image - patch.organ * vessels * rng.uniform(-0.3, 1.0)
+        # The organ stays at its level, so its surroundings move instead.
         return np.asarray(image + tissue * (1 - patch.organ) * rng.uniform(-20, 45))
     draw = rng.random()
     if draw < 0.6:

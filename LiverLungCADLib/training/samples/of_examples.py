@@ -13,8 +13,8 @@ from ...core.volume import Array, Volume
 from ...datasets.examples import Example
 from ...inference.classify import frame
 from ...models.network import Batch, scale_to_window
-from ...synthetic.patch import blurred
 from ..recipe import ClassifierRecipe, Variation
+from .appearance import reconstructed
 
 
 class ExampleSamples(Dataset[Batch]):
@@ -80,15 +80,13 @@ def _turn(limits: Variation, rng: Generator) -> Array:
 
 def _varied(values: Array, limits: Variation, window: tuple[float, float], rng: Generator) -> Array:
     values = values.astype(np.float32)
-    # What was clipped lies far outside the window in a real scan, and stays there.
-    tissue = np.clip((values - window[0]) / 15, 0, 1)
-    middle = float(values[tuple(slice(None, None, 3) for _ in range(3))].mean())
-    gain = rng.uniform(-1, 1) * limits.contrast
-    values += tissue * ((values - middle) * gain + rng.normal(0, limits.brightness_hu))
-    if rng.random() < limits.blur:
-        values = blurred(values, rng.uniform(0.4, 1.0))
-    if limits.noise_hu and rng.random() < 0.5:
-        values += (
-            tissue * rng.standard_normal(values.shape, np.float32) * rng.uniform(0, limits.noise_hu)
-        )
-    return values
+    return reconstructed(
+        values,
+        window[0],
+        rng,
+        gain=rng.uniform(-1, 1) * limits.contrast,
+        level_hu=float(values[::3, ::3, ::3].mean()),
+        brightness_hu=limits.brightness_hu,
+        blur=rng.random() < limits.blur,
+        noise_hu=max(0, rng.uniform(-1, 1) * limits.noise_hu),
+    )

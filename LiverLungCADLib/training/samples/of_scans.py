@@ -11,7 +11,7 @@ from torch.utils.data import Dataset
 
 from ...core.volume import Array
 from ...models.network import Batch, scale_to_window
-from ...synthetic.paint import fade_lesions, paint_lesions
+from ...synthetic.paint import paint_lesions, vary_liver
 from ...synthetic.paste import Donor, paste_nodules
 from ...synthetic.patch import Patch
 from ..recipe import Recipe
@@ -43,14 +43,16 @@ class Samples(Dataset[Batch]):
 
     def __getitem__(self, index: int) -> Batch:
         rng = np.random.default_rng([self.recipe.seed, self.epoch, index])
-        patch = cut_patch(*self._place(rng), self.recipe, rng)
-        if not self.recipe.pastes_lesions and rng.random() < self.recipe.augmentation.enhancement:
-            fade_lesions(patch, rng)
+        scan, centre = self._place(rng)
+        patch = cut_patch(scan, centre, self.recipe, rng)
+        if not self.recipe.pastes_lesions:
+            vary_liver(patch, self.recipe.augmentation.enhancement, rng)
         if rng.random() < self.recipe.sampling.painted:
             if self.recipe.pastes_lesions:
                 paste_nodules(patch, self.donors, self.recipe.sampling.painted_mm, rng)
             else:
-                paint_lesions(patch, self.recipe.sampling.painted_mm, rng)
+                smallest, largest = self.recipe.sampling.painted_mm
+                paint_lesions(patch, (smallest * scan.scale**2, largest), rng)
         vary_appearance(patch, self.recipe, rng)
         return self._as_batch(patch)
 
@@ -64,16 +66,16 @@ class Samples(Dataset[Batch]):
             ]
             shares = np.sqrt(counts) / np.sqrt(counts).sum()
             scans = self.with_lesions[rng.choice(len(shares), p=shares)]
-            scan = scans[rng.integers(len(scans))]
+            scan = _one_of(scans, rng)
             sizes = np.array([len(points) for points in scan.lesion_points]) ** 0.3
             points = scan.lesion_points[rng.choice(len(sizes), p=sizes / sizes.sum())]
             return scan, rng.choice(points) + rng.uniform(-0.3, 0.3, 3) * patch
         if 0 <= draw - sampling.on_lesion < sampling.on_mistake and self.with_mistakes:
             scans = self.with_mistakes[rng.integers(len(self.with_mistakes))]
-            scan = scans[rng.integers(len(scans))]
+            scan = _one_of(scans, rng)
             return scan, rng.choice(scan.mistake_points) + rng.uniform(-0.3, 0.3, 3) * patch
         scans = self.patients[rng.integers(len(self.patients))]
-        scan = scans[rng.integers(len(scans))]
+        scan = _one_of(scans, rng)
         size = np.array(scan.layers()[:, 0].shape)
         if draw > 1 - sampling.anywhere or not len(scan.organ_points):
             return scan, rng.uniform(0, size - 1)
@@ -84,7 +86,8 @@ class Samples(Dataset[Batch]):
     def _as_batch(self, patch: Patch) -> Batch:
         architecture = self.recipe.architecture
         image = torch.from_numpy(patch.image.astype(np.float32))
-        masks = torch.from_numpy(np.stack([patch.organ, patch.lesion]).clip(0, 1))
+        ignored = patch.ignored * (patch.lesion < 0.45)
+        masks = torch.from_numpy(np.stack([patch.organ, patch.lesion, ignored]).clip(0, 1))
         if architecture.is_3d:
             groups, _ = ndimage.label(patch.lesion >= 0.45, np.ones((3, 3, 3)))
             boxes, numbers = _boxes(groups), _without_slivers(groups)
@@ -95,6 +98,12 @@ class Samples(Dataset[Batch]):
         images = scale_to_window(image, self.recipe.input.window_hu)[None]
         numbered = torch.from_numpy(numbers.clip(0, 255).astype(np.uint8))[None]
         return Batch(images=images, masks=masks[None], lesion_numbers=numbered, boxes=[boxes])
+
+
+def _one_of(scans: Sequence[TrainingScan], rng: Generator) -> TrainingScan:
+    """A coarser scale gets fewer turns: its lesions are fewer, and easier."""
+    turns = np.array([1 / scan.scale for scan in scans])
+    return scans[rng.choice(len(scans), p=turns / turns.sum())]
 
 
 def _by_patient(scans: Sequence[TrainingScan]) -> list[list[TrainingScan]]:

@@ -5,6 +5,7 @@ import torch
 from numpy.random import Generator
 from torch.nn import functional
 
+from ...core.phase import EARLY_PHASES
 from ...core.volume import Array
 from ...imaging.resample import overlap_weights
 from ...synthetic.patch import Patch, smooth_field
@@ -12,6 +13,7 @@ from ..recipe import Recipe
 from .scans import FULL, TrainingScan
 
 _THICKEST_SLICE_MM = 10.0
+_ENDS_EARLY = 0.08
 _WARP_MM = 3.0
 _WARP_KNOTS = 5
 _RESHAPE_MM = 15.0
@@ -31,8 +33,12 @@ def cut_patch(scan: TrainingScan, centre: Array, recipe: Recipe, rng: Generator)
     layers = scan.layers()
     middle = round(np.clip(centre[0], 0, len(layers) - 1))
     planes = middle + (np.arange(depth) - depth // 2) * step * direction
-    # At the scan's ends a slice stands in for its missing neighbour, as in inference.
-    planes = planes if is_3d else planes.clip(0, len(layers) - 1)
+    if recipe.architecture.task == "detect":
+        # At the scan's ends a slice stands in for its missing neighbours, as in inference.
+        planes = planes.clip(0, len(layers) - 1)
+        if is_3d and rng.random() < _ENDS_EARLY:  # Few training scans end within the organ.
+            kept = rng.integers(depth // 2, depth)
+            planes[kept:] = planes[kept]
     weights = overlap_weights(planes, thickness, len(layers))
     used = np.flatnonzero(weights.any(axis=0))
     pixels = _pixels_in_scan(scan, centre, zoom, recipe, rng)
@@ -49,12 +55,15 @@ def cut_patch(scan: TrainingScan, centre: Array, recipe: Recipe, rng: Generator)
         align_corners=False,
     )
     mixed = torch.from_numpy(weights[:, used]) @ warped.reshape(len(used), -1)
-    mixed = mixed.reshape(depth, 3, *warped.shape[2:]).transpose(0, 1)
+    mixed = mixed.reshape(depth, layers.shape[1], *warped.shape[2:]).transpose(0, 1)
     if recipe.architecture.task == "find_organ" and rng.random() < changes.elastic:
         mixed = _reshaped(mixed, scan.spacing, rng)
-    image, organ, lesion = mixed.numpy()
+    image, (organ, lesion, ignored) = mixed[0].numpy(), mixed[1:].numpy() / FULL
     spacing = scan.spacing * (1.0 if is_3d else step, 1, 1)
-    return Patch(image + np.float32(scan.floor), organ / FULL, lesion / FULL, spacing, scan.floor)
+    veins_filled = scan.phase not in EARLY_PHASES
+    patch = Patch(image + np.float32(scan.floor), organ, lesion, spacing, scan.floor, veins_filled)
+    patch.ignored = ignored
+    return patch
 
 
 def _reshaped(layers: torch.Tensor, spacing: Array, rng: Generator) -> torch.Tensor:

@@ -6,22 +6,28 @@ from pathlib import Path
 import numpy as np
 from scipy import ndimage
 
+from ...core.phase import Phase
 from ...core.volume import Array, Volume
 from ...datasets.scans import LESION, GroundTruth
 from ...imaging.masks import crop_to_mask
 from ...imaging.resample import mask_on_grid, with_spacing
 from ...inference.prepare import network_input
+from ...models.network import UNKNOWN_SHAPE
 from ..recipe import Recipe
 
 FULL = 255
 """The mask value of a voxel that is wholly organ, or wholly lesion."""
 _MOST_POINTS = 5000
+_COARSE_MM, _FEWEST_PIXELS = 2, 7
 
 
 @dataclass(frozen=True)
 class TrainingScan:
     patient: str
     voxels_sha256: str
+    phase: Phase | None
+    scale: float
+    """Which of the network's scales it was prepared at."""
     path: Path
     spacing: Array
     """Millimetres along z, y and x."""
@@ -35,7 +41,7 @@ class TrainingScan:
     """The centres of what was wrongly taken for a lesion."""
 
     def layers(self) -> Array:
-        """(z, 3, y, x): Hounsfield units, organ mask and lesion mask."""
+        """(z, 4, y, x): Hounsfield units, and the masks of organ, lesions and what is ignored."""
         return np.asarray(np.load(self.path, mmap_mode="r"))
 
     @property
@@ -44,29 +50,46 @@ class TrainingScan:
 
 
 def prepare_scan(
-    truth: GroundTruth, image: Volume, patient: str, recipe: Recipe, path: Path
+    truth: GroundTruth, image: Volume, patient: str, recipe: Recipe, path: Path, scale: float = 1.0
 ) -> TrainingScan:
     """`image` is one of the truth's phases."""
-    mask = truth.mask
+    mask, spec = truth.mask, recipe.input.at_scale(scale)
+    phase = next(phase for phase, volume in truth.phases if volume is image)
     if image is not truth.image:
         mask = Volume(mask_on_grid(mask, image), image.affine)
     has_organ = bool(mask.voxels.any())
     if has_organ and not recipe.sampling.anywhere:
-        reach = recipe.sampling.patch[1] * recipe.input.pixel_mm * 0.6
+        reach = recipe.sampling.patch[1] * spec.pixel_mm * 0.6
         image = crop_to_mask(image, mask, (reach, reach, 60 if recipe.architecture.is_3d else 25))
         mask = mask.cropped(image.bounds)
-    seen = network_input(image, recipe.input, recipe.architecture, mask if has_organ else None)
+    seen = network_input(image, spec, recipe.architecture, mask if has_organ else None)
     organ, lesion = (
         with_spacing(Volume(inside, mask.affine), seen.spacing, (0, 1)).voxels
         for inside in (mask.voxels > 0, mask.voxels == LESION)
     )
-    layers = np.stack([seen.voxels, organ * FULL, lesion * FULL], axis=1)
+    ignored = np.zeros_like(lesion)
+    guessed = [] if truth.lesions_are_outlined else truth.cuboids
+    for cuboids, level in ((guessed, UNKNOWN_SHAPE), (truth.doubtful, 1)):
+        for cuboid in (cuboid for cuboid in cuboids if cuboid.overlap_mm3(seen.bounds)):
+            ignored[seen.region_of(cuboid.grown(seen.spacing))] = level
+    ignored[lesion >= 0.45] = 0
+    for cuboid in (
+        truth.cuboids
+        if recipe.architecture.task == "detect" and spec.pixel_mm >= _COARSE_MM
+        else ()
+    ):
+        if cuboid.axial_edge_mm < _FEWEST_PIXELS * spec.pixel_mm:  # A finer grid finds it.
+            region = seen.region_of(cuboid.grown(seen.spacing))
+            ignored[region], lesion[region] = 1, 0
+    layers = np.stack([seen.voxels, organ * FULL, lesion * FULL, ignored * FULL], axis=1)
     np.save(path, np.rint(layers).astype(np.int16))
     groups, _ = ndimage.label(lesion >= 0.5, np.ones((3, 3, 3)))
     lesions = ndimage.value_indices(groups, ignore_value=0).values()
     return TrainingScan(
         patient,
         truth.identity.voxels_sha256,
+        phase,
+        scale,
         path,
         seen.spacing[::-1],
         float(seen.voxels.min()),
