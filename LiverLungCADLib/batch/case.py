@@ -33,6 +33,8 @@ _ONE_AT_A_TIME = threading.Lock()
 
 @dataclass(frozen=True)
 class BatchSettings:
+    """What holds for every case of a batch. Most fields are options of `batch`."""
+
     organ: OrganName
     out: Path
     models: tuple[Path, ...] = ()
@@ -49,6 +51,8 @@ class BatchSettings:
 
 @dataclass(frozen=True)
 class CaseOutcome:
+    """What became of one case, and the name of its results folder."""
+
     result: Literal["detected", "already done", "left as reviewed", "failed"]
     folder: str = ""
     problem: str = ""
@@ -72,6 +76,7 @@ def describe_models(settings: BatchSettings) -> str:
 
 
 def do_case(given: CaseInput, settings: BatchSettings) -> CaseOutcome:
+    """Search one case and save its results. Any failure is returned, and not raised."""
     try:
         with _ONE_AT_A_TIME:
             return _detect(given, settings)

@@ -24,6 +24,8 @@ _MISSING = re.compile(r"#[A-Z/0]+[!?]?|n/?a|nan|null|none|unknown|[-?.]+", re.IG
 
 @dataclass(frozen=True)
 class CaseInput:
+    """The files of one case of a batch, and what the user's list says of them."""
+
     name: str
     """Like the paths, it may name the patient."""
     paths: tuple[Path, ...]
@@ -37,6 +39,7 @@ class CaseInput:
 
     @property
     def key(self) -> str:
+        """Tells the case from the others of its batch, and shows no path."""
         return digest(*self.paths, self.study, self.member)
 
     def state(self) -> str:
@@ -46,6 +49,7 @@ class CaseInput:
 
 
 def digest(*parts: object) -> str:
+    """A short hash of these values."""
     return hashlib.sha256(ascii(parts).encode()).hexdigest()[:24]
 
 

@@ -18,6 +18,8 @@ SUMMARY_COLUMNS = ("input", "folder", "result", "findings", "review", "problem",
 
 
 class BatchRun:
+    """Runs the cases that are not done yet, and keeps the records by which it resumes."""
+
     def __init__(self, cases: Sequence[CaseInput], settings: BatchSettings, runner: Runner) -> None:
         self.cases = dict(enumerate(cases, 1))
         self.outcomes: dict[int, CaseOutcome] = {}

@@ -23,6 +23,8 @@ _CRASHED = CaseOutcome("failed", problem="Its process crashed, perhaps for lack 
 
 
 class Runner(Protocol):
+    """Does the cases of a batch, here or elsewhere."""
+
     def describe_models(self, settings: BatchSettings) -> str: ...
 
     def do_cases(
@@ -30,7 +32,8 @@ class Runner(Protocol):
     ) -> Iterator[tuple[int, CaseOutcome]]:
         """Each case's number and outcome, as they finish."""
 
-    def close(self) -> None: ...
+    def close(self) -> None:
+        """Let go of its processes or its cluster."""
 
 
 class LocalRunner:

@@ -65,4 +65,5 @@ def _length(value: float | None, is_guessed: bool) -> str:
 
 
 def millimetres(point: Sequence[float]) -> str:
+    """A point in whole millimetres, as in "12, -40, 7"."""
     return ", ".join(str(round(value)) for value in point)

@@ -1,4 +1,4 @@
-"""An evaluation's figures in a terminal."""
+"""An evaluation's metrics in a terminal."""
 
 from typing import Any
 
@@ -19,17 +19,19 @@ _SHOWN = {
 
 
 def show_detectors(metrics: dict[str, Any]) -> None:
+    """Print the content of metrics.json as tables."""
     for run in metrics["runs"]:
         _show_run(run)
     _show_repeats(metrics, _SHOWN)
 
 
 def show_classifiers(metrics: dict[str, Any]) -> None:
+    """Print the content of classes.json as tables."""
     for run in metrics["runs"]:
         people = "" if run["split"] == "random" else f" of {run['patients']} patients"
         say(
             f"{run['name']}, seed {run['seed']}{caveat(run)}: {run['examples']} examples{people} "
-            f"kept out. {run['parameters']:,} parameters, {run['megabytes']:.1f} MB, "
+            f"held out. {run['parameters']:,} parameters, {run['megabytes']:.1f} MB, "
             f"{run['milliseconds']:.0f} ms each.",
             "bold",
         )
@@ -59,7 +61,7 @@ def _show_run(run: dict[str, Any]) -> None:
     dice = "" if run["organ_dice"] is None else f", organ Dice {run['organ_dice']:.2f}"
     say(
         f"{run['name']}, seed {run['seed']}: {run['scans']} scans of {run['patients']} patients "
-        f"kept out, threshold {run['threshold']}{dice}.",
+        f"held out, threshold {run['threshold']}{dice}.",
         "bold",
     )
     groups = {"All": run, **run["by_size"]}
@@ -70,8 +72,8 @@ def _show_run(run: dict[str, Any]) -> None:
     show_table(["(95% interval)", *groups], rows)
     if run["scans_seen_by_finder"]:
         say(
-            f"The organ finder was trained on the patients of {run['scans_seen_by_finder']} of "
-            "these scans, which flatters the figures. Add finders trained with the same --fold.",
+            f"The organ segmenter was trained on the patients of {run['scans_seen_by_finder']} of "
+            "these scans, which flatters the metrics. Add segmenters trained with the same --fold.",
             "yellow",
         )
 

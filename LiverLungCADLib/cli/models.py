@@ -72,7 +72,7 @@ def show(model: Model) -> None:
 @models_app.command()
 @plain_errors()
 def compare(
-    new: Annotated[list[Path], Argument(help="The new model, or several of one team.")],
+    new: Annotated[list[Path], Argument(help="The new model, or several of one model set.")],
     data: Data,
     old: Annotated[
         list[Path] | None, Option(help="Compare with this, not the active models. Repeatable.")

@@ -17,6 +17,7 @@ SOME_FAILED, BAD_INPUT = 1, 2
 
 
 def say(text: str, style: str = "", *, error: bool = False) -> None:
+    """Print a line as plain text in a Rich style, to standard error if `error`."""
     # Tags and file names can hold control codes, and bytes that no terminal can show.
     shown = "".join(c if c.isprintable() or c == "\n" else "?" for c in text)
     Console(stderr=error, markup=False, highlight=False, emoji=False).print(
@@ -25,6 +26,7 @@ def say(text: str, style: str = "", *, error: bool = False) -> None:
 
 
 def show_table(columns: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
+    """Print rows of plain text under their column names."""
     table = Table(*columns, box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
     for column in table.columns:
         column.overflow = "fold"

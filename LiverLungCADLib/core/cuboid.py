@@ -44,16 +44,19 @@ class Cuboid:
 
     @classmethod
     def centred(cls, centre: ArrayLike, size: ArrayLike) -> Self:
+        """The cuboid with this centre and these edges, in millimetres along L, P and S."""
         half = np.asarray(size) / 2
         return cls(as_point(np.subtract(centre, half)), as_point(np.add(centre, half)))
 
     @property
     def size(self) -> Point:
+        """Its edges, in millimetres along L, P and S."""
         low, high = self.low, self.high
         return high[0] - low[0], high[1] - low[1], high[2] - low[2]
 
     @property
     def centre(self) -> Point:
+        """Its middle, in LPS millimetres."""
         return as_point(np.add(self.low, self.high) / 2)
 
     @property
@@ -63,6 +66,7 @@ class Cuboid:
 
     @property
     def volume_mm3(self) -> float:
+        """That of the box, and not of the lesion in it."""
         return math.prod(self.size)
 
     @property
@@ -71,15 +75,19 @@ class Cuboid:
         return round(max(self.size[:2]), 4)
 
     def contains(self, point: ArrayLike) -> bool:
+        """Whether a point in LPS millimetres lies inside it or on its surface."""
         return bool(np.all(np.less_equal(self.low, point) & np.less_equal(point, self.high)))
 
     def grown(self, margin_mm: ArrayLike) -> "Cuboid":
+        """With a margin on every side: one value, or one each for L, P and S."""
         return Cuboid.around([np.subtract(self.low, margin_mm), np.add(self.high, margin_mm)])
 
     def moved(self, shift_mm: ArrayLike) -> "Cuboid":
+        """The same box, shifted along L, P and S."""
         return Cuboid.around(np.add([self.low, self.high], shift_mm))
 
     def overlap_mm3(self, other: "Cuboid") -> float:
+        """The volume that lies in both."""
         return math.prod(
             max(0.0, min(self.high[axis], other.high[axis]) - max(self.low[axis], other.low[axis]))
             for axis in range(3)

@@ -18,6 +18,8 @@ from .records import now
 
 @dataclass(frozen=True)
 class Editor:
+    """One reader's edits to one organ's labels. Each method returns new labels."""
+
     organ: OrganName
     labels: OrganLabels
     reader: str
@@ -30,6 +32,7 @@ class Editor:
         return replace(self.labels, review=review)
 
     def accept(self, ids: Collection[str]) -> OrganLabels:
+        """Confirm these findings as lesions."""
         labels = self.labels
         for finding in map(labels.finding, ids):
             status = "accepted" if finding.proposal else "drawn"
@@ -37,12 +40,15 @@ class Editor:
         return labels
 
     def reject(self, ids: Collection[str]) -> OrganLabels:
+        """Mark these findings as no lesions. They stay in the labels."""
         return self._with_status(ids, "rejected")
 
     def delete(self, ids: Collection[str]) -> OrganLabels:
+        """Mark these findings as deleted. They stay in the labels."""
         return self._with_status(ids, "deleted")
 
     def set_type(self, finding_id: str, kind: str | None) -> OrganLabels:
+        """Name a finding's lesion type, or with None clear it."""
         finding = self.labels.finding(finding_id)
         if kind == finding.type:
             return self.labels
@@ -50,9 +56,11 @@ class Editor:
         return self._changed(self.labels, finding, action, type=kind, status=_affirmed(finding))
 
     def set_note(self, finding_id: str, note: str) -> OrganLabels:
+        """Replace a finding's note."""
         return self._changed(self.labels, self.labels.finding(finding_id), "noted", note=note)
 
     def set_calliper(self, finding_id: str, calliper: Calliper | None) -> OrganLabels:
+        """Give a finding the reader's own long axis, or with None remove it."""
         finding = self.labels.finding(finding_id)
         return self._changed(self.labels, finding, "measured", calliper=calliper)
 

@@ -21,6 +21,8 @@ Status = Literal["unreviewed", "accepted", "rejected", "drawn", "deleted"]
 
 @dataclass(frozen=True)
 class Prediction:
+    """One classifier's answer to its question on one finding."""
+
     model: str
     question: Question
     answer: str
@@ -35,6 +37,8 @@ class Prediction:
 
 @dataclass(frozen=True)
 class Proposal:
+    """A detector's cuboid, its score from 0 to 1, and the phases in which it was seen."""
+
     cuboid: Cuboid
     score: float
     model: str
@@ -47,6 +51,8 @@ class Proposal:
 
 @dataclass(frozen=True)
 class Change:
+    """What a reader did to a finding, and when, in UTC."""
+
     action: str
     by: str
     at: str
@@ -94,6 +100,7 @@ class Finding:
 
     @property
     def cuboid(self) -> Cuboid:
+        """The reader's box if there is one, else the model's. In LPS millimetres."""
         if self.correction is not None:
             return self.correction
         assert self.proposal is not None
@@ -101,10 +108,12 @@ class Finding:
 
     @property
     def score(self) -> float | None:
+        """The detector's, from 0 to 1. None if a reader drew it."""
         return None if self.proposal is None else self.proposal.score
 
     @property
     def long_axis_mm(self) -> float | None:
+        """The reader's calliper, else the measured long axis. None without either."""
         if self.calliper is not None:
             return round(math.dist(*self.calliper), 1)
         return None if self.measurements is None else self.measurements.long_axis_mm
@@ -126,6 +135,7 @@ class Finding:
         return round(sum(prediction.probabilities[name] for name in classes & MALIGNANT_TYPES), 4)
 
     def prediction_on(self, question: Question) -> Prediction | None:
+        """A classifier's answer to this question, if one gave any."""
         return next(
             (prediction for prediction in self.predictions if prediction.question == question), None
         )
@@ -151,10 +161,12 @@ class Finding:
 
     @property
     def has_readers_work(self) -> bool:
+        """Whether a reader has judged, changed or annotated it."""
         edits = (self.correction, self.type, self.note, self.calliper, self.history)
         return self.status != "unreviewed" or any(edits)
 
     def is_reported(self, threshold: float) -> bool:
+        """Whether it is confirmed, or unreviewed with a score from `threshold` up."""
         if self.status == "unreviewed":
             return self.score is None or self.score >= threshold
         return self.status in ("accepted", "drawn")

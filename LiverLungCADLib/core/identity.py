@@ -15,11 +15,14 @@ _SAME_PLACE_MM = 0.1
 
 
 def instances_hash(uids: Iterable[str]) -> str:
+    """The SHA-256 of DICOM images' UIDs, in any order."""
     return hashlib.sha256(" ".join(sorted(uids)).encode()).hexdigest()
 
 
 @dataclass(frozen=True)
 class ScanIdentity:
+    """Hashes of a volume's voxels and images, and where it lies. It names no patient."""
+
     voxels_sha256: str
     corners: tuple[Point, Point, Point, Point]
     """The first voxel and the last along each axis, in standard order, in LPS millimetres."""
@@ -28,6 +31,7 @@ class ScanIdentity:
 
     @classmethod
     def of(cls, volume: Volume) -> Self:
+        """The identity of a volume in Hounsfield units, whatever its axis order."""
         volume = volume.in_standard_order()
         digest = hashlib.sha256(",".join(map(str, volume.size)).encode())
         for plane in volume.voxels:

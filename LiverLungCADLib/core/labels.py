@@ -27,6 +27,8 @@ CLOSED: tuple[ReviewStatus, ...] = (*FINISHED, "unusable")
 
 @dataclass(frozen=True)
 class CaseVolume:
+    """One volume of a case: its identity, its phase and its shift onto the reference."""
+
     identity: ScanIdentity
     phase: Phase | None = None
     shift_mm: Point = (0.0, 0.0, 0.0)
@@ -56,6 +58,8 @@ def with_turns(volumes: Sequence[CaseVolume]) -> tuple[CaseVolume, ...]:
 
 @dataclass(frozen=True)
 class ModelUsed:
+    """A model that took part in a search."""
+
     name: str
     weights_sha256: str
     licence: str
@@ -85,6 +89,8 @@ class Review:
 
 @dataclass(frozen=True)
 class OrganLabels:
+    """One organ's findings, the latest search of it, and the state of its review."""
+
     findings: tuple[Finding, ...] = ()
     detection: Detection | None = None
     last_number: int = 0
@@ -97,10 +103,12 @@ class OrganLabels:
 
     @property
     def threshold(self) -> float:
+        """The score from which the latest search reports a proposal."""
         return self.detection.threshold if self.detection else 0.0
 
     @property
     def review_status(self) -> ReviewStatus:
+        """What a reader set; otherwise "in progress" once any finding is touched."""
         if self.review is not None:
             return self.review.status
         touched = any(finding.has_readers_work for finding in self.findings)
@@ -199,6 +207,7 @@ class OrganLabels:
         return duplicates
 
     def finding(self, finding_id: str) -> Finding:
+        """The finding with this id. Raises KeyError if there is none."""
         return {finding.id: finding for finding in self.findings}[finding_id]
 
 
@@ -237,9 +246,11 @@ class Labels:
         return self.organs.get(organ.lower(), OrganLabels())
 
     def with_organ(self, organ: OrganName, labels: OrganLabels) -> "Labels":
+        """A copy in which one organ's labels are replaced."""
         return replace(self, organs={**self.organs, organ: labels})
 
     def volume_matching(self, identity: ScanIdentity) -> CaseVolume | None:
+        """The case's volume that is this scan, if any."""
         matching = [volume for volume in self.volumes if volume.identity.matches(identity)]
         same_voxels = [v for v in matching if v.identity.voxels_sha256 == identity.voxels_sha256]
         return next(iter(same_voxels or matching), None)

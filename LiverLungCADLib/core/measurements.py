@@ -17,11 +17,14 @@ Side = Literal["left", "right"]
 
 
 def moved_line(ends: Calliper, shift_mm: Point) -> Calliper:
+    """A line's two ends, shifted along L, P and S."""
     return as_point(np.add(ends[0], shift_mm)), as_point(np.add(ends[1], shift_mm))
 
 
 @dataclass(frozen=True)
 class Enhancement:
+    """A lesion's Hounsfield units in one phase, and those of the organ around it."""
+
     phase: Phase | None
     lesion_hu: float
     organ_hu: float | None
@@ -31,6 +34,7 @@ class Enhancement:
 
     @property
     def comparison(self) -> str | None:
+        """One of "brighter", "darker" or "similar". None without the organ's value."""
         if self.organ_hu is None:
             return None
         if abs(self.lesion_hu - self.organ_hu) < _SAME_AS_ORGAN_HU:
@@ -40,6 +44,8 @@ class Enhancement:
 
 @dataclass(frozen=True)
 class Measurements:
+    """A lesion's axial diameters, volume and enhancement, as the program measured them."""
+
     long_axis: Calliper
     long_axis_mm: float
     short_axis_mm: float
@@ -54,4 +60,5 @@ class Measurements:
 
     @property
     def mean_diameter_mm(self) -> float:
+        """The mean of the long and short axes, by which nodules are sized."""
         return round((self.long_axis_mm + self.short_axis_mm) / 2, 1)

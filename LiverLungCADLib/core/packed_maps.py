@@ -94,7 +94,7 @@ class HeatMap(_PackedMap):
         return cls(*_packed(heat, np.rint(heat.voxels * 255).astype(np.uint8)))
 
     def unpack(self) -> Volume:
-        """From 0 to 1."""
+        """The map, with values from 0 to 1."""
         return self._volume(_unpacked(self.levels) / np.float32(255))
 
 
@@ -115,6 +115,7 @@ class SliceReading:
             raise ValueError("a slice_reading needs a probability for each of its classes")
 
     def slice_at(self, superior_mm: float) -> dict[str, float] | None:
+        """Each class's probability in the slice at this height. None beyond the scan."""
         heat = self.heat_map
         number = round((superior_mm - heat.first_voxel[2]) / heat.spacing[2])
         if not 0 <= number < len(self.probabilities):

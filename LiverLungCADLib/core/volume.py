@@ -41,21 +41,26 @@ class Volume:
 
     @property
     def voxel_ml(self) -> float:
+        """The volume of one voxel, in millilitres."""
         return abs(float(np.linalg.det(self.affine[:3, :3]))) / 1000
 
     @property
     def is_sheared(self) -> bool:
+        """Whether its axes are not at right angles, as after a gantry tilt."""
         directions = self.affine[:3, :3] / self.spacing
         return not np.allclose(directions.T @ directions, np.eye(3), rtol=0, atol=1e-4)
 
     @property
     def bounds(self) -> Cuboid:
+        """The cuboid around all its voxels, to their outer edges."""
         return self.cuboid_between((0, 0, 0), self.size)
 
     def to_patient(self, ijk: ArrayLike) -> Array:
+        """From indices i, j, k to LPS millimetres, both of shape (..., 3)."""
         return np.asarray(np.asarray(ijk) @ self.affine[:3, :3].T + self.affine[:3, 3])
 
     def to_index(self, lps: ArrayLike) -> Array:
+        """From LPS millimetres to fractional indices i, j, k, both of shape (..., 3)."""
         inverse = np.linalg.inv(self.affine)
         return np.asarray(np.asarray(lps) @ inverse[:3, :3].T + inverse[:3, 3])
 
@@ -65,6 +70,7 @@ class Volume:
         return Cuboid.around(self.to_patient(list(itertools.product(*edges))))
 
     def cuboid_of(self, region: tuple[slice, ...]) -> Cuboid:
+        """The cuboid around a block of voxels, whose slices are in the order k, j, i."""
         ijk = region[::-1]
         return self.cuboid_between([axis.start for axis in ijk], [axis.stop for axis in ijk])
 
@@ -77,12 +83,14 @@ class Volume:
         return k, j, i
 
     def cropped(self, cuboid: Cuboid) -> "Volume":
+        """The voxels of `region_of`, in their place. They are a view, and no copy."""
         region = self.region_of(cuboid)
         affine = self.affine.copy()
         affine[:3, 3] = self.to_patient([axis.start for axis in region[::-1]])
         return Volume(self.voxels[region], affine)
 
     def moved(self, shift_mm: ArrayLike) -> "Volume":
+        """The same voxels, shifted along L, P and S."""
         affine = self.affine.copy()
         affine[:3, 3] += shift_mm
         return replace(self, affine=affine)

@@ -16,6 +16,8 @@ Origin = Literal["labelled", "detected", "painted", "tissue", "vessel", "mistake
 
 @dataclass(frozen=True, eq=False)
 class Example:
+    """One cuboid with its class, and the part of each phase around it."""
+
     patient: str
     fold: int
     scan: str

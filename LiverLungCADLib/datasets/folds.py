@@ -18,6 +18,8 @@ SPELLINGS = {
 
 
 class InFold(Protocol):
+    """A scan or an example, which belongs to the fold of its patient."""
+
     @property
     def fold(self) -> int: ...
 
@@ -26,7 +28,7 @@ Item = TypeVar("Item", bound=InFold)
 
 
 def split_by_fold(items: Sequence[Item], fold: int | None) -> tuple[list[Item], list[Item]]:
-    """Those to train on, and those of `fold`, which are kept out."""
+    """Those to train on, and those of `fold`, which are held out."""
     folds = sorted({item.fold for item in items})
     if fold is not None and fold not in folds:
         raise InputError(f"There is no fold {fold}; the data has folds {folds}.")
@@ -42,6 +44,7 @@ def patient_key(text: str) -> str:
 
 
 def stable_number(name: str) -> int:
+    """A large number from a name, the same in every run and on every machine."""
     return int.from_bytes(hashlib.sha256(name.encode()).digest())
 
 
@@ -51,6 +54,7 @@ def shuffled(names: Iterable[str]) -> list[str]:
 
 
 def deal_folds(patients: Iterable[str]) -> dict[str, int]:
+    """Each patient's fold, dealt in turn in a fixed, shuffled order."""
     return {patient: number % DEFAULT_FOLDS for number, patient in enumerate(shuffled(patients))}
 
 
@@ -72,6 +76,7 @@ def folds_of_rows(rows: Sequence[Row]) -> dict[str, int]:
 
 
 def case_name(file_name: str) -> str:
+    """A file's name without its volume suffixes."""
     for suffix in (".gz", ".nii", ".nrrd", ".mha", ".mhd"):
         if file_name.lower().endswith(suffix):
             file_name = file_name[: -len(suffix)]

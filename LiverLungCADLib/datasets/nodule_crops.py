@@ -28,6 +28,8 @@ _RATINGS = {
 
 @dataclass(frozen=True, eq=False)
 class NoduleCrop:
+    """One nodule's image in Hounsfield units, its mask, and the radiologists' rating."""
+
     patient: str
     fold: int
     voxels_sha256: str
@@ -37,16 +39,18 @@ class NoduleCrop:
 
     @property
     def cuboid(self) -> Cuboid:
+        """The box around its mask."""
         (region,) = ndimage.find_objects(self.mask.voxels)
         return self.mask.cuboid_of(region)
 
     @property
     def diameter_mm(self) -> float:
-        """Of the sphere of equal volume."""
+        """The diameter of the sphere of equal volume."""
         return float(np.cbrt(6000 / np.pi * self.mask.voxels.sum() * self.mask.voxel_ml))
 
 
 def read_nodule_crops(folder: Path) -> list[NoduleCrop]:
+    """Read every crop that a folder's table lists."""
     rows = read_rows(folder / TABLE_FILE, ("file", "patient"), SPELLINGS)
     folds = folds_of_rows(rows)
     try:

@@ -22,6 +22,7 @@ PATIENTS_FILE = "patients.csv"
 def picture_example(
     file: File, label: str, patient: str, fold: int, crop_spec: CropSpec
 ) -> Example:
+    """An example whose cuboid is a whole picture."""
     if crop_spec.size[0] != 1 or crop_spec.margin or any(crop_spec.margin_mm) or crop_spec.field_mm:
         raise InputError(
             "Pictures need a recipe with one slice and no margin, such as firenet-paper."
@@ -33,6 +34,7 @@ def picture_example(
 
 
 def read_class_folders(path: Path, wanted: ExampleSpec) -> list[Example]:
+    """An example for each picture, with the class of the folder that it lies in."""
     with _pictures_in(path) as files:
         if not files:
             raise InputError(f"{path} holds no data set in a layout that is known.")

@@ -24,6 +24,7 @@ _HEALTHY_MM = (8, 45)
 
 
 def scan_examples(scan: LabelledScan, wanted: ExampleSpec, detect: Detect | None) -> list[Example]:
+    """The examples of one scan. `detect` adds a detector's boxes and false positives."""
     truth = scan.read()
     proposals = detect(scan, truth) if detect else ()
     places = list(_lesions(truth, proposals, wanted))
@@ -105,5 +106,6 @@ def rng_of(truth: GroundTruth) -> Generator:
 
 
 def random_size(range_mm: tuple[float, float], rng: Generator) -> Array:
+    """Edges in millimetres: a size drawn evenly on a log scale, each varied by a fifth."""
     smallest, largest = range_mm
     return np.asarray(smallest * (largest / smallest) ** rng.random() * rng.uniform(0.8, 1.2, 3))

@@ -22,12 +22,16 @@ _MASS_MM, _CORE_RADIUS = 40, 0.75
 
 @dataclass(frozen=True)
 class KnownLesion:
+    """A labelled lesion, and its type if the data set gives one."""
+
     cuboid: Cuboid
     type: str | None = None
 
 
 @dataclass(frozen=True, eq=False)
 class GroundTruth:
+    """A scan's phases, and all that is known of its organ and lesions."""
+
     identity: ScanIdentity
     phases: tuple[tuple[Phase | None, Volume], ...]
     """The reference first. All lie along the patient's axes, in its frame."""
@@ -47,15 +51,19 @@ class GroundTruth:
 
     @property
     def image(self) -> Volume:
+        """The first phase, in whose frame the labels lie."""
         return self.phases[0][1]
 
     @property
     def cuboids(self) -> list[Cuboid]:
+        """The boxes of its lesions."""
         return [lesion.cuboid for lesion in self.lesions]
 
 
 @dataclass(frozen=True)
 class LabelledScan:
+    """A scan of a data set, which is read only when it is needed."""
+
     name: str
     patient: str
     fold: int
@@ -66,6 +74,8 @@ class LabelledScan:
 
 @dataclass(frozen=True)
 class DataSet:
+    """Labelled scans, and their source in words."""
+
     description: str
     scans: tuple[LabelledScan, ...]
     notes: tuple[str, ...] = ()
@@ -80,6 +90,7 @@ class DataSet:
         return list(studies.values())
 
     def split(self, fold: int | None) -> tuple[list[LabelledScan], list[LabelledScan]]:
+        """The scans to train on, and those of `fold`, which are held out."""
         return split_by_fold(self.scans, fold)
 
 

@@ -50,6 +50,7 @@ def painted_examples(scan: LabelledScan, wanted: ExampleSpec) -> list[Example]:
 
 
 def simulated_examples(scan: LabelledScan, wanted: ExampleSpec) -> list[Example]:
+    """Examples of each wanted lesion type, painted into one scan's liver."""
     truth = scan.read()
     rng, points = rng_of(truth), np.argwhere(truth.mask.voxels[:, ::4, ::4] == ORGAN) * (1, 4, 4)
     examples = []

@@ -1,4 +1,4 @@
-"""The figures of a classifier, from its probabilities and the true classes."""
+"""The metrics of a classifier, from its probabilities and the true classes."""
 
 import numpy as np
 from sklearn import metrics
@@ -9,7 +9,7 @@ _CALIBRATION_BINS = 10
 
 
 def auc(is_positive: Array, scores: Array) -> float:
-    """NaN unless both kinds are present."""
+    """The area under the ROC curve. NaN unless both kinds are present."""
     both = is_positive.any() and not is_positive.all()
     return float(metrics.roc_auc_score(is_positive, scores)) if both else np.nan
 
@@ -50,6 +50,7 @@ def overall_metrics(probabilities: Array, truth: Array, answers: Array) -> dict[
 
 
 def epoch_metrics(probabilities: Array, truth: Array) -> dict[str, float]:
+    """The metrics for training's curves, from probabilities of shape (n, classes)."""
     return overall_metrics(np.nan_to_num(probabilities), truth, probabilities.argmax(axis=1))
 
 
@@ -61,5 +62,6 @@ def reliability(confidence: Array, is_right: Array) -> Array:
 
 
 def calibration_error(confidence: Array, is_right: Array) -> float:
+    """The expected calibration error: the mean gap between confidence and accuracy."""
     stated, found, weights = reliability(confidence, is_right).T
     return float(np.abs(stated - found) @ weights)

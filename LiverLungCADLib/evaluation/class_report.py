@@ -23,7 +23,7 @@ _IN_CARD = ("simulated", "split", "examples", "patients", "figures", "intervals_
 
 
 def write_class_report(runs: Sequence[ClassifierRun], folder: Path) -> dict[str, Any]:
-    """Write `classes.json`, `classes.csv` and `classes.png`, and return the figures."""
+    """Write `classes.json`, `classes.csv` and `classes.png`, and return the metrics."""
     summaries = [plain(summarise(run)) for run in runs]
     metrics = {"runs": summaries, "repeats": means_of_repeats(summaries)}
     facts = ["name", "seed", "simulated", "split", "examples", "parameters", "megabytes"]
@@ -44,6 +44,7 @@ def write_class_report(runs: Sequence[ClassifierRun], folder: Path) -> dict[str,
 
 
 def record_class_results(metrics: dict[str, Any], folder: Path) -> None:
+    """Put the metrics of a classifier's recipe into its card."""
     name = read_card(folder).name
     runs = [run for run in metrics["runs"] if run["name"] == name]
     if not runs:
@@ -52,6 +53,7 @@ def record_class_results(metrics: dict[str, Any], folder: Path) -> None:
 
 
 def caveat(summary: dict[str, Any]) -> str:
+    """Words to add if a run's metrics are of simulated lesions or of a leaking split."""
     leak = ", split at random (patients leak)" if summary["split"] == "random" else ""
     return ", on simulated lesions" * bool(summary["simulated"]) + leak
 
@@ -73,7 +75,7 @@ def _plots(runs: Sequence[ClassifierRun], summaries: Sequence[dict[str, Any]]) -
             (summary["training_examples"], summary["figures"]["accuracy"]) for summary in summaries
         )
         axes = panels[-1].add_subplot(
-            xlabel="Training examples", ylabel="Accuracy on those kept out"
+            xlabel="Training examples", ylabel="Accuracy on those held out"
         )
         axes.plot(*zip(*points, strict=True), "o-")
     return as_png(figure)

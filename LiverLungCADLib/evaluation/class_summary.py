@@ -1,4 +1,4 @@
-"""All the figures of one classifier."""
+"""All the metrics of one classifier."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -32,6 +32,7 @@ class Votes:
 
     @classmethod
     def of(cls, answers: Sequence[Answer], classes: tuple[str, ...]) -> Self:
+        """Let the phases of each answer vote, as in `detect`."""
         # A fold whose patients lacked a class gives it no probability.
         named = [dict(zip(a.card.classes, voted(a.by_phase, a.card), strict=True)) for a in answers]
         probabilities = np.array(
@@ -50,22 +51,26 @@ class Votes:
 
     @property
     def confidence(self) -> Array:
+        """The probability of each example's best class."""
         return np.asarray(self.probabilities[np.arange(len(self.best)), self.best])
 
     @property
     def is_right(self) -> Array:
+        """Whether each example's best class is the true one."""
         return np.asarray(self.best == self.truth)
 
     def columns(self, names: frozenset[str]) -> Array:
+        """For each class, whether it is one of `names`."""
         return np.array([name in names for name in self.classes])
 
 
 def main_votes(run: ClassifierRun) -> Votes:
-    """On the true boxes."""
+    """A run's votes on the true boxes, without those that a detector drew."""
     return Votes.of([a for a in run.answers if a.example.origin != "detected"], run.card.classes)
 
 
 def summarise(run: ClassifierRun) -> dict[str, Any]:
+    """One run's entry in classes.json."""
     card, votes = run.card, main_votes(run)
     on_detected = [answer for answer in run.answers if answer.example.origin == "detected"]
     by_class = class_metrics.per_class_metrics(votes.probabilities, votes.truth, votes.best)

@@ -23,6 +23,8 @@ from .evaluator import Evaluator
 
 @dataclass(frozen=True)
 class Answer:
+    """A classifier's probabilities for one example, with shape (phases, classes)."""
+
     example: Example
     card: ClassifierCard
     by_phase: Array
@@ -40,17 +42,19 @@ class ClassifierRun:
 
     @property
     def parameters(self) -> int:
+        """The number of weights in its network."""
         return sum(weight.numel() for weight in load_classifier(self.folds[0]).network.parameters())
 
     @property
     def megabytes(self) -> float:
+        """The size of its weights file."""
         return (self.folds[0] / WEIGHTS_FILE).stat().st_size / 1e6
 
 
 def evaluate_classifiers(
     evaluator: Evaluator, source: Path | DataSet, progress: Progress = silent
 ) -> list[ClassifierRun]:
-    """Detectors on the bench add their boxes, and their false positives, to the examples."""
+    """Detectors under test add their boxes, and their false positives, to the examples."""
     runs: dict[tuple[str, int], ClassifierRun] = {}
     for folder, card in evaluator.cards.items():
         if isinstance(card, ClassifierCard):

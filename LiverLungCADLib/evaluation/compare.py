@@ -25,7 +25,7 @@ def compare(
     old: Sequence[Path] = (),
     progress: Progress = silent,
 ) -> Comparison:
-    """What `detect` runs with `old`, against the same team with `new` activated in it.
+    """What `detect` runs with `old`, against the same model set with `new` activated in it.
 
     Give the whole workspace: a patient is known to be seen only by a scan that is in the data.
     """

@@ -1,4 +1,4 @@
-"""Two teams of detectors, each run as `detect` runs it."""
+"""Two model sets of detectors, each run as `detect` runs it."""
 
 from collections.abc import Sequence
 
@@ -60,7 +60,7 @@ def compare_detectors(
 
     patients, notes = {study[0].patient for study in fresh}, []
     if shared and (known := sum(bool(hashes[p] & {*shared.card.training.scans}) for p in patients)):
-        notes.append(f"The organ finder of both sides was trained on {known} of these patients.")
+        notes.append(f"The organ segmenter of both sides was trained on {known} of these patients.")
     old, new = (
         _labels(model_set, cards) for model_set, cards in zip(model_sets, working, strict=True)
     )

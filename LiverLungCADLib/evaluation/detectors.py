@@ -23,7 +23,7 @@ from .studies import Search, search
 
 @dataclass
 class DetectorRun:
-    """A recipe, or a team of them, with one seed: a single model of each, or one a fold."""
+    """A recipe, or a model set of them, with one seed: a single model of each, or one a fold."""
 
     organ: OrganName
     seed: int
@@ -32,10 +32,11 @@ class DetectorRun:
     results: list[ScanResult] = field(default_factory=list)
     organ_dice: list[float] = field(default_factory=list)
     seen_by_segmenter: int = 0
-    """Scans for which every organ finder at hand had been trained on the patient."""
+    """Scans for which every organ segmenter at hand had been trained on the patient."""
 
     @property
     def name(self) -> str:
+        """The names of its detectors, joined."""
         return " + ".join(self.folds)
 
     def add(self, found: Search, models: ModelSet, hashes: Set[str]) -> None:

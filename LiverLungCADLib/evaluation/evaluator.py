@@ -26,6 +26,7 @@ def cards_under(folders: Sequence[Path]) -> dict[Path, Card]:
 
 
 def organ_of(cards: dict[Path, Card]) -> OrganName:
+    """The one organ that all these models are for. Raises if they differ."""
     organs = {card.organ for card in cards.values()}
     if len(organs) > 1:
         raise InputError("These models are for several organs. Give those of one.")
@@ -33,6 +34,7 @@ def organ_of(cards: dict[Path, Card]) -> OrganName:
 
 
 def hashes_by_patient(data: DataSet, progress: Progress = silent) -> dict[str, set[str]]:
+    """The voxel hashes of each patient's scans, to compare with those in cards."""
     hashes = defaultdict(set)
     for number, scan in enumerate(data.scans, 1):
         hashes[scan.patient].add(scan.read().identity.voxels_sha256)
@@ -41,11 +43,14 @@ def hashes_by_patient(data: DataSet, progress: Progress = silent) -> dict[str, s
 
 
 class Evaluator:
+    """Holds the models under test, and loads for each patient those that never saw them."""
+
     def __init__(self, cards: dict[Path, Card], device: Device) -> None:
         self.cards, self.device, self.organ = cards, device, organ_of(cards)
         self._loaded: dict[tuple[Path, ...], ModelSet] = {}
 
     def folders(self, task: str) -> list[Path]:
+        """The models that have this task."""
         return [folder for folder, card in self.cards.items() if card.task == task]
 
     def unseen(self, folders: Iterable[Path], hashes: Set[str]) -> Path | None:
@@ -62,12 +67,13 @@ class Evaluator:
         return fresh[0] if fresh else None
 
     def freshest(self, folders: Sequence[Path], hashes: Set[str]) -> Path:
+        """The first model that was trained on none of these scans, else the first."""
         return min(
             folders, key=lambda folder: not hashes.isdisjoint(self.cards[folder].training.scans)
         )
 
     def models(self, chosen: Sequence[Path], hashes: Set[str]) -> ModelSet:
-        """With the freshest finder at hand, and with no classifier but those chosen."""
+        """With the freshest segmenter at hand, and with no classifier but those chosen."""
         segmenters = self.folders("find_organ")
         key = (*chosen, *([self.freshest(segmenters, hashes)] if segmenters else []))
         if key not in self._loaded:

@@ -11,7 +11,7 @@ from ..registry.comparison import MetricChange
 Interval = tuple[float, float]
 
 Measure = Callable[[Array], dict[str, float]]
-"""The figures of some scans or examples, given by their indices."""
+"""The metrics of some scans or examples, given by their indices."""
 
 _DRAWS = 1000
 NONE_LEFT = (

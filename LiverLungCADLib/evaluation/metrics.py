@@ -1,4 +1,4 @@
-"""Matching detections to lesions, and the figures that follow."""
+"""Matching detections to lesions, and the metrics that follow."""
 
 from collections import defaultdict
 from collections.abc import Callable, Sequence
@@ -27,6 +27,8 @@ class _Placed:
 
 @dataclass(frozen=True)
 class Lesion(_Placed):
+    """A true lesion, with the score and IoU of the proposal that hit it."""
+
     score: float
     """Of the detection that hit it; minus infinity if none did."""
     iou: float
@@ -34,11 +36,15 @@ class Lesion(_Placed):
 
 @dataclass(frozen=True)
 class FalsePositive(_Placed):
+    """A proposal that hit no lesion."""
+
     score: float
 
 
 @dataclass(frozen=True)
 class ScanResult:
+    """The lesions and false positives of one scan, at every threshold."""
+
     name: str
     patient: str
     lesions: tuple[Lesion, ...]
@@ -93,11 +99,13 @@ class Curve:
         return float(np.diff(self.recall, prepend=0) @ self.precision)
 
     def recall_at(self, false_positives_per_scan: float) -> float:
+        """The best recall that stays within this rate of false positives."""
         allowed = self.false_positives_per_scan <= false_positives_per_scan
         return float(self.recall[allowed].max(initial=0))
 
 
 def curve(results: Sequence[ScanResult]) -> Curve:
+    """Recall, precision and false positives a scan at every threshold, highest first."""
     hits = np.sort([lesion.score for scan in results for lesion in scan.lesions])
     wrong = np.sort([positive.score for scan in results for positive in scan.false_positives])
     thresholds = np.unique(np.concatenate([hits[np.isfinite(hits)], wrong]))[::-1]
@@ -106,7 +114,7 @@ def curve(results: Sequence[ScanResult]) -> Curve:
 
 
 def detection_metrics(results: Sequence[ScanResult], threshold: float) -> dict[str, float]:
-    """NaN where there is nothing to divide by."""
+    """The metrics of some scans, by name. NaN where there is nothing to divide by."""
     lesions = [lesion for scan in results for lesion in scan.lesions]
     hits = [lesion for lesion in lesions if lesion.score >= threshold]
     false = sum(
@@ -152,6 +160,8 @@ def bootstrap(
     measure: Callable[[Sequence[ScanResult]], dict[str, float]],
     draws: int = 1000,
 ) -> dict[str, Interval]:
+    """The 95% interval of each metric of `measure`, over patients drawn with replacement."""
+
     def of(patients: list[Array]) -> dict[str, float]:
         # A patient who is drawn twice counts as two in the mean over patients.
         drawn = ((place, results[index]) for place, own in enumerate(patients) for index in own)

@@ -1,4 +1,4 @@
-"""The figures, tables and plots of an evaluation."""
+"""The metrics, tables and plots of an evaluation."""
 
 import json
 from collections.abc import Sequence
@@ -46,7 +46,7 @@ def write_report(runs: Sequence[DetectorRun], folder: Path) -> dict[str, Any]:
 
 
 def record_results(metrics: dict[str, Any], folder: Path) -> None:
-    """Give a model that was trained on all patients the figures of its recipe's folds."""
+    """Give a model that was trained on all patients the metrics of its recipe's folds."""
     card = read_card(folder)
     runs = [
         run

@@ -32,6 +32,7 @@ def plain(value: Any) -> Any:
 
 
 def means_of_repeats(summaries: Sequence[dict[str, Any]]) -> dict[str, Any]:
+    """The mean and SD of each metric, for each recipe that ran with several seeds."""
     repeats = defaultdict(list)
     for summary in summaries:
         repeats[summary["name"]].append(summary["figures"])
@@ -47,11 +48,13 @@ def means_of_repeats(summaries: Sequence[dict[str, Any]]) -> dict[str, Any]:
 
 
 def as_png(figure: Figure) -> bytes:
+    """The content of a PNG file of a plot."""
     content = io.BytesIO()
     figure.savefig(content, format="png")
     return content.getvalue()
 
 
 def put_in_card(results: dict[str, Any], folder: Path) -> None:
+    """Replace the results in a model's card."""
     card = replace(read_card(folder), results={"method": _METHOD, **results})
     write_atomically({folder / CARD_FILE: to_json(card, CARD_VERSION)})

@@ -25,6 +25,8 @@ _OTHER_ARCHIVES = (".tar", ".tgz", ".gz", ".bz2", ".xz", ".7z", ".rar", ".iso")
 
 @dataclass
 class Survey:
+    """The CT volumes that were found, and a sentence on all that was left out."""
+
     where: str
     sources: list[Source] = field(default_factory=list)
     """Users know them by their place here, counted from 1."""
@@ -61,6 +63,7 @@ class Survey:
         return chosen
 
     def listing(self) -> str:
+        """The volumes by number, for a message. It may name the patient."""
         lines = [f"  {number}: {describe(source)}" for number, source in enumerate(self.sources, 1)]
         return "\n".join(["The volumes are:", *lines])
 
@@ -70,6 +73,7 @@ class SeveralCases(InputError):
 
 
 def describe(source: Source) -> str:
+    """A volume in one line, for the screen: patient, date, name and slices."""
     slices = f"{source.slices} slices of {source.spacing[2]:.3g} mm"
     return ", ".join(filter(None, [source.patient, source.study_date, source.name, slices]))
 
@@ -193,6 +197,7 @@ def read_ct(path: Path, number: int | None = None, orientation: str | None = Non
 
 
 def read_mask(path: Path) -> Volume:
+    """The one volume in a file, with its values as they are stored."""
     with survey([path]) as found:
         return one_source(found, None).read_mask()
 

@@ -57,6 +57,7 @@ class Scan:
 
     @cached_property
     def view(self) -> View:
+        """What the detectors and classifiers get of it."""
         return View(self.record.phase, self.volume, organ_median(self.volume, self.organ))
 
     @property
@@ -68,6 +69,7 @@ class Scan:
 
     @property
     def organ_ml(self) -> float:
+        """How much of the organ is in view, in millilitres."""
         return float(self.organ.voxels.sum() * self.organ.voxel_ml)
 
     def shares_study_with(self, other: "Scan") -> bool:
@@ -85,6 +87,7 @@ class Scan:
 
 
 def read_scan(source: Source, organ: OrganName, segmenter: Model | None, device: Device) -> Scan:
+    """Read a volume and outline the organ in it. Raises NoOrgan if it shows none."""
     stored = source.read_ct()
     volume = along_patient_axes(stored)
     mask = segment_organ(volume, organ, segmenter, device)
@@ -251,6 +254,8 @@ def _settled(scans: list[Scan]) -> list[Scan]:
 
 @dataclass(frozen=True)
 class Case:
+    """The volumes of one study that will be searched, and notes on those that will not."""
+
     scans: tuple[Scan, ...]
     """The reference first. All have been moved into its frame."""
     notes: tuple[str, ...]

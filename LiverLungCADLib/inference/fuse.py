@@ -32,6 +32,7 @@ class PhaseDetection:
 
     @property
     def score(self) -> float:
+        """The proposal's score, times the trust in its phase."""
         return round(self.proposal.score * self.trust, 4)
 
 

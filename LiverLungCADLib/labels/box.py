@@ -9,6 +9,8 @@ from ..core.measurements import Calliper, moved_line
 
 @dataclass(frozen=True)
 class Box:
+    """One imported box. Its texts are as the file has them, and not checked yet."""
+
     cuboid: Cuboid
     organ: str | None = None
     status: str | None = None
@@ -23,5 +25,6 @@ class Box:
     revision: str = ""
 
     def moved(self, shift_mm: Point) -> Self:
+        """The box and its calliper, shifted along L, P and S."""
         calliper = self.calliper and moved_line(self.calliper, shift_mm)
         return replace(self, cuboid=self.cuboid.moved(shift_mm), calliper=calliper)

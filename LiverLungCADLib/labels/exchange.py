@@ -28,6 +28,7 @@ _SLICER_4 = {".acsv": "a Slicer 4 annotation ROI", ".fcsv": "a list of Slicer's 
 
 
 def export_findings(labels: Labels, path: Path) -> None:
+    """Write the reported findings as .csv or .mrk.json, by the path's suffix."""
     name = path.name.lower()
     if not name.endswith((".csv", ".mrk.json")):
         raise InputError(f"{path.name} must end in .csv or .mrk.json.")

@@ -24,6 +24,8 @@ LOCATION_VERSION = 1
 
 @dataclass(frozen=True)
 class Location:
+    """Where a case's scans lie, as `location.json` holds it."""
+
     paths: tuple[str, ...]
     """Files, folders or archives: absolute, or from the case's folder."""
     orientation: str | None = None
@@ -41,6 +43,8 @@ class Location:
 
 @dataclass(frozen=True, eq=False)
 class FoundVolume:
+    """A volume of a case, read again from its location."""
+
     record: CaseVolume
     source: Source
     """Only its description can still be used."""
@@ -70,6 +74,7 @@ def _is_newer(content: bytes) -> bool:
 
 
 def read_location(folder: Path) -> Location:
+    """A case's location. A path that is gone is looked for from the case's folder."""
     if not (folder / LOCATION_FILE).exists():
         raise InputError(f"{folder} has no {LOCATION_FILE}, which says where its scans are.")
     location = read_json(Location, folder / LOCATION_FILE, LOCATION_VERSION)

@@ -33,6 +33,7 @@ _NO_BOXES = ("fiducial", "line", "angle", "curve", "closedcurve", "plane")
 
 
 def findings_markups(labels: Labels) -> bytes:
+    """The content of a .mrk.json with an ROI for each reported finding."""
     markups = [
         _roi(finding, organ, labels.volumes[0].identity.short)
         for organ, organ_labels in labels.organs.items()

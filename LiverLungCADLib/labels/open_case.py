@@ -23,6 +23,8 @@ from .store import LABELS_FILE, LabelsError, keep_copy, labels_in, locked, store
 
 
 class OpenCase:
+    """A case's labels in memory, with their folder and the states that undo returns to."""
+
     def __init__(self, folder: Path, blank: Labels) -> None:
         """`blank` serves if the folder holds no labels. Nothing is written before a change."""
         self.folder = folder
@@ -45,10 +47,12 @@ class OpenCase:
 
     @property
     def can_undo(self) -> bool:
+        """Whether there is an edit to take back."""
         return bool(self._done)
 
     @property
     def can_redo(self) -> bool:
+        """Whether there is an undone edit to make again."""
         return bool(self._undone)
 
     @property
@@ -67,6 +71,7 @@ class OpenCase:
                 add_paths(paths, self.folder)
 
     def edit(self, organ: OrganName, changed: OrganLabels) -> None:
+        """Take what an `Editor` returned as one step: measure it, save it, and allow undo."""
         self._apply(self.labels.with_organ(organ, changed), changed != self.labels.of(organ))
 
     def merge(self, results: Labels) -> None:
@@ -152,6 +157,7 @@ class OpenCase:
             self._become(self._measured(_unmeasured(self.labels)))
 
     def undo(self) -> None:
+        """Return to the state before the latest step, if there is one."""
         if self._done:
             if any(_same_work(self.labels, other) for other in self._taken_over):
                 self._on_disk = None  # This step undoes someone else's work, so a copy is kept.
@@ -159,6 +165,7 @@ class OpenCase:
             self._become(self._done.pop())
 
     def redo(self) -> None:
+        """Make the latest undone step again, if there is one."""
         if self._undone:
             self._done.append(self.labels)
             self._become(self._undone.pop())

@@ -58,6 +58,7 @@ def check_folder(folder: Path) -> Labels | None:
 
 
 def check_same_case(labels: Labels | None, scans: Iterable[ScanIdentity], folder: Path) -> None:
+    """Refuse a folder whose labels belong to none of these scans."""
     if labels is not None and not labels.belongs_to(scans):
         raise LabelsError(
             f"{folder / LABELS_FILE} holds the labels of another scan. Choose another folder."

@@ -37,6 +37,8 @@ def _looks_like_formula(cell: object) -> bool:
 
 @dataclass(frozen=True)
 class Row:
+    """One row of a table, by column. `where` names it in messages."""
+
     where: str
     """The file and line, for messages."""
     cells: dict[str, str]
@@ -44,6 +46,7 @@ class Row:
     """The file's, or empty if its numbers do not show it."""
 
     def text(self, column: str) -> str:
+        """A cell as it was meant, without the quote that guards a formula. Empty if absent."""
         cell = self.cells.get(column, "")
         return cell[1:] if cell.startswith("'") and _looks_like_formula(cell) else cell
 
@@ -55,6 +58,7 @@ class Row:
         return phase
 
     def number(self, column: str) -> float:
+        """A cell's number, with either decimal mark. One that could be thousands is refused."""
         cell = self.text(column).replace("\N{MINUS SIGN}", "-")
         if not _NUMBER.fullmatch(cell):
             raise InputError(f"{self.where}: {column} must be a number, not {cell!r}.")

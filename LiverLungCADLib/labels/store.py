@@ -33,6 +33,7 @@ def read_labels(path: Path) -> Labels:
 
 
 def labels_in(folder: Path) -> Labels | None:
+    """The labels of a results folder. None if it has none."""
     path = folder / LABELS_FILE
     return read_labels(path) if path.exists() else None
 
@@ -43,7 +44,7 @@ def conflict_copies(folder: Path) -> list[str]:
 
 
 def stored_bytes(folder: Path) -> bytes | None:
-    """To tell whether anyone has saved since."""
+    """The labels file as it is now, to tell later whether anyone has saved since."""
     path = folder / LABELS_FILE
     return path.read_bytes() if path.exists() else None
 

@@ -37,6 +37,7 @@ COLUMNS = (
 
 
 def findings_csv(labels: Labels) -> bytes:
+    """The content of findings.csv: a row for each reported finding."""
     rows = (
         finding_cells(finding, organ, labels)
         for organ, organ_labels in labels.organs.items()
@@ -92,6 +93,7 @@ def finding_cells(finding: Finding, organ: OrganName, labels: Labels) -> dict[st
 
 
 def slices_csv(reading: SliceReading) -> bytes:
+    """The content of slices.csv: each slice's height in mm, class and probabilities."""
     first, step = reading.heat_map.first_voxel[2], reading.heat_map.spacing[2]
     rows = (
         [

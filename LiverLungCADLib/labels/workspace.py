@@ -28,6 +28,7 @@ _UNREADABLE = (
 
 
 def case_folders_in(workspace: Path) -> list[Path]:
+    """The folders of a workspace that hold labels, by name."""
     return sorted(file.parent for file in _label_files(workspace))
 
 
@@ -81,6 +82,8 @@ def _worth(labels: Labels) -> tuple[bool, str]:
 
 @dataclass(frozen=True)
 class WorklistEntry:
+    """How far one organ's review of one case has come."""
+
     folder: Path
     name: str
     """For the screen only: it may name the patient."""
@@ -113,6 +116,7 @@ def read_entry(folder: Path, organ: OrganName) -> WorklistEntry:
 
 
 def read_worklist(workspace: Path, organ: OrganName) -> list[WorklistEntry]:
+    """An entry for each case of a workspace, in order."""
     folders = (path.parent for path in workspace.glob(f"*/{LABELS_FILE}"))
     return in_order(read_entry(folder, organ) for folder in folders)
 

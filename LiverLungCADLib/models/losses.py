@@ -24,7 +24,7 @@ def dice_loss(logits: Tensor, truth: Tensor, smoothing: float) -> Tensor:
 
 
 def lesion_count(numbers: Tensor) -> Tensor:
-    """In a batch, or its size if that is more."""
+    """The number of lesions in a batch, or of its patches if that is more."""
     return numbers.flatten(1).amax(1).sum().clamp(min=len(numbers))
 
 

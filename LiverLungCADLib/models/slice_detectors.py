@@ -106,10 +106,12 @@ class SliceDetector(Detector):
         return resnet
 
     @abstractmethod
-    def box_losses(self, images: ImageList, features: Features, targets: Targets) -> Features: ...
+    def box_losses(self, images: ImageList, features: Features, targets: Targets) -> Features:
+        """The loss terms of the boxes, by name."""
 
     @abstractmethod
-    def boxes(self, images: ImageList, features: Features) -> Targets: ...
+    def boxes(self, images: ImageList, features: Features) -> Targets:
+        """For each image, `boxes` as rows of x0, y0, x1, y1 in pixels, and their `scores`."""
 
     def losses(self, batch: Batch) -> dict[str, Tensor]:
         features = self.model.backbone(
@@ -142,6 +144,8 @@ class SliceDetector(Detector):
 
 
 class FasterRcnn(SliceDetector):
+    """The two-stage detector: region proposals, then a head that scores and refines them."""
+
     def __init__(self, architecture: Architecture) -> None:
         backbone = Backbone(architecture)
         pooled = architecture.channels * architecture.roi_size**2
@@ -186,6 +190,8 @@ class FasterRcnn(SliceDetector):
 
 
 class Retina(SliceDetector):
+    """The one-stage detector, RetinaNet."""
+
     def __init__(self, architecture: Architecture) -> None:
         model = RetinaNet(
             Backbone(architecture),

@@ -27,6 +27,8 @@ def _convolution(inputs: int, outputs: int, stride: Stride = (1, 1, 1)) -> nn.Se
 
 
 class UNet(Network):
+    """An encoder and a decoder in 3D, with skips that are added."""
+
     STRIDE = 16
     """Each edge of the input must be a multiple of this; half of it will do for the slices."""
 
@@ -46,6 +48,7 @@ class UNet(Network):
         self.logits = nn.Conv3d(widths[0], outputs, 1)
 
     def first_level_logits(self, images: Tensor) -> Tensor:
+        """Logits at the first level's resolution, for images of shape (n, c, z, y, x)."""
         features = images.contiguous(memory_format=torch.channels_last_3d)
         skips = []
         for down in self.down:
@@ -57,6 +60,8 @@ class UNet(Network):
 
 
 class OrganSegmenter(UNet):
+    """Outlines one organ in a coarse volume."""
+
     def __init__(self, architecture: Architecture) -> None:
         super().__init__(1, [architecture.channels * n for n in (1, 2, 4, 6)], (2, 2, 2), 1)
         nn.init.constant_(self.logits.get_parameter("bias"), -2.0)

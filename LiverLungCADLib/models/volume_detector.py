@@ -17,6 +17,8 @@ _WINDOW = (32, 192, 192)
 
 
 class Retina3d(Detector):
+    """Proposes boxes as rows of z0, y0, x0, z1, y1, x1, in voxels."""
+
     def __init__(self, architecture: Architecture) -> None:
         super().__init__()
         backbone = getattr(resnet, architecture.backbone)(

@@ -38,6 +38,8 @@ class OutlinedNodule(Protocol):
 
 @dataclass(frozen=True, eq=False)
 class Donor:
+    """A real nodule, prepared to be pasted at any place and scale."""
+
     layers: torch.Tensor
     """(2, z, y, x): Hounsfield units, and millimetres below the surface, less `_OUTSIDE`."""
     spacing: Array
@@ -48,6 +50,7 @@ class Donor:
 
 
 def as_donor(crop: OutlinedNodule) -> Donor:
+    """Prepare an outlined nodule for pasting."""
     image = with_spacing(crop.image, _DONOR_MM, (-1024, 1000))
     inside = with_spacing(crop.mask, _DONOR_MM, (0, 1)).voxels
     spacing = image.spacing[::-1]

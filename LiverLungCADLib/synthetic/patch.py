@@ -41,6 +41,7 @@ def smooth_field(rng: Generator, knots: tuple[int, ...], shape: tuple[int, ...])
 
 
 def blurred(image: Array, pixels: float) -> Array:
+    """Each slice of shape (z, y, x) under a Gaussian with a sigma of `pixels`."""
     return np.asarray(ndimage.gaussian_filter(image, pixels, axes=(1, 2), truncate=2.5))
 
 

@@ -1,4 +1,4 @@
-"""Training a detector or an organ finder: prepare the scans, fit, and write the model folder."""
+"""Training a detector or an organ segmenter: prepare the scans, fit, and write the model folder."""
 
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
@@ -31,6 +31,8 @@ from .samples.scans import TrainingScan, prepare_scan
 
 @dataclass(frozen=True)
 class Extras:
+    """What a detector may learn from beside its scans: crops, hard examples and a parent."""
+
     crops: Sequence[NoduleCrop] = ()
     """Real nodules to paste into lungs."""
     detect: Detect | None = None
@@ -72,7 +74,7 @@ def train_detector(
         hashes = {scan.voxels_sha256 for scan in training} | {crop.voxels_sha256 for crop in crops}
         if any(scan.voxels_sha256 in hashes for scan in held_out):
             raise InputError(
-                "The same scan is listed for two patients, and one of them is kept out."
+                "The same scan is listed for two patients, and one of them is held out."
             )
         patients = len({scan.patient for scan in training} | {crop.patient for crop in crops})
         labels, parent = [_labels_of(scan) for scan in training], extras.parent
@@ -105,6 +107,7 @@ def task_of(
     held_out: Sequence[TrainingScan] = (),
     donors: Sequence[Donor] = (),
 ) -> TrainingTask:
+    """A new network for a recipe, with the samples that train and check it."""
     torch.manual_seed(recipe.seed)
     slices = sum(scan.organ_slices for scan in training)
     sampling = replace(recipe.sampling, painted=0.0)
@@ -134,7 +137,7 @@ def _prepare(
         if recipe.architecture.task == "find_organ" and not (
             truth.organ_is_labelled or recipe.second_round
         ):
-            raise InputError("An organ finder needs organ outlines that people drew or checked.")
+            raise InputError("An organ segmenter needs organ outlines that people drew or checked.")
         if detect is not None:
             proposals = detect(scan, truth)
             unlisted = (box for box in proposals if box.axial_edge_mm < truth.complete_from_mm)

@@ -36,7 +36,7 @@ def gentler(start: Card, has_crops: bool, table: Table) -> Table:
 
 
 def inherited(table: Table, start: Card) -> Table:
-    """The recipe with the start model's network, input, licence and place in its team."""
+    """The recipe with the start model's network, input, licence and place in its model set."""
     try:
         summary = summary_of(table)
     except (KeyError, TypeError):

@@ -38,11 +38,13 @@ _PLOTS = {
     "_recall": "Recall",
     "_f1": "F1",
 }
-_LINES = {"training": "Training", "kept_out": "Kept out"}
+_LINES = {"training": "Training", "kept_out": "Held out"}
 
 
 @dataclass(frozen=True)
 class Machine:
+    """Where a training runs: its device, its sample loaders and its fellow processes."""
+
     device: Device
     workers: int | None = None
     """Processes that prepare samples. By default up to eight with a GPU, and none without."""
@@ -50,6 +52,7 @@ class Machine:
 
     @property
     def loaders(self) -> int:
+        """The processes that prepare samples. Unless the user chose, only a GPU gets any."""
         cores = (os.cpu_count() or 1) // self.ranks.processes
         spare = min(8, max(cores - 1, 0)) if self.device.is_gpu else 0
         return spare if self.workers is None else self.workers
@@ -61,6 +64,7 @@ class Machine:
         return list(range(first, first + count)) if self.device.is_gpu else count
 
     def check(self, optimisation: Optimisation) -> None:
+        """Refuse more processes than there are GPUs, or than can share a batch evenly."""
         if optimisation.batch_size % self.ranks.count:
             raise InputError(
                 f"{self.ranks.count} processes cannot share batches of {optimisation.batch_size}. "
@@ -91,7 +95,7 @@ def fit(
     machine: Machine,
     progress: Progress = silent,
 ) -> TrainingRecord:
-    """Train the course's network in place, and return the record with the time that it took."""
+    """Train the task's network in place, and return the record with the time that it took."""
     resumes = folder.checkpoint.exists()
     if not resumes:
         initialise(task.network, task.optimisation)

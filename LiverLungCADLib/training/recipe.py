@@ -17,6 +17,8 @@ Method = Literal["none", "pso", "npso", "gradient"]
 
 @dataclass(frozen=True)
 class Optimisation:
+    """The optimiser, its schedule, and the weights that it starts from."""
+
     optimiser: Literal["adam", "adamw", "sgd"]
     learning_rate: float
     schedule: Literal["cosine", "steps"]
@@ -87,6 +89,8 @@ class Augmentation:
 
 @dataclass(frozen=True)
 class Recipe:
+    """All that decides how an organ segmenter or a detector is trained."""
+
     name: str
     organ: OrganName
     architecture: Architecture
@@ -152,6 +156,8 @@ class Variation:
 
 @dataclass(frozen=True)
 class ClassifierRecipe:
+    """All that decides how a classifier is trained."""
+
     name: str
     organ: OrganName
     question: Question

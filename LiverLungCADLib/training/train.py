@@ -24,10 +24,12 @@ from .recipe_files import read_recipe
 
 @dataclass(frozen=True)
 class TrainingConfig:
+    """A recipe, its data, and the user's choices for one training."""
+
     recipe: Recipe | ClassifierRecipe
     data: Path | DataSet
     fold: int | None = None
-    """Its patients are kept out."""
+    """Its patients are held out."""
     crops: Path | None = None
     mine_with: tuple[Path, ...] = ()
     """Detectors, whose false positives become hard examples."""

@@ -43,6 +43,7 @@ if TYPE_CHECKING:
 
 
 def detect(job: DetectJob, progress: Progress) -> Reply:
+    """Search the volumes that Slicer sent, and answer with new labels."""
     progress("Loading the models", 0)
     models, sources = _models(job.choice), [_source(job, volume) for volume in job.volumes]
     result = detection.detect(
@@ -52,6 +53,7 @@ def detect(job: DetectJob, progress: Progress) -> Reply:
 
 
 def predict(job: PredictionJob, progress: Progress) -> Reply:
+    """Ask the classifiers about one cuboid."""
     models = _models(job.choice)
     from ..inference.classify import View, prediction_of
     from ..inference.segment import segment_organ
@@ -69,6 +71,7 @@ def predict(job: PredictionJob, progress: Progress) -> Reply:
 
 
 def export(job: ExportJob, progress: Progress) -> Reply:
+    """Write an open case in one format."""
     from ..labels.export.case import LoadedCase
     from ..labels.export.formats import write_case
     from ..labels.location import Location, location_in
@@ -127,6 +130,7 @@ def _source(job: Job, volume: JobVolume) -> Source:
 
 
 def train(job: TrainJob, progress: Progress) -> Reply:
+    """Run or resume a planned training, and put its models into the store."""
     from ..models.device import choose_device
     from ..training import train as training
     from ..training.fit import Machine
@@ -161,6 +165,7 @@ def train(job: TrainJob, progress: Progress) -> Reply:
 
 
 def compare(job: CompareJob, progress: Progress) -> Reply:
+    """Score a new model against the old ones on held-out patients."""
     from ..evaluation.compare import compare
     from ..models.device import choose_device
 
@@ -170,6 +175,7 @@ def compare(job: CompareJob, progress: Progress) -> Reply:
 
 
 def activate(job: ActivateJob, progress: Progress) -> Reply:
+    """Make a model the default, if it loads."""
     progress("Checking the model", 0)
     from ..models.folder import activate_if_loadable
 

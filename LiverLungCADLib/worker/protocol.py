@@ -23,6 +23,8 @@ class Job:
 
 @dataclass(frozen=True)
 class Grid:
+    """A volume on its way to the worker. `affine` is as a `Volume`'s."""
+
     file: str
     """A .npy file in the job's folder."""
     affine: tuple[tuple[float, ...], ...]
@@ -30,6 +32,8 @@ class Grid:
 
 @dataclass(frozen=True)
 class JobVolume:
+    """A whole scan as Slicer holds it, with what a `Source` would say of it."""
+
     grid: Grid
     name: str
     instance_uids: tuple[str, ...]
@@ -40,6 +44,8 @@ class JobVolume:
 
 @dataclass(frozen=True)
 class ModelSelection:
+    """Which models a job runs, and on which device."""
+
     organ: OrganName
     device: str = "auto"
     models: tuple[str, ...] = ()
@@ -48,6 +54,8 @@ class ModelSelection:
 
 @dataclass(frozen=True)
 class DetectJob(Job):
+    """Search a case for lesions. The reply holds `results`."""
+
     choice: ModelSelection
     volumes: tuple[JobVolume, ...]
     known: Labels | None
@@ -56,6 +64,8 @@ class DetectJob(Job):
 
 @dataclass(frozen=True)
 class JobView:
+    """One phase around a cuboid, and the organ's median in it."""
+
     grid: Grid
     """Along the patient's axes, in the frame of the labels."""
     phase: Phase | None
@@ -64,6 +74,8 @@ class JobView:
 
 @dataclass(frozen=True)
 class PredictionJob(Job):
+    """Classify one cuboid. The reply holds `predictions`."""
+
     choice: ModelSelection
     views: tuple[JobView, ...]
     cuboid: Cuboid
@@ -86,6 +98,8 @@ class ExportJob(Job):
 
 @dataclass(frozen=True)
 class TrainJob(Job):
+    """Run or resume a training. The reply holds `models`."""
+
     run: str
     """The folder that holds its plan."""
     device: str = "auto"
@@ -95,6 +109,8 @@ class TrainJob(Job):
 
 @dataclass(frozen=True)
 class CompareJob(Job):
+    """Compare a new model with old ones. The reply holds a `comparison`."""
+
     new: str
     old: tuple[str, ...]
     """Empty for the active models."""
@@ -104,6 +120,8 @@ class CompareJob(Job):
 
 @dataclass(frozen=True)
 class ActivateJob(Job):
+    """Check a model and make it the default."""
+
     model: str
 
 
@@ -138,4 +156,5 @@ class Reply:
 
 
 def to_line(message: Request | Reply) -> bytes:
+    """A message as one line of JSON."""
     return json.dumps(message, default=stored_values).encode() + b"\n"

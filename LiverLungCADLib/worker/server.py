@@ -32,6 +32,7 @@ class _Cancelled(Exception):
 
 
 def main() -> None:
+    """Serve the requests on standard input in turn, until it closes."""
     OWN_PROCESS.set()
     # Private copies of both pipes: libraries print, and on Windows a loading DLL would wait on
     # a standard input that a thread is reading.

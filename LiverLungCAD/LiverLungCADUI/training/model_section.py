@@ -184,7 +184,7 @@ class ModelSection:
 
 
 def _rivals(model: ListedModel, models: Sequence[ListedModel]) -> list[Path | None]:
-    """The others that do its job. None stands for the active team."""
+    """The others that do its job. None stands for the active models."""
     job = (model.card.organ, purpose_of(model.card))
     others = [m for m in models if m is not model and (m.card.organ, purpose_of(m.card)) == job]
     has_active = not model.is_active and any(other.is_active for other in others)

@@ -126,6 +126,6 @@ def _install_for(plan: Plan) -> None:
 def _facts(plan: Plan) -> str:
     data = _("Cases: {count}").format(count=len(plan.cases)) if plan.cases else plan.data
     start = Path(plan.start_from).name if plan.start_from else _("a new network")
-    held_out = _("none kept out") if plan.fold is None else _("about a quarter kept out")
+    held_out = _("none held out") if plan.fold is None else _("about a quarter held out")
     text = _("{data}, {held_out}. Started from {start}.")
     return str(text.format(data=data, held_out=held_out, start=start))

@@ -66,6 +66,8 @@ def _offset(values: Array, span: str, air_is_nan: bool) -> str | None:
 
 @dataclass(frozen=True, eq=False)
 class Source:
+    """A volume's description, and the way to read its voxels. `affine` is as a `Volume`'s."""
+
     name: str
     """For the screen only: a path or description may name the patient."""
     slices: int
@@ -83,10 +85,12 @@ class Source:
 
     @property
     def spacing(self) -> Array:
+        """Millimetres between voxels along i, j and k."""
         return np.asarray(np.linalg.norm(self.affine[:3, :3], axis=0))
 
     @property
     def is_axial(self) -> bool:
+        """Whether its slices are nearer to axial than to coronal or sagittal."""
         normal = np.cross(self.affine[:3, 0], self.affine[:3, 1])
         return int(np.abs(normal).argmax()) == 2
 
@@ -103,6 +107,7 @@ class Source:
         return Volume(self.read_voxels(), self.affine, self.instance_uids, self.notes)
 
     def read_ct(self) -> Volume:
+        """Read it in Hounsfield units. Values that cannot be such are refused."""
         volume = self.read_mask()
         return replace(volume, voxels=as_hounsfield(volume.voxels, self.name))
 

@@ -16,6 +16,8 @@ _WIDEST_BRIDGED_GAP_MM = 21.0
 
 @dataclass(frozen=True)
 class Stacking:
+    """Where each image lies along the table, and the evenly spaced planes that will hold them."""
+
     positions: Array
     """Of each image's first pixel, in order, in LPS millimetres."""
     depths: Array
@@ -45,11 +47,13 @@ class Stacking:
 
     @property
     def is_regular(self) -> bool:
+        """Whether each image lies on a plane of its own, so that none is interpolated."""
         return len(self.planes) == len(self.depths) and bool(
             np.abs(self.planes - self.depths).max() <= _slack(self.planes[1])
         )
 
     def regrid(self, images: Array) -> Array:
+        """From shape (images, rows, columns) to (planes, rows, columns). Wide gaps become air."""
         if self.is_regular:
             return images
         depths = self.depths
@@ -66,6 +70,7 @@ class Stacking:
 
     @property
     def notes(self) -> tuple[str, ...]:
+        """What a reader should know of missing or uneven slices."""
         if self.is_regular:
             return ()
         gaps = np.diff(self.depths)

@@ -20,6 +20,7 @@ SUFFIXES = (*NIFTI_SUFFIXES, ".hdr", ".nrrd", ".nhdr", ".mha", ".mhd")
 
 
 def is_volume_file(path: Path) -> bool:
+    """Whether its name is that of a NIfTI, NRRD or MetaImage file."""
     return path.name.lower().endswith(SUFFIXES)
 
 

@@ -15,6 +15,7 @@ _BATCH_PIXELS = {"cpu": 200_000, "cuda": 2_000_000}
 
 
 def scan_by_slice(blank: Evidence, run: Pass) -> Evidence:
+    """Fill `blank` with each slice's boxes, and with the mask head's map if there is one."""
     architecture, network = run.model.card.architecture, run.model.network
     image, near, search = run.image, run.near, blank.search.copy()
     assert isinstance(network, Detector)

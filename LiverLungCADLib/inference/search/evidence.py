@@ -19,7 +19,7 @@ class Evidence:
     grid: Volume
     """The network's input. Everything else is in its voxels."""
     organ: Array
-    """As the finder outlined it."""
+    """As the segmenter outlined it."""
     search: Array
     """The organ and a little around it, since its outline is coarse."""
     boxes: Array

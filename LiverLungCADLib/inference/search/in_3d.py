@@ -12,6 +12,7 @@ _SLAB_SLICES, _FEWEST_SLICES, _CONTEXT_SLICES = 32, 16, 4
 
 
 def scan_for_boxes(blank: Evidence, run: Pass) -> Evidence:
+    """Fill `blank` with the boxes that a 3D detector proposes."""
     assert isinstance(run.model.network, Detector)
     with run.device.autocast():
         (found,) = run.model.network.predict(padded(run.image)[None])

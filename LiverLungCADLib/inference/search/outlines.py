@@ -18,6 +18,8 @@ _NECK_SHARE = 0.5
 
 @dataclass(frozen=True)
 class Outline:
+    """One lesion's voxels: a block of the grid, and a mask within it."""
+
     region: tuple[slice, ...]
     inside: Array
     """Of the region's shape."""
@@ -26,6 +28,7 @@ class Outline:
 
     @property
     def start(self) -> tuple[int, ...]:
+        """The block's first voxel, as z, y, x."""
         return tuple(axis.start for axis in self.region)
 
     @property

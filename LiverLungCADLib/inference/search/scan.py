@@ -18,7 +18,7 @@ from .by_slice import scan_by_slice
 from .evidence import Evidence, Pass
 from .in_3d import scan_for_boxes, scan_for_outlines
 
-# The finder's outline is coarse. Lesions count within the first distance of it, and within the
+# The segmenter's outline is coarse. Lesions count within the first distance of it, and within the
 # second where the detector itself sees organ.
 _ALWAYS_MM, _AT_MOST_MM = 5, 15
 _MASS_REACH = 0.25

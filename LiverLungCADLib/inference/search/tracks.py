@@ -14,13 +14,15 @@ _WAIST = 0.5
 
 @dataclass(frozen=True)
 class Candidate:
+    """A scored lesion, whose `edges` are z0, y0, x0, z1, y1, x1 in voxels."""
+
     edges: Array
     """z0, y0, x0, z1, y1, x1, in the voxel edges of the detector's grid."""
     score: float
 
 
 def in_plane_iou(box: Array, boxes: Array) -> Array:
-    """All are rows of z0, y0, x0, z1, y1, x1."""
+    """The axial IoU of one box with each of many. All are z0, y0, x0, z1, y1, x1."""
     sides = np.minimum(box[4:], boxes[:, 4:]) - np.maximum(box[1:3], boxes[:, 1:3])
     shared = sides.clip(0).prod(axis=1)
     return np.asarray(shared / (_areas(box[None]) + _areas(boxes) - shared + 1e-9))

@@ -30,6 +30,8 @@ class Unfinished(InputError):
 
 @dataclass(frozen=True)
 class SavedCase:
+    """A results folder's labels, and where its scans lie."""
+
     folder: Path
     labels: Labels
     """Of the organs to export."""
@@ -52,6 +54,7 @@ class SavedCase:
 
     @property
     def scan(self) -> ScanIdentity:
+        """The identity of its reference volume."""
         return self.labels.volumes[0].identity
 
     def only(self, organ: OrganName | None) -> Self:
@@ -64,6 +67,7 @@ class SavedCase:
             raise Unfinished(f"No organ has been searched or reviewed in {self.folder}.")
 
     def known_location(self) -> Location:
+        """Where its scans lie. Raises if nothing says so."""
         if not self.location.paths:
             raise InputError(
                 f"{self.folder} does not say where its scan is. Export it alone, and name it.",
@@ -72,10 +76,11 @@ class SavedCase:
         return self.location
 
     def read_phases(self) -> list[FoundVolume]:
+        """Its volumes, the reference first, along the patient's axes in the labels' frame."""
         return read_volumes(self.labels, self.known_location(), self.folder)
 
     def read_reference(self) -> Volume:
-        """On the grid on which it is stored."""
+        """Its reference volume, on the grid on which it is stored."""
         alone = replace(self.labels, volumes=self.labels.volumes[:1])
         ((_, _, volume),) = read_stored_volumes(alone, self.known_location(), self.folder)
         return volume

@@ -27,6 +27,8 @@ _TOUCHING_MM = 0.01
 
 @dataclass(frozen=True, eq=False)
 class Slices:
+    """The DICOM images of a reference volume, and the tags that a report inherits."""
+
     frames: list[Frame]
     """In order along the stack. Their files may be gone."""
     tags: pydicom.Dataset

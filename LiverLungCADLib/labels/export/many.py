@@ -31,6 +31,8 @@ _FILE_A_CASE: tuple[ExportFormat, ...] = ("sr", "html", "text", "labelmap")
 
 @dataclass(frozen=True)
 class ExportOutcome:
+    """What became of one case in one format, or a summary of them all."""
+
     result: Literal["exported", "left out", "failed", "summary"]
     message: str
     option: str = ""

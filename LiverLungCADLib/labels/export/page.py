@@ -26,6 +26,7 @@ _TEMPLATES = jinja2.Environment(
 
 
 def report_html(case: SavedCase) -> str:
+    """The whole page. The scan is read only if there is a finding to show."""
     has_findings = any(labels.confirmed() for labels in case.labels.organs.values())
     phases = case.read_phases() if has_findings else []
     return _TEMPLATES.get_template("report.html").render(

@@ -30,6 +30,7 @@ _RECORD_START = "LiverLungCAD "
 
 
 def record(**values: object) -> str:
+    """These values as the text that an SR carries, to be read back exactly."""
     return _RECORD_START + json.dumps(values, default=vars)
 
 

@@ -123,6 +123,7 @@ def lasting_uid(*names: object) -> str:
 
 
 def review_group(labels: Labels, organ: OrganName) -> Group:
+    """The group that says how far an organ's review has come."""
     its, scan = labels.of(organ), labels.volumes[0].identity
     group = sr.MeasurementsAndQualitativeEvaluations(
         sr.TrackingIdentifier(lasting_uid(scan.voxels_sha256, organ), f"{organ} review"),

@@ -67,7 +67,7 @@ def cut_patch(scan: TrainingScan, centre: Array, recipe: Recipe, rng: Generator)
 
 
 def _reshaped(layers: torch.Tensor, spacing: Array, rng: Generator) -> torch.Tensor:
-    """A broad warp in 3D. Without it a finder learns where a lobe usually ends, not its look."""
+    """A broad warp in 3D. Without it a segmenter learns where a lobe usually ends, not its look."""
     shape = tuple(layers.shape[1:])
     shifts = [
         smooth_field(rng, (3, 4, 4), shape) * (2 * _RESHAPE_MM / (shape[axis] * spacing[axis]))

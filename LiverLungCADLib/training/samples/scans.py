@@ -23,6 +23,8 @@ _COARSE_MM, _FEWEST_PIXELS = 2, 7
 
 @dataclass(frozen=True)
 class TrainingScan:
+    """A scan's layers in a file, and the voxels around which patches are cut."""
+
     patient: str
     voxels_sha256: str
     phase: Phase | None
@@ -46,6 +48,7 @@ class TrainingScan:
 
     @property
     def organ_slices(self) -> int:
+        """The number of slices that show the organ."""
         return len(np.unique(self.organ_points[:, 0]))
 
 

@@ -35,6 +35,8 @@ class DamagedFile(UnusableFile):
 
 @dataclass(frozen=True, eq=False)
 class Frame:
+    """One CT image: a file, or one frame of a multi-frame file. Positions are LPS millimetres."""
+
     path: Path
     name: str
     header: Header

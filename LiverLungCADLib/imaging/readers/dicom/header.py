@@ -28,6 +28,8 @@ _UNDEFINED_LENGTH = 0xFFFFFFFF
 
 @dataclass(frozen=True)
 class Header:
+    """What was read of a DICOM file, without its pixels."""
+
     tags: dict[str, Any]
     """By keyword."""
     syntax: UID
@@ -80,6 +82,7 @@ class HeaderReader:
 
 
 def read_whole(path: Path) -> Dataset:
+    """Every tag of a file and its pixels, even if it lacks the preamble."""
     return _with_syntax(pydicom.dcmread(path, force=True))
 
 
