@@ -59,12 +59,10 @@ def convert(
     orientation: Orientation = None,
 ) -> None:
     """Write one volume as the product reads it, in Hounsfield units."""
-    from ..imaging.readers.volume_files import NIFTI_SUFFIXES, write_volume
+    from ..imaging.readers.volume_files import NIFTI_SUFFIXES, check_writable_format, write_volume
     from ..imaging.survey import one_source, survey
 
-    suffixes = (*NIFTI_SUFFIXES, ".nrrd", ".mha")
-    if not out.name.lower().endswith(suffixes):
-        raise InputError(f"{out} must end in one of {', '.join(suffixes)}.")
+    check_writable_format(str(out))
     if out.exists() and path.exists() and out.samefile(path):
         raise InputError(f"{out} is the input; write to another file.")
     with progress_bar() as progress, survey([path], orientation, progress) as found:

@@ -7,6 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+import SimpleITK as sitk
 
 from LiverLungCADLib.core.card import read_card
 from LiverLungCADLib.core.errors import InputError
@@ -25,7 +26,19 @@ BRIEF = ("optimisation.epochs=1", "optimisation.batch_size=2", "optimisation.pat
 
 def written(volume, path):
     path.parent.mkdir(parents=True, exist_ok=True)
-    write_volume(volume, path)
+    if path.suffix != ".mhd":
+        return write_volume(volume, path)
+    whole = path.with_suffix(".mha")
+    write_volume(volume, whole)
+    sitk.WriteImage(sitk.ReadImage(whole), path)
+    whole.unlink()
+
+
+@pytest.mark.parametrize("name", ["ct.mhd", "ct.NHDR", "ct.hdr"])
+def test_a_header_is_never_written_without_its_voxels(tmp_path, name):
+    with pytest.raises(InputError, match="must end in one of"):
+        write_volume(SCAN, tmp_path / name)
+    assert not list(tmp_path.iterdir())
 
 
 def mask_of(volume, inside):

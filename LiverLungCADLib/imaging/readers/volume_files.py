@@ -43,8 +43,16 @@ def write_volume(volume: Volume, path: Path) -> None:
     write_atomically({path: volume_bytes(volume, path.name)})
 
 
+def check_writable_format(name: str) -> None:
+    """Refuse all but single files: a header apart from its voxels cannot be written atomically."""
+    suffixes = (*NIFTI_SUFFIXES, ".nrrd", ".mha")
+    if not name.lower().endswith(suffixes):
+        raise InputError(f"{name} must end in one of {', '.join(suffixes)}.")
+
+
 def volume_bytes(volume: Volume, name: str) -> bytes:
     """The file's content, in the format that the end of `name` asks for."""
+    check_writable_format(name)
     name = name.lower()
     if name.endswith(NIFTI_SUFFIXES):
         content = _nifti_bytes(volume)
