@@ -27,7 +27,8 @@ BRIEF = ("optimisation.epochs=1", "optimisation.batch_size=2", "optimisation.pat
 def written(volume, path):
     path.parent.mkdir(parents=True, exist_ok=True)
     if path.suffix != ".mhd":
-        return write_volume(volume, path)
+        write_volume(volume, path)
+        return
     whole = path.with_suffix(".mha")
     write_volume(volume, whole)
     sitk.WriteImage(sitk.ReadImage(whole), path)
