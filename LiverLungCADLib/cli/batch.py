@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Exit, Option
 
 from ..core.errors import InputError
-from ..core.files import newer_version
+from ..core.files import open_elsewhere_notice
 from .options import DeviceName, FullPrecision, Models, OrganChoice, Orientation
 from .terminal import BAD_INPUT, SOME_FAILED, progress_bar, say, show_table
 
@@ -107,7 +107,7 @@ def _show_summary(work: BatchRun) -> None:
     if noted:
         say(f"{noted} case(s) have notes that limit their results.", "yellow")
     for path in work.held_open:
-        say(f"{path.name} is open in another program, so the new one is {newer_version(path)}.")
+        say(open_elsewhere_notice(path))
     say(f"Ran on the {work.processor}. No findings does not mean that a scan is normal.")
     say(f"The table is {work.summary_file.name}; {work.inputs_file.name} has each input's path.")
     say(DISCLAIMER, "dim")

@@ -6,6 +6,7 @@ from typing import Annotated
 from typer import Option
 
 from ..core.phase import Phase
+from ..core.scratch import scratch_folder
 from ..registry.activation import SHIPPED_ONLY
 from .detect import detect
 from .findings import millimetres
@@ -24,7 +25,6 @@ def demo(
     device: DeviceName = "auto",
 ) -> None:
     """Generate a phantom with lesions at known places, and find and classify them."""
-    from tempfile import TemporaryDirectory
 
     from ..core.files import write_atomically
     from ..imaging.readers.volume_files import write_volume
@@ -38,8 +38,8 @@ def demo(
 
     check_folder(out)
     say("Generating a phantom of chest and abdomen in three phases...", error=True)
-    with TemporaryDirectory(prefix="liverlungcad-") as folder:
-        scans = [Path(folder, name) for name in _SCANS.values()]
+    with scratch_folder() as folder:
+        scans = [folder / name for name in _SCANS.values()]
         for phase, scan in zip(_SCANS, scans, strict=True):
             write_volume(make_phantom(phase=phase).volume, scan)
         detect(scans[:1], "lung", out, model=[Path(SHIPPED_ONLY)], device=device)

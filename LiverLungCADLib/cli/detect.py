@@ -6,6 +6,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from ..core.errors import InputError
+from ..core.files import newer_version, open_elsewhere_notice
 from .findings import show_results
 from .options import DeviceName, FullPrecision, Models, OrganChoice, Orientation
 from .terminal import progress_bar, say, show_table
@@ -101,7 +102,7 @@ def classify(
 
 
 def _classify_pictures(paths: list[Path], folders: list[Path], out: Path, device: str) -> None:
-    from ..labels.results import check_folder
+    from ..labels.results import SLICES_FILE, check_folder
     from ..registry.store import find_models
 
     check_folder(out)
@@ -118,3 +119,6 @@ def _classify_pictures(paths: list[Path], folders: list[Path], out: Path, device
     show_table(["File", "Class", *model.card.classes], ([*map(str, row[:-1])] for row in rows))
     say(f"Note: {model.card.meaning}", "yellow")
     say(f"Wrote slices.csv and a heat map for each picture to {out}")
+    for path in (out / SLICES_FILE, *(out / str(row[-1]) for row in rows)):
+        if newer_version(path).exists():
+            say(open_elsewhere_notice(path), "yellow")

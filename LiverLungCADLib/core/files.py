@@ -58,6 +58,11 @@ def newer_version(path: Path) -> Path:
     return path.with_stem(f"{path.stem}-while-open")
 
 
+def open_elsewhere_notice(path: Path) -> str:
+    """Tells the user where the `newer_version` is."""
+    return f"{path.name} is open in another program, so the new one is {newer_version(path)}."
+
+
 def _replace_unless_open(temporary: Path, path: Path) -> bool:
     try:
         temporary.replace(path)

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from functools import cache, partial
+from functools import partial
 from pathlib import Path
 
 from ..core.cuboid import Cuboid
@@ -14,13 +14,9 @@ from ..core.phase import Phase
 from ..imaging.readers.volume_files import is_volume_file
 from ..imaging.resample import along_patient_axes
 from ..imaging.survey import read_ct
-from ..inference.model_set import ready_model
-from ..inference.segment import segment_organ
+from ..inference.model_set import shipped_outline
 from ..labels.spreadsheet import Row, read_rows
 from ..labels.table import COORDINATES, cuboid_in
-from ..models.device import choose_device
-from ..models.folder import Model
-from ..registry.activation import default_cards
 from .folds import CASES_FILE, SPELLINGS, case_name, patients_and_folds
 from .scans import DataSet, GroundTruth, KnownLesion, LabelledScan, mask_from_cuboids
 
@@ -153,7 +149,7 @@ def _read(case: _Case, organ: OrganName) -> GroundTruth:
             raise InputError(
                 f"The lesion at {cuboid.centre} lies outside {case.path}. Is it in LPS mm?"
             )
-    outline = segment_organ(image, organ, _shipped_segmenter(organ), choose_device("cpu"))
+    outline = shipped_outline(image, organ)
     return GroundTruth(
         ScanIdentity.of(stored),
         ((case.phase, image),),
@@ -164,9 +160,3 @@ def _read(case: _Case, organ: OrganName) -> GroundTruth:
         lesions_are_outlined=False,
         complete_from_mm=0 if case.is_complete else _INCOMPLETE_BELOW_MM,
     )
-
-
-@cache
-def _shipped_segmenter(organ: OrganName) -> Model | None:
-    folders = [folder for folder, card in default_cards(organ).items() if card.task == "find_organ"]
-    return ready_model(folders[0], choose_device("cpu")) if folders else None

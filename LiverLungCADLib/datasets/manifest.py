@@ -8,13 +8,16 @@ import numpy as np
 from ..core.cuboid import Cuboid
 from ..core.errors import InputError
 from ..core.identity import ScanIdentity
-from ..core.phase import PHASE_SPELLINGS, PHASES, Phase, time_order
+from ..core.lesion_types import OrganName
+from ..core.phase import PHASE_SPELLINGS, PHASES, PREFERRED_PHASES, Phase, time_order
 from ..core.progress import Progress
 from ..core.volume import Volume
 from ..imaging.crops import surroundings
 from ..imaging.pictures import PICTURE_SUFFIXES
+from ..imaging.registration import find_shift
 from ..imaging.resample import along_patient_axes
 from ..imaging.survey import read_ct
+from ..inference.model_set import shipped_outline
 from ..labels.spreadsheet import Row, read_rows
 from ..labels.table import COORDINATES, cuboid_in
 from ..organs import organ_named
@@ -107,6 +110,8 @@ def _examples(
     stored = {phase: read_ct(file) for phase, file in files}
     digest = ScanIdentity.of(stored.get("portal") or next(iter(stored.values()))).voxels_sha256
     volumes = {phase: along_patient_axes(volume) for phase, volume in stored.items()}
+    if len(volumes) > 1:
+        volumes |= _aligned(volumes, wanted.organ)
     examples = []
     for row, label in rows:
         cuboid = cuboid_in(row)
@@ -118,6 +123,24 @@ def _examples(
         }
         examples.append(Example(patient, folds[patient], digest, label, cuboid, parts))
     return examples
+
+
+def _aligned(volumes: dict[Phase | None, Volume], organ: OrganName) -> dict[Phase | None, Volume]:
+    """The other phases, moved onto the reference as in `detect`. Crops show no organ, and stay."""
+    leading, *others = sorted(volumes, key=PREFERRED_PHASES.index)
+    if (reference := shipped_outline(volumes[leading], organ)) is None:
+        return {}
+    moved = {}
+    for phase in others:
+        outline = shipped_outline(volume := volumes[phase], organ)
+        shift = outline and find_shift(volumes[leading], reference, volume, outline)
+        if shift is None:
+            raise InputError(
+                f"The {phase or 'unnamed'} phase cannot be aligned on the {organ} of the "
+                f"{leading or 'unnamed'} phase. Are they of one patient and one sitting?"
+            )
+        moved[phase] = volume.moved(shift)
+    return moved
 
 
 def _tissue_hu(volume: Volume, cuboid: Cuboid) -> float | None:

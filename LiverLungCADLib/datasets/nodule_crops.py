@@ -1,9 +1,10 @@
 """Nodules cut from their scans: `labels.csv`, and an image and a mask for each in `crops.zip`."""
 
+import re
 import zipfile
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 import numpy as np
 from scipy import ndimage
@@ -11,14 +12,18 @@ from scipy import ndimage
 from ..core.cuboid import Cuboid
 from ..core.errors import InputError
 from ..core.identity import ScanIdentity
+from ..core.scratch import scratch_folder
 from ..core.volume import Volume
 from ..imaging.readers.nifti import nifti_sources
 from ..imaging.readers.source import LOWEST_HU
 from ..imaging.resample import along_patient_axes
 from ..labels.spreadsheet import Row, read_rows
-from .folds import SPELLINGS, folds_of_rows, patient_key
+from .folds import CASES_FILE, SPELLINGS, folds_of_rows, patient_key
+from .scans import LabelledScan
 
 CROPS_FILE, TABLE_FILE = "crops.zip", "labels.csv"
+_LIDC_PATIENT = re.compile(r"lidc-idri-\d{4}")
+_SERIES_UID = re.compile(r"\d+(\.\d+){5,}")
 _RATINGS = {
     **dict.fromkeys(("1", "1.0", "1,0", "true", "yes"), True),
     **dict.fromkeys(("0", "0.0", "0,0", "false", "no"), False),
@@ -54,10 +59,23 @@ def read_nodule_crops(folder: Path) -> list[NoduleCrop]:
     rows = read_rows(folder / TABLE_FILE, ("file", "patient"), SPELLINGS)
     folds = folds_of_rows(rows)
     try:
-        with zipfile.ZipFile(folder / CROPS_FILE) as archive, TemporaryDirectory() as scratch:
-            return [_crop(row, folds, archive, Path(scratch)) for row in rows]
+        with zipfile.ZipFile(folder / CROPS_FILE) as archive, scratch_folder() as scratch:
+            return [_crop(row, folds, archive, scratch) for row in rows]
     except zipfile.BadZipFile as error:
         raise InputError(f"{folder / CROPS_FILE} is damaged: {error}.") from error
+
+
+def check_patients_are_known(crops: Sequence[NoduleCrop], held_out: Sequence[LabelledScan]) -> None:
+    """Refuse LIDC-IDRI's crops beside held-out scans that, as in LUNA16, only a UID names."""
+    if not any(_LIDC_PATIENT.fullmatch(crop.patient) for crop in crops):
+        return
+    for scan in held_out:
+        if _SERIES_UID.fullmatch(scan.name) and not _LIDC_PATIENT.fullmatch(scan.patient):
+            raise InputError(
+                f"The crops are from LIDC-IDRI, and nothing says whether the held-out scan "
+                f"{scan.name} is of one of their patients, so its nodules might be trained on. "
+                f"Give each scan's patient in {CASES_FILE}, as in LIDC-IDRI-0001."
+            )
 
 
 def _crop(row: Row, folds: dict[str, int], archive: zipfile.ZipFile, scratch: Path) -> NoduleCrop:

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cache
 from pathlib import Path
 from typing import Self
 
@@ -10,12 +11,14 @@ import torch
 from ..core.card import Card
 from ..core.lesion_types import OrganName
 from ..core.phase import Phase
-from ..models.device import Device
+from ..core.volume import Volume
+from ..models.device import Device, choose_device
 from ..models.folder import ClassifierModel, Model, load_classifier, load_model
 from ..models.network import tune_for_inference
 from ..organs import organ_named
-from ..registry.activation import select_models
+from ..registry.activation import default_cards, select_models
 from ..registry.store import SHIPPED
+from .segment import segment_organ
 
 
 @dataclass(frozen=True)
@@ -82,6 +85,17 @@ class ModelSet:
 def load_segmenter(device: Device) -> Model:
     """The shipped organ segmenter for the liver."""
     return ready_model(SHIPPED / "liver-finder", device)
+
+
+def shipped_outline(volume: Volume, organ: OrganName) -> Volume | None:
+    """As `segment_organ` on the CPU, whichever models are active, so that data stays the same."""
+    return segment_organ(volume, organ, _shipped_segmenter(organ), choose_device("cpu"))
+
+
+@cache
+def _shipped_segmenter(organ: OrganName) -> Model | None:
+    folders = [folder for folder, card in default_cards(organ).items() if card.task == "find_organ"]
+    return ready_model(folders[0], choose_device("cpu")) if folders else None
 
 
 def ready_model(folder: Path, device: Device) -> Model:

@@ -156,16 +156,14 @@ def classify_pictures(
     rows: list[list[object]] = []
     for number, (picture, plane) in enumerate(zip(pictures, planes, strict=True)):
         name = f"heat-{number + 1}.png"
-        write_atomically(
-            {out / name: _overlaid((plane.voxels[0] - low) / (high - low), heat[number])}
-        )
+        overlay = _overlaid((plane.voxels[0] - low) / (high - low), heat[number])
+        write_atomically({out / name: overlay}, beside_if_open=True)
         best = card.classes[probabilities[number].argmax()]
         rows.append(
             [str(picture), best, *(round(float(share), 4) for share in probabilities[number]), name]
         )
-    write_atomically(
-        {out / SLICES_FILE: to_csv(["file", "class", *card.classes, "heat_map"], rows)}
-    )
+    table = to_csv(["file", "class", *card.classes, "heat_map"], rows)
+    write_atomically({out / SLICES_FILE: table}, beside_if_open=True)
     return rows
 
 

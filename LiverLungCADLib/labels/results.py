@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from ..core.cuboid import Point
 from ..core.errors import InputError
-from ..core.files import newer_version, remove_half_written, write_atomically
+from ..core.files import open_elsewhere_notice, remove_half_written, write_atomically
 from ..core.finding import Finding
 from ..core.identity import ScanIdentity
 from ..core.labels import LABELS_VERSION, Labels
@@ -133,10 +133,7 @@ def save_labels(labels: Labels, folder: Path, files: Mapping[str, bytes] | None 
     if held_open := write_atomically(paths, beside_if_open=True):
         unchanged = {path.name: old.get(path.name, "") for path in held_open}
         write_labels(labels := replace(labels, exports=labels.exports | unchanged), folder)
-        notices += [
-            f"{path.name} is open in another program, so the new one is {newer_version(path)}."
-            for path in held_open
-        ]
+        notices += map(open_elsewhere_notice, held_open)
     for name in _outdated(labels, old, digests):
         with suppress(OSError):
             if not _is_edited(folder / name, old):

@@ -19,6 +19,7 @@ _NUMBER = re.compile(r"[+-]?(\d{1,99}([.,]\d*)?|[.,]\d+)([eE][+-]?\d{1,2})?")
 _THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}([.,])\d{3}")
 _SUMMARIES = {"total", "totals", "grand total", "sum", "mean", "average"}
 _MOST_TITLE_LINES = 100
+_MARKDOWN_FENCE = re.compile(r"`{3,}|~{3,}")
 
 
 def to_csv(header: Sequence[str], rows: Iterable[Sequence[object]]) -> bytes:
@@ -88,13 +89,16 @@ def read_rows(
         try:
             headers = (_header(cells, spellings) for _, cells in islice(lines, _MOST_TITLE_LINES))
             if header := next((names for names in headers if set(required) <= set(names)), None):
-                return _rows(
-                    path, header, [line for line in lines if any(line[1])], delimiter, required
-                )
+                filled = [line for line in lines if _holds_data(line[1])]
+                return _rows(path, header, filled, delimiter, required)
         except csv.Error as error:
             if header:
                 raise InputError(f"{path}, line {reader.line_num}: {error}.") from error
     raise InputError(f"{path} needs a header line with the columns {', '.join(required)}.")
+
+
+def _holds_data(cells: list[str]) -> bool:
+    return any(cells) and not _MARKDOWN_FENCE.fullmatch("".join(cells))
 
 
 def _header(cells: list[str], spellings: Mapping[str, Sequence[str]] | None) -> list[str]:

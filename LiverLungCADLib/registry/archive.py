@@ -5,11 +5,11 @@ import shutil
 import zipfile
 import zlib
 from pathlib import Path, PurePosixPath, PureWindowsPath
-from tempfile import TemporaryDirectory
 
 from ..core.card import CARD_FILE
 from ..core.errors import InputError
 from ..core.files import write_atomically
+from ..core.scratch import scratch_folder
 from .store import WEIGHTS_FILE, ModelFiles, find_model
 
 MOST_BYTES = {CARD_FILE: 20_000_000, WEIGHTS_FILE: 1_000_000_000}
@@ -38,15 +38,15 @@ def import_model(source: Path) -> Path:
         raise InputError(f"There is no zip file or model folder at {source}.")
     if source.stat().st_size > sum(MOST_BYTES.values()):
         raise InputError(f"{source} is larger than a model may be: 1 GB.")
-    with TemporaryDirectory(prefix="liverlungcad-") as folder:
+    with scratch_folder() as folder:
         try:
-            _unpack(source, Path(folder))
+            _unpack(source, folder)
         except _UNREADABLE as error:
             raise InputError(f"{source} cannot be unpacked as a zip file: {error}.") from error
         try:
-            files = ModelFiles.read(Path(folder))
+            files = ModelFiles.read(folder)
         except InputError as error:
-            raise InputError(str(error).replace(folder, str(source))) from error
+            raise InputError(str(error).replace(str(folder), str(source))) from error
     return files.store()
 
 

@@ -13,7 +13,7 @@ from ..core.identity import ScanIdentity
 from ..core.progress import Progress, silent
 from ..core.scratch import scratch_folder
 from ..core.volume import Volume
-from ..datasets.nodule_crops import NoduleCrop
+from ..datasets.nodule_crops import NoduleCrop, check_patients_are_known
 from ..datasets.scan_examples import Detect, mistakes_among
 from ..datasets.scans import DataSet, GroundTruth, LabelledScan, mask_from_cuboids
 from ..models.folder import Model, build_network
@@ -64,6 +64,7 @@ def train_detector(
             "--crops FOLDER",
         )
     folders, (used, spared) = seeded_folders(out, recipe.seed, recipe.repeats), data.split(fold)
+    check_patients_are_known(extras.crops, spared)
     spared_patients = {scan.patient for scan in spared}
     crops = [c for c in extras.crops if c.fold != fold and c.patient not in spared_patients]
     with scratch_folder() as cache:

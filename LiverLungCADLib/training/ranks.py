@@ -9,14 +9,13 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from pathlib import Path
-from tempfile import TemporaryDirectory
 
 from lightning.fabric.plugins.environments.lightning import LightningEnvironment
 from lightning.pytorch.strategies import DDPStrategy
 from torch import distributed
 
 from ..core.errors import InputError
+from ..core.scratch import scratch_folder
 
 _PARTING_SECONDS = 30
 
@@ -102,8 +101,8 @@ class Place(LightningEnvironment):
 @contextmanager
 def helped_by(work: Callable[[Place], object], ranks: Ranks) -> Iterator[Place]:
     """Start this machine's other processes on `work`, and give the caller's own place."""
-    with TemporaryDirectory(prefix="liverlungcad-") as folder:
-        meeting = f"tcp://{ranks.address}" if ranks.machines > 1 else Path(folder, "meet").as_uri()
+    with scratch_folder() as folder:
+        meeting = f"tcp://{ranks.address}" if ranks.machines > 1 else (folder / "meet").as_uri()
         # As bytes, or torch would let the processes share one copy of the weights.
         packed, spawn = pickle.dumps(work), multiprocessing.get_context("spawn")
         others = [

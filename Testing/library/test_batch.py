@@ -375,3 +375,9 @@ def test_a_cluster_that_cannot_work_ends_the_batch(batch, scans, tmp_path, monke
             list(client.scheduler_info(n_workers=-1)["workers"]), close_workers=True
         )
         assert "has no worker" in batch(scans, *options, status=2)
+
+
+@pytest.mark.parametrize(("opening", "closing"), [("```csv", "```"), ("~~~", "~~~ ")])
+def test_the_markdown_fence_around_a_list_is_no_case(tmp_path, opening, closing):
+    (tmp_path / "list.csv").write_text(f"{opening}\npath,case\na.nii,A\nb.nii,B\n{closing}\n")
+    assert [case.name for case in read_case_list(tmp_path / "list.csv")] == ["A", "B"]

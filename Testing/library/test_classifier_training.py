@@ -29,6 +29,7 @@ from LiverLungCADLib.training.classifiers import train_classifier
 from LiverLungCADLib.training.fit import Machine
 from LiverLungCADLib.training.recipe_files import read_recipe
 from LiverLungCADLib.training.refine import calibrate
+from made_files import held_open
 
 CPU = Machine(choose_device("cpu"))
 BRIEF = ["optimisation.epochs=1", "optimisation.batch_size=4", "optimisation.patches_per_epoch=8"]
@@ -223,6 +224,12 @@ def test_pictures_get_a_class_and_a_heat_map(slice_model, tmp_path, run):
     pictures = (np.asarray(Image.open(tmp_path / rows[n]["heat_map"]), float) for n in (0, -1))
     malignant, normal = ((one[..., 0] - one[..., 2]).mean() for one in pictures)
     assert malignant > 20 > normal
+
+    with held_open(tmp_path / "slices.csv", tmp_path / "heat-1.png"):
+        run("classify", slice_model / "data", *model, "--organ", "lung", "--out", tmp_path)
+    for name in ("slices{}.csv", "heat-1{}.png"):
+        newer, old = (tmp_path / name.format(end) for end in ("-while-open", ""))
+        assert newer.read_bytes() == old.read_bytes()
 
 
 @pytest.mark.slow

@@ -15,6 +15,7 @@ from LiverLungCADLib.core.volume import Volume
 from LiverLungCADLib.datasets.examples import ExampleSpec
 from LiverLungCADLib.datasets.layouts import read_examples
 from LiverLungCADLib.imaging.readers.volume_files import write_volume
+from LiverLungCADLib.synthetic.phantom import DEMO_LESIONS, make_phantom
 from made_ct import SHARED, needs_shared_data, render, reordered
 
 FLAT = CropSpec(window_hu=(-1000, 2000), size=(1, 8, 8), margin=0, margin_mm=(0, 0, 0))
@@ -74,6 +75,21 @@ def test_a_manifest_from_a_spreadsheet_reads_like_a_clean_one(manifest, header):
         "P2;Cysts;roi.png",
     )
     assert summary(saved) == clean
+
+
+def test_the_phases_of_a_manifest_are_aligned_or_refused(manifest, tmp_path):
+    portal, box = make_phantom(spacing=(2.5, 2.5, 5)).volume, DEMO_LESIONS[1].cuboid
+    write_volume(portal, tmp_path / "ct/v.nii")
+    write_volume(portal.moved((5, -7.5, 25)), tmp_path / "ct/a.nrrd")
+    row = ",".join(map(str, ("p1,cyst,,ct/v.nii,ct/a.nrrd", *box.low, *box.high)))
+    (example,) = read_examples(manifest(HEADER, row), LIVER)[1]
+    core = box.grown(np.divide(box.size, -4))
+    arterial, expected = (np.median(part.cropped(core).voxels) for part in example.parts.values())
+    assert expected < 30 and arterial == pytest.approx(expected, abs=5)
+
+    write_volume(render(), tmp_path / "ct/a.nrrd")
+    with pytest.raises(InputError, match="line 2: The arterial phase cannot be aligned"):
+        summary(manifest(HEADER, row))
 
 
 def test_a_phase_column_names_the_phase_of_the_file(manifest):

@@ -13,9 +13,12 @@ from LiverLungCADLib.core.card import read_card
 from LiverLungCADLib.core.errors import InputError
 from LiverLungCADLib.core.volume import Volume
 from LiverLungCADLib.datasets.layouts import read_data_set
+from LiverLungCADLib.datasets.nodule_crops import NoduleCrop, check_patients_are_known
 from LiverLungCADLib.datasets.scans import LESION, ORGAN, DataSet, LabelledScan, combined
 from LiverLungCADLib.imaging.readers.volume_files import write_volume
 from LiverLungCADLib.synthetic.phantom import DEMO_LESIONS, make_phantom
+from LiverLungCADLib.training.detectors import Extras, train_detector
+from LiverLungCADLib.training.recipe_files import read_recipe
 from made_ct import MARKERS, SHARED, needs_shared_data, render, reordered
 
 SCAN = render()
@@ -161,6 +164,23 @@ def test_luna16_nodules_lie_on_their_voxels_in_flipped_scans_too(tmp_path, table
         assert hu_at(truth.mask, cuboid.centre) == LESION
     assert [one.centre for one in flipped.doubtful] == [MARKERS[1000]]
     assert hu_at(flipped.mask, MARKERS[1000]) != LESION and not healthy.lesions
+
+
+def test_luna16_is_not_split_beside_lidc_crops_until_its_patients_are_named(tmp_path):
+    uids = [f"1.3.6.1.4.1.99.{number}" for number in range(2)]
+    for uid in uids:
+        written(SCAN, tmp_path / "subset0" / f"{uid}.mhd")
+    table = f"seriesuid,coordX,coordY,coordZ,diameter_mm\n{uids[0]},20,25,-73,8"
+    (tmp_path / "annotations.csv").write_text(table)
+    crop = NoduleCrop("lidc-idri-0001", 3, "", SCAN, mask_of(SCAN, SCAN.voxels > 999), None)
+    recipe, data = read_recipe("lung-nodule-detector"), read_data_set(tmp_path, "lung")
+    with pytest.raises(InputError, match=r"patient in cases\.csv"):
+        train_detector(recipe, data, tmp_path / "model", None, 0, extras=Extras([crop]))
+
+    check_patients_are_known([replace(crop, patient="our own")], data.scans)
+    rows = "".join(f"{uid},LIDC-IDRI-000{number}\n" for number, uid in enumerate(uids))
+    (tmp_path / "cases.csv").write_text(f"case,patient\n{rows}")
+    check_patients_are_known([crop], read_data_set(tmp_path, "lung").scans)
 
 
 @pytest.fixture

@@ -9,10 +9,12 @@ import tempfile
 import time
 from contextlib import contextmanager
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
 
+import LiverLungCADLib
 from LiverLungCADLib.core.errors import InputError
 from LiverLungCADLib.core.scratch import scratch_folder, sweep_scratch_folders
 from LiverLungCADLib.imaging.readers.volume_files import volume_bytes
@@ -82,6 +84,12 @@ def test_what_a_kill_left_is_swept_and_what_is_in_use_stays(temp, study):
         sweep_scratch_folders()
         assert own.is_dir()
     assert [path.name for path in temp.glob("liverlungcad-*")] == ["liverlungcad-notes"]
+
+
+def test_the_library_makes_no_temporary_folder_that_a_sweep_would_miss():
+    files = Path(LiverLungCADLib.__file__).parent.rglob("*.py")
+    makers = [file.name for file in files if b"TemporaryDirectory" in file.read_bytes()]
+    assert makers == ["scratch.py"]
 
 
 @contextmanager
