@@ -21,6 +21,8 @@ if str(ROOT) not in sys.path:
 
 
 class LiverLungCAD(ScriptedLoadableModule):
+    """What Slicer's module list shows of the review module."""
+
     def __init__(self, parent: Any) -> None:
         super().__init__(parent)
         parent.title = _("LiverLungCAD")
@@ -38,6 +40,8 @@ class LiverLungCAD(ScriptedLoadableModule):
 
 
 class LiverLungCADWidget(ScriptedLoadableModuleWidget):
+    """Puts the review panel into Slicer, and passes the module's events on to it."""
+
     def setup(self) -> None:
         super().setup()
         # Not at the top, so that Slicer starts without loading SimpleITK and SciPy.

@@ -23,6 +23,8 @@ if str(ROOT) not in sys.path:
 
 
 class LiverLungCADTraining(ScriptedLoadableModule):
+    """What Slicer's module list shows of the training module."""
+
     def __init__(self, parent: Any) -> None:
         super().__init__(parent)
         parent.title = _("LiverLungCAD Training")
@@ -36,6 +38,8 @@ class LiverLungCADTraining(ScriptedLoadableModule):
 
 
 class LiverLungCADTrainingWidget(ScriptedLoadableModuleWidget):
+    """Puts the training panel into Slicer, and passes the module's events on to it."""
+
     def setup(self) -> None:
         super().setup()
         # Not at the top, so that Slicer starts without loading SimpleITK and SciPy.

@@ -17,6 +17,7 @@ def organ_name(organ: OrganName) -> str:
 
 
 def phase_name(phase: Phase | None, turn: int = 0) -> str:
+    """As `core.phase.phase_in_words`, but translated, and "unknown" for no phase."""
     if phase == "arterial" and turn in (1, 2):
         return str(_("early arterial") if turn == 1 else _("late arterial"))
     names = {
@@ -96,6 +97,7 @@ def describe_finding(finding: Finding, organ: OrganName) -> str:
 
 
 def class_name(name: str) -> str:
+    """A classifier's answer, translated if it is one that we know."""
     names = type_names() | {
         UNCERTAIN: _("uncertain"),
         MASS: _("mass"),
@@ -127,6 +129,7 @@ def type_cell(finding: Finding) -> str:
 
 
 def describe_predictions(finding: Finding) -> str:
+    """A line for each classifier's answer, with its probabilities."""
     lines = [_describe(finding, prediction) for prediction in _in_order(finding)]
     if finding.malignancy is not None and finding.prediction_on("malignancy") is None:
         lines.append(_("Malignant types together: {share:.0%}").format(share=finding.malignancy))
@@ -134,6 +137,7 @@ def describe_predictions(finding: Finding) -> str:
 
 
 def meanings(finding: Finding) -> str:
+    """A line for each classifier whose card says what its answers mean."""
     return "\n".join(
         f"{prediction.model}: {prediction.meaning}"
         for prediction in _in_order(finding)

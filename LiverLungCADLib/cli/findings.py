@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 
 
 def show_results(labels: OrganLabels, organ: OrganName, notices: Sequence[str], out: Path) -> None:
+    """Print the reported findings, their notes, and where the files were written."""
     from ..labels.wording import DISCLAIMER, NO_FINDINGS
 
     if rows := [_cells(finding, organ) for finding in labels.reported()]:

@@ -46,6 +46,7 @@ class CaseVolume:
 
     @property
     def time_order(self) -> tuple[int, int]:
+        """A sort key: by phase as acquired, and then by turn."""
         return time_order(self.phase), self.turn
 
 

@@ -50,6 +50,7 @@ class Look:
 
     @property
     def phase(self) -> Phase | None:
+        """The phase that these values suggest. None if clipping hides it."""
         # In a thin patient a vertebra can pass for the aorta, so a plain liver also decides.
         plain_liver = self.liver < 78 and self.liver_vessels < 13
         # Lipiodol and calcium pass for bright vessels, so a liver of plain value excuses those.
@@ -64,9 +65,11 @@ class Look:
 
     @property
     def is_surely_enhanced(self) -> bool:
+        """Whether contrast medium is plain enough to overrule the description."""
         return self.aorta > 120 and self.liver_vessels >= 22 and self.phase != "unenhanced"
 
     def is_unmoved_from(self, other: "Look") -> bool:
+        """Whether the air lies in the same voxels, as in two reconstructions of one pass."""
         return self.air.shape == other.air.shape and bool(np.mean(self.air != other.air) < 0.001)
 
     def resembles(self, other: "Look") -> bool:

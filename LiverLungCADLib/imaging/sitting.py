@@ -33,6 +33,8 @@ _SAME_POSTURE_BEFORE_CONTRAST = (0.5, 0.74)
 
 @dataclass(frozen=True)
 class Back:
+    """The spine and the muscles of the back in one volume, on a coarse grid."""
+
     grid: Volume
     """`region` and a margin to search in."""
     region: Cuboid
@@ -85,6 +87,8 @@ def _organs_hu(coarse: Volume) -> float:
 
 @dataclass(frozen=True)
 class Match:
+    """How well the backs of two volumes agree."""
+
     likeness: float
     """The highest correlation of the two backs' detail, over all shifts; at most 1."""
     sideways_mm: float
@@ -92,6 +96,7 @@ class Match:
 
     @property
     def is_same_body(self) -> bool:
+        """Whether they are alike enough to be one person's, on whichever day."""
         return self._reaches(_SAME_BODY)
 
     def is_same_sitting(self, spans_injection: bool) -> bool:

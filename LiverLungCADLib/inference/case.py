@@ -53,6 +53,7 @@ class Scan:
 
     @cached_property
     def back(self) -> Back:
+        """The spine and back, by which volumes of one sitting are known."""
         return Back.of(self.volume, self.organ.bounds)
 
     @cached_property
@@ -73,6 +74,7 @@ class Scan:
         return float(self.organ.voxels.sum() * self.organ.voxel_ml)
 
     def shares_study_with(self, other: "Scan") -> bool:
+        """Whether both have the same DICOM study UID."""
         return bool(self.source.study) and self.source.study == other.source.study
 
     def complements(self, other: "Scan") -> bool:

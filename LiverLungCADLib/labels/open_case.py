@@ -114,6 +114,7 @@ class OpenCase:
             self.save()
 
     def set_phase(self, scan: ScanIdentity, phase: Phase | None) -> None:
+        """Name a volume's phase, or with None clear it. Every finding is measured anew."""
         old = self.labels.volume_matching(scan)
         volumes = tuple(
             replace(volume, phase=phase, phase_from_user=phase is not None)

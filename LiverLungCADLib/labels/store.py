@@ -75,6 +75,7 @@ def locked(folder: Path) -> Iterator[None]:
 
 
 def write_labels(labels: Labels, folder: Path) -> None:
+    """Write `labels.json` alone. `results.save_labels` keeps the files beside it in step."""
     write_atomically({folder / LABELS_FILE: to_json(labels, LABELS_VERSION)})
 
 

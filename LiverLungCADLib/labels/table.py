@@ -47,6 +47,7 @@ def findings_csv(labels: Labels) -> bytes:
 
 
 def finding_cells(finding: Finding, organ: OrganName, labels: Labels) -> dict[str, object]:
+    """A finding's row, by the `COLUMNS`. Those that do not apply may be absent."""
     cells: dict[str, object] = {
         "id": finding.id,
         "organ": organ,
@@ -132,6 +133,7 @@ def _scan(row: Row) -> str:
 
 
 def cuboid_in(row: Row) -> Cuboid:
+    """The cuboid in a row's `COORDINATES`, which are LPS millimetres."""
     values = [row.number(column) for column in COORDINATES]
     for axis in range(3):
         if values[axis] >= values[axis + 3]:

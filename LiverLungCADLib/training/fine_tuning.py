@@ -57,6 +57,7 @@ def inherited(table: Table, start: Card) -> Table:
 
 
 def check_start(recipe: Recipe | ClassifierRecipe, start: Card) -> None:
+    """Refuse a recipe whose network or input does not fit the model to go on from."""
     wanted, given = (asdict(side.architecture) | {"frozen": False} for side in (recipe, start))
     same_input = recipe.input == start.input or getattr(recipe, "second_round", False)
     if wanted != given or not same_input:

@@ -155,6 +155,7 @@ def _precision(device: Device, network: Network) -> Any:
 
 
 def write_curves(history: History, folder: Path) -> None:
+    """Write curves.csv and curves.png, with a point for each finished epoch."""
     columns = list(history[0])
     table = to_csv(columns, ([f"{row[name]:.5g}" for name in columns] for row in history))
     plots = {suffix: title for suffix, title in _PLOTS.items() if f"training{suffix}" in columns}

@@ -225,6 +225,7 @@ class ClassifierRecipe:
 
     @property
     def wanted(self) -> ExampleSpec:
+        """The examples that it needs of a data set."""
         return ExampleSpec(
             self.organ,
             self.question,

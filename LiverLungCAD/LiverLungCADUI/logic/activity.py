@@ -16,6 +16,8 @@ from .worker_client import Worker
 
 
 class Activity:
+    """Runs one job at a time. `progressed` signals its stages, and `changed` its messages."""
+
     def __init__(self, worker: Worker) -> None:
         self._worker = worker
         self.job: Job | None = None
@@ -25,6 +27,7 @@ class Activity:
         self.progressed, self.changed = Signal(), Signal()
 
     def tell(self, message: str) -> None:
+        """Show a message in the panel. An empty one clears it."""
         self.message = message
         self.changed.emit()
 

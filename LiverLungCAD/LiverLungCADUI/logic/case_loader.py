@@ -71,6 +71,7 @@ class CaseLoader:
             self._cases.tell(text.format(found=len(scans), all=len(labels.volumes)))
 
     def read_ahead(self, folder: Path) -> None:
+        """Start reading a case's scans in the background, so that `open` finds them ready."""
         with suppress(InputError):  # Opening it will say so.
             labels, location = _described(folder)
             key = (folder, labels.volumes, location)

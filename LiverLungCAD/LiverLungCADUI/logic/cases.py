@@ -22,6 +22,8 @@ from ..scene.volume import SceneVolume, remove_scan
 
 
 class Cases:
+    """Opens and closes cases. `current` is the open one, and `changed` signals any change."""
+
     def __init__(self, workspace: Path) -> None:
         self.workspace = workspace
         self.current: SceneCase | None = None
@@ -44,9 +46,11 @@ class Cases:
 
     @property
     def unsaved(self) -> list[OpenCase]:
+        """The cases whose last save failed, open or not."""
         return [work for work in self._known if work.save_error]
 
     def tell(self, message: str) -> None:
+        """Show a message in the panel. An empty one clears it."""
         self.message = message
         self.changed.emit()
 
@@ -78,6 +82,7 @@ class Cases:
         self.changed.emit()
 
     def close(self) -> None:
+        """Close the open case, if any. Its volumes stay in the scene."""
         if self.current is not None:
             self.closing.emit()
             self._volumes.clear()
@@ -135,6 +140,7 @@ class Cases:
             self.changed.emit()
 
     def shut_down(self) -> None:
+        """Close the case, try any failed saves once more, and stop watching the scene."""
         self.close()
         self.retry_saves()
         self._scene.clear()

@@ -19,6 +19,8 @@ from .worker_client import JobDirectory, Worker
 
 
 class DetectionRunner:
+    """Has the worker search the open case. `arrived` signals that the results are merged."""
+
     def __init__(self, cases: Cases, worker: Worker, reader_is_busy: Callable[[], bool]) -> None:
         self._cases, self._worker, self._reader_is_busy = cases, worker, reader_is_busy
         self.progress: tuple[str, float] | None = None
@@ -30,6 +32,7 @@ class DetectionRunner:
         self._wait = timer(100, self._deliver_when_idle)
 
     def start(self, choice: ModelSelection) -> None:
+        """Returns at once. It does nothing without an open case, or while a search runs."""
         case = self._cases.current
         if case is None or self.progress is not None:
             return

@@ -18,6 +18,8 @@ from ..words import organ_name
 
 
 class ModelChoice:
+    """The models on offer and the one picked for each organ. `changed` signals a new choice."""
+
     def __init__(self) -> None:
         self.device = "auto"
         self.always: tuple[str, ...] = ()
@@ -41,6 +43,7 @@ class ModelChoice:
             self.changed.emit()
 
     def offered(self, organ: OrganName) -> list[Path]:
+        """The folders of the models that the user can pick for an organ."""
         return [folder for folder, cards in self._offered.items() if cards[0].organ == organ]
 
     def picked(self, organ: OrganName) -> Path | None:

@@ -19,6 +19,8 @@ from .review import ReviewSession
 
 
 class Overlay:
+    """The boxes, the calliper and the drawing tool in the slice views."""
+
     def __init__(self, cases: Cases, review: ReviewSession) -> None:
         self._cases, self._review = cases, review
         self.hidden = self.calliper_shown = self._zoomed = False
@@ -41,6 +43,7 @@ class Overlay:
 
     @property
     def reader_is_busy(self) -> bool:
+        """Whether a box or calliper is being dragged or drawn, so that results must wait."""
         self.boxes.flush()
         return self.boxes.dragging or self.calliper.dragging or self.draw_tool.active
 
@@ -91,6 +94,7 @@ class Overlay:
             views.set_window(case.nodes, window_hu)
 
     def move_to_cursor(self) -> None:
+        """Centre the selected box on the mouse."""
         case, cursor = self._cases.current, views.cursor_position()
         if case and cursor and self.scan_is_shown:
             centre = case.frame.to_case(cursor)[0].tolist()

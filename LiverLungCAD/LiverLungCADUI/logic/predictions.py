@@ -126,9 +126,11 @@ class Predictions:
 
     @property
     def is_settled(self) -> bool:
+        """Whether no question is waiting or being answered."""
         return self._job is None and not self._soon.isActive()
 
     def failure(self, finding: Finding) -> str | None:
+        """Why the classifiers gave this finding no answer. None if they did not fail."""
         case = self._cases.current
         answer = self._answers.get(self._question(case, finding)) if case else None
         return answer.error if answer else None

@@ -23,6 +23,8 @@ _TOUCHING_MM = 5
 
 
 class ReviewSession:
+    """One organ's findings in the open case. Edits act on the selection, and save at once."""
+
     def __init__(self, cases: Cases, reader: str) -> None:
         self._cases, self.reader = cases, reader
         self.organ = organ_names()[0]
@@ -39,6 +41,7 @@ class ReviewSession:
 
     @property
     def min_score(self) -> float:
+        """The slider's value, or until it is moved the detection's threshold."""
         return self.labels.threshold if self._min_score is None else self._min_score
 
     @property
@@ -73,12 +76,14 @@ class ReviewSession:
         self._cases.changed.emit()
 
     def select(self, ids: Sequence[str], *, go_there: bool = True) -> None:
+        """Select findings by their ids. With `go_there` the views centre on the first."""
         self._selected = list(ids)
         if go_there and ids:
             self.moved_on.emit()
         self._cases.changed.emit()
 
     def step(self, rows: int) -> None:
+        """Move the selection down by so many rows, or up if negative, round the list."""
         ids, current = [finding.id for finding in self.shown], self.current
         if ids:
             place = ids.index(current.id) + rows if current else min(rows, 0)
@@ -104,6 +109,7 @@ class ReviewSession:
         self._edit(lambda editor: editor.reject(self._unreviewed()))
 
     def set_status(self, status: ReviewStatus) -> None:
+        """Set the case's review status. Raises InputError if its findings do not allow it."""
         if status in FINISHED and self.labels.obstacle_to(status):
             # Show what stands in the way, even if the slider hid it.
             self._min_score = None
@@ -122,12 +128,15 @@ class ReviewSession:
             self._edit(lambda editor: editor.set_calliper(finding.id, calliper))
 
     def draw(self, cuboid: Cuboid, on: str = "") -> None:
+        """Add a finding, in LPS millimetres, and select it. `on` is as for `Editor.draw`."""
         self._edit(lambda editor: editor.draw(cuboid, on))
         self.select([self.labels.findings[-1].id])
 
     def change_boxes(
         self, reshaped: dict[str, Cuboid], deleted: Sequence[str] = (), on: str | None = None
     ) -> None:
+        """Give findings new cuboids by their ids, and delete others, as one undoable step."""
+
         def change(editor: Editor) -> OrganLabels:
             for finding_id, cuboid in reshaped.items():
                 editor = replace(editor, labels=editor.reshape(finding_id, cuboid, on))
@@ -136,11 +145,13 @@ class ReviewSession:
         self._edit(change)
 
     def grow(self, millimetres: float) -> None:
+        """Widen the selected box on every side. It shrinks no edge below 1 mm."""
         finding = self.current
         if finding and min(finding.cuboid.size) + 2 * millimetres >= 1:
             self.change_boxes({finding.id: finding.cuboid.grown(millimetres)})
 
     def move_to(self, centre: Sequence[float], on: str | None = None) -> None:
+        """Centre the selected box on a point in LPS millimetres."""
         if finding := self.current:
             shift = np.subtract(centre, finding.cuboid.centre)
             self.change_boxes({finding.id: finding.cuboid.moved(shift)}, on=on)
@@ -172,6 +183,7 @@ class ReviewSession:
             self._travel(case.work.redo)
 
     def import_file(self, path: Path) -> None:
+        """Merge the findings of a labels.json, Markups file, CSV or DICOM SR into the case."""
         if case := self._cases.current:
             reference = case.volumes[0]
             names = (reference.name, reference.study, *map(str, reference.paths))

@@ -24,6 +24,8 @@ _NOWHERE = Path()
 
 
 class Worklist:
+    """The workspace's cases by their folders, and the steps from one to the next."""
+
     def __init__(self, cases: Cases, review: ReviewSession) -> None:
         self._cases, self._review = cases, review
         self.loader = CaseLoader(cases)
@@ -43,6 +45,7 @@ class Worklist:
 
     @property
     def shown(self) -> list[WorklistEntry]:
+        """The entries that pass the filter, and the open case's."""
         here = self.open_folder
         return [
             entry for entry in self.entries.values() if self._passes(entry) or entry.folder == here

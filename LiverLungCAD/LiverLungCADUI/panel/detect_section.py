@@ -22,6 +22,8 @@ _ORGANS = organ_names()
 
 
 class DetectSection:
+    """The choice of organ, model and device, the Detect button, and its progress bar."""
+
     def __init__(
         self,
         cases: Cases,

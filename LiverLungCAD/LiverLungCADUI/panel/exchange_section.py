@@ -30,6 +30,8 @@ _VOLUMES_NEEDED: dict[ExportFormat, int | None] = {"html": None, "labelmap": 1, 
 
 
 class ExchangeSection:
+    """The Import button and the Export menu."""
+
     def __init__(self, cases: Cases, review: ReviewSession, guard: Guard) -> None:
         self._cases, self._review = cases, review
         # One of its own, so that an export never waits for a detection.

@@ -33,10 +33,13 @@ _WORKSPACE_SETTING = "LiverLungCAD/Workspace"
 
 
 def saved_workspace() -> Path:
+    """The folder for labels that the user last chose, else LiverLungCAD in the home folder."""
     return Path(slicer.util.settingsValue(_WORKSPACE_SETTING, str(Path.home() / "LiverLungCAD")))
 
 
 class Panel:
+    """The review module. Scripts reach its logic through `cases`, `review` and `detection`."""
+
     def __init__(self, workspace: Path, worker: Worker, reader: str) -> None:
         self.cases = cases = Cases(workspace)
         self.review = review = ReviewSession(cases, reader)
@@ -84,6 +87,7 @@ class Panel:
 
     @classmethod
     def with_defaults(cls) -> Self:
+        """With the workspace and the reader's name from Slicer's settings."""
         reader = slicer.util.settingsValue(READER_SETTING, "") or getpass.getuser()
         return cls(saved_workspace(), WorkerClient(), reader)
 
@@ -101,6 +105,7 @@ class Panel:
         return slot
 
     def enter(self) -> None:
+        """Take over the keyboard shortcuts, until `exit`."""
         self.exit()
         self.guard(self.models.read_store)()
         self.detect.refresh()

@@ -29,6 +29,8 @@ _TYPE_COLUMN, _STATUS_COLUMN = 2, 4
 
 
 class FindingsTable:
+    """A row for each finding that is shown. Its selection is the review's."""
+
     def __init__(self, review: ReviewSession, guard: Guard) -> None:
         self._review = review
         self._rows: list[tuple[str, ...]] = []
@@ -103,6 +105,8 @@ class FindingsTable:
 
 
 class ReviewSection:
+    """The score slider, the table, the selected finding's details, and the buttons."""
+
     def __init__(
         self,
         cases: Cases,
@@ -161,6 +165,7 @@ class ReviewSection:
         return bool(self.note.modified)
 
     def finish_note(self) -> None:
+        """Save the note that is being typed, on the finding for which it was begun."""
         if self.is_writing and self._noted is not None:
             self.note.setModified(False)
             self._review.set_note(self._noted, self.note.text)

@@ -26,6 +26,8 @@ _MOST_PHASES = 6
 
 
 class ScanSection:
+    """Opens files, the demo or a volume of the scene, and lists the case's phases."""
+
     def __init__(self, cases: Cases, overlay: Overlay, guard: Guard) -> None:
         self._cases, self._overlay = cases, overlay
         self._scans: list[Any] = []
@@ -80,6 +82,7 @@ class ScanSection:
             self._cases.open([add_phantom(phase) for phase in phases])
 
     def open_paths(self, paths: Sequence[Path]) -> None:
+        """Open the case in these files or folders, or let the user choose among several."""
         self._end_choosing()
         self._paths = paths
         with wait_cursor():

@@ -19,6 +19,8 @@ _LEVEL_MM = 0.1
 
 
 class SliceSection:
+    """The classes of the scan and of the slice in view, and the heat map's switch."""
+
     def __init__(self, cases: Cases, review: ReviewSession, guard: Guard) -> None:
         self._cases, self._review = cases, review
         self.layer, self.classes = HeatLayer(), label()

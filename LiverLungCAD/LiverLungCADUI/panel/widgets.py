@@ -48,6 +48,7 @@ def label(text: str = "", style: str = "") -> Any:
 
 
 def show_text(widget: Any, text: str) -> None:
+    """Set a label's text, and hide the label if that is empty."""
     widget.setText(text)
     widget.setVisible(bool(text))
 
@@ -71,6 +72,7 @@ def device_combo(choose: Callable[[str], object], guard: Guard) -> Any:
 
 
 def set_items(box: Any, items: Sequence[str], current: int) -> None:
+    """Fill a combo box and select an item. An unchanged list stays, so that it stays open."""
     if [box.itemText(place) for place in range(box.count)] != list(items):
         box.clear()
         box.addItems(list(items))
@@ -95,6 +97,7 @@ def table(headers: Sequence[str], widths: Sequence[int]) -> Any:
 
 
 def row(*widgets: Any, stretch: Sequence[int] = ()) -> Any:
+    """Widgets side by side, with widths in the ratio of `stretch`, or else equal."""
     holder = qt.QWidget()
     layout = qt.QHBoxLayout(holder)
     layout.setContentsMargins(0, 0, 0, 0)

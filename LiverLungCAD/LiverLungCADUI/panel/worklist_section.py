@@ -22,6 +22,8 @@ _FILTERS = ((), _OPEN, *((status,) for status in STATUSES))
 
 
 class WorklistSection:
+    """`widget` is the list with its filter, and `verdicts` the row that sets the status."""
+
     def __init__(
         self,
         cases: Cases,

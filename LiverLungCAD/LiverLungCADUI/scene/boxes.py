@@ -49,6 +49,7 @@ def style(
     selected: bool = False,
     handles: bool = False,
 ) -> None:
+    """Colour a markup, and show it in the views with these ids alone."""
     display = node.GetDisplayNode()
     with slicer.util.NodeModify(display):
         display.SetColor(*colour)
@@ -63,6 +64,7 @@ def style(
 
 
 def place_roi(node: Any, cuboid: Cuboid, frame: SceneFrame) -> None:
+    """Put an ROI node on a cuboid in the case's LPS millimetres."""
     with slicer.util.NodeModify(node):
         frame.adopt(node)
         node.GetObjectToNodeMatrix().Identity()
@@ -93,6 +95,8 @@ class _Box:
 
 
 class Boxes:
+    """An ROI node for each finding that is shown."""
+
     def __init__(
         self,
         on_click: Callable[[str], None],

@@ -24,6 +24,8 @@ _NEARLY_ALL = 0.85
 
 
 class SceneCase:
+    """The open case: its volume nodes, and in `work` its labels."""
+
     def __init__(self, volumes: Sequence[SceneVolume], work: OpenCase) -> None:
         self._volumes, self.work = list(volumes), work
         self.record_node: Any = None
@@ -47,6 +49,7 @@ class SceneCase:
         return [volume.node for volume in self.volumes]
 
     def record(self, volume: SceneVolume) -> CaseVolume:
+        """The labels' entry for a volume. One that they lack is added."""
         if self.labels.volume_matching(volume.identity) is None:
             self.work.add_volumes([CaseVolume(volume.identity, awaits_alignment=True)])
         record = self.labels.volume_matching(volume.identity)
@@ -108,10 +111,12 @@ class SceneCase:
 
 
 def records_of(volumes: Sequence[Any]) -> list[Any]:
+    """The record nodes that refer to any of these volume nodes."""
     return [record for record in scene_records() if set(record_volumes(record)) & set(volumes)]
 
 
 def scene_records() -> list[Any]:
+    """The scene's record nodes: each holds one case's labels, and refers to its volumes."""
     nodes = slicer.util.getNodesByClass("vtkMRMLScriptedModuleNode")
     return [node for node in nodes if node.GetAttribute("ModuleName") == _MODULE]
 
@@ -122,6 +127,7 @@ def record_volumes(record: Any) -> list[Any]:
 
 
 def record_labels(record: Any) -> Labels:
+    """The labels in a record node. Raises InputError if they cannot be read."""
     try:
         return from_json(Labels, bytes.fromhex(record.GetParameter("Labels")), LABELS_VERSION)
     except ValueError as error:

@@ -20,6 +20,7 @@ def flipped(points: ArrayLike) -> Array:
 
 
 def flipped_affine(affine: Array) -> Array:
+    """From a 4 x 4 matrix that gives LPS to one that gives RAS, or back."""
     return np.asarray(np.diag([*_FLIP, 1]) @ affine)
 
 
@@ -40,9 +41,11 @@ class SceneFrame:
     """From the scan that is shown to the case's reference, which may not be loaded."""
 
     def to_local(self, lps: ArrayLike) -> Array:
+        """From the case's LPS millimetres to RAS under `parent`."""
         return flipped(np.subtract(lps, self.shift_mm))
 
     def to_world(self, lps: ArrayLike) -> Array:
+        """From the case's LPS millimetres to the world's RAS, with shape (n, 3)."""
         return between(self.to_local(lps), self.parent, None)
 
     def to_case(self, ras: ArrayLike, under: Any = None) -> Array:
@@ -50,4 +53,5 @@ class SceneFrame:
         return np.asarray(flipped(between(ras, under, self.parent)) + self.shift_mm)
 
     def adopt(self, node: Any) -> None:
+        """Put a node under `parent`."""
         node.SetAndObserveTransformNodeID(self.parent.GetID() if self.parent else None)

@@ -17,6 +17,8 @@ _CLEAR_BELOW = 0.15
 
 
 class HeatLayer:
+    """The heat map as a volume node, in the foreground of the slice views."""
+
     def __init__(self) -> None:
         self.node: Any = None
         self._placed: tuple[HeatMap, SceneFrame] | None = None

@@ -33,6 +33,8 @@ class Observers:
 
 
 class Signal:
+    """Calls its handlers, without arguments, in the order in which they were connected."""
+
     def __init__(self) -> None:
         self._handlers: list[Callable[[], object]] = []
 

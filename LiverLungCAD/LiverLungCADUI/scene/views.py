@@ -49,6 +49,7 @@ def views_showing(volumes: Sequence[Any]) -> tuple[str, ...]:
 
 
 def show_scan(volume: Any, *, fit: bool) -> None:
+    """Put a volume node behind the three views. `fit` also resets their planes and zoom."""
     logic = slicer.app.applicationLogic()
     logic.GetSelectionNode().SetActiveVolumeID(volume.GetID())
     for name, plane in _PLANES.items():
@@ -66,6 +67,7 @@ def show_scan(volume: Any, *, fit: bool) -> None:
 
 
 def centre_on(ras: Array, *, zoom_in: bool) -> None:
+    """Centre every slice view on a point of the world. `zoom_in` narrows wide views."""
     for node in slicer.util.getNodesByClass("vtkMRMLSliceNode"):
         width, height, depth = node.GetFieldOfView()
         if zoom_in and (scale := _READING_FIELD_MM / min(width, height)) < 1:

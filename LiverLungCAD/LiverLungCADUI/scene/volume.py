@@ -33,6 +33,7 @@ _ALIGNMENT = "LiverLungCAD.alignment"
 
 
 def is_scan(node: Any) -> bool:
+    """Whether a node is a plain volume that users see, and so no label map or heat map."""
     return bool(node.GetClassName() == "vtkMRMLScalarVolumeNode" and not node.GetHideFromEditors())
 
 
@@ -57,6 +58,7 @@ def add_scan(
 
 
 def add_phantom(phase: Phase) -> Any:
+    """Add one phase of the demo's phantom to the scene, and return its node."""
     volume = make_phantom(phase=phase).volume
     # The name tells the phase, so that part is not translated.
     node = add_scan(volume, f"{_('Phantom')}, {phase}")
@@ -84,6 +86,8 @@ def remove_scan(node: Any) -> None:
 
 
 class SceneVolume:
+    """A copy of a node's voxels: `volume` as acquired, and `aligned` along L, P and S."""
+
     def __init__(self, node: Any) -> None:
         self.node, self.name = node, str(node.GetName())
         if node.GetImageData() is None or node.GetImageData().GetNumberOfScalarComponents() != 1:

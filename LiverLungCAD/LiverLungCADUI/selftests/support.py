@@ -22,6 +22,7 @@ def can_test(test: TestCase, subject: str, missing: Sequence[str]) -> bool:
 
 
 def wait_until(is_done: Callable[[], bool]) -> None:
+    """Keep Slicer's event loop running until then. Raises TimeoutError after ten minutes."""
     deadline = time.monotonic() + _PATIENCE_SECONDS
     while not is_done():
         if time.monotonic() > deadline:

@@ -16,6 +16,8 @@ from ..words import review_names
 
 
 class CaseList:
+    """The table in which the user ticks the cases to train on."""
+
     def __init__(self, on_tick: Callable[[], object]) -> None:
         self._on_tick = on_tick
         self._entries: list[WorklistEntry] = []

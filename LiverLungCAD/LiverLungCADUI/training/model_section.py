@@ -27,6 +27,8 @@ from .plan_section import PlanSection
 
 
 class ComparisonView:
+    """The verdict and the table of a comparison of old and new models."""
+
     def __init__(self) -> None:
         self.verdict, self.details = label(style="font-weight: bold"), label(style="color: gray")
         headers = ["", _("Old"), _("New"), _("Change (95% interval)")]
@@ -58,6 +60,8 @@ class ComparisonView:
 
 
 class ModelSection:
+    """The table of shipped and stored models, and the buttons that act on the selected one."""
+
     def __init__(self, activity: Activity, plan: PlanSection, guard: Guard) -> None:
         self._activity, self._plan = activity, plan
         self._models: Sequence[ListedModel] = ()

@@ -23,6 +23,8 @@ from .run_section import RunSection
 
 
 class TrainingPanel:
+    """The training module, whose tabs are `plan`, `runs` and `models`."""
+
     def __init__(self, workspace: Path, worker: Worker) -> None:
         self.activity = activity = Activity(worker)
         self._readers_workspace = saved_workspace()

@@ -53,6 +53,8 @@ def starts_for(recipe: RecipeSummary, models: Sequence[ListedModel]) -> list[Lis
 
 
 class PlanSection:
+    """The form for a training. Its Train button gives `train` the plan."""
+
     def __init__(
         self, workspace: Path, activity: Activity, train: Callable[[Plan], None], guard: Guard
     ) -> None:

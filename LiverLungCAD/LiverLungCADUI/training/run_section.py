@@ -23,6 +23,8 @@ _PICTURE_WIDTHS = (300, 900)
 
 
 class RunSection:
+    """The list of trainings, and the curves of the chosen one."""
+
     def __init__(
         self, activity: Activity, on_trained: Callable[[str | None], object], guard: Guard
     ) -> None:

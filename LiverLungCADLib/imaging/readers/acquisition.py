@@ -20,6 +20,8 @@ def in_words(text: str) -> str:
 
 @dataclass(frozen=True)
 class Acquisition:
+    """A volume's description, time and reconstruction, as far as they are known."""
+
     description: str = ""
     order: tuple[float, ...] = ()
     """Sorts a study's volumes by time. From DICOM: second of the day, series number and pass."""
@@ -43,6 +45,7 @@ class Acquisition:
 
     @property
     def is_virtually_unenhanced(self) -> bool:
+        """Whether it is a spectral image with the iodine taken out (VNC)."""
         return bool(re.search(_VIRTUALLY_UNENHANCED, self._words))
 
     @property

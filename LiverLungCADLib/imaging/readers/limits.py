@@ -16,6 +16,7 @@ MOST_VOLUMES_IN_A_FILE = 1000
 
 
 def check_size(name: str, size: Iterable[int]) -> None:
+    """Refuse a grid that is flat or past the limits. Any axes after the third count volumes."""
     edges = [int(edge) for edge in size]
     shown = " x ".join(map(str, edges))
     if math.prod(edges) > MOST_VOXELS:

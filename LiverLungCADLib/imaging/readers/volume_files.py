@@ -34,6 +34,7 @@ def parse_orientation(code: str) -> Array:
 
 
 def volume_file_sources(path: Path, name: str, stated_axes: Array | None = None) -> list[Source]:
+    """A source for each volume in a file. `stated_axes` serves if it has no orientation."""
     read = nifti_sources if path.name.lower().endswith((*NIFTI_SUFFIXES, ".hdr")) else itk_sources
     return read(path, name, stated_axes)
 

@@ -63,6 +63,7 @@ class SavedCase:
         return replace(self, labels=replace(self.labels, organs=organs))
 
     def require_results(self) -> None:
+        """Raise `Unfinished` if no organ has been searched or reviewed."""
         if not self.labels.organs:
             raise Unfinished(f"No organ has been searched or reviewed in {self.folder}.")
 

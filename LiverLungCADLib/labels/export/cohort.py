@@ -38,6 +38,7 @@ class Cohort:
         return len({(row["case"], row.get("scan") or "") for row in self._rows})
 
     def lists(self, case: SavedCase) -> bool:
+        """Whether the table has a row of this case."""
         return any(_is_of(row, case) for row in self._rows)
 
     def put(self, case: SavedCase) -> None:

@@ -59,6 +59,7 @@ class DataList:
         return sum(map(len, self._splits()))
 
     def lists(self, name: str) -> bool:
+        """Whether any split has an entry for the image of this name."""
         return bool(self._places(name))
 
     def put(self, case: SavedCase, name: str) -> None:

@@ -74,6 +74,7 @@ def _section(corners: Array) -> Array:
 
 
 def read_slices(case: SavedCase) -> Slices:
+    """Find the reference's DICOM images by their content. Raises if it has none."""
     with scratch_folder() as scratch:
         lister, reader = FileLister(scratch), HeaderReader()
         frames: list[Frame] = []

@@ -37,6 +37,7 @@ def export_case(
 
 
 def write_case(case: SavedCase, form: ExportFormat, path: Path) -> list[str]:
+    """As `export_case`, for a case that has been read already."""
     case.require_results()
     _check_target(case, form, path)
     files: dict[Path, bytes] = {}

@@ -46,6 +46,7 @@ def label_map(case: SavedCase) -> tuple[Volume, bytes]:
 
 
 def legend_of(path: Path) -> Path:
+    """Where the JSON legend of the label map at `path` lies."""
     return path.with_name(f"{path.name}.json")
 
 

@@ -53,6 +53,7 @@ class WorkspaceExport:
     _numbers: Counter[str] = field(default_factory=Counter)
 
     def add(self, folder: Path) -> Iterator[ExportOutcome]:
+        """Export one results folder, and bring its earlier exports up to date."""
         try:
             whole = SavedCase.read(folder, None, self.ct, self.orientation)
         except Exception as error:

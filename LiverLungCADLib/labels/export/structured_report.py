@@ -138,6 +138,7 @@ def review_group(labels: Labels, organ: OrganName) -> Group:
 
 
 def lesion_group(labels: Labels, organ: OrganName, finding: Finding, slices: Slices) -> Group:
+    """One finding's sizes and type, with a rectangle on each image that cuts its cuboid."""
     # Two readers' labels of one scan may give one id to different lesions, but not one origin.
     origin = finding.proposal.cuboid if finding.proposal else finding.history[:1] or finding.cuboid
     uid = lasting_uid(labels.volumes[0].identity.voxels_sha256, finding.id, origin)

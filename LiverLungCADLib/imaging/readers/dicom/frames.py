@@ -62,10 +62,12 @@ class Frame:
 
     @property
     def shares_its_file(self) -> bool:
+        """Whether it is one of several frames in a file."""
         return int(self.header.tags.get("NumberOfFrames") or 1) > 1
 
 
 def read_frames(path: Path, name: str, reader: HeaderReader) -> list[Frame]:
+    """A file's CT images, without pixels. An `UnusableFile` says what else the file is."""
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # Scanners break the standard in many harmless ways.
         try:
@@ -119,6 +121,7 @@ def _require_ct_image(header: Header, path: Path) -> None:
 
 
 def image_type(header: Header) -> str:
+    """The values of Image Type, in upper case and joined by spaces."""
     return _text(header.tags.get("ImageType")).upper()
 
 

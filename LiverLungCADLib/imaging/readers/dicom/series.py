@@ -37,6 +37,7 @@ def parallel_groups(frames: Sequence[Frame]) -> list[list[Frame]]:
 
 
 def series_name(frame: Frame) -> str:
+    """Such as "Series 3 (Portal venous)". For the screen only."""
     number, description = frame.header.tags.get("SeriesNumber"), _description(frame)
     name = "Series" if number is None else f"Series {number}"
     return f"{name} ({description})" if description else name
