@@ -133,7 +133,7 @@ def _aligned(volumes: dict[Phase | None, Volume], organ: OrganName) -> dict[Phas
     moved = {}
     for phase in others:
         outline = shipped_outline(volume := volumes[phase], organ)
-        shift = outline and find_shift(volumes[leading], reference, volume, outline)
+        shift = find_shift(volumes[leading], reference, volume, outline) if outline else None
         if shift is None:
             raise InputError(
                 f"The {phase or 'unnamed'} phase cannot be aligned on the {organ} of the "
