@@ -11,12 +11,13 @@ from ..core.phase import PHASES, phase_named
 from ..core.progress import Progress, silent
 from ..datasets.layouts import read_data_set, read_source
 from ..datasets.scans import DataSet
-from ..evaluation.class_report import record_class_results, write_class_report
+from ..evaluation.class_report import write_class_report
 from ..evaluation.classifiers import evaluate_classifiers
 from ..evaluation.detectors import evaluate_detectors
 from ..evaluation.evaluator import Evaluator, cards_under
 from ..evaluation.mistakes import write_mistakes
-from ..evaluation.report import record_results, write_report
+from ..evaluation.report import write_report
+from ..evaluation.reporting import record_results
 from ..models.device import choose_device
 from . import Paths, StrPath, as_path, as_paths
 
@@ -69,7 +70,7 @@ def train(
     from ..training.fit import Machine
     from ..training.ranks import Ranks
 
-    config = training.TrainingConfig.of(
+    config = training.TrainingConfig(
         str(as_path(recipe)),
         as_paths(data),
         start_from=as_path(start_from) if start_from else None,
@@ -136,7 +137,7 @@ def evaluate(
     if phase and not only:
         raise InputError(f"Unknown phase {phase!r}: choose from {', '.join(PHASES)}.")
     if evaluator.folders("detect") or not has_classifiers:
-        scans = read_data_set(source, evaluator.organ) if isinstance(source, Path) else source
+        scans = read_data_set(source, evaluator.organ)
         for note in scans.notes:
             announce(note)
         runs = evaluate_detectors(evaluator, scans, together, progress, only)
@@ -146,8 +147,6 @@ def evaluate(
     if has_classifiers:
         classified = write_class_report(evaluate_classifiers(evaluator, source, progress), out)
     for folder in as_paths(record_in):
-        if isinstance(read_card(folder), ClassifierCard):
-            record_class_results(classified or {"runs": []}, folder)
-        else:
-            record_results(detected or {"runs": []}, folder)
+        metrics = classified if isinstance(read_card(folder), ClassifierCard) else detected
+        record_results(metrics["runs"] if metrics else [], folder)
     return Evaluation(detected, classified)

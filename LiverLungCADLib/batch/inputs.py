@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from ..core.errors import InputError
+from ..core.grouping import grouped
 from ..core.phase import Phase
 from ..core.progress import Progress, silent
 from ..core.scratch import scratch_folder
@@ -55,11 +56,10 @@ def digest(*parts: object) -> str:
 
 def read_case_list(path: Path) -> list[CaseInput]:
     """A row for each file or folder. Rows with the same `case` are the phases of one."""
-    cases: dict[str, list[Row]] = defaultdict(list)
-    for row in read_rows(path, ["path"]):
-        if not row.text("path"):
-            raise InputError(f"{row.where} has no path.")
-        cases[_key(row, "case") or row.where].append(row)
+    rows = read_rows(path, ["path"])
+    for row in (row for row in rows if not row.text("path")):
+        raise InputError(f"{row.where} has no path.")
+    cases = grouped(rows, lambda row: _key(row, "case") or row.where)
     return [_case(rows, path.resolve().parent) for rows in cases.values()]
 
 

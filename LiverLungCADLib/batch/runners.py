@@ -3,15 +3,14 @@
 import multiprocessing
 import os
 import signal
-import threading
 import time
 from collections.abc import Callable, Collection, Iterator, Mapping
 from concurrent.futures import ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
-from typing import Any, Protocol, TypeVar
+from typing import Any, TypeVar
 
 from ..core.errors import InputError
-from ..inference.startup import OWN_PROCESS, import_torch
+from ..inference.startup import OWN_PROCESS, end_with_parent, import_torch
 from .case import BatchSettings, CaseOutcome, describe_models, do_case
 from .inputs import CaseInput
 
@@ -22,60 +21,42 @@ _PATIENCE_S = 60.0
 _CRASHED = CaseOutcome("failed", problem="Its process crashed, perhaps for lack of memory.")
 
 
-class Runner(Protocol):
-    """Does the cases of a batch, here or elsewhere."""
-
-    def describe_models(self, settings: BatchSettings) -> str: ...
-
-    def do_cases(
-        self, cases: Mapping[int, CaseInput], settings: BatchSettings
-    ) -> Iterator[tuple[int, CaseOutcome]]:
-        """Each case's number and outcome, as they finish."""
-
-    def close(self) -> None:
-        """Let go of its processes or its cluster."""
-
-
 class LocalRunner:
     """A case that crashes a decoder or exhausts the memory ends that process, not the batch."""
 
     def __init__(self) -> None:
-        self._pool = self._new_pool()
+        self._pool = _new_pool()
 
     def describe_models(self, settings: BatchSettings) -> str:
+        """The processor that runs them, in words. Raises if they cannot be used."""
         return self._pool.submit(describe_models, settings).result()
 
     def do_cases(
         self, cases: Mapping[int, CaseInput], settings: BatchSettings
     ) -> Iterator[tuple[int, CaseOutcome]]:
+        """Each case's number and outcome, as they finish."""
         for number, given in cases.items():
             try:
                 outcome = self._pool.submit(do_case, given, settings).result()
             except BrokenProcessPool:
-                outcome, self._pool = _CRASHED, self._new_pool()
+                outcome, self._pool = _CRASHED, _new_pool()
             yield number, outcome
 
     def close(self) -> None:
         self._pool.shutdown(cancel_futures=True)
 
-    @staticmethod
-    def _new_pool() -> ProcessPoolExecutor:
-        return ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), _end_with_parent)
+
+def _new_pool() -> ProcessPoolExecutor:
+    return ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), _begin_process)
 
 
-def _end_with_parent() -> None:
-    def watch() -> None:
-        parent = multiprocessing.parent_process()
-        assert parent is not None
-        parent.join()
-        os._exit(1)
-
+def _begin_process() -> None:
     signal.signal(signal.SIGINT, signal.SIG_DFL)  # Ctrl+C ends it at once, with no traceback.
-    threading.Thread(target=watch, daemon=True).start()
+    end_with_parent()
 
 
 class ClusterRunner:
-    """Workers read the scans and write the results themselves, so only paths are sent."""
+    """As `LocalRunner`. Workers read the scans and write the results, so only paths are sent."""
 
     def __init__(self, address: str) -> None:
         try:
@@ -150,6 +131,9 @@ class ClusterRunner:
             worker["status"] == "running" or worker["metrics"]["task_counts"].get("executing")
             for worker in workers.values()
         )
+
+
+Runner = LocalRunner | ClusterRunner
 
 
 def _with_its_cores(task: Callable[..., Answer], *arguments: object) -> Answer:

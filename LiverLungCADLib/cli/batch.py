@@ -12,7 +12,14 @@ from typer import Argument, Exit, Option
 
 from ..core.errors import InputError
 from ..core.files import open_elsewhere_notice
-from .options import DeviceName, FullPrecision, Models, OrganChoice, Orientation
+from .options import (
+    DeviceName,
+    FullPrecision,
+    MinScore,
+    Models,
+    Orientation,
+    SearchedOrgan,
+)
 from .terminal import BAD_INPUT, SOME_FAILED, progress_bar, say, show_table
 
 if TYPE_CHECKING:
@@ -26,11 +33,9 @@ def batch(
     path: Annotated[
         Path, Argument(help="A folder tree, or a CSV with the columns path, case and patient.")
     ],
-    organ: Annotated[OrganChoice, Option(case_sensitive=False, help="Where to search.")],
+    organ: SearchedOrgan,
     out: Annotated[Path, Option(help="Gets one folder a case. Corrections in it are kept.")],
-    min_score: Annotated[
-        float | None, Option(min=0, max=1, help="Report from this score, not the model's own.")
-    ] = None,
+    min_score: MinScore = None,
     model: Models = None,
     cluster: Annotated[
         str | None, Option(help="A Dask scheduler's address, whose workers do the cases.")

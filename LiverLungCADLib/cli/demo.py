@@ -54,14 +54,8 @@ def demo(
     findings = [finding for organ in organs for finding in organ.reported()]
     rows = []
     for lesion in (*DEMO_LESIONS, *DEMO_NODULES):
-        iou, found, kind = max(
-            [(0.0, "missed", "")]
-            + [
-                (iou, f.id, type_in_words(f))
-                for f in findings
-                if (iou := f.cuboid.iou(lesion.cuboid))
-            ]
-        )
+        hits = ((f.cuboid.iou(lesion.cuboid), f.id, type_in_words(f)) for f in findings)
+        iou, found, kind = max((hit for hit in hits if hit[0]), default=(0.0, "missed", ""))
         rows.append([lesion.name, millimetres(lesion.centre), found, f"{iou:.2f}", kind])
     show_table(["Lesion put in", "Centre (LPS mm)", "Found as", "IoU", "Type"], rows)
     say(f"The scans are in {out} too. A phantom shows that the software works, not its accuracy.")

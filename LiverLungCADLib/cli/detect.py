@@ -8,7 +8,15 @@ from typer import Argument, Option
 from ..core.errors import InputError
 from ..core.files import newer_version, open_elsewhere_notice
 from .findings import show_results
-from .options import DeviceName, FullPrecision, Models, OrganChoice, Orientation
+from .options import (
+    DeviceName,
+    FullPrecision,
+    MinScore,
+    Models,
+    OrganChoice,
+    Orientation,
+    SearchedOrgan,
+)
 from .terminal import progress_bar, say, show_table
 
 Ct = Annotated[
@@ -26,11 +34,9 @@ Phases = Annotated[
 
 def detect(
     ct: Ct,
-    organ: Annotated[OrganChoice, Option(case_sensitive=False, help="Where to search.")],
+    organ: SearchedOrgan,
     out: Out,
-    min_score: Annotated[
-        float | None, Option(min=0, max=1, help="Report from this score, not the model's own.")
-    ] = None,
+    min_score: MinScore = None,
     model: Models = None,
     volume: Volumes = None,
     phase: Phases = None,

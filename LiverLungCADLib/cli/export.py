@@ -7,7 +7,7 @@ from typer import Argument, Exit, Option
 
 from ..core.errors import with_option
 from ..labels.export import SUFFIXES
-from .options import OrganChoice, Orientation
+from .options import OnlyOrgan, Orientation
 from .terminal import BAD_INPUT, SOME_FAILED, say
 
 
@@ -24,9 +24,7 @@ def export(
         list[Path] | None,
         Option(help="The scan of one case, if its folder has no location.json. Repeatable."),
     ] = None,
-    organ: Annotated[
-        OrganChoice | None, Option(case_sensitive=False, help="Only this organ.")
-    ] = None,
+    organ: OnlyOrgan = None,
     orientation: Orientation = None,
 ) -> None:
     """Write accepted and drawn findings as DICOM SR, a report, a table, a label map or boxes."""

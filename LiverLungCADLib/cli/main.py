@@ -36,7 +36,9 @@ _COMMANDS: list[Callable[..., None]] = [
     evaluate,
 ]
 for command in _COMMANDS:
-    app.command()(plain_errors()(command))
+    app.command()(command)
+for registered in (*app.registered_commands, *models_app.registered_commands):
+    registered.callback = registered.callback and plain_errors()(registered.callback)
 app.add_typer(models_app, name="models")
 
 

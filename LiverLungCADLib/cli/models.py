@@ -15,8 +15,8 @@ from ..registry.comparison import COMPARISON_VERSION
 from ..registry.recipes import list_recipes, purpose_of
 from ..registry.roles import is_simulated
 from ..registry.store import find_model, label_of, store_folder
-from .options import Data, DeviceName, FullPrecision, OrganChoice
-from .terminal import plain_errors, progress_bar, say, show_table
+from .options import Data, DeviceName, FullPrecision, OnlyOrgan
+from .terminal import progress_bar, say, show_table
 
 models_app = Typer(
     no_args_is_help=True, help="List, compare, activate, roll back, import and export models."
@@ -25,7 +25,6 @@ Model = Annotated[Path, Argument(help="A model folder, or a name from `models li
 
 
 @models_app.command("list")
-@plain_errors()
 def list_models() -> None:
     """The shipped models, your own, and which of them run by default."""
     rows = [
@@ -44,7 +43,6 @@ def list_models() -> None:
 
 
 @models_app.command()
-@plain_errors()
 def recipes() -> None:
     """The built-in recipes for `train`."""
     rows = (
@@ -54,7 +52,6 @@ def recipes() -> None:
 
 
 @models_app.command()
-@plain_errors()
 def show(model: Model) -> None:
     """What a model is, and what it learned from."""
     folder, card = find_model(model)
@@ -70,7 +67,6 @@ def show(model: Model) -> None:
 
 
 @models_app.command()
-@plain_errors()
 def compare(
     new: Annotated[list[Path], Argument(help="The new model, or several of one model set.")],
     data: Data,
@@ -104,7 +100,6 @@ def compare(
 
 
 @models_app.command()
-@plain_errors()
 def activate(model: Model) -> None:
     """Make a model the default, in the place of the one that does its job."""
     from ..models.folder import activate_if_loadable
@@ -114,19 +109,13 @@ def activate(model: Model) -> None:
 
 
 @models_app.command()
-@plain_errors()
-def rollback(
-    organ: Annotated[
-        OrganChoice | None, Option(case_sensitive=False, help="Only this organ's.")
-    ] = None,
-) -> None:
+def rollback(organ: OnlyOrgan = None) -> None:
     """Undo the latest activation. Each call goes one further back."""
     step = activation.roll_back(organ)
     _show_active(f"Rolled back {step.model}.", step.organ)
 
 
 @models_app.command()
-@plain_errors()
 def history() -> None:
     """Every activation and roll-back."""
     steps = activation.history()
@@ -135,14 +124,12 @@ def history() -> None:
 
 
 @models_app.command("import")
-@plain_errors()
 def import_(source: Annotated[Path, Argument(help="A zip file or a model folder.")]) -> None:
     """Add a model to yours, without activating it."""
     say(f"Imported it as {import_model(source).name}")
 
 
 @models_app.command()
-@plain_errors()
 def export(model: Model, out: Annotated[Path, Option(help="The zip file to write.")]) -> None:
     """Pack a model into one file, for another machine."""
     export_model(model, out)

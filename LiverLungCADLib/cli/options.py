@@ -13,6 +13,11 @@ else:
     OrganChoice = Literal[organ_names()]
 
 DeviceName = Annotated[str, Option("--device", help="auto, cpu, cuda or cuda:N.")]
+SearchedOrgan = Annotated[OrganChoice, Option(case_sensitive=False, help="Where to search.")]
+OnlyOrgan = Annotated[OrganChoice | None, Option(case_sensitive=False, help="Only this organ.")]
+MinScore = Annotated[
+    float | None, Option(min=0, max=1, help="Report from this score, not the model's own.")
+]
 FullPrecision = Annotated[
     bool, Option("--full-precision", help="Use float32 even where a faster format exists.")
 ]

@@ -33,11 +33,7 @@ class Editor:
 
     def accept(self, ids: Collection[str]) -> OrganLabels:
         """Confirm these findings as lesions."""
-        labels = self.labels
-        for finding in map(labels.finding, ids):
-            status = "accepted" if finding.proposal else "drawn"
-            labels = self._changed(labels, finding, "accepted", status=status)
-        return labels
+        return self._with_status(ids, "accepted")
 
     def reject(self, ids: Collection[str]) -> OrganLabels:
         """Mark these findings as no lesions. They stay in the labels."""
@@ -103,10 +99,8 @@ class Editor:
             changes["status"] = _affirmed(finding)
         if "cuboid" in values and not _same_place(row.cuboid, finding.cuboid):
             changes |= _placed_at(finding, row.cuboid) | {"measurements": row.measurements}
-        if (status := values.get("status")) in ("accepted", "drawn"):
-            changes["status"] = "accepted" if finding.proposal else "drawn"
-        elif status:
-            changes["status"] = status
+        if status := values.get("status"):
+            changes["status"] = _as_status_of(finding, status)
         if (changed := replace(finding, **changes)) == finding:
             return self.labels
         replaced = (
@@ -120,7 +114,7 @@ class Editor:
     def _with_status(self, ids: Collection[str], status: Status) -> OrganLabels:
         labels = self.labels
         for finding in map(labels.finding, ids):
-            labels = self._changed(labels, finding, status, status=status)
+            labels = self._changed(labels, finding, status, status=_as_status_of(finding, status))
         return labels
 
     def _changed(
@@ -136,6 +130,12 @@ class Editor:
 
 def _same_place(cuboid: Cuboid, other: Cuboid) -> bool:
     return np.allclose(cuboid.corners, other.corners, rtol=0, atol=0.01)
+
+
+def _as_status_of(finding: Finding, status: Status) -> Status:
+    """A confirmed finding is "accepted" if a model proposed it, and otherwise "drawn"."""
+    confirmed: Status = "accepted" if finding.proposal else "drawn"
+    return confirmed if status in ("accepted", "drawn") else status
 
 
 def _affirmed(finding: Finding) -> Status:

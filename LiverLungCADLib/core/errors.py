@@ -1,5 +1,8 @@
 """The errors that users are meant to read."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 
 class InputError(Exception):
     """Something the user gave cannot be used. The message names the cause.
@@ -11,6 +14,15 @@ class InputError(Exception):
     def __init__(self, message: str, option: str = "") -> None:
         super().__init__(message)
         self.option = option
+
+
+@contextmanager
+def located(where: str) -> Iterator[None]:
+    """Put `where`, such as a file and its line, before the message of an `InputError`."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{where}: {error}", error.option) from error
 
 
 def explain(error: Exception) -> str:

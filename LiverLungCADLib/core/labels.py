@@ -1,6 +1,6 @@
 """The record of one case, as `labels.json` holds it."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import count
@@ -249,6 +249,17 @@ class Labels:
     def with_organ(self, organ: OrganName, labels: OrganLabels) -> "Labels":
         """A copy in which one organ's labels are replaced."""
         return replace(self, organs={**self.organs, organ: labels})
+
+    def map_findings(
+        self, change: Callable[[Finding], Finding], organ: OrganName | None = None
+    ) -> "Labels":
+        """A copy in which `change` has replaced each finding, of one organ or of all."""
+        changed = {
+            name: replace(its, findings=tuple(map(change, its.findings)))
+            for name, its in self.organs.items()
+            if organ in (None, name)
+        }
+        return replace(self, organs=self.organs | changed)
 
     def volume_matching(self, identity: ScanIdentity) -> CaseVolume | None:
         """The case's volume that is this scan, if any."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from operator import attrgetter
 
 import numpy as np
 
@@ -45,15 +46,15 @@ def _realigned(labels: Labels, volumes: tuple[CaseVolume, ...]) -> Labels:
         for old, new in zip(labels.volumes, volumes, strict=False)
         if not new.awaits_alignment
     }
-    for organ, its in labels.organs.items():
-        findings = tuple(
-            replace(f.moved(shifts[f.drawn_on]), drawn_on="", proposal=f.proposal)
-            if f.drawn_on in shifts
-            else f
-            for f in its.findings
+
+    def follow(finding: Finding) -> Finding:
+        if finding.drawn_on not in shifts:
+            return finding
+        return replace(
+            finding.moved(shifts[finding.drawn_on]), drawn_on="", proposal=finding.proposal
         )
-        labels = labels.with_organ(organ, replace(its, findings=findings))
-    return replace(labels, volumes=volumes)
+
+    return replace(labels.map_findings(follow), volumes=volumes)
 
 
 def merge_results(labels: Labels, results: Labels) -> Labels:
@@ -122,16 +123,8 @@ def _goes_on_from(later: Finding, earlier: Finding) -> bool:
 
 
 def _same_work(finding: Finding, other: Finding) -> bool:
-    same_words = (finding.status, finding.type, finding.note) == (
-        other.status,
-        other.type,
-        other.note,
-    )
-    return (
-        same_words
-        and finding.calliper == other.calliper
-        and finding.cuboid.iou(other.cuboid) > 0.99
-    )
+    words = attrgetter("status", "type", "note", "calliper")
+    return words(finding) == words(other) and finding.cuboid.iou(other.cuboid) > 0.99
 
 
 def _same_lesion(cuboid: Cuboid, finding: Finding) -> bool:

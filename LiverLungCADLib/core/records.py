@@ -24,6 +24,8 @@ Migration = Callable[[dict[str, Any], int], None]
 fields needs none, as their defaults say what an older file meant."""
 
 _KIND_NAMES = {bool: "true or false", int: "a whole number", float: "a number", str: "text"}
+MALFORMED = (ValueError, TypeError, LookupError, AttributeError, OverflowError, RecursionError)
+"""What parsing JSON and picking values from it raise, if it is not as expected."""
 STORED_AS = "stored_as"
 """In a field's metadata: its key in files, where that is not its name."""
 

@@ -1,6 +1,5 @@
 """Scans whose lesions are rows of a table: as cuboids, or as LUNA16's spheres."""
 
-from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import partial
@@ -8,6 +7,7 @@ from pathlib import Path
 
 from ..core.cuboid import Cuboid
 from ..core.errors import InputError
+from ..core.grouping import grouped
 from ..core.identity import ScanIdentity
 from ..core.lesion_types import OrganName
 from ..core.phase import Phase
@@ -15,7 +15,7 @@ from ..imaging.readers.volume_files import is_volume_file
 from ..imaging.resample import along_patient_axes
 from ..imaging.survey import read_ct
 from ..inference.model_set import shipped_outline
-from ..labels.spreadsheet import Row, read_rows
+from ..labels.spreadsheet import YES_NO, Row, read_rows
 from ..labels.table import COORDINATES, cuboid_in
 from .folds import CASES_FILE, SPELLINGS, case_name, patients_and_folds
 from .scans import DataSet, GroundTruth, KnownLesion, LabelledScan, mask_from_cuboids
@@ -28,7 +28,7 @@ _LUNA_UNSIZED_MM = 10.0
 _AGREEING_READERS = 3
 _MASS_MM = 40
 _INCOMPLETE_BELOW_MM = 10
-_YES_NO = {"1": True, "yes": True, "true": True, "0": False, "no": False, "false": False, "": True}
+_YES_UNLESS_NO = {**YES_NO, "": True}
 _KINDS = {"lesion": True, "": True, "ignore": False, "ignored": False}
 
 
@@ -51,9 +51,7 @@ def read_box_table(folder: Path, table: Path, organ: OrganName) -> DataSet:
     cases = _cases(sorted(folder.iterdir()))
     if not cases:
         raise InputError(f"{folder} has {table.name}, but no NIfTI, NRRD or MetaImage scan.")
-    rows = defaultdict(list)
-    for row in read_rows(table, ("case", *COORDINATES)):
-        rows[_key(row, "case")].append(row)
+    rows = grouped(read_rows(table, ("case", *COORDINATES)), lambda row: _key(row, "case"))
     notes = []
     if (folder / CASES_FILE).exists():
         listed = _describe(cases, read_rows(folder / CASES_FILE, ("case",), SPELLINGS))
@@ -75,25 +73,17 @@ def _describe(cases: dict[str, _Case], rows: Sequence[Row]) -> set[str]:
     """Give each case the phase, study and completeness of its row. Returns those that have one."""
     for row in rows:
         if case := cases.get(_key(row, "case")):
-            case.phase, case.is_complete = row.phase(), _choice(row, "complete", _YES_NO)
+            case.phase, case.is_complete = row.phase(), row.choice("complete", _YES_UNLESS_NO)
             if case.phase and row.text("days_after_first"):
                 case.study = f"day {row.number('days_after_first'):g}"
     return {_key(row, "case") for row in rows}
 
 
 def _list_for(row: Row, case: _Case) -> list[Cuboid]:
-    if not (_choice(row, "counted", _YES_NO) and _choice(row, "kind", _KINDS)):
+    if not (row.choice("counted", _YES_UNLESS_NO) and row.choice("kind", _KINDS)):
         return case.ignored
     few = row.text("readers") and row.number("readers") < _AGREEING_READERS
     return case.disputed if few and cuboid_in(row).axial_edge_mm < _MASS_MM else case.lesions
-
-
-def _choice(row: Row, column: str, meanings: dict[str, bool]) -> bool:
-    typed = row.text(column).lower().removesuffix(".0").removesuffix(",0")
-    if typed not in meanings:
-        choices = ", ".join(filter(None, meanings))
-        raise InputError(f"{row.where}: {column} must be empty or one of {choices}, not {typed!r}.")
-    return meanings[typed]
 
 
 def read_luna16(folder: Path, table: Path, organ: OrganName) -> DataSet:

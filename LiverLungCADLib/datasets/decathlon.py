@@ -8,8 +8,10 @@ from pathlib import Path
 import numpy as np
 
 from ..core.errors import InputError
+from ..core.files import read_limited
 from ..core.identity import ScanIdentity
 from ..core.lesion_types import OrganName
+from ..core.records import MALFORMED
 from ..core.volume import Volume
 from ..imaging.resample import along_patient_axes
 from ..imaging.survey import read_ct, read_mask
@@ -32,11 +34,9 @@ def read_decathlon(folder: Path, organ: OrganName) -> DataSet:
     """Task06's masks hold no organ, so the lungs are found here."""
     index = folder / INDEX_FILE
     try:
-        listing = json.loads(index.read_bytes())
+        listing = json.loads(read_limited(index))
         pairs = [(folder / row["image"], folder / row["label"]) for row in listing["training"]]
-    except OSError as error:
-        raise InputError(f"Cannot read {index}: {error.strerror}.") from error
-    except (ValueError, KeyError, TypeError) as error:
+    except MALFORMED as error:
         raise InputError(
             f'{index} must be JSON with a "training" list of "image" and "label" paths ({error}).'
         ) from error
@@ -52,8 +52,7 @@ def read_decathlon(folder: Path, organ: OrganName) -> DataSet:
         raise InputError(f"{index} lists {name} twice.")
     cases = patients_and_folds(folder, names)
     has_organ = isinstance(labels := listing.get("labels"), dict) and len(labels) > 2
-    segment = organ_named(organ).segment
-    read = _read_organ if has_organ or not segment else partial(_read_lesions, segment)
+    read = partial(_read, None if has_organ else organ_named(organ).segment)
     scans = tuple(
         LabelledScan(name, *cases[name], partial(read, *pair))
         for name, pair in zip(names, pairs, strict=True)
@@ -72,25 +71,17 @@ def read_mask_of(image: Volume, path: Path) -> Volume:
     return along_patient_axes(mask, is_mask=True)
 
 
-def _read_organ(image_path: Path, mask_path: Path) -> GroundTruth:
-    image = read_ct(image_path)
-    mask = read_mask_of(image, mask_path)
-    if mask.voxels.min() < 0 or mask.voxels.max() > LESION:
-        raise InputError(f"{mask_path} may hold only 0, 1 (organ) and 2 (lesion).")
-    lesions = tuple(map(KnownLesion, lesion_cuboids(mask)))
-    return GroundTruth(ScanIdentity.of(image), ((None, along_patient_axes(image)),), mask, lesions)
-
-
-def _read_lesions(
-    segment: Callable[[Volume], Volume | None], image_path: Path, mask_path: Path
+def _read(
+    segment: Callable[[Volume], Volume | None] | None, image_path: Path, mask_path: Path
 ) -> GroundTruth:
+    """`segment` outlines the organ where the masks hold lesions alone."""
     stored = read_ct(image_path)
-    tumours, image = read_mask_of(stored, mask_path), along_patient_axes(stored)
-    if tumours.voxels.min() < 0 or tumours.voxels.max() > 1:
-        raise InputError(f"{mask_path} may hold only 0 and 1 (lesion).")
-    mask = mask_from_cuboids(tumours, segment(image), ())
-    mask.voxels[tumours.voxels > 0] = LESION
-    lesions = tuple(map(KnownLesion, lesion_cuboids(mask)))
-    return GroundTruth(
-        ScanIdentity.of(stored), ((None, image),), mask, lesions, organ_is_labelled=False
-    )
+    mask, image = read_mask_of(stored, mask_path), along_patient_axes(stored)
+    if mask.voxels.min() < 0 or mask.voxels.max() > (1 if segment else LESION):
+        values = "0 and 1 (lesion)" if segment else "0, 1 (organ) and 2 (lesion)"
+        raise InputError(f"{mask_path} may hold only {values}.")
+    if segment:
+        is_lesion, mask = mask.voxels > 0, mask_from_cuboids(mask, segment(image), ())
+        mask.voxels[is_lesion] = LESION
+    identity, lesions = ScanIdentity.of(stored), tuple(map(KnownLesion, lesion_cuboids(mask)))
+    return GroundTruth(identity, ((None, image),), mask, lesions, organ_is_labelled=not segment)

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from ..core.errors import InputError
 from ..core.lesion_types import HEALTHY, LESION_CLASS, OrganName
-from ..core.progress import Progress, silent
+from ..core.progress import Progress, silent, tracked
 from ..imaging.crops import surroundings
 from ..labels.workspace import case_folders_in
 from ..organs import organ_named
@@ -33,20 +33,23 @@ _LAYOUTS: dict[str, tuple[tuple[str, ...], Callable[[Path, Path, OrganName], Dat
 def read_source(folders: Sequence[Path], organ: OrganName) -> Path | DataSet:
     """The whole scans of all folders; or the one folder, if it holds a classifier's examples."""
     if len(folders) == 1:
-        return _whole_scans(folders[0], organ) or folders[0]
+        return whole_scans(folders[0], organ) or folders[0]
     return combined([read_data_set(folder, organ) for folder in folders])
 
 
-def read_data_set(folder: Path, organ: OrganName = "liver") -> DataSet:
-    """Whole scans with all their lesions."""
-    if (data := _whole_scans(folder, organ)) is None:
+def read_data_set(folder: Path | DataSet, organ: OrganName = "liver") -> DataSet:
+    """Whole scans with all their lesions. A data set that is read already is returned."""
+    if (data := whole_scans(folder, organ)) is None:
         own = (_LAYOUTS[name][0][0] for name in organ_named(organ).data_layouts)
         marks = [LESIONS_FILE, INDEX_FILE, *own]
         raise InputError(f"{folder} holds no {' or '.join(marks)}, and no labelled case.")
     return data
 
 
-def _whole_scans(folder: Path, organ: OrganName) -> DataSet | None:
+def whole_scans(folder: Path | DataSet, organ: OrganName) -> DataSet | None:
+    """As `read_data_set`, but None for crops, pictures and manifests."""
+    if isinstance(folder, DataSet):
+        return folder
     if not folder.exists():
         raise InputError(f"{folder} does not exist.")
     if (folder / INDEX_FILE).exists():
@@ -67,16 +70,14 @@ def read_examples(
     progress: Progress = silent,
 ) -> tuple[str, list[Example]]:
     """What the data says of itself, and its examples of the classes wanted."""
-    data = _whole_scans(source, wanted.organ) if isinstance(source, Path) else source
-    if data is not None:
+    if data := whole_scans(source, wanted.organ):
         description, examples = data.description, []
-        for number, scan in enumerate(data.scans, 1):
+        for scan in tracked(data.scans, "Cutting examples", progress):
             if wanted.simulated:
                 examples += simulated_examples(scan, wanted)
             else:
                 examples += scan_examples(scan, wanted, detect)
                 examples += painted_examples(scan, wanted) if wanted.painted else []
-            progress("Cutting examples", number / len(data.scans))
     elif wanted.simulated:
         raise InputError(f"Simulated lesions are painted into whole scans, and {source} has none.")
     else:

@@ -1,16 +1,16 @@
 """A table of examples: a class, a patient, and a picture or a cuboid in one CT file a phase."""
 
-from collections import defaultdict
 from pathlib import Path
 
 import numpy as np
 
 from ..core.cuboid import Cuboid
-from ..core.errors import InputError
+from ..core.errors import InputError, located
+from ..core.grouping import grouped
 from ..core.identity import ScanIdentity
 from ..core.lesion_types import OrganName
 from ..core.phase import PHASE_SPELLINGS, PHASES, PREFERRED_PHASES, Phase, time_order
-from ..core.progress import Progress
+from ..core.progress import Progress, tracked
 from ..core.volume import Volume
 from ..imaging.crops import surroundings
 from ..imaging.pictures import PICTURE_SUFFIXES
@@ -35,28 +35,17 @@ _SPELLINGS: dict[str, tuple[str, ...]] = {
 Files = tuple[tuple[Phase | None, Path], ...]
 
 
-class _RowError(InputError):
-    """Its message names its row already."""
-
-
 def read_manifest(path: Path, wanted: ExampleSpec, progress: Progress) -> list[Example]:
     """Every row is checked before any scan is read."""
     rows = read_rows(path, ("class", "patient"), _SPELLINGS)
     if not rows:
         raise InputError(f"{path} lists no examples.")
     folds = folds_of_rows(rows)
-    by_files: dict[Files, list[tuple[Row, str]]] = defaultdict(list)
-    for row in rows:
-        by_files[_files(row, path.parent)].append((row, _label(row, wanted)))
+    checked = [(_files(row, path.parent), row, _label(row, wanted)) for row in rows]
+    by_files = grouped(checked, lambda entry: entry[0])
     examples = []
-    for number, (files, group) in enumerate(by_files.items(), 1):
-        try:
-            examples += _examples(files, group, folds, wanted)
-        except _RowError:
-            raise
-        except InputError as error:
-            raise InputError(f"{group[0][0].where}: {error}", error.option) from error
-        progress("Reading examples", number / len(by_files))
+    for files, group in tracked(by_files.items(), "Reading examples", progress):
+        examples += _examples(files, [entry[1:] for entry in group], folds, wanted)
     return examples
 
 
@@ -98,30 +87,31 @@ def _is_picture(files: Files) -> bool:
 def _examples(
     files: Files, rows: list[tuple[Row, str]], folds: dict[str, int], wanted: ExampleSpec
 ) -> list[Example]:
-    patients = {patient_key(row.text("patient")) for row, _ in rows}
-    if len(patients) > 1:
-        raise InputError(f"{files[0][1]} is listed for two patients.")
-    (patient,) = patients
-    if _is_picture(files):
-        file, fold = files[0][1], folds[patient]
-        if len({label for _, label in rows}) > 1:
-            raise InputError(f"{file} is listed with two classes.")
-        return [picture_example(file, label, patient, fold, wanted.crop_spec) for _, label in rows]
-    stored = {phase: read_ct(file) for phase, file in files}
+    patient, *others = {patient_key(row.text("patient")) for row, _ in rows}
+    file, fold = files[0][1], folds[patient]
+    with located(rows[0][0].where):
+        if others:
+            raise InputError(f"{file} is listed for two patients.")
+        if _is_picture(files):
+            label, *other_labels = {label for _, label in rows}
+            if other_labels:
+                raise InputError(f"{file} is listed with two classes.")
+            return [picture_example(file, label, patient, fold, wanted.crop_spec) for _ in rows]
+        stored = {phase: read_ct(file) for phase, file in files}
+        volumes = {phase: along_patient_axes(volume) for phase, volume in stored.items()}
+        if len(volumes) > 1:
+            volumes |= _aligned(volumes, wanted.organ)
     digest = ScanIdentity.of(stored.get("portal") or next(iter(stored.values()))).voxels_sha256
-    volumes = {phase: along_patient_axes(volume) for phase, volume in stored.items()}
-    if len(volumes) > 1:
-        volumes |= _aligned(volumes, wanted.organ)
     examples = []
     for row, label in rows:
         cuboid = cuboid_in(row)
         if not all(volume.bounds.contains(cuboid.centre) for volume in volumes.values()):
-            raise _RowError(f"{row.where}: the cuboid lies outside its scan. Is it in LPS mm?")
+            raise InputError(f"{row.where}: the cuboid lies outside its scan. Is it in LPS mm?")
         parts = {
             phase: surroundings(volume, cuboid, wanted.crop_spec, _tissue_hu(volume, cuboid))
             for phase, volume in volumes.items()
         }
-        examples.append(Example(patient, folds[patient], digest, label, cuboid, parts))
+        examples.append(Example(patient, fold, digest, label, cuboid, parts))
     return examples
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from ..core.errors import InputError
+from ..core.errors import InputError, located
 from ..core.identity import ScanIdentity
 from ..core.phase import Phase
 from ..core.scratch import scratch_folder
@@ -48,21 +48,14 @@ def read_mct_ltdiag(table: Path) -> DataSet:
         raise InputError(f"{folder} has {table.name}, but no patient's .tar file or folder.")
     folds = deal_folds(types)  # Of all, so that downloading more moves no patient.
     scans = (
-        LabelledScan(name, name, folds[name], partial(_read_naming_the_patient, place, types[name]))
+        LabelledScan(name, name, folds[name], partial(_read, place, types[name]))
         for name, place in sorted(places.items())
     )
     return DataSet("MCT-LTDiag (Wu et al., doi:10.7910/DVN/S3RW15)", tuple(scans))
 
 
-def _read_naming_the_patient(place: Path, kind: str) -> GroundTruth:
-    try:
-        return _read(place, kind)
-    except InputError as error:
-        raise InputError(f"In {place}: {error}") from error
-
-
 def _read(place: Path, kind: str) -> GroundTruth:
-    with scratch_folder() as scratch:
+    with located(f"In {place}"), scratch_folder() as scratch:
         folder = place if place.is_dir() else _unpacked(place, scratch)
         files = {path.name.removesuffix(".nii.gz"): path for path in folder.rglob("*.nii.gz")}
         if missing := [name for name in _NEEDED if name not in files]:

@@ -17,18 +17,13 @@ from ..core.volume import Volume
 from ..imaging.readers.nifti import nifti_sources
 from ..imaging.readers.source import LOWEST_HU
 from ..imaging.resample import along_patient_axes
-from ..labels.spreadsheet import Row, read_rows
+from ..labels.spreadsheet import YES_NO, Row, read_rows
 from .folds import CASES_FILE, SPELLINGS, folds_of_rows, patient_key
 from .scans import LabelledScan
 
 CROPS_FILE, TABLE_FILE = "crops.zip", "labels.csv"
 _LIDC_PATIENT = re.compile(r"lidc-idri-\d{4}")
 _SERIES_UID = re.compile(r"\d+(\.\d+){5,}")
-_RATINGS = {
-    **dict.fromkeys(("1", "1.0", "1,0", "true", "yes"), True),
-    **dict.fromkeys(("0", "0.0", "0,0", "false", "no"), False),
-    "": None,
-}
 
 
 @dataclass(frozen=True, eq=False)
@@ -91,7 +86,6 @@ def _crop(row: Row, folds: dict[str, int], archive: zipfile.ZipFile, scratch: Pa
     if mask.voxels.shape != image.voxels.shape or not mask.voxels.any():
         raise InputError(f"{row.where}: the mask is empty, or not on the grid of its image.")
     patient = patient_key(row.text("patient"))
-    if (rating := row.text("malignant").lower()) not in _RATINGS:
-        raise InputError(f"{row.where}: malignant must be 1, 0 or empty, not {rating!r}.")
+    is_malignant = row.choice("malignant", {**YES_NO, "": None})
     digest = ScanIdentity.of(image).voxels_sha256
-    return NoduleCrop(patient, folds[patient], digest, image, mask, _RATINGS[rating])
+    return NoduleCrop(patient, folds[patient], digest, image, mask, is_malignant)

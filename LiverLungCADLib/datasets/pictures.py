@@ -2,13 +2,14 @@
 
 import hashlib
 import zipfile
-from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import chain
 from pathlib import Path, PurePosixPath
 
 from ..core.card import CropSpec
 from ..core.errors import InputError
+from ..core.grouping import grouped
 from ..imaging.crops import surroundings
 from ..imaging.pictures import PICTURE_SUFFIXES, File, read_picture
 from ..labels.spreadsheet import Row, read_rows
@@ -97,10 +98,8 @@ def _patients(
     elif table.exists():
         rows = read_rows(table, ("file", "patient"), SPELLINGS)
         folds = folds_of_rows(rows)
-        by_file_name = defaultdict(list)
-        for row in rows:
-            by_file_name[_parts(row.text("file"))[0]].append(row)
-        patients = {n: _listed_patient(n, by_file_name[n.name.casefold()], table) for n in labels}
+        by_file_name = grouped(rows, lambda row: _parts(row.text("file"))[0])
+        patients = {name: _listed_patient(name, by_file_name, table) for name in labels}
         if any(row.text("fold") for row in rows):
             return patients, folds
     elif any(organ_named(wanted.organ).class_named(name.parent.name) for name in labels):
@@ -113,12 +112,12 @@ def _patients(
     return patients, _dealt_by_class(patients, labels)
 
 
-def _listed_patient(name: PurePosixPath, rows: list[Row], table: Path) -> str:
+def _listed_patient(name: PurePosixPath, rows: dict[str, list[Row]], table: Path) -> str:
     """From the rows whose path ends as the picture's does. Either may begin further up."""
     own = _parts(str(name))
     patients = {
         patient_key(row.text("patient"))
-        for row in rows
+        for row in rows.get(own[0], ())
         if all(a == b for a, b in zip(own, _parts(row.text("file")), strict=False))
     }
     if len(patients) != 1:
@@ -135,10 +134,7 @@ def _parts(file: str) -> tuple[str, ...]:
 def _dealt_by_class(
     patients: dict[PurePosixPath, str], labels: dict[PurePosixPath, str]
 ) -> dict[str, int]:
-    by_class = defaultdict(set)
-    for name, patient in patients.items():
-        by_class[labels[name]].add(patient)
-    in_turn = dict.fromkeys(
-        member for label in sorted(by_class) for member in shuffled(by_class[label])
-    )
+    by_class = grouped(patients, labels.__getitem__)
+    members = (shuffled(patients[name] for name in by_class[label]) for label in sorted(by_class))
+    in_turn = dict.fromkeys(chain.from_iterable(members))
     return {patient: number % DEFAULT_FOLDS for number, patient in enumerate(in_turn)}

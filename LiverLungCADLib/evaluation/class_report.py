@@ -1,6 +1,5 @@
 """The tables and plots of an evaluation of classifiers."""
 
-import json
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -10,46 +9,27 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from sklearn.metrics import roc_curve
 
-from ..core.card import read_card
-from ..core.errors import InputError
-from ..core.files import write_atomically
 from ..labels.spreadsheet import to_csv
 from .class_metrics import auc, confusion, reliability
 from .class_summary import Votes, main_votes, summarise
 from .classifiers import ClassifierRun
-from .reporting import as_png, means_of_repeats, plain, put_in_card
-
-_IN_CARD = ("simulated", "split", "examples", "patients", "figures", "intervals_95", "by_class")
+from .reporting import as_png, plain, write_metrics
 
 
 def write_class_report(runs: Sequence[ClassifierRun], folder: Path) -> dict[str, Any]:
     """Write `classes.json`, `classes.csv` and `classes.png`, and return the metrics."""
     summaries = [plain(summarise(run)) for run in runs]
-    metrics = {"runs": summaries, "repeats": means_of_repeats(summaries)}
     facts = ["name", "seed", "simulated", "split", "examples", "parameters", "megabytes"]
     facts += ["milliseconds", "training_examples"]
     columns = list(dict.fromkeys(name for summary in summaries for name in summary["figures"]))
     rows = (
         [*map(summary.get, facts), *map(summary["figures"].get, columns)] for summary in summaries
     )
-    write_atomically(
-        {
-            folder / "classes.json": json.dumps(metrics, indent=1, allow_nan=False).encode(),
-            folder / "classes.csv": to_csv([*facts, *columns], rows),
-            folder / "classes.png": _plots(runs, summaries),
-        },
-        beside_if_open=True,
-    )
-    return metrics
-
-
-def record_class_results(metrics: dict[str, Any], folder: Path) -> None:
-    """Put the metrics of a classifier's recipe into its card."""
-    name = read_card(folder).name
-    runs = [run for run in metrics["runs"] if run["name"] == name]
-    if not runs:
-        raise InputError(f"{folder} was made by the recipe {name}, which was not evaluated.")
-    put_in_card({key: runs[0][key] for key in _IN_CARD}, folder)
+    files = {
+        "classes.csv": to_csv([*facts, *columns], rows),
+        "classes.png": _plots(runs, summaries),
+    }
+    return write_metrics(summaries, folder / "classes.json", files)
 
 
 def caveat(summary: dict[str, Any]) -> str:

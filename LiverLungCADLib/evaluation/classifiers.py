@@ -1,6 +1,5 @@
 """Asking classifiers about examples, each with a model that never saw its patient."""
 
-from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cache
@@ -8,17 +7,17 @@ from pathlib import Path
 from time import perf_counter
 
 from ..core.card import ClassifierCard
-from ..core.errors import InputError
-from ..core.progress import Progress, silent
+from ..core.grouping import grouped
+from ..core.progress import Progress, silent, tracked
 from ..core.volume import Array
 from ..datasets.examples import Example, ExampleSpec
 from ..datasets.layouts import read_examples
 from ..datasets.scans import DataSet
 from ..inference.classify import phase_probabilities
 from ..inference.model_set import ready_classifier
-from ..models.folder import load_classifier
+from ..models.folder import ClassifierModel, load_classifier
 from ..registry.store import WEIGHTS_FILE
-from .evaluator import Evaluator
+from .evaluator import Evaluator, nobody_left
 
 
 @dataclass(frozen=True)
@@ -37,7 +36,7 @@ class ClassifierRun:
     """One recipe with one seed: a single model, or one for each fold."""
 
     card: ClassifierCard
-    folds: list[Path] = field(default_factory=list)
+    folds: list[Path]
     answers: list[Answer] = field(default_factory=list)
 
     @property
@@ -55,15 +54,12 @@ def evaluate_classifiers(
     evaluator: Evaluator, source: Path | DataSet, progress: Progress = silent
 ) -> list[ClassifierRun]:
     """Detectors under test add their boxes, and their false positives, to the examples."""
-    runs: dict[tuple[str, int], ClassifierRun] = {}
-    for folder, card in evaluator.cards.items():
-        if isinstance(card, ClassifierCard):
-            runs.setdefault((card.name, card.training.seed), ClassifierRun(card)).folds.append(
-                folder
-            )
+    cards = {f: card for f, card in evaluator.cards.items() if isinstance(card, ClassifierCard)}
+    recipes = grouped(cards, lambda folder: (cards[folder].name, cards[folder].training.seed))
+    runs = [ClassifierRun(cards[folds[0]], folds) for folds in recipes.values()]
     detect = evaluator.cuboids_in if evaluator.folders("detect") else None
     examples_for = cache(lambda wanted: read_examples(source, wanted, detect, progress)[1])
-    for run in runs.values():
+    for run in runs:
         card = run.card
         split = card.training.recipe.get("split", "patient")
         wanted = ExampleSpec(
@@ -71,28 +67,24 @@ def evaluate_classifiers(
         )
         _ask(run, examples_for(wanted), evaluator, progress)
         if not run.answers:
-            raise InputError(
-                f"{card.name} was trained on every patient of this data, so none can test it. "
-                "Hold a fold out of training, or evaluate on other data.",
-                "`train --fold N`",
-            )
-    return list(runs.values())
+            raise nobody_left(card.name)
+    return runs
 
 
 def _ask(
     run: ClassifierRun, examples: Sequence[Example], evaluator: Evaluator, progress: Progress
 ) -> None:
-    by_patient = defaultdict(list)
-    for example in examples:
-        by_patient[example.patient].append(example)
+    by_patient = grouped(examples, lambda example: example.patient).values()
     load = cache(lambda folder: ready_classifier(folder, evaluator.device))
-    for number, own in enumerate(by_patient.values(), 1):
+    for own in tracked(by_patient, f"Testing {run.card.name}", progress):
         if folder := evaluator.unseen(run.folds, {example.scan for example in own}):
-            card, network = load(folder).card, load(folder).network
-            for example in own:
-                parts = [part for phase, part in example.parts.items() if card.knows(phase)]
-                if parts:
-                    began = perf_counter()
-                    probabilities = phase_probabilities(network, card.input, parts, example.cuboid)
-                    run.answers.append(Answer(example, card, probabilities, perf_counter() - began))
-        progress(f"Testing {run.card.name}", number / len(by_patient))
+            run.answers += filter(None, (answer_of(load(folder), example) for example in own))
+
+
+def answer_of(model: ClassifierModel, example: Example) -> Answer | None:
+    """None if the example has no phase that the model knows."""
+    card, began = model.card, perf_counter()
+    if not (parts := [part for phase, part in example.parts.items() if card.knows(phase)]):
+        return None
+    probabilities = phase_probabilities(model.network, card.input, parts, example.cuboid)
+    return Answer(example, card, probabilities, perf_counter() - began)

@@ -34,7 +34,7 @@ def compare(
     check_roles(organ, newcomers)
     before = select_models(organ, old)
     if not any(isinstance(card, ClassifierCard) for card in newcomers.values()):
-        scans = read_data_set(data, organ) if isinstance(data, Path) else data
+        scans = read_data_set(data, organ)
         return compare_detectors((before, joined(before, newcomers)), scans, device, progress)
     if len(newcomers) > 1:
         raise InputError("Compare one classifier at a time, and apart from detectors.")

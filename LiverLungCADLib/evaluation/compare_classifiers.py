@@ -5,20 +5,19 @@ from pathlib import Path
 import numpy as np
 
 from ..core.errors import InputError
-from ..core.lesion_types import HEALTHY, OrganName
-from ..core.progress import Progress
+from ..core.lesion_types import HEALTHY
+from ..core.progress import Progress, tracked
 from ..core.volume import Array
-from ..datasets.examples import Example, ExampleSpec
-from ..datasets.layouts import read_data_set, read_examples
+from ..datasets.examples import ExampleSpec
+from ..datasets.layouts import read_examples, whole_scans
 from ..datasets.scans import DataSet
-from ..inference.classify import phase_probabilities
 from ..inference.model_set import ready_classifier
 from ..models.device import Device
 from ..organs import organ_named
 from ..registry.comparison import Comparison
 from ..registry.store import label_of
 from .class_summary import Votes
-from .classifiers import Answer
+from .classifiers import Answer, answer_of
 from .evaluator import hashes_by_patient
 from .intervals import NONE_LEFT, Measure, changes
 
@@ -33,7 +32,7 @@ def compare_classifiers(
         c for c in organ_named(cards[0].organ).classes if any(c in card.classes for card in cards)
     )
     wanted = [ExampleSpec(card.organ, card.question, card.input, classes) for card in cards]
-    whole = _whole_scans(data, cards[0].organ)
+    whole = whole_scans(data, cards[0].organ)
     examples = {spec: read_examples(whole or data, spec, None, progress)[1] for spec in set(wanted)}
     scans = {scan for card in cards for scan in card.training.scans}
     seen = {example.patient for example in examples[wanted[0]] if example.scan in scans}
@@ -41,14 +40,9 @@ def compare_classifiers(
         seen |= {p for p, own in hashes_by_patient(whole, progress).items() if own & scans}
     answers: list[dict[object, Answer]] = [{}, {}]
     for model, wish, own in zip(models, wanted, answers, strict=True):
-        for number, example in enumerate(examples[wish], 1):
-            parts = [part for phase, part in example.parts.items() if model.card.knows(phase)]
-            if parts and example.patient not in seen:
-                probabilities = phase_probabilities(
-                    model.network, wish.crop_spec, parts, example.cuboid
-                )
-                own[_place(example)] = Answer(example, model.card, probabilities, 0.0)
-            progress("Comparing", number / len(examples[wish]))
+        for example in tracked(examples[wish], "Comparing", progress):
+            if example.patient not in seen and (answer := answer_of(model, example)):
+                own[example.scan, example.cuboid, example.label] = answer
     if not (both := [place for place in answers[0] if place in answers[1]]):
         raise InputError(NONE_LEFT)
     old, new = (Votes.of([own[place] for place in both], classes) for own in answers)
@@ -68,22 +62,10 @@ def compare_classifiers(
     )
 
 
-def _place(example: Example) -> object:
-    return example.scan, example.cuboid, example.label
-
-
 def _accuracies(votes: Votes) -> Measure:
     def of(indices: Array) -> dict[str, float]:
-        truth, right = votes.truth[indices], (votes.best == votes.truth)[indices]
+        truth, right = votes.truth[indices], votes.is_right[indices]
         recalls = [right[truth == number].mean() for number in np.unique(truth)]
         return {"Mean recall over classes": np.mean(recalls), "Accuracy": right.mean()}
 
     return of
-
-
-def _whole_scans(data: Path | DataSet, organ: OrganName) -> DataSet | None:
-    """None for crops, pictures and manifests. `read_examples` names any fault in the data."""
-    try:
-        return read_data_set(data, organ) if isinstance(data, Path) else data
-    except InputError:
-        return None

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from ..core.card import Card
 from ..core.errors import InputError
-from ..core.progress import Progress
+from ..core.progress import Progress, tracked
 from ..core.volume import Array
 from ..datasets.scans import DataSet
 from ..inference.model_set import ModelSet
@@ -43,11 +43,10 @@ def compare_detectors(
     if not fresh:
         raise InputError(NONE_LEFT)
     results: tuple[list[ScanResult], ...] = ([], [])
-    for number, study in enumerate(fresh, 1):
+    for study in tracked(fresh, "Comparing", progress):
         truths = [(scan, scan.read()) for scan in study]
         for side, own in zip(sides, results, strict=True):
             own += [found.result] if (found := search(truths, side)) else []
-        progress("Comparing", number / len(fresh))
 
     def measure(side: ModelSet, own: list[ScanResult]) -> Measure:
         threshold = side.detectors_for("portal")[0].card.threshold

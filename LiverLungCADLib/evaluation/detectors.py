@@ -11,12 +11,12 @@ from ..core.card import ModelCard
 from ..core.errors import InputError
 from ..core.lesion_types import OrganName
 from ..core.phase import Phase
-from ..core.progress import Progress, silent
+from ..core.progress import Progress, silent, tracked
 from ..core.volume import Volume
 from ..datasets.scans import DataSet, GroundTruth, LabelledScan
 from ..imaging.resample import mask_on_grid
 from ..inference.model_set import ModelSet
-from .evaluator import Evaluator, hashes_by_patient
+from .evaluator import Evaluator, hashes_by_patient, nobody_left
 from .metrics import ScanResult
 from .studies import Search, search
 
@@ -60,7 +60,7 @@ def evaluate_detectors(
     The phases of a study are fused, unless one `phase` is to be searched alone.
     """
     runs, hashes = _runs(evaluator, together), hashes_by_patient(data, progress)
-    for number, study in enumerate(studies := data.studies, 1):
+    for study in tracked(data.studies, "Scoring scans", progress):
         own = hashes[study[0].patient]
         truths: list[tuple[LabelledScan, GroundTruth]] = []
         for run in runs:
@@ -70,16 +70,11 @@ def evaluate_detectors(
                 truths = truths or [(scan, scan.read()) for scan in study]
                 if found := search(truths, models, phase):
                     run.add(found, models, own)
-        progress("Scoring scans", number / len(studies))
     for run in runs:
         if not run.results and phase:
             raise InputError(f"No patient that {run.name} has not seen has a {phase} phase here.")
         if not run.results:
-            raise InputError(
-                f"{run.name} was trained on every patient of this data, so none can test it. "
-                "Hold a fold out of training, or evaluate on other scans.",
-                "`train --fold N`",
-            )
+            raise nobody_left(run.name)
     return runs
 
 

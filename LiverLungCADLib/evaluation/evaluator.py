@@ -7,8 +7,9 @@ from pathlib import Path
 from ..core.card import CARD_FILE, Card
 from ..core.cuboid import Cuboid
 from ..core.errors import InputError
+from ..core.grouping import grouped
 from ..core.lesion_types import OrganName
-from ..core.progress import Progress, silent
+from ..core.progress import Progress, silent, tracked
 from ..datasets.scans import DataSet, GroundTruth, LabelledScan
 from ..inference.model_set import ModelSet
 from ..models.device import Device
@@ -36,10 +37,18 @@ def organ_of(cards: dict[Path, Card]) -> OrganName:
 def hashes_by_patient(data: DataSet, progress: Progress = silent) -> dict[str, set[str]]:
     """The voxel hashes of each patient's scans, to compare with those in cards."""
     hashes = defaultdict(set)
-    for number, scan in enumerate(data.scans, 1):
+    for scan in tracked(data.scans, "Identifying scans", progress):
         hashes[scan.patient].add(scan.read().identity.voxels_sha256)
-        progress("Identifying scans", number / len(data.scans))
     return hashes
+
+
+def nobody_left(name: str) -> InputError:
+    """The error for a model that has seen all the data."""
+    return InputError(
+        f"{name} was trained on every patient of this data, so none can test it. "
+        "Hold a fold out of training, or evaluate on other data.",
+        "`train --fold N`",
+    )
 
 
 class Evaluator:
@@ -87,9 +96,8 @@ class Evaluator:
 
     def cuboids_in(self, scan: LabelledScan, truth: GroundTruth) -> list[Cuboid]:
         """What the detectors propose together: of each, the fold that has not seen the scan."""
-        by_name, hashes = defaultdict(list), {truth.identity.voxels_sha256}
-        for folder in self.folders("detect"):
-            by_name[self.cards[folder].name].append(folder)
+        by_name = grouped(self.folders("detect"), lambda folder: self.cards[folder].name)
+        hashes = {truth.identity.voxels_sha256}
         if not by_name:
             raise InputError("None of these models is a detector.")
         models = self.models([self.freshest(folds, hashes) for folds in by_name.values()], hashes)

@@ -1,6 +1,5 @@
 """Matching detections to lesions, and the metrics that follow."""
 
-from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
@@ -8,6 +7,7 @@ import numpy as np
 
 from ..core.cuboid import HIT_IOU, Cuboid
 from ..core.finding import Proposal
+from ..core.grouping import grouped
 from ..core.lesion_types import OrganName
 from ..core.volume import Array
 from ..organs import organ_named
@@ -122,7 +122,7 @@ def detection_metrics(results: Sequence[ScanResult], threshold: float) -> dict[s
     )
     recalls = [
         np.mean(found)
-        for scans in _by_patient(results)
+        for scans in grouped(results, lambda scan: scan.patient).values()
         if (found := [lesion.score >= threshold for scan in scans for lesion in scan.lesions])
     ]
     points, undefined = curve(results), 0.0 if lesions else np.nan
@@ -140,16 +140,16 @@ def detection_metrics(results: Sequence[ScanResult], threshold: float) -> dict[s
 
 def of_size(results: Sequence[ScanResult], lowest: float, high_mm: float) -> list[ScanResult]:
     """Lesions by their true size, and false positives by their own."""
+
+    def is_in_range(box: _Placed) -> bool:
+        return lowest <= box.size_mm < high_mm
+
     return [
         ScanResult(
             scan.name,
             scan.patient,
-            tuple(lesion for lesion in scan.lesions if lowest <= lesion.size_mm < high_mm),
-            tuple(
-                positive
-                for positive in scan.false_positives
-                if lowest <= positive.size_mm < high_mm
-            ),
+            tuple(filter(is_in_range, scan.lesions)),
+            tuple(filter(is_in_range, scan.false_positives)),
         )
         for scan in results
     ]
@@ -168,13 +168,6 @@ def bootstrap(
         return measure([replace(scan, patient=str(place)) for place, scan in drawn])
 
     return intervals_95([scan.patient for scan in results], of, draws)
-
-
-def _by_patient(results: Sequence[ScanResult]) -> list[list[ScanResult]]:
-    patients = defaultdict(list)
-    for scan in results:
-        patients[scan.patient].append(scan)
-    return list(patients.values())
 
 
 def _ratio(part: float, whole: int) -> float:

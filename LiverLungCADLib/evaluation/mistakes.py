@@ -6,7 +6,7 @@ from pathlib import Path
 
 from ..core.files import write_atomically
 from ..core.finding import Finding, Proposal
-from ..core.progress import Progress, silent
+from ..core.progress import Progress, silent, tracked
 from ..datasets.scans import DataSet
 from ..labels.overview import sheet_png
 from .detectors import DetectorRun
@@ -19,7 +19,7 @@ def write_mistakes(
     runs: Sequence[DetectorRun], data: DataSet, out: Path, progress: Progress = silent
 ) -> None:
     """One picture for each scan that has any, at each run's threshold."""
-    for number, scan in enumerate(data.scans, 1):
+    for number, scan in enumerate(tracked(data.scans, "Drawing the mistakes", progress), 1):
         rows = [
             (finding, f"{caption}   {run.name}, seed {run.seed}")
             for run in runs
@@ -34,7 +34,6 @@ def write_mistakes(
             write_atomically({path: picture}, beside_if_open=True)
         else:
             path.unlink(missing_ok=True)  # An earlier model's.
-        progress("Drawing the mistakes", number / len(data.scans))
 
 
 def _mistakes(result: ScanResult, threshold: float) -> list[tuple[Finding, str]]:

@@ -1,6 +1,5 @@
 """The metrics, tables and plots of an evaluation."""
 
-import json
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
@@ -10,9 +9,6 @@ from typing import Any
 import numpy as np
 from matplotlib.figure import Figure
 
-from ..core.card import read_card
-from ..core.errors import InputError
-from ..core.files import write_atomically
 from ..labels.spreadsheet import to_csv
 from ..labels.table import COORDINATES
 from ..organs import organ_named
@@ -27,37 +23,13 @@ from .metrics import (
     detection_metrics,
     of_size,
 )
-from .reporting import as_png, means_of_repeats, plain, put_in_card
+from .reporting import as_png, plain, write_metrics
 
 
 def write_report(runs: Sequence[DetectorRun], folder: Path) -> dict[str, Any]:
     """Write `metrics.json`, `detections.csv` and `curves.png`, and return the metrics."""
-    summaries = [_summary(run) for run in runs]
-    metrics = {"runs": summaries, "repeats": means_of_repeats(summaries)}
-    write_atomically(
-        {
-            folder / "metrics.json": json.dumps(metrics, indent=1, allow_nan=False).encode(),
-            folder / "detections.csv": _detections(runs),
-            folder / "curves.png": _plots(runs),
-        },
-        beside_if_open=True,
-    )
-    return metrics
-
-
-def record_results(metrics: dict[str, Any], folder: Path) -> None:
-    """Give a model that was trained on all patients the metrics of its recipe's folds."""
-    card = read_card(folder)
-    runs = [
-        run
-        for run in metrics["runs"]
-        if card.task != "detect" or card.name in run["name"].split(" + ")
-    ]
-    if not runs:
-        raise InputError(f"{folder} was made by the recipe {card.name}, which was not evaluated.")
-    keys = ["scans", "patients", "scans_seen_by_finder", "organ_dice"]
-    keys += ["name", "threshold", "lesions", "figures", "intervals_95"] * (card.task == "detect")
-    put_in_card({key: runs[0][key] for key in keys}, folder)
+    files = {"detections.csv": _detections(runs), "curves.png": _plots(runs)}
+    return write_metrics([_summary(run) for run in runs], folder / "metrics.json", files)
 
 
 def _summary(run: DetectorRun) -> dict[str, Any]:
@@ -80,10 +52,8 @@ def _with_intervals(results: Sequence[ScanResult], threshold: float) -> dict[str
     intervals = bootstrap(results, partial(detection_metrics, threshold=threshold))
     return {
         "lesions": sum(len(scan.lesions) for scan in results),
-        "figures": {
-            name: plain(value) for name, value in detection_metrics(results, threshold).items()
-        },
-        "intervals_95": {name: list(map(plain, ends)) for name, ends in intervals.items()},
+        "figures": plain(detection_metrics(results, threshold)),
+        "intervals_95": plain(intervals),
     }
 
 
@@ -115,12 +85,8 @@ def _detections(runs: Sequence[DetectorRun]) -> bytes:
 def _cells(outcome: Lesion | FalsePositive) -> tuple[object, ...]:
     if isinstance(outcome, FalsePositive):
         return "false", outcome.size_mm, outcome.score, None
-    return (
-        "hit" if outcome.iou else "missed",
-        outcome.size_mm,
-        plain(outcome.score),
-        plain(outcome.iou),
-    )
+    verdict = "hit" if outcome.iou else "missed"
+    return verdict, outcome.size_mm, plain(outcome.score), plain(outcome.iou)
 
 
 def _plots(runs: Sequence[DetectorRun]) -> bytes:

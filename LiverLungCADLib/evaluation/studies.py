@@ -22,7 +22,6 @@ from .metrics import ScanResult, match
 class Search:
     """What was found in a study, and what should have been, in the frame of its reference."""
 
-    reference: LabelledScan
     truth: GroundTruth
     """Of the reference."""
     organ: Volume | None
@@ -74,7 +73,7 @@ def search(
         models.organ,
         first.complete_from_mm,
     )
-    return Search(reference, first, scans[0][1] if scans else None, proposals, result)
+    return Search(first, scans[0][1] if scans else None, proposals, result)
 
 
 def _others(known: Sequence[Cuboid], cuboids: Sequence[Cuboid]) -> list[Cuboid]:

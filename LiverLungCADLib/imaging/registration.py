@@ -6,7 +6,7 @@ from scipy import ndimage
 
 from ..core.cuboid import Point, as_point
 from ..core.volume import Array, Volume
-from .resample import mask_on_grid, with_spacing
+from .resample import as_itk_image, mask_on_grid, with_spacing
 
 _GRID_MM = 3.0
 _WINDOW = (-150, 200)
@@ -36,7 +36,7 @@ def find_shift(
     start = max(starts, key=agreement)
     method = sitk.ImageRegistrationMethod()
     method.SetMetricAsMattesMutualInformation(32)
-    method.SetMetricFixedMask(_image(Volume(near_organ.astype(np.uint8), fixed.affine)))
+    method.SetMetricFixedMask(as_itk_image(Volume(near_organ.astype(np.uint8), fixed.affine)))
     method.SetMetricSamplingStrategy(method.REGULAR)
     method.SetMetricSamplingPercentagePerLevel([1.0, 0.25], seed=1)
     method.SetShrinkFactorsPerLevel([2, 1])
@@ -45,7 +45,7 @@ def find_shift(
     method.SetOptimizerAsRegularStepGradientDescent(3.0, 0.05, 60, gradientMagnitudeTolerance=1e-9)
     method.SetInitialTransform(sitk.TranslationTransform(3, (-start).tolist()))
     try:
-        found = method.Execute(_image(fixed), _image(_around(moving, moving_organ)))
+        found = method.Execute(as_itk_image(fixed), as_itk_image(_around(moving, moving_organ)))
     except RuntimeError:  # ITK's way to say that the images do not overlap.
         return None
     shift = -np.array(found.GetParameters())
@@ -72,10 +72,3 @@ def _dice(first: Volume, first_organ: Volume, second: Volume, second_organ: Volu
         organ.cropped(other.bounds).voxels.sum() * organ.voxel_ml for organ, other in pairs
     )
     return float(2 * shared_ml / seen_ml)
-
-
-def _image(volume: Volume) -> sitk.Image:
-    image: sitk.Image = sitk.GetImageFromArray(volume.voxels)
-    image.SetSpacing(volume.spacing.tolist())
-    image.SetOrigin(volume.affine[:3, 3].tolist())
-    return image

@@ -1,5 +1,6 @@
 """Putting volumes on other grids without moving them."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -78,13 +79,30 @@ def with_spacing(volume: Volume, spacing: ArrayLike, window: tuple[float, float]
     extent = volume.size * volume.spacing
     size = np.maximum(1, np.floor(extent / np.asarray(spacing) + 0.501)).astype(int)
     ratios = volume.size / size
-    across, down, through = (
-        overlap_weights((np.arange(new) + 0.5) * ratio - 0.5, ratio, old)
-        for new, old, ratio in zip(size, volume.size, ratios, strict=True)
-    )
-    voxels = np.empty(size[::-1], np.float32)
+    centres = [
+        (np.arange(new) + 0.5) * ratio - 0.5 for new, ratio in zip(size, ratios, strict=True)
+    ]
+    voxels = averaged(volume, centres, ratios, window)
+    return Volume(voxels, grid_affine(extent / size, volume.to_patient(ratios / 2 - 0.5)))
+
+
+def averaged(
+    volume: Volume, centres: Sequence[Array], widths: Array, window: tuple[float, float]
+) -> Array:
+    """The clipped voxels in cells as for `overlap_weights`, given for each of i, j and k."""
+    across, down, through = map(overlap_weights, centres, widths, volume.size)
+    voxels = np.empty((len(through), len(down), len(across)), np.float32)
     for plane, weights in zip(voxels, through, strict=True):
         used = np.flatnonzero(weights)
         slab = volume.voxels[used].astype(np.float32).clip(*window)
         plane[:] = down @ np.tensordot(weights[used], slab, 1) @ across.T
-    return Volume(voxels, grid_affine(extent / size, volume.to_patient(ratios / 2 - 0.5)))
+    return voxels
+
+
+def as_itk_image(volume: Volume) -> sitk.Image:
+    """The same voxels in the same place."""
+    image: sitk.Image = sitk.GetImageFromArray(volume.voxels)
+    image.SetSpacing(volume.spacing.tolist())
+    image.SetDirection((volume.affine[:3, :3] / volume.spacing).ravel().tolist())
+    image.SetOrigin(volume.affine[:3, 3].tolist())
+    return image

@@ -12,7 +12,7 @@ from scipy import fft, ndimage
 
 from ..core.cuboid import Cuboid
 from ..core.volume import Array, Volume, grid_affine
-from .resample import overlap_weights
+from .resample import averaged
 
 _GRID_MM = 2.5
 _DEPTH_MM, _HALF_WIDTH_MM, _BEYOND_ORGAN_MM = 70, 110, 50
@@ -54,13 +54,10 @@ class Back:
         region = Cuboid(low, (x + _HALF_WIDTH_MM, y + 20, volume.bounds.high[2]))
         part = volume.cropped(region.grown(_SEARCH_MM))
         steps = _GRID_MM / part.spacing
-        across, down, through = (
-            overlap_weights((np.arange(max(1, int(old / step))) + 0.5) * step - 0.5, step, old)
-            for old, step in zip(part.size, steps, strict=True)
-        )
-        planes = np.stack([down @ plane @ across.T for plane in part.voxels])
+        counts = np.maximum(1, part.size / steps).astype(int)
+        centres = [(np.arange(n) + 0.5) * step - 0.5 for n, step in zip(counts, steps, strict=True)]
         affine = grid_affine([_GRID_MM] * 3, part.to_patient(steps / 2 - 0.5))
-        grid = Volume(np.tensordot(through, planes, 1), affine)
+        grid = Volume(averaged(part, centres, steps, (-np.inf, np.inf)), affine)
         return cls(grid, region, float(volume.spacing[2]), _organs_hu(coarse))
 
     def spans_injection_with(self, other: "Back") -> bool:

@@ -1,7 +1,7 @@
 """Asking classifiers about cuboids: each phase in turn, then a vote."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cache
 
 import numpy as np
@@ -11,7 +11,7 @@ from torch.nn import functional
 
 from ..core.card import ClassifierCard, CropSpec
 from ..core.cuboid import Cuboid
-from ..core.finding import MASS, UNCERTAIN, Finding, Prediction
+from ..core.finding import MASS, UNCERTAIN, Prediction
 from ..core.lesion_types import level_of
 from ..core.phase import Phase
 from ..core.volume import Array, Volume
@@ -36,19 +36,14 @@ class View:
     """The organ's median, if the organ was found."""
 
 
-def with_predictions(
-    finding: Finding, views: Sequence[View], classifiers: Sequence[ClassifierModel]
-) -> Finding:
-    """The finding with the prediction of each classifier that has one for it."""
-    sizes = finding.measurements
-    predictions = (
-        prediction_of(model, views, finding.cuboid, sizes.mean_diameter_mm if sizes else None)
-        for model in classifiers
-    )
-    return replace(
-        finding,
-        predictions=tuple(prediction for prediction in predictions if prediction is not None),
-    )
+def predictions_of(
+    models: Sequence[ClassifierModel],
+    views: Sequence[View],
+    cuboid: Cuboid,
+    diameter_mm: float | None,
+) -> tuple[Prediction, ...]:
+    """The prediction of each classifier that has one for the cuboid."""
+    return tuple(filter(None, (prediction_of(m, views, cuboid, diameter_mm) for m in models)))
 
 
 def prediction_of(
@@ -80,24 +75,16 @@ def prediction_of(
     return Prediction(card.name, card.question, answer, named, card.simulated, card.meaning)
 
 
+@torch.inference_mode()
 def phase_probabilities(
     network: Classifier, crop_spec: CropSpec, parts: Sequence[Volume], cuboid: Cuboid
 ) -> Array:
     """The uncalibrated probabilities, with shape (phases, classes)."""
-    with torch.inference_mode():
-        logits = network.logits_from(phase_features(network, crop_spec, parts, cuboid))
-    return np.asarray(logits.softmax(1).cpu().double().numpy())
-
-
-@torch.no_grad()
-def phase_features(
-    network: Classifier, crop_spec: CropSpec, parts: Sequence[Volume], cuboid: Cuboid
-) -> Tensor:
-    """What the last layer gets, with shape (phases, features)."""
     turns = [np.diag(signs) for signs in ((1, 1, 1), *_MIRRORS * crop_spec.mirrored)]
     frames = torch.stack([frame(part, cuboid, crop_spec, turn) for part in parts for turn in turns])
     images = scale_to_window(frames, crop_spec.window_hu).to(network.last.weight.device)
-    return network.features(images).reshape(len(parts), len(turns), -1).mean(1)
+    features = network.features(images).reshape(len(parts), len(turns), -1).mean(1)
+    return np.asarray(network.logits_from(features).softmax(1).cpu().double().numpy())
 
 
 def voted(by_phase: Array, card: ClassifierCard) -> Array:

@@ -13,14 +13,14 @@ from ..core.identity import ScanIdentity
 from ..core.labels import CaseVolume, Labels, OrganLabels
 from ..core.lesion_types import OrganName
 from ..core.phase import Phase
-from ..core.progress import Progress, silent
+from ..core.progress import Progress, silent, tracked
 from ..core.volume import Volume
 from ..imaging.readers.source import Source
 from ..imaging.resample import along_patient_axes
 from ..labels.exchange import import_findings
 from ..organs import organ_named
 from .case import NoOrgan, assemble_case
-from .classify import View, with_predictions
+from .classify import View, predictions_of
 from .model_set import ModelSet
 
 
@@ -35,8 +35,11 @@ class Assessment:
     def __call__(self, finding: Finding) -> Finding:
         phases = [(view.phase, view.volume) for view in self.views]
         sizes = organ_named(self.models.organ).measure(finding.cuboid, phases, self.mask)
-        measured = replace(finding, measurements=sizes)
-        return with_predictions(measured, self.views, self.models.classifiers)
+        diameter_mm = sizes.mean_diameter_mm if sizes else None
+        predictions = predictions_of(
+            self.models.classifiers, self.views, finding.cuboid, diameter_mm
+        )
+        return replace(finding, measurements=sizes, predictions=predictions)
 
 
 def classify_boxes(
@@ -73,9 +76,8 @@ def classify_boxes(
     else:
         given = _drawn(boxes, organ, reference.bounds, reader)
     assess, findings = Assessment(models, views, mask), []
-    for number, finding in enumerate(given.findings, 1):
+    for number, finding in enumerate(tracked(given.findings, "Classifying", progress), 1):
         findings.append(assess(replace(finding, id=f"{organ}-{number}")))
-        progress("Classifying", number / len(given.findings))
     result = replace(given, findings=tuple(findings), last_number=len(findings))
     return Labels(records, {organ: result}), reference, assess
 

@@ -1,10 +1,10 @@
 """What each volume of a survey is: its size, its phase, and whether it can be used."""
 
-from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 from ..core.errors import InputError
+from ..core.grouping import grouped
 from ..core.phase import Phase, turns
 from ..core.progress import Progress, silent
 from ..imaging.phases import Look, are_one_pass, name_phases, time_within_phase
@@ -40,12 +40,8 @@ def take_inventory(sources: Sequence[Source], progress: Progress = silent) -> li
     segmenter = load_segmenter(device)
     looks: dict[Source, Look] = {}
     refusals: dict[Source, str] = {}
-    studies = defaultdict(list)
     for number, source in enumerate(sources):
         progress("Reading volumes", number / len(sources))
-        studies[source.patient, source.study or source.name.partition(", volume ")[0]].append(
-            source
-        )
         try:
             looks[source] = read_scan(source, "liver", segmenter, device).look
         except NoOrgan:
@@ -53,6 +49,7 @@ def take_inventory(sources: Sequence[Source], progress: Progress = silent) -> li
         except InputError as error:
             refusals[source] = str(error)
     phases: dict[Source, tuple[Phase | None, int]] = {}
+    studies = grouped(sources, lambda s: (s.patient, s.study or s.name.partition(", volume ")[0]))
     for study in studies.values():
         phases |= _phases_of(study, looks)
     return [

@@ -12,8 +12,8 @@ from ..core.progress import Progress, silent
 from ..core.records import now
 from ..organs import organ_named
 from .case import Case
-from .classify import with_predictions
 from .fuse import search_phases
+from .given_boxes import Assessment
 from .model_set import ModelSet
 from .segment import cut_off_sides
 from .slices import read_slices
@@ -46,13 +46,10 @@ def detect(
             f'{reading.model} gives this scan the class "{reading.scan_class}", and its cuboids '
             f"only mark where it looked. {models.slice_model.card.meaning}"
         )
-    views, findings = case.views, []
-    phases = [(view.phase, view.volume) for view in views]
+    assess, findings = Assessment(models, case.views, reference.organ), []
     for number, proposal in enumerate(proposals, 1):
         progress("Measuring and classifying", number / len(proposals))
-        sizes = organ_named(models.organ).measure(proposal.cuboid, phases, reference.organ)
-        finding = Finding(f"{models.organ}-{number}", "unreviewed", proposal, measurements=sizes)
-        findings.append(with_predictions(finding, views, models.classifiers))
+        findings.append(assess(Finding(f"{models.organ}-{number}", "unreviewed", proposal)))
     detection = Detection(
         now(),
         f"LiverLungCAD {__version__}",

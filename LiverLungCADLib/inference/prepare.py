@@ -7,7 +7,7 @@ import numpy as np
 from ..core.card import Architecture, InputSpec
 from ..core.volume import Volume, grid_affine
 from ..imaging.masks import organ_median
-from ..imaging.resample import overlap_weights, with_spacing
+from ..imaging.resample import averaged, with_spacing
 from ..registry.bundle.preprocessing import BundleInput
 
 
@@ -32,13 +32,10 @@ def _as_monai_resamples(volume: Volume, spec: BundleInput) -> Volume:
     steps, last = np.divide(spec.spacing_mm, volume.spacing), volume.size - 1
     size = np.round(last / steps + 1).astype(int)
     first = np.where(np.isin(range(3), spec.reversed_axes), last - (size - 1) * steps, 0)
-    across, down, through = (
-        overlap_weights((start + step * np.arange(new)).clip(0, old - 1), 1, old)
+    centres = [
+        (start + step * np.arange(new)).clip(0, old - 1)
         for start, step, new, old in zip(first, steps, size, volume.size, strict=True)
-    )
-    voxels = np.empty(size[::-1], np.float32)
-    for plane, weights in zip(voxels, through, strict=True):
-        used = np.flatnonzero(weights)
-        plane[:] = down @ np.tensordot(weights[used], volume.voxels[used], 1) @ across.T
+    ]
+    voxels = averaged(volume, centres, np.ones(3), (-np.inf, np.inf))
     voxels.clip(*spec.window_hu, out=voxels)
     return Volume(voxels, grid_affine(spec.spacing_mm, volume.to_patient(first)))

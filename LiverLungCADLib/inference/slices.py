@@ -1,6 +1,5 @@
 """Classifying whole slices, and showing by Grad-CAM where the answer comes from."""
 
-import io
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -22,6 +21,7 @@ from ..core.volume import AIR_HU, Array, Volume, grid_affine
 from ..imaging.crops import surroundings
 from ..imaging.pictures import PICTURE_SUFFIXES, read_picture
 from ..imaging.resample import mask_on_grid, with_spacing
+from ..labels.overview import png_bytes
 from ..labels.results import SLICES_FILE
 from ..labels.spreadsheet import to_csv
 from ..models.folder import ClassifierModel
@@ -171,6 +171,4 @@ def _overlaid(grey: Array, heat: Array) -> bytes:
     picture = Image.fromarray(np.uint8(np.rint(grey * 255))).convert("RGB")
     cover = Image.fromarray(np.uint8(heat * 160)).resize(picture.size, Image.Resampling.BICUBIC)
     picture.paste(_HEAT_COLOUR, mask=cover)
-    content = io.BytesIO()
-    picture.save(content, "png")
-    return content.getvalue()
+    return png_bytes(picture)

@@ -1,9 +1,11 @@
-"""Loading PyTorch quickly, in our own processes."""
+"""Starting our own processes: they load PyTorch quickly, and do not outlive their parent."""
 
 import gc
+import multiprocessing
+import os
 import sys
 from importlib import import_module
-from threading import Event
+from threading import Event, Thread
 
 OWN_PROCESS = Event()
 """Set by the commands and the workers. A caller's process keeps its way of collecting garbage."""
@@ -18,3 +20,15 @@ def import_torch() -> None:
         finally:
             gc.freeze()
             gc.enable()
+
+
+def end_with_parent() -> None:
+    """For a process that `multiprocessing` started, in case its parent is killed."""
+
+    def watch() -> None:
+        parent = multiprocessing.parent_process()
+        assert parent is not None
+        parent.join()
+        os._exit(1)
+
+    Thread(target=watch, daemon=True).start()

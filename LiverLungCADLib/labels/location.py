@@ -11,7 +11,7 @@ from ..core.errors import InputError
 from ..core.files import write_atomically
 from ..core.identity import ScanIdentity, instances_hash
 from ..core.labels import CaseVolume, Labels
-from ..core.records import read_json, to_json
+from ..core.records import MALFORMED, read_json, to_json
 from ..core.volume import Volume
 from ..imaging.readers.source import Source
 from ..imaging.resample import along_patient_axes
@@ -68,7 +68,7 @@ def write_location(location: Location, folder: Path) -> None:
 
 
 def _is_newer(content: bytes) -> bool:
-    with suppress(ValueError, TypeError, KeyError, RecursionError):
+    with suppress(*MALFORMED):
         return bool(json.loads(content)["format_version"] > LOCATION_VERSION)
     return False
 

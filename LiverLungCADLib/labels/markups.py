@@ -12,7 +12,7 @@ from ..core.errors import InputError
 from ..core.files import read_limited
 from ..core.finding import Finding, Status
 from ..core.labels import Labels
-from ..core.records import from_plain
+from ..core.records import MALFORMED, from_plain
 from .box import Box
 from .wording import prediction_in_words
 
@@ -30,6 +30,11 @@ STATUS_COLOURS: dict[Status, tuple[float, float, float]] = {
 _DESCRIPTION_START = "LiverLungCAD "
 _SUGGESTION = "suggested_type"
 _NO_BOXES = ("fiducial", "line", "angle", "curve", "closedcurve", "plane")
+
+
+def status_rgb(status: Status) -> tuple[int, ...]:
+    """Its colour, with each part from 0 to 255."""
+    return tuple(round(255 * part) for part in STATUS_COLOURS[status])
 
 
 def findings_markups(labels: Labels) -> bytes:
@@ -82,14 +87,7 @@ def read_markup_boxes(path: Path) -> list[Box]:
             boxes = [_box(markup) for markup in markups if _is_box(markup)]
     except KeyError as error:
         raise InputError(f"{path} is not a Markups file with boxes: {error} is missing.") from error
-    except (
-        ValueError,
-        TypeError,
-        AttributeError,
-        IndexError,
-        OverflowError,
-        RecursionError,
-    ) as error:
+    except MALFORMED as error:
         raise InputError(f"{path} is not a valid Markups file: {error}.") from error
     if markups and not boxes:
         raise InputError(f"{path} holds markups, but no ROI.")

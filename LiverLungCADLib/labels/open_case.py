@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from ..core.errors import InputError, explain
-from ..core.finding import Prediction
+from ..core.finding import Finding, Prediction
 from ..core.identity import ScanIdentity
 from ..core.labels import LABELS_VERSION, CaseVolume, Labels, OrganLabels, with_turns
 from ..core.lesion_types import OrganName
@@ -81,21 +81,20 @@ class OpenCase:
             unused = [v for v in self.labels.volumes if not results.volume_matching(v.identity)]
             self.labels = Labels((*results.volumes, *unused))
         merged = merge_results(self.labels, results)
+        realigned = merged.volumes != self.labels.volumes
+
+        def outdated(finding: Finding) -> Finding:
+            if not finding.has_readers_work or finding.status == "deleted":
+                return finding
+            return replace(
+                finding, measurements=None, predictions=() if realigned else finding.predictions
+            )
+
         for organ, new in results.organs.items():
             # The phases, their alignment and the organ's outline all bear on a measurement.
-            if merged.volumes != self.labels.volumes or new.detection:
-                merged = merged.with_organ(organ, self._outdated(merged, organ))
+            if realigned or (new.detection and self.scans):
+                merged = merged.map_findings(outdated, organ)
         self._apply(merged)
-
-    def _outdated(self, merged: Labels, organ: OrganName) -> OrganLabels:
-        old, realigned = merged.of(organ), merged.volumes != self.labels.volumes
-        findings = tuple(
-            replace(f, measurements=None, predictions=() if realigned else f.predictions)
-            if f.has_readers_work and f.status != "deleted" and (self.scans or realigned)
-            else f
-            for f in old.findings
-        )
-        return replace(old, findings=findings)
 
     def take_predictions(
         self, organ: OrganName, predictions: Mapping[str, tuple[Prediction, ...]]
@@ -105,11 +104,9 @@ class OpenCase:
         Looking at a case must not disturb another reader of it, so unless it was changed here,
         they are saved with the next change.
         """
-        old = self.labels.of(organ)
-        findings = tuple(
-            replace(f, predictions=predictions.get(f.id, f.predictions)) for f in old.findings
+        self.labels = self.labels.map_findings(
+            lambda f: replace(f, predictions=predictions.get(f.id, f.predictions)), organ
         )
-        self.labels = self.labels.with_organ(organ, replace(old, findings=findings))
         if self._changed_here and not self.changed_elsewhere:
             self.save()
 
@@ -292,7 +289,4 @@ def _unmeasured(labels: Labels) -> Labels:
 
 
 def _without(labels: Labels, **blanks: Any) -> Labels:
-    for organ, old in labels.organs.items():
-        findings = tuple(replace(finding, **blanks) for finding in old.findings)
-        labels = labels.with_organ(organ, replace(old, findings=findings))
-    return labels
+    return labels.map_findings(lambda finding: replace(finding, **blanks))

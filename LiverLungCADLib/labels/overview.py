@@ -14,7 +14,7 @@ from ..core.labels import OrganLabels
 from ..core.lesion_types import OrganName
 from ..core.volume import Volume
 from ..organs import organ_named
-from .markups import STATUS_COLOURS
+from .markups import status_rgb
 from .wording import DISCLAIMER, NO_FINDINGS, size_source, type_in_words
 
 PLANES = {"Axial": (0, 1, "RLAP"), "Sagittal": (1, 2, "APSI"), "Coronal": (0, 2, "RLSI")}
@@ -50,8 +50,12 @@ def sheet_png(
         ImageDraw.Draw(page).text((_GAP, _GAP + number * _LINE), line, "white", _FONT)
     for number, strip in enumerate(strips):
         page.paste(strip, (number % columns * width, top + number // columns * height))
-    content = io.BytesIO()
-    page.save(content, "png", compress_level=3)
+    return png_bytes(page, compress_level=3)
+
+
+def png_bytes(picture: Image.Image, compress_level: int = 6) -> bytes:
+    """The content of a PNG file. A lower level is quicker to write, and larger."""
+    picture.save(content := io.BytesIO(), "png", compress_level=compress_level)
     return content.getvalue()
 
 
@@ -64,7 +68,9 @@ def key_image(volume: Volume, organ: OrganName, finding: Finding | None, plane: 
     draw = ImageDraw.Draw(tile)
     if finding is not None:
         half = np.take(around.size, [across, down]) / field_mm * _TILE / 2
-        draw.rectangle([*(_TILE / 2 - half), *(_TILE / 2 + half)], None, _colour(finding), 2)
+        draw.rectangle(
+            [*(_TILE / 2 - half), *(_TILE / 2 + half)], None, status_rgb(finding.status), 2
+        )
     middle, far = _TILE // 2, _TILE - 10
     places = [(34, 12), (10, middle), (far, middle), (middle, 10), (middle, far)]
     for text, xy in zip([plane, *letters], places, strict=True):
@@ -78,7 +84,7 @@ def _strip(volume: Volume, organ: OrganName, finding: Finding | None, caption: s
         tile = key_image(volume, organ, finding, plane)
         strip.paste(tile, (_GAP + place * (_TILE + _GAP), _LINE + _GAP))
     if finding is not None:
-        ImageDraw.Draw(strip).text((_GAP, _GAP), caption, _colour(finding), _FONT)
+        ImageDraw.Draw(strip).text((_GAP, _GAP), caption, status_rgb(finding.status), _FONT)
     return strip
 
 
@@ -96,10 +102,6 @@ def _tile(
         (_TILE, _TILE), Image.Transform.EXTENT, extent, Image.Resampling.BILINEAR
     )
     return (tile.transpose(Image.Transpose.FLIP_TOP_BOTTOM) if 2 in axes else tile).convert("RGB")
-
-
-def _colour(finding: Finding) -> tuple[int, ...]:
-    return tuple(round(255 * part) for part in STATUS_COLOURS[finding.status])
 
 
 def _caption(finding: Finding) -> str:

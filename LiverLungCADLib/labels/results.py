@@ -104,8 +104,7 @@ def _assessed(labels: Labels, organ: OrganName, assess: Assessor, shift: Point) 
             return finding  # This run was not given all of its phases.
         return replace(finding, measurements=new.measurements, predictions=new.predictions)
 
-    old = labels.of(organ)
-    return labels.with_organ(organ, replace(old, findings=tuple(map(fresh, old.findings))))
+    return labels.map_findings(fresh, organ)
 
 
 def _phases_measured(finding: Finding) -> int:

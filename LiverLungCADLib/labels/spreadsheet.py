@@ -9,6 +9,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
+from typing import TypeVar
 
 from ..core.errors import InputError
 from ..core.files import read_limited
@@ -19,6 +20,8 @@ _NUMBER = re.compile(r"[+-]?(\d{1,99}([.,]\d*)?|[.,]\d+)([eE][+-]?\d{1,2})?")
 _THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}([.,])\d{3}")
 _SUMMARIES = {"total", "totals", "grand total", "sum", "mean", "average"}
 _MOST_TITLE_LINES = 100
+YES_NO = {"1": True, "yes": True, "true": True, "0": False, "no": False, "false": False}
+Meaning = TypeVar("Meaning")
 _MARKDOWN_FENCE = re.compile(r"`{3,}|~{3,}")
 
 
@@ -57,6 +60,16 @@ class Row:
         if phase is None and self.text("phase"):
             raise InputError(f"{self.where}: phase must be empty or one of {', '.join(PHASES)}.")
         return phase
+
+    def choice(self, column: str, meanings: Mapping[str, Meaning]) -> Meaning:
+        """What a cell means, by `meanings` in lower case. "1.0" is taken for "1"."""
+        typed = self.text(column).lower().removesuffix(".0").removesuffix(",0")
+        if typed not in meanings:
+            choices = ", ".join(filter(None, meanings))
+            raise InputError(
+                f"{self.where}: {column} must be empty or one of {choices}, not {typed!r}."
+            )
+        return meanings[typed]
 
     def number(self, column: str) -> float:
         """A cell's number, with either decimal mark. One that could be thousands is refused."""

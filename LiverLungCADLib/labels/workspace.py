@@ -11,29 +11,18 @@ from typing import get_args
 from ..core.identity import ScanIdentity
 from ..core.labels import Labels, OrganLabels, ReviewStatus
 from ..core.lesion_types import OrganName
-from ..core.records import from_plain
+from ..core.records import MALFORMED, from_plain
 from .location import LOCATION_FILE
 from .store import LABELS_FILE, LabelsError, conflict_copies, read_labels
 
 STATUSES: tuple[ReviewStatus, ...] = get_args(ReviewStatus)
-_UNREADABLE = (
-    OSError,
-    ValueError,
-    KeyError,
-    TypeError,
-    AttributeError,
-    OverflowError,
-    RecursionError,
-)
+_UNREADABLE = (OSError, *MALFORMED)
 
 
 def case_folders_in(workspace: Path) -> list[Path]:
     """The folders of a workspace that hold labels, by name."""
-    return sorted(file.parent for file in _label_files(workspace))
-
-
-def _label_files(workspace: Path) -> tuple[Path, ...]:
-    return (*workspace.glob(LABELS_FILE), *workspace.glob(f"*/{LABELS_FILE}"))
+    files = (*workspace.glob(LABELS_FILE), *workspace.glob(f"*/{LABELS_FILE}"))
+    return sorted(file.parent for file in files)
 
 
 def case_folders(workspace: Path, scans: Sequence[ScanIdentity]) -> list[Path]:
@@ -43,7 +32,7 @@ def case_folders(workspace: Path, scans: Sequence[ScanIdentity]) -> list[Path]:
     """
     hashes = [h.encode() for s in scans for h in (s.voxels_sha256, s.instances_sha256) if h]
     found: dict[Path, Labels] = {}
-    for path in _label_files(workspace):
+    for path in (folder / LABELS_FILE for folder in case_folders_in(workspace)):
         # Searching the bytes is far quicker than parsing every case.
         if path.parent.name == scans[0].short or _mentions(path, hashes):
             if (labels := read_labels(path)).belongs_to(scans):

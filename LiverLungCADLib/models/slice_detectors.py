@@ -133,14 +133,11 @@ class SliceDetector(Detector):
     def predict(self, images: Tensor) -> list[DetectorOutput]:
         features = self.model.backbone(images)
         found = self.boxes(_image_list(images), features)
-        if self.mask_head is None:
-            return [DetectorOutput(output["boxes"], output["scores"]) for output in found]
-        logits = self.mask_head(features["0"]).float().contiguous()
-        maps = functional.interpolate(logits, scale_factor=2, mode="bilinear").sigmoid()
-        return [
-            DetectorOutput(output["boxes"], output["scores"], maps[n])
-            for n, output in enumerate(found)
-        ]
+        maps: Any = [None] * len(found)
+        if self.mask_head is not None:
+            logits = self.mask_head(features["0"]).float().contiguous()
+            maps = functional.interpolate(logits, scale_factor=2, mode="bilinear").sigmoid()
+        return [DetectorOutput(out["boxes"], out["scores"], maps[n]) for n, out in enumerate(found)]
 
 
 class FasterRcnn(SliceDetector):

@@ -12,13 +12,12 @@ from ..core.files import write_atomically
 from ..core.lesion_types import OrganName
 from ..core.records import now, read_json, to_json
 from ..organs import organ_names
-from .roles import ModelCards, check_roles, is_fine_tuned, is_simulated, joined, role_of
+from .roles import PARENT_KEY, ModelCards, check_roles, is_simulated, joined, role_of
 from .store import (
     SHIPPED,
     ModelFiles,
     find_model,
     find_models,
-    has_shipped_weights,
     shipped_cards,
     store_folder,
     stored_folders,
@@ -171,4 +170,6 @@ def fill_roles(
 
 def _is_tuned_detector(card: Card) -> bool:
     """A shipped model's second round of training is no fine-tuning of the user's."""
-    return card.task == "detect" and is_fine_tuned(card) and not has_shipped_weights(card)
+    if card.task != "detect" or PARENT_KEY not in card.training.recipe:
+        return False
+    return all(card.weights_sha256 != other.weights_sha256 for other in shipped_cards().values())

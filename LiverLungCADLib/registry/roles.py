@@ -26,11 +26,6 @@ def is_simulated(card: Card) -> bool:
     return isinstance(card, ClassifierCard) and card.simulated
 
 
-def is_fine_tuned(card: Card) -> bool:
-    """Whether its training started from another model."""
-    return PARENT_KEY in card.training.recipe
-
-
 def joined(model_set: Mapping[Path, Card], newcomers: Mapping[Path, Card]) -> ModelCards:
     """Each newcomer takes the place of the member that does its job. The others stay."""
     taken = {role for card in newcomers.values() for role in _roles(card)}

@@ -26,11 +26,6 @@ def shipped_cards() -> dict[Path, Card]:
     return cards_in([SHIPPED])
 
 
-def has_shipped_weights(card: Card) -> bool:
-    """Whether it is a shipped model, or a copy of one, wherever its folder lies."""
-    return any(card.weights_sha256 == other.weights_sha256 for other in shipped_cards().values())
-
-
 def cards_in(folders: Iterable[Path]) -> dict[Path, Card]:
     """The card of each model in or below these folders, by its own folder."""
     return {found: card_in(found) for folder in folders for found in model_folders(folder)}
@@ -134,11 +129,8 @@ class ModelFiles:
     def store(self) -> Path:
         """The folder is named by content, so it never replaces another model."""
         name = re.sub(r"[^a-z0-9]+", "-", self.card.name.lower())[:40].strip("-") or "model"
-        folder = store_folder() / f"{name}-{self._digest}"
+        # The same weights may come again with another threshold in their card.
+        digest = hashlib.sha256(self.contents[CARD_FILE]).hexdigest()[:8]
+        folder = store_folder() / f"{name}-{digest}"
         write_atomically({folder / file: content for file, content in self.contents.items()})
         return folder
-
-    @property
-    def _digest(self) -> str:
-        # The same weights may come again with another threshold in their card.
-        return hashlib.sha256(self.contents[CARD_FILE]).hexdigest()[:8]

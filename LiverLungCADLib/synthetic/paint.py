@@ -109,12 +109,7 @@ def paint_lesions(patch: Patch, sizes_mm: tuple[float, float], rng: Generator) -
 
 def swell(patch: Patch, centre: Array, diameter: float, rng: Generator) -> None:
     """Push all tissue away from `centre` within each slice, as a growing mass does."""
-    z, y, x = (
-        (axis * step - middle).astype(np.float32)
-        for axis, step, middle in zip(
-            np.ogrid[tuple(map(slice, patch.image.shape))], patch.spacing, centre, strict=True
-        )
-    )
+    z, y, x = _offsets_mm(tuple(map(slice, patch.image.shape)), patch.spacing, centre)
     pull = rng.uniform(0.2, 0.65) * np.exp(-(z**2 + y**2 + x**2) / (0.7 * diameter) ** 2)
     sources = np.stack([x * (1 - pull) + centre[2], y * (1 - pull) + centre[1]], axis=-1)
     extent = ((np.array(patch.image.shape) - 1) * patch.spacing)[:0:-1]
@@ -191,16 +186,19 @@ def _depths_inside(
     rng: Generator,
 ) -> Array:
     """Millimetres below the surface of a lobed ellipsoid, at two heights within each slice."""
-    z, y, x = (
-        (axis * step - middle).astype(np.float32)
-        for axis, step, middle in zip(np.ogrid[region], spacing, centre, strict=True)
-    )
+    z, y, x = _offsets_mm(region, spacing, centre)
     z = z + np.array([-0.28, 0.28], np.float32).reshape(2, 1, 1, 1) * float(spacing[0])
     axes = Rotation.from_quat(rng.normal(size=4)).as_matrix() / rng.uniform(0.75, 1.15, (3, 1))
     radius = np.sqrt(sum((a * z + b * y + c * x) ** 2 for a, b, c in axes.tolist()))
     lobes = _texture(radius.shape[1:], spacing, diameter / rng.uniform(2, 5), rng)
     roughness = rng.uniform(0, 0.03 if look == "cyst" else 0.09) * diameter
     return np.asarray(diameter / 2 - radius + roughness * lobes)
+
+
+def _offsets_mm(region: tuple[slice, ...], spacing: Array, centre: Array) -> list[Array]:
+    """From `centre` along z, y and x, in shapes that broadcast over the region."""
+    axes = zip(np.ogrid[region], spacing, centre, strict=True)
+    return [(axis * step - middle).astype(np.float32) for axis, step, middle in axes]
 
 
 def _contrast(

@@ -118,12 +118,8 @@ def _task(
         partial(ExampleSamples, training, classes, recipe),
         views[0],
         ExampleSamples(held_out, classes, plain, checks, 0) if held_out else None,
-        _metrics,
+        epoch_metrics,
     )
-
-
-def _metrics(probabilities: torch.Tensor, truth: torch.Tensor) -> dict[str, float]:
-    return epoch_metrics(probabilities.numpy(), truth.numpy())
 
 
 def _finish(
@@ -189,10 +185,8 @@ def _record(
         "optimisation": described(recipe.optimisation),
         "swarm": asdict(recipe.swarm),
     }
-    scans, patients = (
-        sorted({example.scan for example in used}),
-        {example.patient for example in used},
-    )
+    scans = sorted({example.scan for example in used})
+    patients = {example.patient for example in used}
     return TrainingRecord(source, tuple(scans), len(patients), fold, recipe.seed, 0, method)
 
 
@@ -219,22 +213,13 @@ def _card(
 ) -> ClassifierCard:
     seen = {phase for example in training for phase in example.parts}
     seen |= set(recipe.phases if None in seen else ())
-    return ClassifierCard(
-        name=recipe.name,
+    is_multiphase = organ_named(recipe.organ).multiphase
+    return recipe.fill(
+        ClassifierCard,
         task="classify_slices" if recipe.whole_slices else "classify",
-        organ=recipe.organ,
         classes=classes,
         training=record,
-        licence=recipe.licence,
         weights_sha256="",
-        phases=tuple(
-            phase for phase in PHASES if phase in seen and organ_named(recipe.organ).multiphase
-        ),
-        question=recipe.question,
-        architecture=recipe.architecture,
-        input=recipe.input,
-        simulated=recipe.simulated,
+        phases=tuple(phase for phase in PHASES if phase in seen and is_multiphase),
         familiar=_familiar(training, recipe) if recipe.abstains else None,
-        largest_mm=recipe.largest_mm,
-        meaning=recipe.meaning,
     )

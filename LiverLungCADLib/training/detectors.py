@@ -1,7 +1,7 @@
 """Training a detector or an organ segmenter: prepare the scans, fit, and write the model folder."""
 
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, replace
 from functools import partial
 from pathlib import Path
 
@@ -10,7 +10,8 @@ import torch
 from ..core.card import ModelCard, TrainingRecord
 from ..core.errors import InputError
 from ..core.identity import ScanIdentity
-from ..core.progress import Progress, silent
+from ..core.lesion_types import LESION_CLASS
+from ..core.progress import Progress, silent, tracked
 from ..core.scratch import scratch_folder
 from ..core.volume import Volume
 from ..datasets.nodule_crops import NoduleCrop, check_patients_are_known
@@ -29,21 +30,6 @@ from .samples.of_scans import Samples
 from .samples.scans import TrainingScan, prepare_scan
 
 
-@dataclass(frozen=True)
-class Extras:
-    """What a detector may learn from beside its scans: crops, hard examples and a parent."""
-
-    crops: Sequence[NoduleCrop] = ()
-    """Real nodules to paste into lungs."""
-    detect: Detect | None = None
-    """An earlier model, whose false positives become hard examples."""
-    parent: Model | None = None
-    """The model to fine-tune, or the first round of a recipe that is a second."""
-
-
-NO_EXTRAS = Extras()
-
-
 def train_detector(
     recipe: Recipe,
     data: DataSet,
@@ -51,24 +37,31 @@ def train_detector(
     machine: Machine,
     fold: int | None = None,
     progress: Progress = silent,
-    extras: Extras = NO_EXTRAS,
+    crops: Sequence[NoduleCrop] = (),
+    detect: Detect | None = None,
+    parent: Model | None = None,
 ) -> list[Path]:
     """Train without the patients of `fold`, and return the model folders: one for each repeat.
 
     Called again after an interruption, it goes on from the last finished epoch.
+
+    Args:
+        crops: Real nodules to paste into lungs.
+        detect: An earlier model, whose false positives become hard examples.
+        parent: The model to fine-tune, or the first round of a recipe that is a second.
     """
-    if recipe.pastes_lesions and recipe.sampling.painted and not extras.crops:
+    if recipe.pastes_lesions and recipe.sampling.painted and not crops:
         raise InputError(
             f"{recipe.name} pastes real nodules into the scans. Give a folder of crops, "
             "or train on the scans alone with the setting sampling.painted=0.",
             "--crops FOLDER",
         )
     folders, (used, spared) = seeded_folders(out, recipe.seed, recipe.repeats), data.split(fold)
-    check_patients_are_known(extras.crops, spared)
+    check_patients_are_known(crops, spared)
     spared_patients = {scan.patient for scan in spared}
-    crops = [c for c in extras.crops if c.fold != fold and c.patient not in spared_patients]
+    crops = [c for c in crops if c.fold != fold and c.patient not in spared_patients]
     with scratch_folder() as cache:
-        training = _prepare(used, recipe, Path(cache, "training"), progress, extras.detect)
+        training = _prepare(used, recipe, Path(cache, "training"), progress, detect)
         held_out = _prepare(spared, recipe, Path(cache, "kept-out"), progress)
         if not training:
             raise InputError(f"No scan has a phase that the recipe names: {recipe.phases}.")
@@ -78,7 +71,7 @@ def train_detector(
                 "The same scan is listed for two patients, and one of them is held out."
             )
         patients = len({scan.patient for scan in training} | {crop.patient for crop in crops})
-        labels, parent = [_labels_of(scan) for scan in training], extras.parent
+        labels = [_labels_of(scan) for scan in training]
         training += _phantoms(recipe, Path(cache), progress)
         donors = [as_donor(crop) for crop in crops]
         for seed, folder in folders.items():
@@ -133,7 +126,7 @@ def _prepare(
 ) -> list[TrainingScan]:
     cache.mkdir()
     prepared: list[TrainingScan] = []
-    for number, scan in enumerate(scans, 1):
+    for scan in tracked(scans, f"Preparing {cache.name} scans", progress):
         truth = scan.read()
         if recipe.architecture.task == "find_organ" and not (
             truth.organ_is_labelled or recipe.second_round
@@ -150,7 +143,6 @@ def _prepare(
                 for scale in recipe.input.scales:
                     path = cache / f"{len(prepared)}.npy"
                     prepared.append(prepare_scan(truth, image, scan.patient, recipe, path, scale))
-        progress(f"Preparing {cache.name} scans", number / len(scans))
     return prepared
 
 
@@ -163,7 +155,7 @@ def _labels_of(scan: TrainingScan) -> object:
 def _phantoms(recipe: Recipe, cache: Path, progress: Progress) -> list[TrainingScan]:
     prepared = []
     pixel_mm = max(recipe.input.pixel_mm / 2, 1.25)
-    for seed in range(recipe.sampling.phantoms):
+    for seed in tracked(range(recipe.sampling.phantoms), "Generating phantoms", progress):
         phantom = random_phantom(seed, (pixel_mm, pixel_mm, recipe.input.slice_mm))
         image: Volume = phantom.volume
         segment = organ_named(recipe.organ).segment
@@ -172,7 +164,6 @@ def _phantoms(recipe: Recipe, cache: Path, progress: Progress) -> list[TrainingS
         prepared.append(
             prepare_scan(truth, image, "phantom", recipe, cache / f"phantom-{seed}.npy")
         )
-        progress("Generating phantoms", (seed + 1) / recipe.sampling.phantoms)
     return prepared
 
 
@@ -187,19 +178,6 @@ def _describe(data: DataSet, recipe: Recipe) -> str:
 
 
 def _card(recipe: Recipe, record: TrainingRecord) -> ModelCard:
-    return ModelCard(
-        name=recipe.name,
-        task=recipe.architecture.task,
-        organ=recipe.organ,
-        architecture=recipe.architecture,
-        input=recipe.input,
-        classes=("lesion",) if recipe.architecture.task == "detect" else (recipe.organ,),
-        threshold=recipe.threshold,
-        training=record,
-        licence=recipe.licence,
-        weights_sha256="",
-        phases=recipe.phases,
-        sizes_mm=recipe.sizes_mm,
-        linking=recipe.linking,
-        scoring=recipe.scoring,
-    )
+    task = recipe.architecture.task
+    classes = (LESION_CLASS,) if task == "detect" else (recipe.organ,)
+    return recipe.fill(ModelCard, task=task, classes=classes, training=record, weights_sha256="")

@@ -15,6 +15,7 @@ from torch.utils.data import DataLoader, Dataset, Subset
 
 from ..core.errors import InputError
 from ..core.progress import Progress
+from ..core.volume import Array
 from ..models.network import Batch, Network
 from .recipe import Optimisation
 
@@ -38,7 +39,7 @@ class TrainingTask:
     """The samples in an epoch, unless the recipe says."""
     held_out: Dataset[Batch] | None = None
     """The same unchanged samples every epoch. They draw a curve, and choose nothing."""
-    metrics: Callable[[Tensor, Tensor], dict[str, float]] | None = None
+    metrics: Callable[[Array, Array], dict[str, float]] | None = None
     """From an epoch's class probabilities and true classes."""
 
 
@@ -178,7 +179,7 @@ class Loop(LightningModule):
             columns = (
                 self._of_all(torch.cat(column)).cpu() for column in zip(*answers, strict=True)
             )
-            metrics = self.task.metrics(*columns)
+            metrics = self.task.metrics(*(column.numpy() for column in columns))
             row |= {f"{name}_{metric}": value for metric, value in metrics.items()}
         self._losses.clear()
         self._answers.clear()

@@ -5,7 +5,6 @@ import os
 import pickle
 import re
 import sys
-import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -16,6 +15,7 @@ from torch import distributed
 
 from ..core.errors import InputError
 from ..core.scratch import scratch_folder
+from ..inference.startup import end_with_parent
 
 _PARTING_SECONDS = 30
 
@@ -122,13 +122,6 @@ def helped_by(work: Callable[[Place], object], ranks: Ranks) -> Iterator[Place]:
 
 
 def _help(packed: bytes, ranks: Ranks, number: int, meeting: str) -> None:
-    threading.Thread(target=_end_with_parent, daemon=True).start()
+    end_with_parent()
     with suppress(InputError):  # The first process meets the same fault, and tells the user.
         pickle.loads(packed)(Place(ranks, number, meeting))
-
-
-def _end_with_parent() -> None:
-    parent = multiprocessing.parent_process()
-    assert parent is not None
-    parent.join()
-    os._exit(1)

@@ -1,13 +1,13 @@
 """The recipe of a classifier."""
 
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Any, Literal, get_type_hints
 
 from ..core.card import Architecture, ClassifierArchitecture, CropSpec, InputSpec, Linking, Scoring
 from ..core.finding import Question
 from ..core.lesion_types import OrganName
 from ..core.phase import Phase
-from ..core.records import require_positive, require_share
+from ..core.records import Record, require_positive, require_share
 from ..datasets.examples import ExampleSpec
 from ..organs import organ_named
 from .swarm import Swarm
@@ -87,25 +87,13 @@ class Augmentation:
         require_share(self, *(vars(self).keys() - {"rotation_degrees", "zoom_limit"}))
 
 
-@dataclass(frozen=True)
-class Recipe:
-    """All that decides how an organ segmenter or a detector is trained."""
-
+@dataclass(frozen=True, kw_only=True)
+class _Recipe:
     name: str
     organ: OrganName
-    architecture: Architecture
-    input: InputSpec
-    sampling: Sampling
-    augmentation: Augmentation
     optimisation: Optimisation
     phases: tuple[Phase, ...] = ()
-    """The contrast phases of the training scans."""
-    threshold: float = 0.5
-    sizes_mm: tuple[float, float] | None = None
-    linking: tuple[Linking, ...] = ()
-    scoring: tuple[Scoring, ...] = ()
-    second_round: bool = False
-    """It goes on from a first round's model, and learns from that model's false positives."""
+    """The contrast phases to learn from. A volume of unknown phase is taken for these."""
     seed: int = 0
     repeats: int = 1
     """Runs with seeds `seed`, `seed` + 1 and so on; `evaluate` gives their mean."""
@@ -115,11 +103,35 @@ class Recipe:
 
     def __post_init__(self) -> None:
         require_positive(self, "repeats")
+        if self.seed < 0:
+            raise ValueError("seed cannot be negative")
+
+    def fill(self, kind: type[Record], **values: Any) -> Record:
+        """A dataclass, such as a card, with `values` and else the recipe's fields of its names."""
+        shared = get_type_hints(kind).keys() & vars(self).keys()
+        return kind(**{name: getattr(self, name) for name in shared} | values)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Recipe(_Recipe):
+    """All that decides how an organ segmenter or a detector is trained."""
+
+    architecture: Architecture
+    input: InputSpec
+    sampling: Sampling
+    augmentation: Augmentation
+    threshold: float = 0.5
+    sizes_mm: tuple[float, float] | None = None
+    linking: tuple[Linking, ...] = ()
+    scoring: tuple[Scoring, ...] = ()
+    second_round: bool = False
+    """It goes on from a first round's model, and learns from that model's false positives."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
         require_share(self, "threshold")
         depth = self.sampling.patch[0]
         step = 8 if self.architecture.kind == "lesion_unet" else 16
-        if self.seed < 0:
-            raise ValueError("seed cannot be negative")
         if self.architecture.is_3d and (depth % step or depth < 2 * step):
             depths = ", ".join(str(step * factor) for factor in (2, 3, 4))
             raise ValueError(f"this 3D network needs sampling.patch to start with {depths}, ...")
@@ -154,21 +166,16 @@ class Variation:
             raise ValueError("brightness_hu and noise_hu cannot be negative")
 
 
-@dataclass(frozen=True)
-class ClassifierRecipe:
+@dataclass(frozen=True, kw_only=True)
+class ClassifierRecipe(_Recipe):
     """All that decides how a classifier is trained."""
 
-    name: str
-    organ: OrganName
     question: Question
     architecture: ClassifierArchitecture
     input: CropSpec
-    optimisation: Optimisation
     augmentation: Variation = field(default_factory=Variation)
     classes: tuple[str, ...] = ()
     """The most that it may learn. It gets those that the data has."""
-    phases: tuple[Phase, ...] = ()
-    """The phases that volumes of unknown phase are taken for."""
     whole_slices: bool = False
     simulated: bool = False
     """It learns from simulated lesions, painted into the scans."""
@@ -192,16 +199,11 @@ class ClassifierRecipe:
     """Answers are called uncertain below the confidence that is right this often."""
     largest_mm: float | None = None
     meaning: str = ""
-    seed: int = 0
-    repeats: int = 1
-    data_source: str = ""
-    licence: str = "Research use only"
 
     def __post_init__(self) -> None:
-        require_positive(self, "repeats", "training_share")
+        super().__post_init__()
+        require_positive(self, "training_share")
         require_share(self, "checking_share", "training_share", "sure_accuracy")
-        if self.seed < 0:
-            raise ValueError("seed cannot be negative")
         known = organ_named(self.organ).classes
         for name in set(self.classes) - set(known):
             raise ValueError(f"the class {name!r} is not one of {', '.join(known)}")
@@ -226,12 +228,4 @@ class ClassifierRecipe:
     @property
     def wanted(self) -> ExampleSpec:
         """The examples that it needs of a data set."""
-        return ExampleSpec(
-            self.organ,
-            self.question,
-            self.input,
-            self.classes,
-            self.simulated,
-            self.split,
-            self.painted,
-        )
+        return self.fill(ExampleSpec, crop_spec=self.input)

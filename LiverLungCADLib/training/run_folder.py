@@ -9,7 +9,7 @@ from typing import Any, Self
 
 from ..core.card import CARD_FILE, Card
 from ..core.errors import InputError
-from ..core.files import write_atomically
+from ..core.files import remove_half_written, write_atomically
 from ..models.folder import Loaded, save_model
 from ..models.network import Network
 
@@ -48,9 +48,9 @@ class RunFolder:
                 "--out, with another folder",
             )
         if writes:
-            halves = self.path.glob(f".*.{'[0-9a-f]' * 32}.tmp")  # A kill leaves them.
-            for leftover in [*halves, *[self.checkpoint] * finished]:
-                leftover.unlink(missing_ok=True)
+            remove_half_written(self.path)
+            if finished:
+                self.checkpoint.unlink(missing_ok=True)
             write_atomically({file: self.marker})
         return not finished
 

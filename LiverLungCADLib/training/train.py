@@ -1,44 +1,29 @@
 """From any recipe and any data to model folders. The terminal and Slicer both come through here."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Self
 
 from ..core.errors import InputError
 from ..core.progress import Progress, silent
 from ..datasets.layouts import read_data_set, read_examples, read_source
 from ..datasets.nodule_crops import read_nodule_crops
 from ..datasets.reviewed import chosen_cases, read_reviewed
-from ..datasets.scans import DataSet
 from ..evaluation.evaluator import Evaluator
 from ..models.folder import load_classifier, load_model
 from ..registry.store import find_model, find_models
 from .classifiers import train_classifier
-from .detectors import Extras, train_detector
+from .detectors import train_detector
 from .fine_tuning import check_start
 from .fit import Machine
-from .recipe import ClassifierRecipe, Recipe
+from .recipe import ClassifierRecipe
 from .recipe_files import read_recipe
 
 
-@dataclass(frozen=True)
 class TrainingConfig:
     """A recipe, its data, and the user's choices for one training."""
 
-    recipe: Recipe | ClassifierRecipe
-    data: Path | DataSet
-    fold: int | None = None
-    """Its patients are held out."""
-    crops: Path | None = None
-    mine_with: tuple[Path, ...] = ()
-    """Detectors, whose false positives become hard examples."""
-    start_from: Path | None = None
-    """The folder of the model to fine-tune."""
-
-    @classmethod
-    def of(
-        cls,
+    def __init__(
+        self,
         recipe: str,
         data: Path | Sequence[Path],
         *,
@@ -48,21 +33,22 @@ class TrainingConfig:
         settings: Sequence[str] = (),
         crops: Path | None = None,
         mine_with: Sequence[Path] = (),
-    ) -> Self:
-        """From what a user chooses. `cases` names folders of the workspace; empty takes all."""
+    ) -> None:
+        """The arguments are those of `api.learning.train`. It reads the recipe and the data."""
         folder, card = find_model(start_from) if start_from else (None, None)
         chosen = read_recipe(recipe, settings, card, crops is not None)
         folders = [data] if isinstance(data, Path) else data
         if cases and len(folders) > 1:
             raise InputError("Cases can be chosen from one workspace only.")
-        source = (
+        self.data = (
             read_reviewed(chosen_cases(folders[0], cases, chosen.organ), chosen.organ)
             if cases
             else read_source(folders, chosen.organ)
         )
         if folder and card and card.task == "detect" and getattr(chosen, "second_round", False):
             mine_with = mine_with or [folder]
-        return cls(chosen, source, fold, crops, tuple(mine_with), folder)
+        self.recipe, self.start_from = chosen, folder
+        self.fold, self.crops, self.mine_with = fold, crops, mine_with
 
 
 def train(
@@ -75,17 +61,19 @@ def train(
         check_start(recipe, find_model(start)[1])
     if config.crops and (isinstance(recipe, ClassifierRecipe) or not recipe.pastes_lesions):
         raise InputError("Nodule crops serve only a detector for the lung.")
-    evaluator = (
-        Evaluator(find_models(config.mine_with), machine.device) if config.mine_with else None
-    )
-    if evaluator and evaluator.organ != recipe.organ:
-        raise InputError(f"The models to mine with are not for the {recipe.organ}.")
-    detect = evaluator.cuboids_in if evaluator else None
+    detect = None
+    if config.mine_with:
+        evaluator = Evaluator(find_models(config.mine_with), machine.device)
+        if evaluator.organ != recipe.organ:
+            raise InputError(f"The models to mine with are not for the {recipe.organ}.")
+        detect = evaluator.cuboids_in
     if isinstance(recipe, ClassifierRecipe):
         parent = load_classifier(start) if start else None
         examples = read_examples(data, recipe.wanted, detect, progress)
         return train_classifier(recipe, examples, out, machine, config.fold, progress, parent)
-    scans = read_data_set(data, recipe.organ) if isinstance(data, Path) else data
+    scans = read_data_set(data, recipe.organ)
     crops = read_nodule_crops(config.crops) if config.crops else ()
-    extras = Extras(crops, detect, load_model(start) if start else None)
-    return train_detector(recipe, scans, out, machine, config.fold, progress, extras)
+    start_model = load_model(start) if start else None
+    return train_detector(
+        recipe, scans, out, machine, config.fold, progress, crops, detect, start_model
+    )

@@ -11,7 +11,6 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from ..api import detection
-from ..core.card import Card
 from ..core.errors import InputError
 from ..core.progress import Progress
 from ..core.records import from_plain
@@ -20,8 +19,6 @@ from ..datasets.scans import DataSet
 from ..imaging.masks import organ_median
 from ..imaging.readers.acquisition import Acquisition
 from ..imaging.readers.source import Source
-from ..labels.export import SUFFIXES
-from ..registry.activation import select_models
 from ..registry.archive import import_model
 from ..registry.training_runs import TrainingRun
 from .protocol import (
@@ -55,7 +52,7 @@ def detect(job: DetectJob, progress: Progress) -> Reply:
 def predict(job: PredictionJob, progress: Progress) -> Reply:
     """Ask the classifiers about one cuboid."""
     models = _models(job.choice)
-    from ..inference.classify import View, prediction_of
+    from ..inference.classify import View, predictions_of
     from ..inference.segment import segment_organ
 
     views = [View(view.phase, _volume(job, view.grid), view.organ_hu) for view in job.views]
@@ -63,11 +60,8 @@ def predict(job: PredictionJob, progress: Progress) -> Reply:
         (whole,) = views
         if organ := segment_organ(whole.volume, models.organ, models.segmenter, models.device):
             views = [View(whole.phase, whole.volume, organ_median(whole.volume, organ))]
-    predictions = (
-        prediction_of(classifier, views, job.cuboid, job.diameter_mm)
-        for classifier in models.classifiers
-    )
-    return Reply(predictions=tuple(filter(None, predictions)), organ_hu=views[0].organ_hu)
+    predictions = predictions_of(models.classifiers, views, job.cuboid, job.diameter_mm)
+    return Reply(predictions=predictions, organ_hu=views[0].organ_hu)
 
 
 def export(job: ExportJob, progress: Progress) -> Reply:
@@ -85,17 +79,12 @@ def export(job: ExportJob, progress: Progress) -> Reply:
         Location(job.scan_paths or saved.paths, saved.orientation, saved.patient),
         {digest: _source(job, volume) for digest, volume in job.volumes.items()},
     )
-    (form,) = (name for name in SUFFIXES if name == job.form)
-    return Reply(notes=tuple(write_case(case, form, Path(job.path))))
-
-
-def _cards(choice: ModelSelection) -> dict[Path, Card]:
-    return select_models(choice.organ, [Path(model) for model in choice.models])
+    return Reply(notes=tuple(write_case(case, job.form, Path(job.path))))
 
 
 def _models(choice: ModelSelection) -> "ModelSet":
     # A card holds the hash of its weights, and a threshold or calibration that may change alone.
-    return _load(choice, repr(_cards(choice)))
+    return _load(choice, repr(choice.cards()))
 
 
 @lru_cache(maxsize=2)
@@ -140,7 +129,7 @@ def train(job: TrainJob, progress: Progress) -> Reply:
     plan, device = run.plan, choose_device(job.device)
     with _temporary_files_in_folder_of(job):
         progress("Reading the cases", 0)
-        config = training.TrainingConfig.of(
+        config = training.TrainingConfig(
             plan.recipe,
             Path(plan.data),
             start_from=Path(plan.start_from) if plan.start_from else None,

@@ -2,6 +2,7 @@
 
 import json
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 from ..core.cuboid import Cuboid
@@ -10,7 +11,10 @@ from ..core.labels import Labels
 from ..core.lesion_types import OrganName
 from ..core.phase import Phase
 from ..core.records import stored_values
+from ..labels.export import ExportFormat
+from ..registry.activation import select_models
 from ..registry.comparison import Comparison
+from ..registry.roles import ModelCards
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -51,6 +55,10 @@ class ModelSelection:
     models: tuple[str, ...] = ()
     """Folders, or the names of shipped models. The default ones fill the roles left."""
 
+    def cards(self) -> ModelCards:
+        """Of the models that it stands for now."""
+        return select_models(self.organ, [Path(model) for model in self.models])
+
 
 @dataclass(frozen=True)
 class DetectJob(Job):
@@ -88,7 +96,7 @@ class PredictionJob(Job):
 class ExportJob(Job):
     """Its folder holds the labels as the reader sees them, saved or not."""
 
-    form: str
+    form: ExportFormat
     path: str
     case_folder: str
     scan_paths: tuple[str, ...]

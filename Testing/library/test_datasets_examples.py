@@ -196,7 +196,7 @@ def test_a_crop_is_rated_1_or_0_and_its_cuboid_is_its_masks(tmp_path):
     examples = read("1", "FALSE", "")
     assert [one[2] for one in examples] == ["malignant", "benign"]
     np.testing.assert_allclose(examples[0][3].centre, (20, 25, -73))
-    with pytest.raises(InputError, match="line 2: malignant must be 1, 0 or empty"):
+    with pytest.raises(InputError, match="line 2: malignant must be empty or one of 1, yes"):
         read("2")
 
 

@@ -84,7 +84,7 @@ def test_a_third_organ_is_one_new_folder(spleen, data, tmp_path):
     (data / "dataset.json").write_text(json.dumps(listing))
     (recipe := tmp_path / "spleen-detector.toml").write_text(RECIPE)
     device, scan = choose_device("cpu"), data / "imagesTr" / "s0.nii.gz"
-    folders = train(TrainingConfig.of(str(recipe), data), tmp_path / "model", Machine(device))
+    folders = train(TrainingConfig(str(recipe), data), tmp_path / "model", Machine(device))
     models = ModelSet.load("spleen", device, folders)
     with survey([scan]) as found:
         case = assemble_case(found.choose(), models)

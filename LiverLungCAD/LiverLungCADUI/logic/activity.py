@@ -1,10 +1,8 @@
 """The one job that the training module runs at a time, and what it tells the user."""
 
-import shutil
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
-from tempfile import mkdtemp
 
 from slicer.i18n import tr as _
 
@@ -12,13 +10,13 @@ from LiverLungCADLib.core.errors import InputError, explain
 from LiverLungCADLib.worker.protocol import Job, Reply
 
 from ..scene.observers import Signal
-from .worker_client import Worker
+from .worker_client import JobDirectory, WorkerClient
 
 
 class Activity:
     """Runs one job at a time. `progressed` signals its stages, and `changed` its messages."""
 
-    def __init__(self, worker: Worker) -> None:
+    def __init__(self, worker: WorkerClient) -> None:
         self._worker = worker
         self.job: Job | None = None
         self.stage, self.done = "", 0.0
@@ -33,12 +31,9 @@ class Activity:
 
     def start(self, job: Job, on_end: Callable[[Reply], str]) -> None:
         """`on_end` hears the answer or the error, and says what to tell the user."""
-        job = replace(job, folder=(folder := mkdtemp(prefix="liverlungcad-")))
-        try:
+        with JobDirectory() as directory:
+            job = replace(job, folder=directory.folder)
             self._worker.submit(job, partial(self._on_reply, on_end))
-        except (InputError, OSError):
-            shutil.rmtree(folder)
-            raise
         self.job, self.stage, self.done = job, _("Starting"), 0.0
         self.tell("")
 

@@ -15,13 +15,15 @@ from LiverLungCADLib.worker.protocol import DetectJob, ModelSelection, Reply
 
 from ..scene.observers import Signal, timer
 from .cases import Cases
-from .worker_client import JobDirectory, Worker
+from .worker_client import JobDirectory, WorkerClient
 
 
 class DetectionRunner:
     """Has the worker search the open case. `arrived` signals that the results are merged."""
 
-    def __init__(self, cases: Cases, worker: Worker, reader_is_busy: Callable[[], bool]) -> None:
+    def __init__(
+        self, cases: Cases, worker: WorkerClient, reader_is_busy: Callable[[], bool]
+    ) -> None:
         self._cases, self._worker, self._reader_is_busy = cases, worker, reader_is_busy
         self.progress: tuple[str, float] | None = None
         """The stage and its share done, while a job runs."""

@@ -8,7 +8,7 @@ from LiverLungCADLib.core.card import Card, ClassifierCard, CropSpec
 from LiverLungCADLib.core.errors import InputError
 from LiverLungCADLib.core.lesion_types import OrganName
 from LiverLungCADLib.organs import organ_named
-from LiverLungCADLib.registry.activation import list_models, select_models
+from LiverLungCADLib.registry.activation import list_models
 from LiverLungCADLib.registry.store import SHIPPED, cards_in, shipped_cards
 from LiverLungCADLib.worker.protocol import ModelSelection
 
@@ -80,7 +80,7 @@ class ModelChoice:
 
     def crop_specs(self, choice: ModelSelection) -> list[CropSpec]:
         """How far each classifier of a choice looks around a cuboid, as its card says now."""
-        cards = select_models(choice.organ, [Path(name) for name in choice.models]).values()
+        cards = choice.cards().values()
         return [c.input for c in cards if isinstance(c, ClassifierCard) and c.task == "classify"]
 
     def _classifiers(self, folder: Path | None) -> list[ClassifierCard]:

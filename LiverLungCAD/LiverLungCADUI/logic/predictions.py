@@ -25,7 +25,7 @@ from .cases import Cases
 from .install import missing_packages
 from .model_choice import ModelChoice
 from .review import ReviewSession
-from .worker_client import JobDirectory, Worker
+from .worker_client import JobDirectory, WorkerClient
 
 # More than `surroundings` takes, so that it cuts the same voxels as from the whole scan.
 _ROOM, _ROOM_MM = 1.5, 10
@@ -108,7 +108,7 @@ class Predictions:
         cases: Cases,
         review: ReviewSession,
         models: ModelChoice,
-        worker: Worker,
+        worker: WorkerClient,
         reader_is_busy: Callable[[], bool],
     ) -> None:
         self._cases, self._review, self._models = cases, review, models

@@ -4,7 +4,6 @@ import json
 import queue
 import shutil
 import subprocess
-import sys
 import tempfile
 import threading
 import time
@@ -12,7 +11,7 @@ from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
-from typing import IO, Protocol, Self
+from typing import IO, Self
 
 import numpy as np
 from slicer.i18n import tr as _
@@ -29,12 +28,6 @@ from ..scene.volume import SceneVolume
 _START = (
     "import sys; sys.path[0] = sys.argv[1]; from LiverLungCADLib.worker.server import main; main()"
 )
-
-
-class Worker(Protocol):
-    def submit(self, job: Job, on_reply: Callable[[Reply], None]) -> None: ...
-    def cancel(self, job: Job) -> None: ...
-    def close(self) -> None: ...
 
 
 class WorkerClient:
@@ -81,9 +74,7 @@ class WorkerClient:
         python = shutil.which("PythonSlicer")
         if python is None:
             raise InputError(_("Slicer's Python, PythonSlicer, is not on the PATH."))
-        hidden = 0
-        if sys.platform == "win32":
-            hidden = subprocess.CREATE_NO_WINDOW
+        hidden = getattr(subprocess, "CREATE_NO_WINDOW", 0)  # On Windows.
         library, pipe = str(Path(LiverLungCADLib.__file__).parents[1]), subprocess.PIPE
         self.process = subprocess.Popen(
             [python, "-c", _START, library], -1, None, pipe, pipe, pipe, creationflags=hidden

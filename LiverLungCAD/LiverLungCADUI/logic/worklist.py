@@ -102,9 +102,6 @@ class Worklist:
             if not case.work.save_error and len(case.work.notices) == notices:
                 self._go(1, self._awaits_me, _("No other case awaits you."))
 
-    def close(self) -> None:
-        self.loader.close()
-
     def _go(self, way: int, wanted: Wanted, otherwise: str) -> None:
         if (folder := self._following(way, wanted)) is None:
             self.reload()  # A batch may have added cases.

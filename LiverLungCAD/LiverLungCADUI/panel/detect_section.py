@@ -37,7 +37,7 @@ class DetectSection:
         self._detection, self._models = detection, models
         self.organ = combo(guard(self._on_organ), [organ_name(organ) for organ in _ORGANS])
         self.model = combo(guard(self._on_model))
-        self.device = device_combo(self._on_device, guard)
+        self.device = device_combo(models, guard)
         self.start = button(_("Detect"), _("Your corrections are kept"), guard(self._start))
         self.start.setStyleSheet("font-weight: bold")
         self.cancel = button(_("Cancel"), "", guard(detection.cancel))
@@ -77,9 +77,6 @@ class DetectSection:
         elif name := qt.QFileDialog.getExistingDirectory(self.widget, _("Choose a model folder")):
             self._models.pick(self._review.organ, Path(name))
         self.refresh()
-
-    def _on_device(self, name: str) -> None:
-        self._models.device = name
 
     def _start(self) -> None:
         if not ensure_installed():

@@ -1,7 +1,6 @@
 """The module's panel: its sections put together, its messages and its keys."""
 
 import getpass
-import subprocess
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, Self
@@ -10,7 +9,6 @@ import qt
 import slicer
 from slicer.i18n import tr as _
 
-from LiverLungCADLib.core.errors import InputError, explain
 from LiverLungCADLib.labels.store import conflict_copies
 
 from ..logic.cases import Cases
@@ -19,14 +17,14 @@ from ..logic.model_choice import ModelChoice
 from ..logic.overlay import Overlay
 from ..logic.predictions import Predictions
 from ..logic.review import ReviewSession
-from ..logic.worker_client import Worker, WorkerClient
+from ..logic.worker_client import WorkerClient
 from ..logic.worklist import Worklist
 from .detect_section import DetectSection
 from .exchange_section import ExchangeSection
 from .review_section import ReviewSection
 from .scan_section import ScanSection
 from .slice_section import SliceSection
-from .widgets import Action, button, column, label, row, show_text
+from .widgets import Action, button, column, guarded, label, row, show_text
 from .worklist_section import READER_SETTING, WorklistSection
 
 _WORKSPACE_SETTING = "LiverLungCAD/Workspace"
@@ -40,7 +38,7 @@ def saved_workspace() -> Path:
 class Panel:
     """The review module. Scripts reach its logic through `cases`, `review` and `detection`."""
 
-    def __init__(self, workspace: Path, worker: Worker, reader: str) -> None:
+    def __init__(self, workspace: Path, worker: WorkerClient, reader: str) -> None:
         self.cases = cases = Cases(workspace)
         self.review = review = ReviewSession(cases, reader)
         self.overlay = overlay = Overlay(cases, review)
@@ -94,15 +92,9 @@ class Panel:
     def guard(self, action: Action) -> Callable[..., None]:
         """Every button and key comes through here: half-made edits land first, errors are shown."""
 
-        def slot(*_arguments: object) -> None:
-            try:
-                self.overlay.boxes.flush()
-                self.findings.finish_note()
-                action()
-            except (InputError, OSError, MemoryError, subprocess.CalledProcessError) as error:
-                self.cases.tell(explain(error))
-
-        return slot
+        # The findings' section is made later than the first guards.
+        finishing = (self.overlay.boxes.flush, lambda: self.findings.finish_note())
+        return guarded(self.cases.tell, *finishing, action)
 
     def enter(self) -> None:
         """Take over the keyboard shortcuts, until `exit`."""
@@ -128,7 +120,7 @@ class Panel:
         self.exit()
         self.detection.close()
         self.exchange.worker.close()
-        self.worklist.close()
+        self.worklist.loader.close()
         self.cases.shut_down()
         self.predictions.close()
         self.overlay.close()

@@ -7,7 +7,7 @@ import qt
 from slicer.i18n import tr as _
 
 from LiverLungCADLib.core.finding import Finding
-from LiverLungCADLib.labels.markups import STATUS_COLOURS
+from LiverLungCADLib.labels.markups import status_rgb
 from LiverLungCADLib.organs import organ_named
 
 from ..logic.cases import Cases
@@ -23,7 +23,19 @@ from ..words import (
     type_cell,
     type_names,
 )
-from .widgets import Command, Guard, button, column, combo, label, row, set_items, show_text, table
+from .widgets import (
+    Command,
+    Guard,
+    button,
+    column,
+    combo,
+    label,
+    row,
+    set_cells,
+    set_items,
+    show_text,
+    table,
+)
 
 _TYPE_COLUMN, _STATUS_COLUMN = 2, 4
 
@@ -63,14 +75,11 @@ class FindingsTable:
         self.widget.setRowCount(len(rows))
         for place, (finding, cells) in enumerate(zip(findings, rows, strict=True)):
             if self._rows[place : place + 1] != [cells]:
-                for number, text in enumerate(cells):
-                    self.widget.setItem(place, number, qt.QTableWidgetItem(text))
+                set_cells(self.widget, place, cells)
                 if finding.type is None:
                     grey = qt.QBrush(qt.QColor(128, 128, 128))
                     self.widget.item(place, _TYPE_COLUMN).setForeground(grey)
-                tint = qt.QColor(
-                    *(round(255 * part) for part in STATUS_COLOURS[finding.status]), 90
-                )
+                tint = qt.QColor(*status_rgb(finding.status), 90)
                 self.widget.item(place, _STATUS_COLUMN).setBackground(qt.QBrush(tint))
         self._rows = list(rows)
         self._show_selection([finding.id for finding in self._review.selection])

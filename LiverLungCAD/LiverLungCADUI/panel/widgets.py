@@ -1,11 +1,17 @@
 """Small helpers for plain Qt widgets."""
 
-from collections.abc import Callable, Sequence
+import subprocess
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import qt
 from slicer.i18n import tr as _
+
+from LiverLungCADLib.core.errors import InputError, explain
+
+from ..logic.activity import Activity
+from ..logic.model_choice import ModelChoice
 
 Action = Callable[[], object]
 Guard = Callable[[Action], Callable[..., None]]
@@ -24,6 +30,19 @@ class Command:
     @property
     def caption(self) -> str:
         return f"{self.text} ({self.keys[0]})" if self.keys else self.text
+
+
+def guarded(tell: Callable[[str], object], *actions: Action) -> Callable[..., None]:
+    """A slot that runs the actions in turn, and gives `tell` an error that the user can mend."""
+
+    def slot(*_arguments: object) -> None:
+        try:
+            for action in actions:
+                action()
+        except (InputError, OSError, MemoryError, subprocess.CalledProcessError) as error:
+            tell(explain(error))
+
+    return slot
 
 
 def button(text: str, tip: str, slot: Callable[..., None], *, checkable: bool = False) -> Any:
@@ -64,10 +83,14 @@ def combo(slot: Callable[..., None], items: Sequence[str] = ()) -> Any:
     return result
 
 
-def device_combo(choose: Callable[[str], object], guard: Guard) -> Any:
-    """`choose` gets the device's name, as `--device` takes it."""
+def device_combo(choice: ModelChoice | Activity, guard: Guard) -> Any:
+    """It sets `choice.device` to a name as `--device` takes it."""
     titles = {"auto": _("GPU or CPU"), "cpu": _("CPU only")}
-    result = combo(guard(lambda: choose(list(titles)[result.currentIndex])), list(titles.values()))
+
+    def choose() -> None:
+        choice.device = list(titles)[result.currentIndex]
+
+    result = combo(guard(choose), list(titles.values()))
     return result
 
 
@@ -96,23 +119,27 @@ def table(headers: Sequence[str], widths: Sequence[int]) -> Any:
     return result
 
 
+def set_cells(table: Any, place: int, texts: Iterable[str]) -> None:
+    """Fill the row at `place`."""
+    for number, text in enumerate(texts):
+        table.setItem(place, number, qt.QTableWidgetItem(text))
+
+
 def row(*widgets: Any, stretch: Sequence[int] = ()) -> Any:
     """Widgets side by side, with widths in the ratio of `stretch`, or else equal."""
-    holder = qt.QWidget()
-    layout = qt.QHBoxLayout(holder)
-    layout.setContentsMargins(0, 0, 0, 0)
-    layout.setSpacing(4)
-    for widget, share in zip(widgets, stretch or [1] * len(widgets), strict=True):
-        layout.addWidget(widget, share)
-    return holder
+    return _laid_out(qt.QHBoxLayout, widgets, stretch or [1] * len(widgets))
 
 
 def column(*widgets: Any, growing: Any = None) -> Any:
     """`growing` gets all spare height."""
+    return _laid_out(qt.QVBoxLayout, widgets, [int(widget is growing) for widget in widgets])
+
+
+def _laid_out(kind: Any, widgets: Sequence[Any], stretch: Sequence[int]) -> Any:
     holder = qt.QWidget()
-    layout = qt.QVBoxLayout(holder)
+    layout = kind(holder)
     layout.setContentsMargins(0, 0, 0, 0)
     layout.setSpacing(4)
-    for widget in widgets:
-        layout.addWidget(widget, int(widget is growing))
+    for widget, share in zip(widgets, stretch, strict=True):
+        layout.addWidget(widget, share)
     return holder

@@ -14,7 +14,7 @@ from ..logic.cases import Cases
 from ..logic.review import ReviewSession
 from ..logic.worklist import Worklist
 from ..words import review_names
-from .widgets import Command, Guard, button, column, combo, label, row, show_text, table
+from .widgets import Command, Guard, button, column, combo, label, row, set_cells, show_text, table
 
 READER_SETTING = "LiverLungCAD/Reader"
 _OPEN = tuple(status for status in (*STATUSES, None) if status not in CLOSED)
@@ -102,8 +102,7 @@ class WorklistSection:
                 if entry.conflicts:
                     status = _("CONFLICT, {status}").format(status=status)
                 found = str(entry.findings) if entry.detected or entry.findings else ""
-                for number, text in enumerate((entry.name, status, found, entry.reader)):
-                    self.table.setItem(place, number, qt.QTableWidgetItem(text))
+                set_cells(self.table, place, (entry.name, status, found, entry.reader))
         self._rows = rows
         place = next((place for place, entry in enumerate(rows) if entry.folder == here), -1)
         if place != self.table.currentRow():

@@ -11,7 +11,7 @@ from LiverLungCADLib.core.labels import FINISHED
 from LiverLungCADLib.core.lesion_types import OrganName
 from LiverLungCADLib.labels.workspace import WorklistEntry, read_worklist
 
-from ..panel.widgets import button, column, label, row, table
+from ..panel.widgets import button, column, label, row, set_cells, table
 from ..words import review_names
 
 
@@ -51,12 +51,9 @@ class CaseList:
         self.table.setRowCount(len(self._entries))
         for place, entry in enumerate(self._entries):
             texts = (entry.name, names[entry.status], str(entry.findings), entry.reader)
-            items = [qt.QTableWidgetItem(text) for text in texts]
-            items[0].setCheckState(
-                qt.Qt.Unchecked if entry.folder in self._unticked else qt.Qt.Checked
-            )
-            for number, item in enumerate(items):
-                self.table.setItem(place, number, item)
+            set_cells(self.table, place, texts)
+            tick = qt.Qt.Unchecked if entry.folder in self._unticked else qt.Qt.Checked
+            self.table.item(place, 0).setCheckState(tick)
         self.table.blockSignals(False)
         self._show_count()
 

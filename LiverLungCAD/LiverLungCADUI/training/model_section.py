@@ -21,7 +21,7 @@ from LiverLungCADLib.worker.protocol import ActivateJob, CompareJob, Reply
 
 from ..logic.activity import Activity
 from ..logic.install import ensure_installed, ensure_training
-from ..panel.widgets import Guard, button, column, combo, label, row, set_items, table
+from ..panel.widgets import Guard, button, column, combo, label, row, set_cells, set_items, table
 from ..words import organ_name
 from .plan_section import PlanSection
 
@@ -44,8 +44,7 @@ class ComparisonView:
         self.table.setRowCount(len(result.changes))
         self.table.setFixedHeight(self.table.rowHeight(0) * (len(result.changes) + 1) + 4)
         for place, change in enumerate(result.changes):
-            for number, text in enumerate(change.cells):
-                self.table.setItem(place, number, qt.QTableWidgetItem(text))
+            set_cells(self.table, place, change.cells)
         text = _(
             "Patients: {patients}, with {lesions} lesion(s). Left out, because a model was "
             "trained on them: {left_out}.\nOld: {old}\nNew: {new}"
@@ -105,8 +104,7 @@ class ModelSection:
             purpose = f"{organ_name(model.card.organ)}: {purpose_of(model.card)}"
             other = _("simulated") if is_simulated(model.card) else ""
             texts = (model.folder.name, purpose, _("active") if model.is_active else other)
-            for number, text in enumerate(texts):
-                self.table.setItem(place, number, qt.QTableWidgetItem(text))
+            set_cells(self.table, place, texts)
         self._show_selected()
 
     def _show_selected(self) -> None:

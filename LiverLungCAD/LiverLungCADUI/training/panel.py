@@ -1,7 +1,6 @@
 """The training module's panel: three tabs, under the progress of the one job that runs."""
 
-import subprocess
-from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Self
 
@@ -14,9 +13,9 @@ from LiverLungCADLib.registry.training_runs import Plan
 from LiverLungCADLib.worker.protocol import TrainJob
 
 from ..logic.activity import Activity
-from ..logic.worker_client import Worker, WorkerClient
+from ..logic.worker_client import WorkerClient
 from ..panel.panel import saved_workspace
-from ..panel.widgets import Action, button, column, device_combo, label, row, show_text
+from ..panel.widgets import button, column, device_combo, guarded, label, row, show_text
 from .model_section import ModelSection
 from .plan_section import PlanSection
 from .run_section import RunSection
@@ -25,8 +24,9 @@ from .run_section import RunSection
 class TrainingPanel:
     """The training module, whose tabs are `plan`, `runs` and `models`."""
 
-    def __init__(self, workspace: Path, worker: Worker) -> None:
+    def __init__(self, workspace: Path, worker: WorkerClient) -> None:
         self.activity = activity = Activity(worker)
+        self.guard = partial(guarded, activity.tell)
         self._readers_workspace = saved_workspace()
         self.plan = PlanSection(workspace, activity, self._train, self.guard)
         self.runs = RunSection(activity, self._after_training, self.guard)
@@ -42,7 +42,7 @@ class TrainingPanel:
         self.stop = button(_("Stop"), "", self.guard(self._stop))
         self._running = row(self.bar, self.stop, stretch=(3, 1))
         self.message = label(style="background: #fff3cd; color: #4d3c00; padding: 4px")
-        self.device = device_combo(self._on_device, self.guard)
+        self.device = device_combo(activity, self.guard)
         self.widget = column(
             self._running,
             self.message,
@@ -60,15 +60,6 @@ class TrainingPanel:
     def with_defaults(cls) -> Self:
         # A worker of its own: jobs run in turn, and detection must not wait for a training.
         return cls(saved_workspace(), WorkerClient())
-
-    def guard(self, action: Action) -> Callable[..., None]:
-        def slot(*_arguments: object) -> None:
-            try:
-                action()
-            except (InputError, OSError, MemoryError, subprocess.CalledProcessError) as error:
-                self.activity.tell(explain(error))
-
-        return slot
 
     def enter(self) -> None:
         """Meanwhile cases may have been finished, or another workspace chosen."""
@@ -111,6 +102,3 @@ class TrainingPanel:
         self.activity.end()
         resumable = _("Stopped. Resume goes on from the last finished epoch, also on another day.")
         self.activity.tell(resumable if was_training else _("Stopped."))
-
-    def _on_device(self, name: str) -> None:
-        self.activity.device = name

@@ -7,7 +7,6 @@ grid, and Slicer does not bundle nibabel.
 import gzip
 import math
 import zlib
-from dataclasses import dataclass
 from functools import partial
 from io import BufferedIOBase
 from pathlib import Path
@@ -46,38 +45,22 @@ _MILLIMETRES_PER_UNIT = {1: 1000.0, 3: 0.001}
 FLIP_RAS_LPS = np.diag([-1.0, -1.0, 1.0, 1.0])
 
 
-@dataclass(frozen=True)
-class _Block:
-    """Where the first volume's voxels lie. Any others follow it."""
-
-    path: Path
-    shape: tuple[int, ...]
-    dtype: np.dtype[np.generic]
-    offset: int
-    slope: float
-    intercept: float
-
-
 @np.errstate(all="ignore")  # Numbers that make no sense are refused by `Source`.
 def nifti_sources(path: Path, name: str, stated_axes: Array | None) -> list[Source]:
     """One source for each volume in the file. `stated_axes` serves if it has no orientation."""
-    header, byte_order, header_size = _read_header(path, name)
+    header, header_size = _read_header(path, name)
     dimensions = header["dim"][1 : header["dim"][0] + 1].tolist()
     check_size(name, dimensions)
     if header["datatype"] not in _TYPES:
         raise InputError(f"{name} holds colour or complex values, not CT.")
-    dtype = np.dtype(byte_order + _TYPES[int(header["datatype"])])
     affine, notes = _geometry(header, name, stated_axes)
-    slope, intercept = np.nan_to_num(header["scale"], posinf=0, neginf=0).tolist()
     offset = int(header["offset"])
     if path.suffix.lower() == ".hdr":
         path = _image_file(path, name)
     else:
         offset = max(offset, header_size + 4)  # Many programs leave it at 0.
-    shape = tuple(dimensions[2::-1])
-    block = _Block(path, shape, dtype, offset, slope or 1.0, intercept if slope else 0.0)
     count = math.prod(dimensions[3:])
-    read = partial(_read_block, name, block)
+    read = partial(_read_voxels, path, name, header, offset)
     return file_sources(path, name, dimensions, affine, count, read, notes)
 
 
@@ -96,7 +79,7 @@ def _open(path: Path) -> BufferedIOBase:
     return gzip.open(path) if is_packed else path.open("rb")
 
 
-def _read_header(path: Path, name: str) -> tuple[np.void, str, int]:
+def _read_header(path: Path, name: str) -> tuple[np.void, int]:
     try:
         with _open(path) as file:
             start = file.read(max(_LAYOUTS))
@@ -108,7 +91,7 @@ def _read_header(path: Path, name: str) -> tuple[np.void, str, int]:
                 layout = np.dtype({"names": _FIELDS, "formats": formats, "offsets": offsets})
                 header = np.frombuffer(start, layout.newbyteorder(order), 1)[0]  # type: ignore[arg-type]
                 if 0 <= header["offset"] < 2**40 and 0 < header["dim"][0] < 8:
-                    return header, order, size
+                    return header, size
     raise InputError(f"{name} has no valid NIfTI header.")
 
 
@@ -141,19 +124,22 @@ def _geometry(
 
 
 @np.errstate(all="ignore")
-def _read_block(name: str, block: _Block, number: int) -> Array:
-    voxels = np.empty(block.shape, block.dtype)
+def _read_voxels(path: Path, name: str, header: np.void, offset: int, number: int) -> Array:
+    """The first volume's voxels start at `offset`, and any others follow it."""
+    dtype = header.dtype["datatype"].byteorder + _TYPES[int(header["datatype"])]
+    voxels = np.empty(header["dim"][3:0:-1], dtype)
     try:
-        with _open(block.path) as file:
-            file.seek(block.offset + number * voxels.nbytes)
+        with _open(path) as file:
+            file.seek(offset + number * voxels.nbytes)
             for plane in voxels:
                 if file.readinto(plane.view(np.uint8).data) < plane.nbytes:
                     raise EOFError("it ends before its last slice")
             file.read(1)  # At the end of the stream, gzip verifies its checksum.
     except (OSError, EOFError, zlib.error) as error:
         raise InputError(f"{name} is damaged or cut short: {error}.") from error
-    if (block.slope, block.intercept) != (1, 0):
+    slope, intercept = np.nan_to_num(header["scale"], posinf=0, neginf=0).tolist()
+    if slope and (slope, intercept) != (1, 0):  # A slope of 0 means no scaling.
         voxels = voxels.astype(np.float32, copy=False)
-        voxels *= np.float32(block.slope)
-        voxels += np.float32(block.intercept)
+        voxels *= np.float32(slope)
+        voxels += np.float32(intercept)
     return voxels.astype(voxels.dtype.newbyteorder("="), copy=False)

@@ -10,7 +10,7 @@ from ...core.errors import InputError
 from ...core.files import write_atomically
 from ...core.scratch import scratch_folder
 from ...core.volume import Array, Volume
-from ..resample import without_shear
+from ..resample import as_itk_image, without_shear
 from .itk_files import itk_sources
 from .nifti import FLIP_RAS_LPS, nifti_sources
 from .source import Source
@@ -58,14 +58,10 @@ def volume_bytes(volume: Volume, name: str) -> bytes:
     if name.endswith(NIFTI_SUFFIXES):
         content = _nifti_bytes(volume)
         return gzip.compress(content, 1, mtime=0) if name.endswith(".gz") else content
-    image = sitk.GetImageFromArray(volume.voxels)
-    image.SetSpacing(volume.spacing.tolist())
-    image.SetDirection((volume.affine[:3, :3] / volume.spacing).ravel().tolist())
-    image.SetOrigin(volume.affine[:3, 3].tolist())
     with scratch_folder() as folder:
         staged = folder / f"volume.{name.rpartition('.')[2]}"
         try:
-            sitk.WriteImage(image, str(staged), useCompression=True)
+            sitk.WriteImage(as_itk_image(volume), str(staged), useCompression=True)
             sitk.ReadImage(str(staged))  # ITK does not notice every write that was cut short.
         except RuntimeError as error:
             raise InputError(

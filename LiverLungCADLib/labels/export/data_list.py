@@ -9,6 +9,7 @@ import numpy as np
 from ...core.errors import InputError
 from ...core.files import read_limited, write_atomically
 from ...core.lesion_types import OrganName
+from ...core.records import MALFORMED
 from ...imaging.readers.volume_files import volume_bytes
 from ...imaging.resample import along_patient_axes
 from .case import SavedCase, Unfinished
@@ -49,7 +50,7 @@ class DataList:
                     self._document["labels"] == labels and type(self._document["training"]) is list
                 )
                 self._places("")
-            except (ValueError, TypeError, KeyError, AttributeError, RecursionError):
+            except MALFORMED:
                 is_ours = False
             if not is_ours:
                 raise InputError(f"{path} is no data list of the {organ}, so it is not replaced.")

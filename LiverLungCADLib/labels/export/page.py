@@ -1,7 +1,6 @@
 """The report as one HTML file, with its key images inside it."""
 
 import base64
-import io
 from pathlib import Path
 
 import jinja2
@@ -12,7 +11,7 @@ from ...core.lesion_types import OrganName
 from ...core.phase import phase_in_words
 from .. import wording
 from ..location import FoundVolume
-from ..overview import PLANES, key_image
+from ..overview import PLANES, key_image, png_bytes
 from ..wording import DISCLAIMER
 from .case import SavedCase
 
@@ -49,10 +48,9 @@ def _key_images(
     for found, plane in [*((reference, name) for name in PLANES), *((o, "Axial") for o in others)]:
         # The nearest slice of a phase that does not reach the lesion would show something else.
         if found.volume.bounds.contains(finding.cuboid.centre):
-            content = io.BytesIO()
-            key_image(found.volume, organ, finding, plane).save(content, "png")
+            content = png_bytes(key_image(found.volume, organ, finding, plane))
             caption = ", ".join(
                 filter(None, [plane, phase_in_words(found.record.phase, found.record.turn)])
             )
-            images.append((caption, base64.b64encode(content.getvalue()).decode()))
+            images.append((caption, base64.b64encode(content).decode()))
     return images

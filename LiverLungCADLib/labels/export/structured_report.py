@@ -183,36 +183,26 @@ def _site(organ: OrganName) -> Code:
 
 def _region(frame: Frame, line: Array) -> sr.ImageRegion:
     tags = frame.header.tags
-    numbers = [frame.index + 1] if int(tags.get("NumberOfFrames") or 1) > 1 else None
+    numbers = [frame.index + 1] if frame.shares_its_file else None
     image = sr.SourceImageForRegion(tags["SOPClassUID"], frame.uid, numbers)
     return sr.ImageRegion(sr.GraphicTypeValues.POLYLINE, line, image)
 
 
 def _measurements(organ: OrganName, finding: Finding) -> list[sr.Measurement]:
     millimetres, sizes = codes.UCUM.Millimeter, finding.measurements
-    measurements = []
     guess = None if sizes is None or sizes.outlined else codes.SCT.Estimated
+    measured, measurements = partial(sr.Measurement, unit=millimetres, method=guess), []
     if finding.long_axis_mm is not None:
-        long_axis = partial(sr.Measurement, codes.SCT.LongAxis, finding.long_axis_mm, millimetres)
-        measurements.append(long_axis(method=None if finding.calliper else guess))
+        method = None if finding.calliper else guess
+        measurements.append(measured(codes.SCT.LongAxis, finding.long_axis_mm, method=method))
     if sizes is not None:
         measurements += [
-            sr.Measurement(codes.SCT.ShortAxis, sizes.short_axis_mm, millimetres, method=guess),
-            sr.Measurement(
-                codes.SCT.Volume, sizes.volume_ml, codes.UCUM.CubicCentimeter, method=guess
-            ),
+            measured(codes.SCT.ShortAxis, sizes.short_axis_mm),
+            measured(codes.SCT.Volume, sizes.volume_ml, unit=codes.UCUM.CubicCentimeter),
         ]
     if sizes is not None and organ_named(organ).sized_by_mean_diameter:
-        mean = codes.SCT.Mean
-        measurements.append(
-            sr.Measurement(
-                codes.SCT.Diameter,
-                sizes.mean_diameter_mm,
-                millimetres,
-                derivation=mean,
-                method=guess,
-            )
-        )
+        mean = measured(codes.SCT.Diameter, sizes.mean_diameter_mm, derivation=codes.SCT.Mean)
+        measurements.append(mean)
     return measurements
 
 

@@ -1,6 +1,5 @@
 """The stream of training samples. A seed, an epoch and an index fix each one."""
 
-from collections import defaultdict
 from collections.abc import Sequence
 
 import numpy as np
@@ -9,6 +8,7 @@ from numpy.random import Generator
 from scipy import ndimage
 from torch.utils.data import Dataset
 
+from ...core.grouping import grouped
 from ...core.volume import Array
 from ...models.network import Batch, scale_to_window
 from ...synthetic.paint import paint_lesions, vary_liver
@@ -107,10 +107,7 @@ def _one_of(scans: Sequence[TrainingScan], rng: Generator) -> TrainingScan:
 
 
 def _by_patient(scans: Sequence[TrainingScan]) -> list[list[TrainingScan]]:
-    patients = defaultdict(list)
-    for scan in scans:
-        patients[scan.patient].append(scan)
-    return list(patients.values())
+    return list(grouped(scans, lambda scan: scan.patient).values())
 
 
 def _boxes(groups: Array) -> torch.Tensor:

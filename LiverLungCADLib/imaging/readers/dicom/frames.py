@@ -68,8 +68,7 @@ class Frame:
 
 def read_frames(path: Path, name: str, reader: HeaderReader) -> list[Frame]:
     """A file's CT images, without pixels. An `UnusableFile` says what else the file is."""
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # Scanners break the standard in many harmless ways.
+    with warnings.catch_warnings(action="ignore"):  # Scanners break the standard in harmless ways.
         try:
             if (header := reader.read(path)) is None:
                 raise NotDicom("not DICOM")

@@ -6,6 +6,7 @@ from itertools import combinations, pairwise
 
 import numpy as np
 
+from ....core.grouping import grouped
 from ....core.volume import Array
 from ..limits import FEWEST_SLICES
 from .frames import Frame
@@ -134,10 +135,8 @@ def _starts_the_way_back(run: list[Placed], following: list[Placed]) -> bool:
 
 def _dealt(placed: list[Placed]) -> list[list[Placed]]:
     """The numbers are shuffled or alternate: deal out the visits to each position."""
-    at_depth = defaultdict(list)
-    for item in sorted(placed, key=lambda item: item[1].time):
-        at_depth[item[0]].append(item)
-    visits = list(at_depth.values())
+    in_time = sorted(placed, key=lambda item: item[1].time)
+    visits = list(grouped(in_time, lambda item: item[0]).values())
     dealt = [[own[n] for own in visits if n < len(own)] for n in range(_most_visits(placed))]
     revisited = [own for own in visits if len(own) > 1]
     if len(revisited) < FEWEST_SLICES or len(visits) < FEWEST_SLICES or _are_in_turn(dealt):

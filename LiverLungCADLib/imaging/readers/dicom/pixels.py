@@ -1,7 +1,6 @@
 """Decoding frames to Hounsfield units."""
 
 import warnings
-from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from functools import cache
@@ -14,6 +13,7 @@ import SimpleITK as sitk
 from pydicom import Dataset
 
 from ....core.errors import InputError
+from ....core.grouping import grouped
 from ....core.scratch import scratch_folder
 from ....core.volume import Array
 from ..source import LOWEST_HU
@@ -41,12 +41,9 @@ def decode(frames: list[Frame]) -> Array:
 
 
 def _stored_planes(frames: list[Frame]) -> Iterator[tuple[int, Array]]:
-    in_file = defaultdict(list)
-    for number, frame in enumerate(frames):
-        in_file[frame.path].append(number)
-    with ExitStack() as stack, warnings.catch_warnings():
+    in_file = grouped(range(len(frames)), lambda number: frames[number].path)
+    with ExitStack() as stack, warnings.catch_warnings(action="ignore"):
         scratch = cache(lambda: stack.enter_context(scratch_folder()) / "bare.dcm")
-        warnings.simplefilter("ignore")
         for numbers in in_file.values():
             first = frames[numbers[0]]
             try:
