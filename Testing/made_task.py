@@ -12,11 +12,10 @@ from LiverLungCADLib.core.card import TrainingRecord
 from LiverLungCADLib.core.progress import silent
 from LiverLungCADLib.models.device import choose_device
 from LiverLungCADLib.models.network import Network
-from LiverLungCADLib.training.fit import Machine, fit
+from LiverLungCADLib.training.fit import Machine, RunFolder, fit
 from LiverLungCADLib.training.loop import TrainingTask
 from LiverLungCADLib.training.ranks import Ranks
 from LiverLungCADLib.training.recipe import Optimisation
-from LiverLungCADLib.training.run_folder import RunFolder
 
 
 class Line(Network):

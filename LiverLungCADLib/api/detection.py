@@ -137,7 +137,7 @@ def detect_in(
 ) -> Result:
     """The second half of `detect`, for a caller that must first see which case it is."""
     from ..inference import pipeline
-    from ..inference.given_boxes import Assessment
+    from ..inference.pipeline import Assessment
 
     labels, searched = pipeline.detect(case, models, min_score, progress), []
     for scan in case.scans:
@@ -179,7 +179,7 @@ def classify(
         sources = found.choose(volumes)
         stated = stated_phases(phases, found.sources, sources)
         loaded = _loaded(organ, models, device, False, progress)
-        from ..inference.given_boxes import classify_boxes
+        from ..inference.pipeline import classify_boxes
 
         reader = getpass.getuser()
         labels, reference, assess = classify_boxes(

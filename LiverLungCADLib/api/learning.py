@@ -15,8 +15,7 @@ from ..evaluation.class_report import write_class_report
 from ..evaluation.classifiers import evaluate_classifiers
 from ..evaluation.detectors import evaluate_detectors
 from ..evaluation.evaluator import Evaluator, cards_under
-from ..evaluation.mistakes import write_mistakes
-from ..evaluation.report import write_report
+from ..evaluation.report import write_mistakes, write_report
 from ..evaluation.reporting import record_results
 from ..models.device import choose_device
 from . import Paths, StrPath, as_path, as_paths

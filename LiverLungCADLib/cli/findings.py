@@ -1,13 +1,20 @@
-"""A case's findings in a terminal."""
+"""A case's findings in a terminal, and the models that made them."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from functools import wraps
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
+from typer import Exit
+
+from ..core.errors import InputError
 from ..organs import organ_named
-from .terminal import say, show_table
+from ..registry.activation import select_models
+from ..registry.store import label_of
+from .terminal import BAD_INPUT, say, show_table
 
 if TYPE_CHECKING:
     from ..core.finding import Finding
@@ -68,3 +75,30 @@ def _length(value: float | None, is_guessed: bool) -> str:
 def millimetres(point: Sequence[float]) -> str:
     """A point in whole millimetres, as in "12, -40, 7"."""
     return ", ".join(str(round(value)) for value in point)
+
+
+def naming_models(command: Callable[..., None]) -> Callable[..., None]:
+    """For a command with the options `organ` and `model`."""
+
+    @wraps(command)
+    def named(**options: Any) -> None:
+        line = ""
+        with suppress(InputError):  # The command itself reports it, in its turn.
+            line = _line(options)
+        try:
+            command(**options)
+        except Exit as ending:
+            if ending.exit_code != BAD_INPUT:
+                say(line)
+            raise
+        say(line)
+
+    return named
+
+
+def _line(options: dict[str, Any]) -> str:
+    model_set = select_models(options["organ"], options["model"] or ())
+    if "boxes" in options:
+        unused = ("detect", "classify_slices") if options["boxes"] else ("find_organ", "classify")
+        model_set = {folder: card for folder, card in model_set.items() if card.task not in unused}
+    return f"Models: {', '.join(label_of(*member) for member in model_set.items()) or 'none'}."

@@ -17,9 +17,9 @@ from .batch import batch
 from .demo import demo
 from .detect import classify, detect
 from .export import export
+from .findings import naming_models
 from .learn import evaluate, train
 from .models import models_app
-from .models_used import naming_models
 from .terminal import plain_errors
 from .volumes import convert, inspect
 

@@ -10,10 +10,10 @@ from ..core.files import write_atomically
 from ..core.lesion_types import OrganName
 from ..core.records import to_json
 from ..registry import activation
+from ..registry.activation import is_simulated
 from ..registry.archive import export_model, import_model
 from ..registry.comparison import COMPARISON_VERSION
 from ..registry.recipes import list_recipes, purpose_of
-from ..registry.roles import is_simulated
 from ..registry.store import find_model, label_of, store_folder
 from .options import Data, DeviceName, FullPrecision, OnlyOrgan
 from .terminal import progress_bar, say, show_table

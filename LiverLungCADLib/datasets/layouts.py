@@ -18,9 +18,8 @@ from .mct_ltdiag import PATIENTS_FILES, read_mct_ltdiag
 from .nodule_crops import CROPS_FILE, read_nodule_crops
 from .pictures import read_class_folders
 from .reviewed import read_reviewed
-from .scan_examples import Detect, scan_examples
+from .scan_examples import Detect, painted_examples, scan_examples, simulated_examples
 from .scans import DataSet, combined
-from .simulated import painted_examples, simulated_examples
 
 _LAYOUTS: dict[str, tuple[tuple[str, ...], Callable[[Path, Path, OrganName], DataSet]]] = {
     "MCT-LTDiag": (PATIENTS_FILES, lambda folder, table, organ: read_mct_ltdiag(table)),

@@ -1,5 +1,6 @@
-"""The metrics, tables and plots of an evaluation."""
+"""The metrics, tables and plots of an evaluation of detectors, and pictures of their mistakes."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
@@ -9,6 +10,11 @@ from typing import Any
 import numpy as np
 from matplotlib.figure import Figure
 
+from ..core.files import write_atomically
+from ..core.finding import Finding, Proposal
+from ..core.progress import Progress, silent, tracked
+from ..datasets.scans import DataSet
+from ..labels.overview import sheet_png
 from ..labels.spreadsheet import to_csv
 from ..labels.table import COORDINATES
 from ..organs import organ_named
@@ -24,6 +30,8 @@ from .metrics import (
     of_size,
 )
 from .reporting import as_png, plain, write_metrics
+
+MISTAKES_FOLDER = "mistakes"
 
 
 def write_report(runs: Sequence[DetectorRun], folder: Path) -> dict[str, Any]:
@@ -113,3 +121,45 @@ def _plots(runs: Sequence[DetectorRun]) -> bytes:
         axes.grid(alpha=0.3)
         axes.legend(loc="lower right" if axes is not precision else "lower left")
     return as_png(figure)
+
+
+def write_mistakes(
+    runs: Sequence[DetectorRun], data: DataSet, out: Path, progress: Progress = silent
+) -> None:
+    """One picture for each scan that has any, at each run's threshold."""
+    for number, scan in enumerate(tracked(data.scans, "Drawing the mistakes", progress), 1):
+        rows = [
+            (finding, f"{caption}   {run.name}, seed {run.seed}")
+            for run in runs
+            for result in run.results
+            if result.name == scan.name
+            for finding, caption in _mistakes(result, run.threshold)
+        ]
+        name = re.sub(r"[^\w-]+", "-", scan.name)[:60]
+        path = out / MISTAKES_FOLDER / f"{number}-{name}.png"
+        if rows:
+            picture = sheet_png(scan.read().image, runs[0].organ, [scan.name], rows)
+            write_atomically({path: picture}, beside_if_open=True)
+        else:
+            path.unlink(missing_ok=True)  # An earlier model's.
+
+
+def _mistakes(result: ScanResult, threshold: float) -> list[tuple[Finding, str]]:
+    """As a reader would leave them: a miss is drawn, and a false positive is rejected."""
+    missed = [
+        (
+            Finding("", "drawn", correction=lesion.cuboid),
+            f"missed   {lesion.size_mm:.0f} mm"
+            + (f"   score {lesion.score:.2f}" if lesion.iou else ""),
+        )
+        for lesion in result.lesions
+        if lesion.score < threshold
+    ]
+    return missed + [
+        (
+            Finding("", "rejected", Proposal(positive.cuboid, positive.score, "")),
+            f"false positive   {positive.size_mm:.0f} mm   score {positive.score:.2f}",
+        )
+        for positive in result.false_positives
+        if positive.score >= threshold
+    ]

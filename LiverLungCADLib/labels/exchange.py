@@ -7,13 +7,13 @@ from typing import get_args
 
 from pydicom.misc import is_dicom
 
-from ..core.corrections import checksums
 from ..core.cuboid import Cuboid
 from ..core.errors import InputError
 from ..core.files import read_limited, write_atomically
 from ..core.finding import Change, Finding, ImportedRow, Proposal, Status
 from ..core.labels import Labels, OrganLabels
 from ..core.lesion_types import OrganName
+from ..core.merge import checksums
 from ..core.records import now
 from ..imaging.readers.limits import LONGEST_EDGE_MM
 from ..organs import organ_named, organ_names

@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from ..core.corrections import revision
 from ..core.cuboid import Cuboid
 from ..core.errors import InputError
 from ..core.files import read_limited
 from ..core.finding import Finding, Status
 from ..core.labels import Labels
+from ..core.merge import revision
 from ..core.records import MALFORMED, from_plain
 from .box import Box
 from .wording import prediction_in_words

@@ -4,12 +4,12 @@ import re
 from collections.abc import Collection, Iterable
 from pathlib import Path
 
-from ..core.corrections import revision
 from ..core.cuboid import Cuboid
 from ..core.errors import InputError
 from ..core.finding import Finding
 from ..core.labels import Labels
 from ..core.lesion_types import OrganName
+from ..core.merge import revision
 from ..core.packed_maps import SliceReading
 from ..core.phase import PHASES
 from ..organs import organ_names

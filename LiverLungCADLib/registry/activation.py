@@ -1,18 +1,19 @@
-"""Which models run by default: the shipped ones, and those activated in their places."""
+"""Which models run: the roles in a model set, the shipped models, and those activated instead."""
 
-from collections.abc import Mapping, Sequence
+from collections import Counter
+from collections.abc import Hashable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-from ..core.card import CARD_FILE, Card, read_card
+from ..core.card import CARD_FILE, Card, ClassifierCard, read_card
 from ..core.errors import InputError
 from ..core.files import write_atomically
 from ..core.lesion_types import OrganName
+from ..core.phase import PHASES
 from ..core.records import now, read_json, to_json
 from ..organs import organ_names
-from .roles import PARENT_KEY, ModelCards, check_roles, is_simulated, joined, role_of
 from .store import (
     SHIPPED,
     ModelFiles,
@@ -23,10 +24,60 @@ from .store import (
     stored_folders,
 )
 
+ModelCards = dict[Path, Card]
+PARENT_KEY = "started_from"
+"""In the `training.recipe` of a fine-tuned model: its parent's name and hash."""
 SHIPPED_ONLY = "shipped"
 """Given in place of a model, it sets the activated ones aside."""
 HISTORY_FILE = "history.json"
 HISTORY_VERSION = 1
+
+
+def role_of(card: Card) -> str:
+    """A model's job in a model set: "find_organ", "detect", or a classifier's question."""
+    if card.task == "classify_slices":
+        return "detect"
+    return card.question if isinstance(card, ClassifierCard) else card.task
+
+
+def is_simulated(card: Card) -> bool:
+    """Whether it is a classifier that learned from simulated lesions alone."""
+    return isinstance(card, ClassifierCard) and card.simulated
+
+
+def joined(model_set: Mapping[Path, Card], newcomers: Mapping[Path, Card]) -> ModelCards:
+    """Each newcomer takes the place of the member that does its job. The others stay."""
+    taken = {role for card in newcomers.values() for role in _roles(card)}
+    staying = {folder: card for folder, card in model_set.items() if taken.isdisjoint(_roles(card))}
+    return {**newcomers, **staying}
+
+
+def check_roles(organ: OrganName, model_set: Mapping[Path, Card]) -> None:
+    """Refuse models of another organ, and two models for one role."""
+    for folder, card in model_set.items():
+        if card.organ != organ:
+            raise InputError(f"{folder} is a model for the {card.organ}, not the {organ}.")
+    roles = Counter(role for card in model_set.values() for role in _roles(card))
+    if clashing := [
+        str(f) for f, card in model_set.items() if any(roles[s] > 1 for s in _roles(card))
+    ]:
+        raise InputError(
+            "Choose one organ segmenter, one detector for each phase, and one classifier for "
+            f"each question, from {', '.join(clashing)}."
+        )
+    if {"detect", "classify_slices"} <= {card.task for card in model_set.values()}:
+        raise InputError("Choose a detector or a classifier of slices, not both.")
+
+
+def _roles(card: Card) -> list[Hashable]:
+    """Detectors share a phase if they differ in the sizes that they find.
+
+    One that knows the portal phase holds that role alone, and serves every phase that is left.
+    """
+    if isinstance(card, ClassifierCard) or card.task != "detect":
+        return [role_of(card)]
+    phases = ["portal"] if "portal" in card.phases else card.phases or PHASES
+    return [(phase, card.sizes_mm) for phase in phases]
 
 
 @dataclass(frozen=True)

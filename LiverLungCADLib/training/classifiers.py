@@ -24,11 +24,10 @@ from ..models.classifier import Classifier
 from ..models.folder import ClassifierModel, save_model
 from ..organs import organ_named
 from .fine_tuning import descended, take_over
-from .fit import Machine, described, fit
+from .fit import Machine, RunFolder, described, fit, seeded_folders
 from .loop import TrainingTask, join_batches
 from .recipe import ClassifierRecipe, Method, Variation
 from .refine import Cached, calibrate, refine
-from .run_folder import RunFolder, seeded_folders
 from .samples.of_examples import ExampleSamples
 
 COMPARED_FOLDER = "compared"

@@ -22,10 +22,9 @@ from ..organs import organ_named
 from ..synthetic.paste import Donor, as_donor
 from ..synthetic.phantom import random_phantom
 from .fine_tuning import descended
-from .fit import Machine, described, fit
+from .fit import Machine, RunFolder, described, fit, seeded_folders
 from .loop import TrainingTask
 from .recipe import Augmentation, Recipe
-from .run_folder import RunFolder, seeded_folders
 from .samples.of_scans import Samples
 from .samples.scans import TrainingScan, prepare_scan
 

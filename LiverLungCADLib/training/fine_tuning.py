@@ -9,8 +9,8 @@ from ..core.errors import InputError
 from ..models.classifier import Classifier
 from ..models.folder import ClassifierModel
 from ..organs import organ_named
+from ..registry.activation import PARENT_KEY
 from ..registry.recipes import Table, merged, purpose_of, summary_of
-from ..registry.roles import PARENT_KEY
 from .recipe import ClassifierRecipe, Recipe
 
 _EPOCHS = 5

@@ -122,8 +122,7 @@ def train(job: TrainJob, progress: Progress) -> Reply:
     """Run or resume a planned training, and put its models into the store."""
     from ..models.device import choose_device
     from ..training import train as training
-    from ..training.fit import Machine
-    from ..training.run_folder import CHECKPOINT_FILE
+    from ..training.fit import CHECKPOINT_FILE, Machine
 
     run = TrainingRun.read(Path(job.run))
     plan, device = run.plan, choose_device(job.device)

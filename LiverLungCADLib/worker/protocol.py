@@ -12,9 +12,8 @@ from ..core.lesion_types import OrganName
 from ..core.phase import Phase
 from ..core.records import stored_values
 from ..labels.export import ExportFormat
-from ..registry.activation import select_models
+from ..registry.activation import ModelCards, select_models
 from ..registry.comparison import Comparison
-from ..registry.roles import ModelCards
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -12,10 +12,8 @@ from test_classifier_training import BRIEF, options, pictures
 import made_task
 from LiverLungCADLib.core.card import read_card
 from LiverLungCADLib.core.errors import InputError
-from LiverLungCADLib.training import run_folder
-from LiverLungCADLib.training.fit import write_curves
+from LiverLungCADLib.training.fit import RunFolder, write_curves
 from LiverLungCADLib.training.ranks import Ranks
-from LiverLungCADLib.training.run_folder import RunFolder
 from made_files import held_open
 from made_task import fit_line
 
@@ -56,7 +54,7 @@ def test_a_run_that_lacks_only_its_card_completes(tmp_path, run, monkeypatch):
     train = ["train", "firenet-paper", "--data", data, *options(*BRIEF, "refinements=['none']")]
     run(*train, "--out", tmp_path / "whole")
     with monkeypatch.context() as patch:
-        patch.setattr(run_folder, "save_model", full)
+        patch.setattr("LiverLungCADLib.training.fit.save_model", full)
         assert "No space" in run(*train, "--out", tmp_path / "cut", status=2).output
     assert "Training..." not in run(*train, "--out", tmp_path / "cut").output
     whole, cut = (read_card(tmp_path / name) for name in ("whole", "cut"))

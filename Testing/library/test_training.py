@@ -22,7 +22,7 @@ from LiverLungCADLib.datasets.layouts import read_data_set
 from LiverLungCADLib.datasets.scans import DataSet, GroundTruth, KnownLesion, LabelledScan
 from LiverLungCADLib.evaluation.detectors import DetectorRun
 from LiverLungCADLib.evaluation.metrics import match
-from LiverLungCADLib.evaluation.mistakes import write_mistakes
+from LiverLungCADLib.evaluation.report import write_mistakes
 from LiverLungCADLib.imaging.readers.volume_files import write_volume
 from LiverLungCADLib.imaging.survey import read_mask
 from LiverLungCADLib.inference.search.link import link_lesions

@@ -11,11 +11,10 @@ from slicer.i18n import tr as _
 
 from LiverLungCADLib.core.card import CARD_FILE
 from LiverLungCADLib.core.errors import InputError
-from LiverLungCADLib.registry.activation import ListedModel, roll_back
+from LiverLungCADLib.registry.activation import ListedModel, is_simulated, roll_back
 from LiverLungCADLib.registry.archive import export_model, import_model
 from LiverLungCADLib.registry.comparison import Comparison
 from LiverLungCADLib.registry.recipes import purpose_of
-from LiverLungCADLib.registry.roles import is_simulated
 from LiverLungCADLib.registry.store import label_of
 from LiverLungCADLib.worker.protocol import ActivateJob, CompareJob, Reply
 

@@ -16,11 +16,11 @@ from pydicom.sr.coding import Code
 from pydicom.valuerep import DA, TM
 
 from ... import __version__
-from ...core.corrections import revision
 from ...core.errors import InputError
 from ...core.finding import Finding
 from ...core.labels import Labels
 from ...core.lesion_types import BENIGN_TYPES, MALIGNANT_TYPES, OrganName
+from ...core.merge import revision
 from ...core.volume import Array
 from ...imaging.readers.dicom.frames import Frame
 from ...organs import organ_named
