@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 from slicer.i18n import tr as _
 
-from LiverLungCADLib.core.finding import MASS, UNCERTAIN, Finding, Prediction, Status
+from LiverLungCADLib.core.finding import MASS, UNCERTAIN, Finding, Prediction, Status, meanings_of
 from LiverLungCADLib.core.labels import ReviewStatus
 from LiverLungCADLib.core.lesion_types import HEALTHY, LESION_CLASS, OrganName
 from LiverLungCADLib.core.phase import Phase
@@ -138,11 +138,7 @@ def describe_predictions(finding: Finding) -> str:
 
 def meanings(finding: Finding) -> str:
     """A line for each classifier whose card says what its answers mean."""
-    return "\n".join(
-        f"{prediction.model}: {prediction.meaning}"
-        for prediction in _in_order(finding)
-        if prediction.meaning
-    )
+    return "\n".join(meanings_of(_in_order(finding)))
 
 
 def _in_order(finding: Finding) -> list[Prediction]:

@@ -1,6 +1,7 @@
 """One lesion: what a model proposed, and what a reader made of it."""
 
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from typing import Literal, Self
 
@@ -170,6 +171,12 @@ class Finding:
         if self.status == "unreviewed":
             return self.score is None or self.score >= threshold
         return self.status in ("accepted", "drawn")
+
+
+def meanings_of(predictions: Iterable[Prediction]) -> list[str]:
+    """A line for each of their models whose card says what its answers mean."""
+    explained = (prediction for prediction in predictions if prediction.meaning)
+    return list(dict.fromkeys(f"{answer.model}: {answer.meaning}" for answer in explained))
 
 
 def most_worrying_first(finding: Finding) -> tuple[bool, int, float, float]:

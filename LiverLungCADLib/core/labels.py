@@ -7,7 +7,7 @@ from itertools import count
 from typing import Literal
 
 from .cuboid import Point, require_within_reach
-from .finding import Change, Finding, most_worrying_first
+from .finding import Change, Finding, meanings_of, most_worrying_first
 from .identity import ScanIdentity
 from .lesion_types import OrganName
 from .matching import BOXED_TWICE, IN_LABELS
@@ -164,16 +164,8 @@ class OrganLabels:
     @property
     def notes(self) -> list[str]:
         """On the scans, on boxes that count as one, and on what the models' types mean."""
-        predictions = (
-            finding.suggestion
-            for finding in self.reported()
-            if finding.suggestion and not finding.type
-        )
-        meanings = dict.fromkeys(
-            f"{prediction.model}: {prediction.meaning}"
-            for prediction in predictions
-            if prediction.meaning
-        )
+        suggestions = (finding.suggestion for finding in self.reported() if not finding.type)
+        meanings = meanings_of(filter(None, suggestions))
         doubles = (f"{box} is the same lesion as {kept}." for box, kept in self.duplicates.items())
         return [*(self.detection.notes if self.detection else ()), *doubles, *meanings]
 

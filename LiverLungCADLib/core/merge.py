@@ -65,9 +65,8 @@ def merge_results(labels: Labels, results: Labels) -> Labels:
     """Unreviewed proposals give way to the new ones; everything that a reader touched stays."""
     labels, shift = with_volumes_of(labels, results)
     for organ, new in results.organs.items():
-        labels = labels.with_organ(
-            organ, _merged(organ, labels.of(organ), moved_labels(new, shift))
-        )
+        merged = _merged(organ, labels.of(organ), moved_labels(new, shift))
+        labels = labels.with_organ(organ, merged)
     return labels
 
 

@@ -38,6 +38,12 @@ def split_by_fold(items: Sequence[Item], fold: int | None) -> tuple[list[Item], 
     return [item for item in items if item.fold != fold], held_out
 
 
+def check_no_scan_is_shared(trained_on: Iterable[str], held_out: Iterable[str]) -> None:
+    """By their voxel hashes, since one scan may be listed under two names."""
+    if set(trained_on) & set(held_out):
+        raise InputError("The same scan is listed for two patients, and one of them is held out.")
+
+
 def patient_key(text: str) -> str:
     """P1 and p1 are one person: telling them apart could put her on both sides of a split."""
     return " ".join(text.casefold().split())

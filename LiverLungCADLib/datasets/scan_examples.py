@@ -1,6 +1,7 @@
 """Examples from whole scans: their lesions, healthy tissue, mistakes, and painted lesions."""
 
 from collections.abc import Callable, Iterator, Sequence
+from typing import Any
 
 import numpy as np
 from numpy.random import Generator
@@ -48,9 +49,12 @@ def scan_examples(scan: LabelledScan, wanted: ExampleSpec, detect: Detect | None
             for phase, volume, level in phases
             if volume.bounds.contains(cuboid.centre)
         }
-        digest = truth.identity.voxels_sha256
-        examples.append(Example(scan.patient, scan.fold, digest, label, cuboid, parts, origin))
+        examples.append(_example(scan, truth, label, cuboid, parts, origin))
     return [example for example in examples if example.parts]
+
+
+def _example(scan: LabelledScan, truth: GroundTruth, *further_fields: Any) -> Example:
+    return Example(scan.patient, scan.fold, truth.identity.voxels_sha256, *further_fields)
 
 
 def mistakes_among(proposals: Sequence[Cuboid], truth: GroundTruth) -> list[Cuboid]:
@@ -138,10 +142,7 @@ def painted_examples(scan: LabelledScan, wanted: ExampleSpec) -> list[Example]:
         for region in ndimage.find_objects(((patch.lesion > 0) & (mask != LESION)).astype(int)):
             cuboid, painted = part.cuboid_of(region), Volume(patch.image, part.affine)
             parts = {truth.phases[0][0]: surroundings(painted, cuboid, wanted.crop_spec, level)}
-            digest = truth.identity.voxels_sha256
-            examples.append(
-                Example(scan.patient, scan.fold, digest, LESION_CLASS, cuboid, parts, "painted")
-            )
+            examples.append(_example(scan, truth, LESION_CLASS, cuboid, parts, "painted"))
     return examples
 
 
@@ -164,7 +165,6 @@ def simulated_examples(scan: LabelledScan, wanted: ExampleSpec) -> list[Example]
                     phase: surroundings(volume, cuboid, wanted.crop_spec)
                     for phase, volume in zip(SIMULATED_PHASES, phases, strict=True)
                 }
-                digest = truth.identity.voxels_sha256
-                examples.append(Example(scan.patient, scan.fold, digest, label, cuboid, parts))
+                examples.append(_example(scan, truth, label, cuboid, parts))
                 break
     return examples

@@ -17,8 +17,9 @@ FROC_RATES = (0.125, 0.25, 0.5, 1.0, 2.0, 4.0, 8.0)
 
 
 @dataclass(frozen=True)
-class _Placed:
+class _Scored:
     cuboid: Cuboid
+    score: float
 
     @property
     def size_mm(self) -> float:
@@ -26,19 +27,14 @@ class _Placed:
 
 
 @dataclass(frozen=True)
-class Lesion(_Placed):
-    """A true lesion, with the score and IoU of the proposal that hit it."""
+class Lesion(_Scored):
+    """A true lesion, with the score and IoU of the proposal that hit it, or minus infinity."""
 
-    score: float
-    """Of the detection that hit it; minus infinity if none did."""
     iou: float
 
 
-@dataclass(frozen=True)
-class FalsePositive(_Placed):
+class FalsePositive(_Scored):
     """A proposal that hit no lesion."""
-
-    score: float
 
 
 @dataclass(frozen=True)
@@ -141,7 +137,7 @@ def detection_metrics(results: Sequence[ScanResult], threshold: float) -> dict[s
 def of_size(results: Sequence[ScanResult], lowest: float, high_mm: float) -> list[ScanResult]:
     """Lesions by their true size, and false positives by their own."""
 
-    def is_in_range(box: _Placed) -> bool:
+    def is_in_range(box: _Scored) -> bool:
         return lowest <= box.size_mm < high_mm
 
     return [

@@ -72,11 +72,16 @@ def as_png(figure: Figure) -> bytes:
     return content.getvalue()
 
 
+def _names(run: dict[str, Any]) -> list[str]:
+    """Detectors that were scored together have their names joined."""
+    return [run["name"], *run["name"].split(" + ")]
+
+
 def record_results(runs: Sequence[dict[str, Any]], folder: Path) -> None:
     """Give a model that was trained on all patients the metrics of its recipe's folds."""
     card = read_card(folder)
     # An organ segmenter is measured in every run of detectors.
-    own = (r for r in runs if card.task == "find_organ" or card.name in r["name"].split(" + "))
+    own = (r for r in runs if card.task == "find_organ" or card.name in _names(r))
     if (run := next(own, None)) is None:
         raise InputError(f"{folder} was made by the recipe {card.name}, which was not evaluated.")
     keys = _IN_CARD.get(card.task, _IN_CARD["classify"])

@@ -110,10 +110,8 @@ def _box(markup: dict[str, Any]) -> Box:
     axes = np.array(markup.get("orientation", np.eye(3)), float).reshape(3, 3)
     if not np.allclose(axes @ axes.T, np.eye(3), atol=0.01):
         raise ValueError(f"a box has the orientation {markup['orientation']}, which is no rotation")
-    system, units = (
-        markup.get("coordinateSystem", "LPS").upper(),
-        markup.get("coordinateUnits", "mm"),
-    )
+    system = markup.get("coordinateSystem", "LPS").upper()
+    units = markup.get("coordinateUnits", "mm")
     if system not in ("LPS", "RAS") or (units if isinstance(units, str) else units[0]) != "mm":
         raise ValueError(f"its coordinates are {system} in {units}, not LPS or RAS in mm")
     signs = (-1, -1, 1) if system == "RAS" else (1, 1, 1)

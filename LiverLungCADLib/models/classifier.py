@@ -79,15 +79,11 @@ class Classifier(Network):
         self.body.train(mode and not self.architecture.frozen)
         return self
 
-    def maps(self, images: Tensor) -> Tensor:
-        """The body's output for images of shape (n, slices, y, x)."""
-        images = images[:, None] if self.architecture.is_3d else images.expand(-1, 3, -1, -1)
-        layout = torch.channels_last_3d if self.architecture.is_3d else torch.channels_last
-        return torch.as_tensor(self.body(images.contiguous(memory_format=layout)))
-
     def features(self, images: Tensor) -> Tensor:
-        """What the last layer gets, with shape (n, features)."""
-        maps = self.maps(images).float()
+        """What the last layer gets: from shape (n, slices, y, x) to (n, features)."""
+        inputs = images[:, None] if self.architecture.is_3d else images.expand(-1, 3, -1, -1)
+        layout = torch.channels_last_3d if self.architecture.is_3d else torch.channels_last
+        maps: Tensor = self.body(inputs.contiguous(memory_format=layout)).float()
         if maps.ndim == 2 or self.architecture.kind in _UNPOOLED:
             return maps.flatten(1)
         pooled = maps.flatten(2).mean(2)

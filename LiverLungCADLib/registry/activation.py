@@ -175,10 +175,8 @@ def _standing() -> list[Activation]:
     for step in history():
         if step.action == "activate":
             standing.append(step)
-        elif own := [
-            place for place, earlier in enumerate(standing) if earlier.organ == step.organ
-        ]:
-            del standing[own[-1]]
+        elif own := [earlier for earlier in standing if earlier.organ == step.organ]:
+            standing.remove(own[-1])
     return standing
 
 

@@ -1,7 +1,6 @@
 """Training a classifier: fit, refine its last layer, calibrate, and write the model folder."""
 
 import math
-from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import asdict, replace
 from functools import partial
@@ -13,10 +12,11 @@ from torch.utils.data import DataLoader
 
 from ..core.card import ClassifierCard, Familiar, TrainingRecord
 from ..core.errors import InputError
+from ..core.grouping import grouped
 from ..core.phase import PHASES
 from ..core.progress import Progress, silent
 from ..datasets.examples import Example
-from ..datasets.folds import shuffled, split_by_fold
+from ..datasets.folds import check_no_scan_is_shared, shuffled, split_by_fold
 from ..evaluation.class_metrics import epoch_metrics
 from ..inference.classify import phase_probabilities
 from ..inference.familiar import familiar_from, is_ground_glass, traits
@@ -46,10 +46,8 @@ def train_classifier(
 ) -> list[Path]:
     """As `train_detector`. `data` is a description and the examples."""
     used, held_out = split_by_fold(data[1], fold)
-    if recipe.split == "patient" and {example.scan for example in used} & {
-        example.scan for example in held_out
-    }:
-        raise InputError("The same scan is listed for two patients, and one of them is held out.")
+    if recipe.split == "patient":
+        check_no_scan_is_shared(*({example.scan for example in side} for side in (used, held_out)))
     training, checking = _set_aside(used, recipe.checking_share)
     training = _set_aside(training, 1 - recipe.training_share)[0]
     classes = tuple(
@@ -87,14 +85,13 @@ def train_classifier(
 
 def _set_aside(examples: Sequence[Example], share: float) -> tuple[list[Example], list[Example]]:
     """About that share of the patients of each class, but never all of a class."""
-    having = defaultdict(set)
-    for example in examples:
-        having[example.label].add(example.patient)
+    by_class = grouped(examples, lambda example: example.label)
+    having = [{example.patient for example in own} for own in by_class.values()]
     aside: set[str] = set()
-    for patients in sorted(having.values(), key=len):
+    for patients in sorted(having, key=len):
         for patient in shuffled(patients - aside):
             enough = len(aside & patients) >= math.ceil(share * len(patients) - 1e-9)
-            if not enough and all(others - aside - {patient} for others in having.values()):
+            if not enough and all(others - aside - {patient} for others in having):
                 aside.add(patient)
     kept = [example for example in examples if example.patient not in aside]
     return kept, [example for example in examples if example.patient in aside]

@@ -14,6 +14,7 @@ from ..core.lesion_types import LESION_CLASS
 from ..core.progress import Progress, silent, tracked
 from ..core.scratch import scratch_folder
 from ..core.volume import Volume
+from ..datasets.folds import check_no_scan_is_shared
 from ..datasets.nodule_crops import NoduleCrop, check_patients_are_known
 from ..datasets.scan_examples import Detect, mistakes_among
 from ..datasets.scans import DataSet, GroundTruth, LabelledScan, mask_from_cuboids
@@ -65,10 +66,7 @@ def train_detector(
         if not training:
             raise InputError(f"No scan has a phase that the recipe names: {recipe.phases}.")
         hashes = {scan.voxels_sha256 for scan in training} | {crop.voxels_sha256 for crop in crops}
-        if any(scan.voxels_sha256 in hashes for scan in held_out):
-            raise InputError(
-                "The same scan is listed for two patients, and one of them is held out."
-            )
+        check_no_scan_is_shared(hashes, (scan.voxels_sha256 for scan in held_out))
         patients = len({scan.patient for scan in training} | {crop.patient for crop in crops})
         labels = [_labels_of(scan) for scan in training]
         training += _phantoms(recipe, Path(cache), progress)

@@ -17,7 +17,7 @@ from LiverLungCADLib.labels.open_case import OpenCase
 from LiverLungCADLib.labels.workspace import case_folders, new_case_folder
 
 from ..scene.case import SceneCase, record_labels, record_volumes, records_of, scene_records
-from ..scene.observers import Observers, Signal, timer
+from ..scene.observers import Observers, Signal, remove_nodes, timer
 from ..scene.volume import SceneVolume, remove_scan
 
 
@@ -94,8 +94,7 @@ class Cases:
     def unload(self, nodes: Sequence[Any]) -> None:
         """Take volumes out of the scene, unless the open case needs them."""
         idle = [node for node in nodes if not (self.current and node in self.current.nodes)]
-        for record in records_of(idle):
-            slicer.mrmlScene.RemoveNode(record)
+        remove_nodes(*records_of(idle))
         for node in idle:
             remove_scan(node)
 
@@ -191,8 +190,7 @@ class Cases:
         """Go on with only some of the case's volumes, or with none."""
         record = self.current.record_node if self.current else None
         self.close()
-        if record and slicer.mrmlScene.IsNodePresent(record):
-            slicer.mrmlScene.RemoveNode(record)
+        remove_nodes(record)
         if nodes:
             self.open(nodes)
 

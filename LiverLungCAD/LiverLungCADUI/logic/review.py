@@ -90,8 +90,7 @@ class ReviewSession:
             self.select([ids[place % len(ids)]])
 
     def select_first_unreviewed(self) -> None:
-        waiting = [finding.id for finding in self.shown if finding.status == "unreviewed"]
-        self.select(waiting[:1] or [finding.id for finding in self.shown][:1])
+        self.select(self._unreviewed()[:1] or [finding.id for finding in self.shown][:1])
 
     def accept(self) -> None:
         self._judge(Editor.accept)
@@ -205,10 +204,8 @@ class ReviewSession:
 
     def _judge(self, verdict: Callable[[Editor, list[str]], OrganLabels]) -> None:
         """Give the verdict, and go on to the next finding that awaits one."""
-        ids, order = (
-            [finding.id for finding in self.selection],
-            [finding.id for finding in self.shown],
-        )
+        ids = [finding.id for finding in self.selection]
+        order = [finding.id for finding in self.shown]
         if ids:
             self._edit(lambda editor: verdict(editor, ids), announce=False)
             place, waiting = order.index(ids[0]), self._unreviewed()

@@ -145,10 +145,5 @@ class JobDirectory:
         return Grid(file, tuple(map(tuple, volume.affine.tolist())))
 
     def scan(self, volume: SceneVolume) -> JobVolume:
-        facts = (
-            volume.volume.instance_uids,
-            volume.volume.notes,
-            volume.study,
-            vars(volume.acquisition),
-        )
-        return JobVolume(self.grid(volume.volume), volume.name, *facts)
+        ct, tags = volume.volume, (volume.study, vars(volume.acquisition))
+        return JobVolume(self.grid(ct), volume.name, ct.instance_uids, ct.notes, *tags)

@@ -14,7 +14,7 @@ from LiverLungCADLib.core.finding import Finding
 from LiverLungCADLib.labels.markups import STATUS_COLOURS
 
 from .frame import SceneFrame
-from .observers import Observers, timer
+from .observers import Observers, remove_nodes, timer
 
 
 def new_markup(class_name: str, name: str) -> Any:
@@ -36,9 +36,7 @@ def new_markup(class_name: str, name: str) -> Any:
 
 
 def remove_markup(node: Any) -> None:
-    for part in (node.GetDisplayNode(), node):
-        if part is not None and slicer.mrmlScene.IsNodePresent(part):
-            slicer.mrmlScene.RemoveNode(part)
+    remove_nodes(node.GetDisplayNode(), node)
 
 
 def style(

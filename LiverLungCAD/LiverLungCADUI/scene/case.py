@@ -16,6 +16,7 @@ from LiverLungCADLib.labels.open_case import OpenCase
 from LiverLungCADLib.organs import organ_named
 
 from .frame import SceneFrame
+from .observers import remove_nodes
 from .volume import SceneVolume
 
 _MODULE = "LiverLungCAD"
@@ -93,8 +94,7 @@ class SceneCase:
         """Give the case one node in the scene, so that a saved scene carries its labels along."""
         for record in scene_records():
             record.SetParameter("Current", "")
-        for record in records_of(self.nodes):
-            slicer.mrmlScene.RemoveNode(record)
+        remove_nodes(*records_of(self.nodes))
         self.record_node = slicer.mrmlScene.AddNewNodeByClass("vtkMRMLScriptedModuleNode", _MODULE)
         self.record_node.SetAttribute("ModuleName", _MODULE)
         self.record_node.SetParameter("Current", "true")

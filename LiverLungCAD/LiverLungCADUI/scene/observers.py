@@ -53,3 +53,10 @@ def timer(milliseconds: int, handler: Callable[[], object], *, repeating: bool =
     result.setSingleShot(not repeating)
     result.timeout.connect(lambda *_: handler())
     return result
+
+
+def remove_nodes(*nodes: Any) -> None:
+    """In turn, passing over None and those that Slicer has taken along with an earlier one."""
+    for node in nodes:
+        if node and slicer.mrmlScene.IsNodePresent(node):
+            slicer.mrmlScene.RemoveNode(node)

@@ -25,6 +25,7 @@ from LiverLungCADLib.imaging.resample import along_patient_axes
 from LiverLungCADLib.synthetic.phantom import make_phantom
 
 from .frame import between, flipped, flipped_affine
+from .observers import remove_nodes
 
 _UIDS = "DICOM.instanceUIDs"
 _SOURCE = "LiverLungCAD.source"
@@ -73,16 +74,8 @@ def node_name(source: Source) -> str:
 def remove_scan(node: Any) -> None:
     """With its display node, which would keep the voxels alive, and its alignment."""
     if slicer.mrmlScene.IsNodePresent(node):
-        parent = node.GetParentTransformNode()
-        parts = [
-            node,
-            node.GetDisplayNode(),
-            node.GetStorageNode(),
-            _is_alignment(parent) and parent,
-        ]
-        for part in filter(None, parts):
-            if slicer.mrmlScene.IsNodePresent(part):  # Slicer may have taken it along.
-                slicer.mrmlScene.RemoveNode(part)
+        alignment = parent if _is_alignment(parent := node.GetParentTransformNode()) else None
+        remove_nodes(node, node.GetDisplayNode(), node.GetStorageNode(), alignment)
 
 
 class SceneVolume:

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 
 from ...core.errors import InputError
-from ...core.files import read_limited, write_atomically
+from ...core.files import read_limited
 from ...core.lesion_types import OrganName
 from ...core.records import MALFORMED
-from ...imaging.readers.volume_files import volume_bytes
+from ...imaging.readers.volume_files import write_volume
 from ...imaging.resample import along_patient_axes
 from .case import SavedCase, Unfinished
 
@@ -26,8 +26,7 @@ def write_image(case: SavedCase, folder: Path, name: str) -> None:
         raise Unfinished(
             f"The review in {case.folder} is not finished, so its boxes are not fit for training."
         )
-    volume, image = along_patient_axes(case.read_reference()), image_name(name)
-    write_atomically({folder / image: volume_bytes(volume, image)})
+    write_volume(along_patient_axes(case.read_reference()), folder / image_name(name))
 
 
 class DataList:
