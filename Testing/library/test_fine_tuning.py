@@ -16,8 +16,8 @@ from LiverLungCADLib.core.card import CARD_VERSION, read_card
 from LiverLungCADLib.core.errors import InputError
 from LiverLungCADLib.core.records import to_json
 from LiverLungCADLib.datasets.layouts import read_data_set
+from LiverLungCADLib.evaluation.compare import changes
 from LiverLungCADLib.evaluation.evaluator import Evaluator
-from LiverLungCADLib.evaluation.intervals import changes
 from LiverLungCADLib.labels.store import read_labels
 from LiverLungCADLib.models.device import choose_device
 from LiverLungCADLib.models.folder import load_classifier, load_model
