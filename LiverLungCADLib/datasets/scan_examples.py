@@ -23,6 +23,7 @@ from .scans import LESION, ORGAN, GroundTruth, LabelledScan
 Detect = Callable[[LabelledScan, GroundTruth], Sequence[Cuboid]]
 """A detector's proposals in a scan."""
 
+_CYST_HU = 35
 _HEALTHY_PLACES = 25
 _HEALTHY_MM = (8, 45)
 _EACH_CLASS = 12
@@ -67,7 +68,17 @@ def mistakes_among(proposals: Sequence[Cuboid], truth: GroundTruth) -> list[Cubo
         and all(proposal.share_inside(other) < 0.5 for other in known)
         and proposal.axial_edge_mm >= truth.complete_from_mm
         and not _has_lesion(proposal, truth)
+        and not may_be_a_cyst(proposal, truth)
     ]
+
+
+def may_be_a_cyst(cuboid: Cuboid, truth: GroundTruth) -> bool:
+    """Public masks leave out some cysts. Mining one would teach a detector to miss them all."""
+    core = Cuboid.centred(cuboid.centre, np.multiply(cuboid.size, 0.5))
+    if not truth.organ_is_labelled or truth.mask.cropped(core).voxels.mean() < 0.9:
+        return False
+    around = np.median(truth.image.cropped(cuboid.grown(cuboid.size)).voxels)
+    return bool(np.median(truth.image.cropped(core).voxels) < min(_CYST_HU, around - _CYST_HU))
 
 
 def _has_lesion(cuboid: Cuboid, truth: GroundTruth) -> bool:

@@ -12,9 +12,9 @@ from ..core.phase import EARLY_PHASES, PHASES
 from ..core.volume import Volume
 from .classify import View
 from .model_set import ModelSet
-from .propose import LOWEST_KEPT_SCORE, propose
+from .propose import LOWEST_KEPT_SCORE, is_part, propose
 
-_BRIGHTER_HU = 15
+_BRIGHTER_HU, _WIDEST_VEIN_MM = 15, 35
 _JUST_BELOW = 0.9
 _SCANNED_SHARE = 0.8
 _WHOLE_IOU = 0.4
@@ -62,9 +62,11 @@ def search_phases(
 def needs_support(proposal: Proposal, view: View, views: Sequence[View]) -> bool:
     """Unfilled veins look like dark lesions, so a later phase that scanned the place must agree.
 
-    What is bright may show in one phase alone.
+    What is bright, or wider than any vein, may show in one phase alone.
     """
     cuboid = proposal.cuboid
+    if min(cuboid.size) > _WIDEST_VEIN_MM:
+        return False
     if view.phase not in EARLY_PHASES or not any(
         other.phase not in EARLY_PHASES
         and cuboid.share_inside(other.volume.bounds) >= _SCANNED_SHARE
@@ -98,8 +100,8 @@ def fuse_phases(detections: Sequence[PhaseDetection], threshold: float) -> list[
 
 
 def _likeness(detection: PhaseDetection, lesion: list[PhaseDetection]) -> float:
-    cuboid, known = detection.proposal.cuboid, lesion[0].proposal.cuboid
-    return cuboid.iou(known) if ACROSS_PHASES.covers(known, cuboid) else 0.0
+    new, known = detection.proposal, lesion[0].proposal
+    return new.cuboid.iou(known.cuboid) if is_part(new, known, ACROSS_PHASES) else 0.0
 
 
 def _fused(lesion: list[PhaseDetection], threshold: float) -> Proposal:

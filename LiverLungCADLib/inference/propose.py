@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from ..core.cuboid import Cuboid
 from ..core.finding import Proposal
-from ..core.matching import ACROSS_DETECTORS
+from ..core.matching import ACROSS_DETECTORS, SameLesion
 from ..core.volume import Volume
 from .classify import View
 from .model_set import ModelSet
@@ -16,6 +16,7 @@ from .search.scan import scan_organ
 LOWEST_KEPT_SCORE = 0.05
 """Proposals from here up to the threshold are kept in the labels, for a reader who lowers it."""
 _LARGE_MM = 55
+_DISTINCT = 0.9
 
 
 def propose(
@@ -24,6 +25,7 @@ def propose(
     """Best score first, with cuboids on the edges of the volume's own voxels."""
     detectors, phases = models.detectors_for(view.phase), (view.phase,) if view.phase else ()
     passes = [(model, scale) for model in detectors for scale in model.card.input.scales]
+    finest = detectors[0].card
     found: list[Proposal] = []
     for number, (model, scale) in enumerate(passes):
 
@@ -31,15 +33,12 @@ def propose(
             report((number + done) / len(passes))
 
         evidence = scan_organ(view.volume, organ, model, models.device, step, scale)
-        smallest, largest = model.card.sizes_mm or (0, math.inf)
-        # Past its sizes a detector sprawls over fluid and collapse, and the next one knows better.
-        largest = math.inf if model is detectors[-1] else largest
         proposals = [
             Proposal(_on_voxel_edges(cuboid, view.volume), round(score, 4), model.card.name, phases)
             for cuboid, score in link_lesions(evidence)
-            if smallest <= cuboid.axial_edge_mm <= largest
+            if cuboid.axial_edge_mm >= min(model.card.sizes_mm or [0])
         ]
-        found = joined(found, proposals, detectors[0].card.threshold)
+        found = joined(found, proposals, finest.threshold, max(finest.sizes_mm or [math.inf]))
     return sorted(found, key=lambda proposal: -proposal.score)
 
 
@@ -48,20 +47,24 @@ def _on_voxel_edges(cuboid: Cuboid, volume: Volume) -> Cuboid:
 
 
 def joined(
-    fine: Sequence[Proposal], coarse: Sequence[Proposal], threshold: float
+    fine: Sequence[Proposal],
+    coarse: Sequence[Proposal],
+    threshold: float,
+    largest_fine_mm: float = math.inf,
 ) -> list[Proposal]:
     """A mass is one finding, however many pieces of it the finer detector saw.
 
-    Two proposals of one detector are two lesions, however close they lie.
+    Two proposals of one detector are two lesions, however close they lie. Beyond
+    `largest_fine_mm` the finer one sprawls, so a sure mass keeps its own edges.
     """
     kept, masses = list(fine), []
     for mass in coarse:
-        pieces = [
-            proposal for proposal in kept if ACROSS_DETECTORS.covers(mass.cuboid, proposal.cuboid)
-        ]
+        pieces = [proposal for proposal in kept if is_part(proposal, mass, ACROSS_DETECTORS)]
         best = max(pieces, key=lambda piece: piece.cuboid.iou(mass.cuboid), default=None)
-        if best is not None and _is_all_of(best.cuboid, mass.cuboid):
+        sprawls = best and best.cuboid.axial_edge_mm > largest_fine_mm and mass.score >= threshold
+        if best is not None and _is_all_of(best.cuboid, mass.cuboid) and not sprawls:
             mass = replace(best, score=max(best.score, mass.score))  # Its edges are the finer.
+            pieces = [piece for piece in pieces if is_part(piece, mass, ACROSS_DETECTORS)]
         elif best is not None and mass.score < threshold:
             continue
         if mass.score < threshold:
@@ -70,6 +73,13 @@ def joined(
         kept = [proposal for proposal in kept if proposal not in pieces]
         masses.append(replace(mass, score=score))
     return kept + masses
+
+
+def is_part(piece: Proposal, mass: Proposal, rule: SameLesion) -> bool:
+    """Whether it shows the mass or some of it. A small one that is sure is a lesion of its own."""
+    if piece.score >= _DISTINCT:
+        rule = replace(rule, takes_pieces=False)
+    return rule.covers(mass.cuboid, piece.cuboid)
 
 
 def _is_all_of(fine: Cuboid, coarse: Cuboid) -> bool:

@@ -15,8 +15,8 @@ from .patch import Patch, blurred, grain, smooth_field
 
 Look = Literal["dark", "cyst", "bright", "rimmed", "necrotic", "mosaic"]
 LOOKS: tuple[Look, ...] = get_args(Look)
-_LOOK_SHARES = (0.42, 0.06, 0.09, 0.08, 0.08, 0.27)
-_EARLY_LOOK_SHARES = (0.14, 0.05, 0.31, 0.08, 0.07, 0.35)
+_LOOK_SHARES = (0.4, 0.17, 0.08, 0.07, 0.07, 0.21)
+_EARLY_LOOK_SHARES = (0.14, 0.1, 0.31, 0.08, 0.07, 0.3)
 """Before the veins fill, most tumours that show are bright."""
 _SMALLEST_MOSAIC_MM, _SWELLING_MM = 18, 40
 # Below this a bright spot is a vessel in cross-section, and a core or rim cannot be seen.

@@ -16,7 +16,7 @@ from ..core.scratch import scratch_folder
 from ..core.volume import Volume
 from ..datasets.folds import check_no_scan_is_shared
 from ..datasets.nodule_crops import NoduleCrop, check_patients_are_known
-from ..datasets.scan_examples import Detect, mistakes_among
+from ..datasets.scan_examples import Detect, may_be_a_cyst, mistakes_among
 from ..datasets.scans import DataSet, GroundTruth, LabelledScan, mask_from_cuboids
 from ..models.folder import Model, build_network
 from ..organs import organ_named
@@ -131,7 +131,11 @@ def _prepare(
             raise InputError("An organ segmenter needs organ outlines that people drew or checked.")
         if detect is not None:
             proposals = detect(scan, truth)
-            unlisted = (box for box in proposals if box.axial_edge_mm < truth.complete_from_mm)
+            unlisted = (
+                box
+                for box in proposals
+                if box.axial_edge_mm < truth.complete_from_mm or may_be_a_cyst(box, truth)
+            )
             rejected = (*truth.rejected, *mistakes_among(proposals, truth))
             truth = replace(truth, rejected=rejected, doubtful=(*truth.doubtful, *unlisted))
         for phase, image in truth.phases:

@@ -1,4 +1,4 @@
-"""SIMULATED: recall by size for kept-out patients' nodules, pasted into kept-out scans.
+"""SIMULATED: recall by size for held-out patients' nodules, pasted into held-out scans.
 
 Usage: pasted_nodules SCANS CROPS MODELS, where MODELS holds the folds of the lung's detectors.
 """
@@ -22,7 +22,7 @@ from LiverLungCADLib.organs import organ_named
 from LiverLungCADLib.synthetic.paste import as_donor, find_place, paste
 from LiverLungCADLib.synthetic.patch import Patch
 
-NODULES, COPIES = 28, 2
+NODULES, COPIES = 28, 4
 scans, crops, models = map(Path, sys.argv[1:])
 data, nodules = read_data_set(scans, "lung"), read_nodule_crops(crops)
 
@@ -51,10 +51,14 @@ def with_nodules(scan, seed):
     )
 
 
-pasted = [
-    replace(s, read=partial(with_nodules, s, seed)) for s in data.scans for seed in range(COPIES)
-]
 evaluator = Evaluator(cards_under([models]), choose_device())
+folds = {card.training.fold for card in evaluator.cards.values()}
+pasted = [
+    replace(scan, read=partial(with_nodules, scan, seed))
+    for scan in data.scans
+    if scan.fold in folds
+    for seed in range(COPIES)
+]
 (run,) = evaluate_detectors(evaluator, replace(data, scans=tuple(pasted)), together=True)
 print("Simulated. Recall at 0.5, 1, 2, 4 and 8 false positives a scan:")
 for sizes in ((0, np.inf), *organ_named("lung").size_groups_mm):

@@ -14,6 +14,8 @@ from LiverLungCADLib.core.errors import InputError
 from LiverLungCADLib.core.volume import Volume
 from LiverLungCADLib.datasets.examples import ExampleSpec
 from LiverLungCADLib.datasets.layouts import read_examples
+from LiverLungCADLib.datasets.scan_examples import mistakes_among
+from LiverLungCADLib.datasets.scans import GroundTruth
 from LiverLungCADLib.imaging.readers.volume_files import write_volume
 from LiverLungCADLib.synthetic.phantom import DEMO_LESIONS, make_phantom
 from made_ct import SHARED, needs_shared_data, render, reordered
@@ -210,3 +212,10 @@ def test_no_patient_or_duplicate_of_the_shared_slices_is_in_two_folds():
         folds[one.patient].add(one.fold)
         folds[one.scan].add(one.fold)
     assert len({one.patient for one in examples}) == 57 and max(map(len, folds.values())) == 1
+
+
+def test_a_cyst_that_the_mask_leaves_out_is_not_mined_as_a_mistake(phantom):
+    unlabelled = Volume((phantom.mask.voxels > 0).astype(np.uint8), phantom.mask.affine)
+    truth = GroundTruth(None, ((None, phantom.volume),), unlabelled, ())
+    metastasis, cyst, _ = (lesion.cuboid for lesion in DEMO_LESIONS)
+    assert mistakes_among([metastasis, cyst], truth) == [metastasis]

@@ -12,6 +12,7 @@ import pytest
 import torch
 from PIL import Image
 
+import LiverLungCADLib as cad
 from LiverLungCADLib.core.cuboid import Cuboid
 from LiverLungCADLib.core.edits import Editor
 from LiverLungCADLib.core.errors import InputError
@@ -36,6 +37,11 @@ def demo(tmp_path_factory, run):
     folder = tmp_path_factory.mktemp("demo")
     assert "Ran on the" in run("demo", "--out", folder).output
     return folder
+
+
+@pytest.fixture(scope="module")
+def portal_alone(demo):
+    return cad.detect(demo / "phantom.nii.gz", organ="liver").findings
 
 
 @pytest.fixture
@@ -84,12 +90,12 @@ def test_the_four_files_agree(demo):
     ],
 )
 def test_storage_does_not_move_a_cuboid(
-    demo, phantom, detect, tmp_path, order, flips, origin, as_dicom
+    portal_alone, phantom, detect, tmp_path, order, flips, origin, as_dicom
 ):
     scan = reordered(phantom.volume, order, flips).moved(origin)
     detect(write_dicom(dicom_images(scan), tmp_path / "dicom") if as_dicom else scan)
     assert sorted(path.name for path in (tmp_path / "out").iterdir()) == FOUR_FILES
-    for found, expected in zip(reported(tmp_path / "out"), reported(demo), strict=True):
+    for found, expected in zip(reported(tmp_path / "out"), portal_alone, strict=True):
         np.testing.assert_allclose(
             found.cuboid.corners, expected.cuboid.corners + origin, atol=0.01
         )
@@ -264,7 +270,7 @@ def test_running_out_of_gpu_memory_retries_with_smaller_batches(phantom, models,
         return predict(images)
 
     monkeypatch.setattr(detector.network, "predict", cramped)
-    assert np.abs(scan().lesion_map - roomy.lesion_map).max() < 0.05
+    assert np.abs(scan().lesion_map - roomy.lesion_map)[roomy.search].max() < 0.05
     room = 0
     with pytest.raises(InputError, match="too little memory"):
         scan()

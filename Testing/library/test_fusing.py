@@ -20,7 +20,7 @@ def cube(centre, edge, score=0.9):
 @pytest.mark.parametrize("mass_scan", [0, 1])
 @pytest.mark.parametrize("signs", [(1, 1, 1), (-1, 1, 0), (0, -1, -1)])
 def test_a_mass_takes_its_pieces_but_not_a_lesion_in_the_corner_of_its_cuboid(mass_scan, signs):
-    mass, piece = cube((0, 0, 0), 100, 0.8), cube((20, -10, 5), 12)
+    mass, piece = cube((0, 0, 0), 100, 0.8), cube((20, -10, 5), 12, 0.6)
     corner = cube(np.multiply(signs, 42), 12, 0.7)
     scans = (mass_scan, 1 - mass_scan, 1 - mass_scan)
     fused = fuse_phases(list(map(PhaseDetection, (mass, piece, corner), scans)), 0.5)
@@ -29,8 +29,9 @@ def test_a_mass_takes_its_pieces_but_not_a_lesion_in_the_corner_of_its_cuboid(ma
     assert {proposal.cuboid for proposal in both} == {MASS, corner.cuboid}
 
 
-def test_a_doubtful_mass_takes_no_sure_lesion():
-    lesion, mass = cube((20, 0, 0), 15), cube((0, 0, 0), 100, 0.2)
+@pytest.mark.parametrize("scores", [(0.6, 0.2), (0.9, 0.8)])
+def test_a_mass_takes_no_lesion_if_it_is_doubtful_or_that_is_distinct(scores):
+    lesion, mass = cube((20, 0, 0), 15, scores[0]), cube((0, 0, 0), 100, scores[1])
     fused = fuse_phases([PhaseDetection(mass, 0), PhaseDetection(lesion, 1)], 0.5)
     assert fused == [lesion, mass]
 
@@ -69,3 +70,13 @@ def view(phase, top_mm=60, hu=60):
 )
 def test_only_a_later_phase_that_scanned_it_can_overrule_an_early_dark_spot(own, other, doubted):
     assert needs_support(cube((0, 0, 30), 20), own, [other, own]) == doubted
+
+
+def test_a_mass_is_no_vein():
+    views = [view("portal"), view("arterial")]
+    assert not needs_support(cube((0, 0, 0), 50), views[1], views)
+
+
+def test_a_lesion_beside_a_mass_is_not_lost_in_the_coarse_grids_wider_cuboid():
+    whole, beside = cube((0, 0, 0), 100), cube((0, 55, 0), 16, 0.7)
+    assert joined([whole, beside], [cube((0, 8, 0), 120, 0.8)], 0.5) == [beside, whole]

@@ -88,11 +88,13 @@ def test_a_sure_mass_absorbs_its_pieces_and_a_doubtful_one_does_not():
     def at(centre, edge, score):
         return Proposal(Cuboid.centred((centre, 0, 0), [edge] * 3), score, "m")
 
-    fine = [at(-15, 20, 0.9), at(15, 20, 0.6), at(100, 8, 0.7)]
-    assert joined(fine, [at(0, 70, 0.8)], 0.5) == [fine[2], at(0, 70, 0.9)]
+    fine = [at(-15, 20, 0.7), at(15, 20, 0.6), at(100, 8, 0.7)]
+    assert joined(fine, [at(0, 70, 0.6)], 0.5) == [fine[2], at(0, 70, 0.7)]
     assert joined(fine, [at(0, 70, 0.2)], 0.5) == fine
     assert joined(fine[:1], [at(-14, 23, 0.95)], 0.5) == [at(-15, 20, 0.95)]
     assert joined([at(0, 30, 0.9)], [at(0, 48, 0.95)], 0.5) == [at(0, 30, 0.95)]
+    assert joined([at(0, 80, 0.9)], [at(0, 70, 0.6)], 0.5, 50) == [at(0, 70, 0.9)]
+    assert joined([at(0, 80, 0.9)], [at(0, 70, 0.3)], 0.5, 50) == [at(0, 80, 0.9)]
 
 
 def test_a_lesion_within_the_cuboid_of_another_of_the_same_detector_stays_its_own():

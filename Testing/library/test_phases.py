@@ -207,7 +207,7 @@ def test_phases_give_one_finding_a_lesion_with_its_enhancement(tmp_path, phases,
         "--out",
         tmp_path,
     ]
-    assert "arterial phase are not validated" in run(*command).output
+    assert "not validated" not in run(*command).output
     labels = read_labels(tmp_path / "labels.json")
     assert [volume.phase for volume in labels.volumes] == ["portal", "arterial"]
     found = labels.of("liver").reported()
@@ -218,7 +218,7 @@ def test_phases_give_one_finding_a_lesion_with_its_enhancement(tmp_path, phases,
     words = enhancement_in_words(like_hcc.measurements, "liver")
     assert words == "brighter than liver in arterial, darker in portal"
 
-    run(*command, "--phase", "1=Delayed")
+    assert "delayed phase are not validated" in run(*command, "--phase", "1=Delayed").output
     run(*command)
     assert [one.phase for one in read_labels(tmp_path / "labels.json").volumes] == [
         "portal",

@@ -53,7 +53,7 @@ SHORT = [
     *(*TINY, "optimisation.epochs=1", "optimisation.batch_size=4"),
     *("optimisation.patches_per_epoch=400", "architecture.mask_head=false"),
     *("architecture.channels=16", "architecture.smallest_anchor=8", "sampling.patch=[3, 32, 32]"),
-    *("sampling.painted=0", "sampling.on_lesion=0.8"),
+    *("sampling.painted=0", "sampling.on_lesion=0.8", "input.scales=[1]"),
 ]
 
 
@@ -257,7 +257,7 @@ def test_the_3d_comparison_trains_and_its_boxes_keep_their_axes(tmp_path, monkey
     """It learns too slowly for a test, so in the end the dark voxels' box stands in for it."""
 
     def dark_box(image):
-        voxels = (image < 0).logical_and(image > -1.9).nonzero()
+        voxels = (image < 0).logical_and(image > -1.899).nonzero()
         return torch.cat([voxels.amin(0), voxels.amax(0) + 1])[None].float()
 
     truth = plain_liver_with_a_lesion(np.s_[4:8, 6:14, 16:28])

@@ -18,7 +18,7 @@ from ..recipe import Recipe
 FULL = 255
 """The mask value of a voxel that is wholly organ, or wholly lesion."""
 _MOST_POINTS = 5000
-_COARSE_MM, _FEWEST_PIXELS = 2, 7
+_FEWEST_PIXELS = 7
 
 
 @dataclass(frozen=True)
@@ -76,12 +76,9 @@ def prepare_scan(
         for cuboid in (cuboid for cuboid in cuboids if cuboid.overlap_mm3(seen.bounds)):
             ignored[seen.region_of(cuboid.grown(seen.spacing))] = level
     ignored[lesion >= 0.45] = 0
-    for cuboid in (
-        truth.cuboids
-        if recipe.architecture.task == "detect" and spec.pixel_mm >= _COARSE_MM
-        else ()
-    ):
-        if cuboid.axial_edge_mm < _FEWEST_PIXELS * spec.pixel_mm:  # A finer grid finds it.
+    has_finer_grid = scale > 1 or min(recipe.sizes_mm or [0]) > _FEWEST_PIXELS * spec.pixel_mm
+    for cuboid in truth.cuboids if has_finer_grid else ():
+        if cuboid.axial_edge_mm < _FEWEST_PIXELS * spec.pixel_mm:
             region = seen.region_of(cuboid.grown(seen.spacing))
             ignored[region], lesion[region] = 1, 0
     layers = np.stack([seen.voxels, organ * FULL, lesion * FULL, ignored * FULL], axis=1)

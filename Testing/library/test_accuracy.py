@@ -1,0 +1,66 @@
+"""The shipped models on real scans: a guard against getting worse, and no measure of accuracy.
+
+Of these patients only HCC_007 was held out of their training.
+"""
+
+from dataclasses import replace
+
+import pytest
+
+import LiverLungCADLib as cad
+from LiverLungCADLib.datasets.layouts import read_data_set
+from LiverLungCADLib.evaluation.metrics import detection_metrics
+from LiverLungCADLib.evaluation.studies import search
+from LiverLungCADLib.inference.model_set import ModelSet
+from LiverLungCADLib.models.device import choose_device
+from made_ct import SHARED, needs_shared_data
+
+pytestmark = [needs_shared_data, pytest.mark.slow]
+
+
+def searched(folder, organ, *prefixes, phase=None):
+    models = ModelSet.load(organ, choose_device("cpu"))
+    data = read_data_set(SHARED / folder, organ)
+    data = replace(data, scans=[scan for scan in data.scans if scan.name.startswith(prefixes)])
+    found = [
+        search([(scan, scan.read()) for scan in study], models, phase) for study in data.studies
+    ]
+    results = [study.result for study in found]
+    return results, detection_metrics(results, models.detectors_for(phase)[0].card.threshold)
+
+
+def test_the_held_out_hcc_study_gives_its_mass_first_and_the_lesion_behind_it():
+    first, *others = cad.detect(SHARED / "liver-three-phase", organ="liver").findings
+    assert first.cuboid.iou(cad.Cuboid((-157, -84, -181), (-62, 33, -66))) > 0.6
+    behind = cad.Cuboid((-123, 36, -160), (-105, 54, -141))
+    wrong = [finding for finding in others if finding.cuboid.iou(behind) < 0.3]
+    assert len(wrong) == len(others) - 1
+    assert sum(finding.cuboid.axial_edge_mm >= 10 for finding in wrong) <= 1
+    assert first.prediction_on("lesion").answer != "healthy"
+
+
+@pytest.mark.parametrize("phase", [None, "arterial"])
+def test_each_liver_mass_is_one_finding(phase):
+    results, metrics = searched("liver-more", "liver", "hcc_002", "hcc_009_a", "panc", phase=phase)
+    masses = [lesion for result in results for lesion in result.lesions if lesion.size_mm > 30]
+    # The cuboid of hcc_002 takes in its tumour thrombus.
+    assert len(masses) == 2 and all(mass.iou > 0.3 for mass in masses)
+    assert metrics["recall"] == 1 and metrics["false_positives_per_scan"] <= 1
+
+
+def test_small_liver_lesions_are_found():
+    """Six of these 23 lie against a mass in liver_33, and are missed today."""
+    _, metrics = searched("liver-lits", "liver", "liver_0", "liver_6", "liver_33", "liver_32")
+    assert metrics["recall"] >= 0.65 and metrics["precision"] >= 0.85 and metrics["mean_iou"] > 0.6
+
+
+def test_lung_lesions_are_found_among_scars_and_ground_glass():
+    _, metrics = searched("lung-more", "lung", "CPTAC", "Lung-PET", "RICORD", "LIDC-IDRI-0028")
+    assert metrics["recall"] == 1 and metrics["false_positives_per_scan"] <= 0.5
+
+
+def test_a_whole_body_gives_its_lung_mass_and_nothing_in_the_head_or_the_bowel():
+    findings = cad.detect(SHARED / "lung-more" / "whole-body.nii.gz", organ="lung").findings
+    assert findings[0].cuboid.iou(cad.Cuboid((-110, 12, -765), (-45, 74, -720))) > 0.4
+    assert findings[0].measurements.side == "right"
+    assert all(-900 < finding.cuboid.centre[2] < -580 for finding in findings)
