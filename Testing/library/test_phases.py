@@ -288,3 +288,9 @@ def test_a_real_three_phase_study(tmp_path, run):
     assert 100 < mass.cuboid.axial_edge_mm < 190
     assert mass.id in [row["id"] for row in csv.DictReader((tmp_path / "findings.csv").open())]
     assert b"HCC_007" not in (tmp_path / "labels.json").read_bytes()
+
+
+@needs_shared_data
+def test_words_that_name_no_phase(run):
+    listed = json.loads(run("inspect", SHARED / "formats/reported/phase-words", "--json").stdout)
+    assert [volume["phase"] for volume in listed["volumes"]] == [None, "portal"]

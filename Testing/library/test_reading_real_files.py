@@ -1,7 +1,5 @@
 """The awkward files of the reference data, each against its known answer."""
 
-import json
-
 import numpy as np
 import pytest
 
@@ -117,11 +115,6 @@ def test_a_stated_orientation_puts_left_and_right_in_place():
     volume = read_ct(FORMATS / "reported/metaimage-no-orientation/ct.mhd", orientation="RPS")
     a, b = (volume.to_patient(np.argwhere(volume.voxels == v).mean(0)[::-1]) for v in (1000, 1500))
     np.testing.assert_allclose(b - a, (44, 15, 18))
-
-
-def test_words_that_name_no_phase(run):
-    listed = json.loads(run("inspect", FORMATS / "reported/phase-words", "--json").stdout)
-    assert [volume["phase"] for volume in listed["volumes"]] == [None, "portal"]
 
 
 def test_real_phases_are_neither_shuffled_together_nor_joined():
