@@ -18,7 +18,7 @@ from .mct_ltdiag import PATIENTS_FILES, read_mct_ltdiag
 from .nodule_crops import CROPS_FILE, read_nodule_crops
 from .pictures import read_class_folders
 from .reviewed import read_reviewed
-from .scan_examples import Detect, painted_examples, scan_examples, simulated_examples
+from .scan_examples import Detect, scan_examples, simulated_examples
 from .scans import DataSet, combined
 
 _LAYOUTS: dict[str, tuple[tuple[str, ...], Callable[[Path, Path, OrganName], DataSet]]] = {
@@ -76,7 +76,6 @@ def read_examples(
                 examples += simulated_examples(scan, wanted)
             else:
                 examples += scan_examples(scan, wanted, detect)
-                examples += painted_examples(scan, wanted) if wanted.painted else []
     elif wanted.simulated:
         raise InputError(f"Simulated lesions are painted into whole scans, and {source} has none.")
     else:

@@ -51,6 +51,7 @@ def scan_examples(scan: LabelledScan, wanted: ExampleSpec, detect: Detect | None
             if volume.bounds.contains(cuboid.centre)
         }
         examples.append(_example(scan, truth, label, cuboid, parts, origin))
+    examples += _painted_examples(scan, truth, wanted) if wanted.painted else []
     return [example for example in examples if example.parts]
 
 
@@ -120,6 +121,11 @@ def _healthy(truth: GroundTruth, proposals: Sequence[Cuboid]) -> Iterator[tuple[
                 yield cuboid, origin
 
 
+def _organ_points(truth: GroundTruth) -> Array:
+    """A thinned sample of the healthy organ's voxels, as rows of z, y, x."""
+    return np.argwhere(truth.mask.voxels[:, ::4, ::4] == ORGAN) * (1, 4, 4)
+
+
 def rng_of(truth: GroundTruth) -> Generator:
     """The same for a scan in training and in every test."""
     return np.random.default_rng(int(truth.identity.voxels_sha256[:8], 16))
@@ -131,10 +137,9 @@ def random_size(range_mm: tuple[float, float], rng: Generator) -> Array:
     return np.asarray(smallest * (largest / smallest) ** rng.random() * rng.uniform(0.8, 1.2, 3))
 
 
-def painted_examples(scan: LabelledScan, wanted: ExampleSpec) -> list[Example]:
+def _painted_examples(scan: LabelledScan, truth: GroundTruth, wanted: ExampleSpec) -> list[Example]:
     """Lesions of every look, since real bright and large ones are scarce."""
-    truth = scan.read()
-    rng, points = rng_of(truth), np.argwhere(truth.mask.voxels[:, ::4, ::4] == ORGAN) * (1, 4, 4)
+    rng, points = rng_of(truth), _organ_points(truth)
     if not len(points):
         return []
     level = organ_median(truth.image, Volume(truth.mask.voxels > 0, truth.mask.affine))
@@ -160,7 +165,7 @@ def painted_examples(scan: LabelledScan, wanted: ExampleSpec) -> list[Example]:
 def simulated_examples(scan: LabelledScan, wanted: ExampleSpec) -> list[Example]:
     """Examples of each wanted lesion type, painted into one scan's liver."""
     truth = scan.read()
-    rng, points = rng_of(truth), np.argwhere(truth.mask.voxels[:, ::4, ::4] == ORGAN) * (1, 4, 4)
+    rng, points = rng_of(truth), _organ_points(truth)
     examples = []
     classes = [name for name in wanted.classes or PATTERNS if name in PATTERNS and len(points)]
     for label in classes * _EACH_CLASS:

@@ -1,9 +1,6 @@
 """Telling whether a cuboid looks like anything that a classifier learned from."""
 
-from collections.abc import Sequence
-
 import numpy as np
-from scipy.cluster.vq import kmeans2, vq
 
 from ..core.card import CropSpec, Familiar
 from ..core.cuboid import Cuboid
@@ -12,7 +9,6 @@ from ..imaging.masks import radii_in
 
 _CORE_RADIUS, _AROUND_MM = 0.65, 3
 _SOLID_HU = -300
-_CLUSTERS, _FEWEST_PATIENTS, _KEPT_SHARE = 24, 3, 0.97
 
 
 def traits(part: Volume, cuboid: Cuboid, crop_spec: CropSpec) -> Array:
@@ -41,15 +37,3 @@ def is_familiar(part: Volume, cuboid: Cuboid, crop_spec: CropSpec, familiar: Fam
     """Whether it lies within reach of a kind of example that several patients showed."""
     distances = np.linalg.norm(familiar.centres - traits(part, cuboid, crop_spec), axis=1)
     return bool(distances.min() <= familiar.reach)
-
-
-def familiar_from(rows: Array, patients: Sequence[str]) -> Familiar | None:
-    """From the `traits` of a classifier's examples. None if no kind has enough patients."""
-    count = min(_CLUSTERS, len(np.unique(rows, axis=0)) // 10 + 1)
-    centres, clusters = kmeans2(rows, count, 20, minit="++", seed=0)
-    sizes = [len(set(np.compress(clusters == n, patients))) for n in range(count)]
-    centres = centres[np.greater_equal(sizes, _FEWEST_PATIENTS)]
-    if not len(centres):
-        return None
-    reach = float(np.quantile(vq(rows, centres)[1], _KEPT_SHARE))
-    return Familiar(tuple(map(tuple, centres.round(2).tolist())), round(reach, 2))

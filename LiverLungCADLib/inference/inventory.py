@@ -11,7 +11,7 @@ from ..imaging.phases import Look, are_one_pass, name_phases, time_within_phase
 from ..imaging.readers.source import Source
 from ..models.device import choose_device
 from .case import NoOrgan, read_scan
-from .model_set import load_segmenter
+from .model_set import shipped_segmenter
 
 
 @dataclass(frozen=True)
@@ -37,7 +37,7 @@ class VolumeSummary:
 def take_inventory(sources: Sequence[Source], progress: Progress = silent) -> list[VolumeSummary]:
     """Reads every volume, because a phase shows in the liver and the aorta."""
     device = choose_device("cpu")
-    segmenter = load_segmenter(device)
+    segmenter = shipped_segmenter("liver")
     looks: dict[Source, Look] = {}
     refusals: dict[Source, str] = {}
     for number, source in enumerate(sources):

@@ -17,7 +17,6 @@ from ..models.folder import ClassifierModel, Model, load_classifier, load_model
 from ..models.network import tune_for_inference
 from ..organs import organ_named
 from ..registry.activation import default_cards, select_models
-from ..registry.store import SHIPPED
 from .segment import segment_organ
 
 
@@ -82,18 +81,14 @@ class ModelSet:
         return [model.card for model in models if model is not None]
 
 
-def load_segmenter(device: Device) -> Model:
-    """The shipped organ segmenter for the liver."""
-    return ready_model(SHIPPED / "liver-finder", device)
-
-
 def shipped_outline(volume: Volume, organ: OrganName) -> Volume | None:
     """As `segment_organ` on the CPU, whichever models are active, so that data stays the same."""
-    return segment_organ(volume, organ, _shipped_segmenter(organ), choose_device("cpu"))
+    return segment_organ(volume, organ, shipped_segmenter(organ), choose_device("cpu"))
 
 
 @cache
-def _shipped_segmenter(organ: OrganName) -> Model | None:
+def shipped_segmenter(organ: OrganName) -> Model | None:
+    """Ready for the CPU. None for an organ that needs no network."""
     folders = [folder for folder, card in default_cards(organ).items() if card.task == "find_organ"]
     return ready_model(folders[0], choose_device("cpu")) if folders else None
 

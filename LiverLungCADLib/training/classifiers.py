@@ -19,7 +19,7 @@ from ..datasets.examples import Example
 from ..datasets.folds import check_no_scan_is_shared, shuffled, split_by_fold
 from ..evaluation.class_metrics import epoch_metrics
 from ..inference.classify import phase_probabilities
-from ..inference.familiar import familiar_from, is_ground_glass, traits
+from ..inference.familiar import is_ground_glass, traits
 from ..models.classifier import Classifier
 from ..models.folder import ClassifierModel, save_model
 from ..organs import organ_named
@@ -27,7 +27,7 @@ from .fine_tuning import descended, take_over
 from .fit import Machine, RunFolder, described, fit, seeded_folders
 from .loop import TrainingTask, join_batches
 from .recipe import ClassifierRecipe, Method, Variation
-from .refine import Cached, calibrate, refine
+from .refine import Cached, calibrate, familiar_from, refine
 from .samples.of_examples import ExampleSamples
 
 COMPARED_FOLDER = "compared"

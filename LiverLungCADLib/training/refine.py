@@ -8,11 +8,12 @@ from typing import Any
 
 import numpy as np
 import torch
+from scipy.cluster.vq import kmeans2, vq
 from scipy.optimize import minimize_scalar
 from torch import Tensor
 from torch.nn import functional
 
-from ..core.card import Calibration
+from ..core.card import Calibration, Familiar
 from ..core.volume import Array
 from ..inference.classify import best_class, tempered
 from .recipe import Method
@@ -21,6 +22,7 @@ from .swarm import Swarm, fly
 # A few examples that are all right would otherwise make the model certain of everything.
 _TEMPERATURES = (0.25, 10.0)
 _SMOOTHING = 0.01
+_CLUSTERS, _FEWEST_PATIENTS, _KEPT_SHARE = 24, 3, 0.97
 
 
 @dataclass(frozen=True)
@@ -108,3 +110,15 @@ def _sure_from(answers: list[tuple[float, bool]], accuracy: float) -> float:
     confidence, right = np.array(sorted(answers, reverse=True)).T
     enough = np.cumsum(right) >= accuracy * np.arange(1, len(right) + 1)
     return round(max(0.5, float(confidence[enough].min(initial=1.0))), 3)
+
+
+def familiar_from(rows: Array, patients: Sequence[str]) -> Familiar | None:
+    """From the `traits` of a classifier's examples. None if no kind has enough patients."""
+    count = min(_CLUSTERS, len(np.unique(rows, axis=0)) // 10 + 1)
+    centres, clusters = kmeans2(rows, count, 20, minit="++", seed=0)
+    sizes = [len(set(np.compress(clusters == n, patients))) for n in range(count)]
+    centres = centres[np.greater_equal(sizes, _FEWEST_PATIENTS)]
+    if not len(centres):
+        return None
+    reach = float(np.quantile(vq(rows, centres)[1], _KEPT_SHARE))
+    return Familiar(tuple(map(tuple, centres.round(2).tolist())), round(reach, 2))

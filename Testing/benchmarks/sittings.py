@@ -11,13 +11,13 @@ from types import SimpleNamespace
 from LiverLungCADLib.imaging.sitting import match_backs
 from LiverLungCADLib.imaging.survey import survey
 from LiverLungCADLib.inference.case import NoOrgan, read_scan, spans_injection
-from LiverLungCADLib.inference.model_set import load_segmenter
+from LiverLungCADLib.inference.model_set import shipped_segmenter
 from LiverLungCADLib.models.device import choose_device
 
 data, organ = Path(sys.argv[1]), sys.argv[2]
 is_liver = organ == "liver"
 device = choose_device("cpu")
-segmenter = load_segmenter(device) if is_liver else None
+segmenter = shipped_segmenter("liver") if is_liver else None
 listed = csv.DictReader((data / "liver-lits" / "cases.csv").read_text().splitlines())
 patients = {row["case"]: row["patient"] for row in listed}
 patterns = ["liver-more/*.nii.gz", "liver-three-phase/*.zip"]

@@ -7,10 +7,10 @@ from LiverLungCADLib.core.cuboid import Cuboid
 from LiverLungCADLib.core.volume import Volume, grid_affine
 from LiverLungCADLib.imaging.masks import radii_in
 from LiverLungCADLib.inference.classify import View, prediction_of
-from LiverLungCADLib.inference.familiar import familiar_from
 from LiverLungCADLib.inference.model_set import ready_classifier
 from LiverLungCADLib.models.device import choose_device
 from LiverLungCADLib.registry.store import SHIPPED
+from LiverLungCADLib.training.refine import familiar_from
 
 
 def test_a_kind_that_few_patients_show_stays_unfamiliar():
