@@ -18,6 +18,7 @@ from numpy.typing import ArrayLike
 from ..core.cuboid import Cuboid, Point, as_point, require_within_reach
 from ..core.errors import InputError
 from ..core.finding import Finding
+from ..core.identity import ScanIdentity
 from ..core.labels import Labels
 from ..core.lesion_types import OrganName
 from ..core.progress import Progress, silent
@@ -129,15 +130,9 @@ def detect(
         stated = stated_phases(phases, found.sources, sources)
         loaded = _loaded(organ, models, device, full_precision, progress)
         from ..inference.case import assemble_case
-        from ..labels.results import check_same_case
-        from ..labels.store import LabelsError
 
         case = assemble_case(sources, loaded, stated, saved, progress)
-    scans = [scan.record.identity for scan in case.scans]
-    if isinstance(known, str | os.PathLike):
-        check_same_case(saved, scans, as_path(known))
-    elif saved and not saved.belongs_to(scans):
-        raise LabelsError("The known labels are those of another scan.")
+    _check_known(known, saved, [scan.record.identity for scan in case.scans])
     return replace(detect_in(case, loaded, min_score, progress), left_out=tuple(found.left_out))
 
 
@@ -176,8 +171,9 @@ def classify(
 ) -> Result:
     """Outline, measure and classify the lesions that you mark. A crop will do for a scan.
 
-    Give either `boxes` or `points`. Of a table of several cases, this scan's rows are used. The
-    other arguments are those of `detect`.
+    Give either `boxes` or `points`. Of a table of several cases, this scan's rows are used. A
+    mask's segments may be named by the team's lesion types, which lie beside the folder `known`.
+    The other arguments are those of `detect`.
 
     Args:
         boxes: Cuboids in LPS millimetres, a .mrk.json, or a table with the columns min_l to max_s.
@@ -188,9 +184,11 @@ def classify(
         InputError: As `detect`; or a mark lies outside the scan, or a point in air.
     """
     from ..inference.marked import Marks, classify_marked
+    from ..labels.lesion_types import own_types
 
     organ, saved, items = organ_named(organ).name, _saved_labels(known), as_list(ct)
-    marks = Marks(getpass.getuser(), _boxes(boxes), _points(points), paths_in(items))
+    types = own_types(as_path(known).parent, organ) if isinstance(known, str | os.PathLike) else ()
+    marks = Marks(getpass.getuser(), _boxes(boxes), _points(points), paths_in(items), types)
     if bool(marks.boxes) == bool(marks.points):
         raise InputError("Give boxes or points, not both." if marks.boxes else "No box was given.")
     with surveyed(items, orientation, progress) as found:
@@ -198,6 +196,7 @@ def classify(
         stated = stated_phases(phases, found.sources, sources)
         loaded = _loaded(organ, models, device, False, progress)
         labels, assess = classify_marked(sources, marks, loaded, stated, saved, progress)
+    _check_known(known, saved, [volume.identity for volume in labels.volumes])
     reference = assess.reference.volume
     return Result(organ, labels, reference, str(loaded.device), (), tuple(found.left_out), assess)
 
@@ -237,6 +236,19 @@ def _saved_labels(known: Labels | StrPath | None) -> Labels | None:
     from ..labels.results import check_folder
 
     return check_folder(as_path(known)) if isinstance(known, str | os.PathLike) else known
+
+
+def _check_known(
+    known: Labels | StrPath | None, saved: Labels | None, scans: Sequence[ScanIdentity]
+) -> None:
+    """Refuse known labels that belong to none of these scans."""
+    from ..labels.results import check_same_case
+    from ..labels.store import LabelsError
+
+    if isinstance(known, str | os.PathLike):
+        check_same_case(saved, scans, as_path(known))
+    elif saved and not saved.belongs_to(scans):
+        raise LabelsError("The known labels are those of another scan.")
 
 
 def _loaded(

@@ -3,6 +3,13 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+_EXTRAS = {
+    "gpu": "safetensors torch torchvision",
+    "train": "huggingface_hub lightning matplotlib monai onnx sklearn timm",
+    "cluster": "dask distributed",
+}
+_INSTALLED_BY = {name: f".[{extra}]" for extra, names in _EXTRAS.items() for name in names.split()}
+
 
 class InputError(Exception):
     """Something the user gave cannot be used. The message names the cause.
@@ -37,7 +44,8 @@ def explain(error: Exception) -> str:
     if isinstance(error, MemoryError):
         return "There is not enough memory for this scan."
     if isinstance(error, ModuleNotFoundError):
-        return f'This needs {error.name}. In the project\'s folder, run: pip install ".[train]"'
+        target = _INSTALLED_BY.get((error.name or "").partition(".")[0], ".")
+        return f'This needs {error.name}. In the project\'s folder, run: pip install "{target}"'
     return f"{type(error).__name__}: {error}"
 
 

@@ -34,6 +34,8 @@ class Marks:
     points: Path | Sequence[Point] = ()
     paths: Sequence[Path] = ()
     """Among which the scan was found. They name it in a table of several cases."""
+    own_types: Sequence[str] = ()
+    """The team's lesion types, by which a mask's segments may be named."""
 
 
 def classify_marked(
@@ -64,7 +66,7 @@ def classify_marked(
         )
         given = _clicked(points, assess, marks.reader, progress)
     elif isinstance(marks.boxes, Path):
-        given = _imported(marks.boxes, Labels(records), organ, scan, marks.reader, names)
+        given = _imported(marks.boxes, Labels(records), organ, scan, marks, names)
     else:
         given = _drawn(marks.boxes, organ, scan, marks.reader)
     numbered = [replace(finding, id=f"{organ}-{n}") for n, finding in enumerate(given.findings, 1)]
@@ -98,9 +100,9 @@ def _names(source: Source, paths: Sequence[Path]) -> list[str]:
 
 
 def _imported(
-    path: Path, into: Labels, organ: OrganName, scan: Cuboid, reader: str, names: Iterable[str]
+    path: Path, into: Labels, organ: OrganName, scan: Cuboid, marks: Marks, names: Iterable[str]
 ) -> OrganLabels:
-    given = import_findings(path, into, organ, scan, reader, names)
+    given = import_findings(path, into, organ, scan, marks.reader, names, marks.own_types)
     if not given.volumes[0].identity.matches(into.volumes[0].identity):
         raise InputError(f"{path} was made on another phase than the one that leads this case.")
     if not given.of(organ).findings:

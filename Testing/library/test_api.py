@@ -12,6 +12,7 @@ import pytest
 import SimpleITK as sitk
 
 import LiverLungCADLib as cad
+from LiverLungCADLib.core.errors import explain
 from LiverLungCADLib.core.identity import ScanIdentity
 from LiverLungCADLib.imaging.readers.volume_files import write_volume
 from LiverLungCADLib.inference.model_set import ModelSet
@@ -121,3 +122,17 @@ def test_bad_input_is_named(file, models, result, tmp_path):
         with pytest.raises(cad.InputError, match=cause) as refusal:
             call()
         assert " --" not in str(refusal.value)
+
+
+def test_classifying_refuses_the_known_labels_of_another_scan(result, models):
+    box = cad.Cuboid.centred(render().bounds.centre, [10] * 3)
+    with pytest.raises(cad.InputError, match="another scan"):
+        cad.classify(render(), "liver", box, models=models, known=result.labels)
+
+
+@pytest.mark.parametrize(
+    ("module", "target"),
+    [("onnxruntime", "."), ("torch.nn", ".[gpu]"), ("sklearn", ".[train]"), ("dask", ".[cluster]")],
+)
+def test_a_missing_package_is_answered_with_the_install_that_brings_it(module, target):
+    assert explain(ModuleNotFoundError(name=module)).endswith(f'pip install "{target}"')

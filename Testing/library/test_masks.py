@@ -25,6 +25,7 @@ from LiverLungCADLib.labels.exchange import import_findings
 from LiverLungCADLib.labels.export.formats import export_case
 from LiverLungCADLib.labels.segment_names import meaning_of, organs_in, type_in
 from LiverLungCADLib.labels.segments import read_segments
+from LiverLungCADLib.labels.store import read_labels
 from made_cases import reviewed, run_export, save_case
 from made_ct import MARKERS, SHARED, dicom_images, needs_shared_data, render, reordered, write_dicom
 from made_labels import CUBOIDS
@@ -173,6 +174,17 @@ def test_a_cropped_segmentation_in_layers_is_read_by_its_names(tmp_path):
         (OUTLINES[0].mask, None),
         (OUTLINES[1].mask, "adenoma"),
     ]
+
+
+def test_the_classify_command_knows_the_workspaces_lesion_types(tmp_path, run):
+    scan = along_patient_axes(render())
+    mask = replace(scan, voxels=(scan.voxels > 1700).astype(np.uint8))
+    write_volume(scan, ct := tmp_path / "ct.nii")
+    boxes = write_segmentation(tmp_path / "a.seg.nrrd", [{"Adenoma": mask}])
+    (tmp_path / "lesion-types.csv").write_text("type\nadenoma\n")
+    run("classify", ct, "--organ", "liver", "--boxes", boxes, "--out", tmp_path / "case")
+    (finding,) = read_labels(tmp_path / "case" / "labels.json").of("liver").findings
+    assert finding.type == "adenoma"
 
 
 def test_an_unnamed_organ_is_not_taken_for_a_lesion(tmp_path):
