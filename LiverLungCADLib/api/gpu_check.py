@@ -11,8 +11,8 @@ from ..core.finding import Finding
 from ..core.scratch import scratch_folder
 from ..core.volume import Volume
 from ..imaging.readers.volume_files import write_volume
+from ..inference.merge import LOWEST_KEPT_SCORE
 from ..inference.model_set import ModelSet
-from ..inference.propose import LOWEST_KEPT_SCORE
 from ..models.device import Device
 from ..organs import organ_names
 from ..registry.activation import SHIPPED_ONLY
@@ -40,7 +40,7 @@ def compare_with_cpu(device: Device) -> Iterator[Trial]:
     """In float32 and, where the device would use it, in float16. Times are of a second run."""
     phantom = make_phantom().volume
     for organ in organ_names():
-        expected, cpu_seconds = _timed(phantom, organ, Device())
+        expected, cpu_seconds = _timed(phantom, organ, Device(full_precision=True))
         for full in dict.fromkeys([True, device.full_precision]):
             own = replace(device, runtime="torch", full_precision=full, remarks=[*device.remarks])
             found, seconds = _timed(phantom, organ, own)

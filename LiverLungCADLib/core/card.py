@@ -6,22 +6,15 @@ from typing import Any, Literal
 
 from .lesion_types import HEALTHY, Question
 from .lesion_types import OrganName as OrganName
+from .networks import NETWORKS, NetworkKind
+from .networks import Task as Task
 from .phase import Phase
 from .records import read_json, require_positive, require_share
 
 Triple = tuple[float, float, float]
 
 CARD_FILE = "card.json"
-CARD_VERSION = 3
-
-Task = Literal["find_organ", "detect", "classify", "classify_slices", "outline", "name_segments"]
-_TASKS: dict[str, Task] = {"unet": "find_organ", "outliner": "outline", "couinaud": "name_segments"}
-
-
-def task_of_network(kind: str) -> Task:
-    """The job of a network of this `Architecture.kind`."""
-    return _TASKS.get(kind, "detect")
-
+CARD_VERSION = 4
 
 # Past these, a mistyped number would fill the memory before anything could be said.
 _WIDEST_LAYER, _LARGEST_CROP, _WIDEST_HU = 1024, 1024, 32768
@@ -132,9 +125,8 @@ class Familiar:
 class Architecture:
     """Which network a segmenter, a detector or an outliner is, and how large."""
 
-    kind: Literal[
-        "unet", "lesion_unet", "faster_rcnn", "retinanet", "retinanet_3d", "outliner", "couinaud"
-    ]
+    kind: str
+    """One of `NETWORKS`."""
     backbone: Literal["resnet18", "resnet34", "resnet50", "resnet101"] = "resnet18"
     stages: Literal[3, 4] = 3
     fpn: bool = True
@@ -151,26 +143,33 @@ class Architecture:
     nms: bool = True
 
     def __post_init__(self) -> None:
+        if self.kind not in NETWORKS:
+            raise ValueError(f"kind must be one of {', '.join(NETWORKS)}, not {self.kind!r:.60}")
         require_positive(
             self, "channels", "smallest_anchor", "proposals", "roi_size", "box_head_width"
         )
         _require_within(self, 1, _WIDEST_LAYER, "channels", "smallest_anchor")
         _require_within(self, 1, 4 * _WIDEST_LAYER, "proposals", "box_head_width")
         _require_within(self, 1, 32, "roi_size")
-        if self.mask_head and not (self.fpn and self.kind in ("faster_rcnn", "retinanet")):
+        if self.mask_head and (self.is_3d or not self.fpn):
             raise ValueError("mask_head needs fpn, and faster_rcnn or retinanet")
         if self.is_3d and not self.fpn:
             raise ValueError(f"{self.kind} cannot be built without fpn")
 
     @property
+    def network(self) -> NetworkKind:
+        """The entry of its kind."""
+        return NETWORKS[self.kind]
+
+    @property
     def task(self) -> Task:
-        """Its job."""
-        return task_of_network(self.kind)
+        """What a model of this kind does in a model set."""
+        return self.network.task
 
     @property
     def is_3d(self) -> bool:
         """Whether it sees blocks of voxels, and not one slice with its neighbours."""
-        return self.kind not in ("faster_rcnn", "retinanet")
+        return self.network.gives != "boxes on slices"
 
 
 @dataclass(frozen=True)
@@ -184,7 +183,7 @@ class InputSpec:
     organ_level_hu: float | None = None
     """If set, all values are first shifted so that the organ's median lies here."""
     scales: tuple[float, ...] = (1.0,)
-    """A detector searches once at each of these multiples of `pixel_mm` and `slice_mm`."""
+    """Training patches are cut from grids at these multiples of `pixel_mm` and `slice_mm`."""
 
     def __post_init__(self) -> None:
         require_positive(self, "pixel_mm", "slice_mm", "scales")
@@ -202,60 +201,26 @@ class InputSpec:
 
 
 @dataclass(frozen=True)
-class Linking:
-    """How a detector's map of probabilities is cut into one outline for each lesion."""
-
-    outline: float = 0.2
-    """A detector that works by slice outlines all that lies above this."""
-    core: float = 0.8
-    """Each part above this, and of at least `core_ml`, is a lesion of its own."""
-    core_ml: float = 0.25
-    mass_core_ml: float = 4.0
-    """Cores from this size on are one mass, whose map can be patchy."""
-    beyond_core_mm: float = 4.0
-    necks_mm: tuple[float, ...] = (2.5, 3.5, 5.0)
-    """Radii of the necks at which two lesions that touch are parted."""
-    edge: float = 0.0
-    """Its cuboid is that of the part above this share of the outline's peak."""
-    of_peak: float = 0.35
-    """A map that is 3D or blurred is cut at this share of each outline's own peak."""
-    of_mass_peak: float = 0.08
-    """The same from 35 mm on: the map fades where a mass touches other tissue."""
-    smoothing_mm: float = 0.0
-    """The map is first blurred so much. A mosaic mass shows as patches, which this joins."""
-    smallest_mm: float = 0.0
-    """What is smaller is left to a finer scale."""
-
-    def __post_init__(self) -> None:
-        require_share(self, "outline", "core", "edge", "of_peak", "of_mass_peak")
-        _require_within(self, 0, 30, "beyond_core_mm", "smoothing_mm")
-        if min(self.core_ml, self.mass_core_ml, *self.necks_mm) <= 0:
-            raise ValueError("core_ml, mass_core_ml and necks_mm must be above zero")
-
-
-@dataclass(frozen=True)
 class Scoring:
-    """The weights of a logistic model of whether an outline is a lesion."""
+    """The weights of a logistic model of whether a candidate is a lesion.
+
+    None but the bias is below zero, so that more evidence, or a larger lesion, never scores lower.
+    """
 
     bias: float = 0.0
-    peak: float = 1.0
-    """Of the log odds of its surest voxel."""
-    mean: float = 0.0
-    """Of the log odds of its mean probability."""
-    size: float = 0.0
-    """Of the logarithm of its longer axial edge in centimetres."""
-    boxes: float = 0.0
-    """Of the score of the detector's boxes on it."""
-    outside_organ: float = 0.0
-    """Of its share outside the organ."""
-    runs_on: float = 0.0
-    """Of the share of its surroundings that looks the same."""
-    cut_off: float = 0.0
-    """Of the share that was cut off it as other lesions."""
+    boxes: float = 1.0
+    """Of the log odds of the detector's best boxes on it."""
+    map: float = 1.0
+    """Of the log odds of the detector's map within it."""
+    depth: float = 0.0
+    """Of the logarithm of the centimetres through which its boxes persist."""
+    lobule: float = 0.0
+    """Taken off where the map joins it to a larger candidate, of which it may be a part."""
+    second_phase: float = 0.25
+    """Of its log odds in the second best phase that scanned its place."""
 
-
-MASK_HEAD_SCORING = Scoring(-2.9, 0.6, boxes=0.5, outside_organ=-1.5, runs_on=-4.0, cut_off=-2.0)
-"""For a mask head whose card holds no weights of its own."""
+    def __post_init__(self) -> None:
+        _require_within(self, 0, 100, "boxes", "map", "depth", "lobule", "second_phase")
 
 
 @dataclass(frozen=True)
@@ -290,6 +255,8 @@ class _Card:
     results: dict[str, Any] = field(default_factory=dict)
     graph_sha256: str = ""
     """Ties the graph for ONNX Runtime to the weights and the network. Without it torch runs it."""
+    int8_graph_sha256: str = ""
+    """The same for its quantised graph, which a processor runs unless full precision is asked."""
 
     def knows(self, phase: Phase | None) -> bool:
         return phase is None or not self.phases or phase in self.phases
@@ -304,20 +271,11 @@ class ModelCard(_Card):
     threshold: float
     sizes_mm: tuple[float, float] | None = None
     """The sizes that a detector is for, where another takes the rest. It reports none smaller."""
-    linking: tuple[Linking, ...] = ()
-    """One for each of the input's scales; a scale without one gets the defaults."""
-    scoring: tuple[Scoring, ...] = ()
-    """Likewise."""
+    scoring: Scoring = field(default_factory=Scoring)
+    """A detector's. Training fits it, and the threshold, on held-out patients."""
 
     def __post_init__(self) -> None:
         require_share(self, "threshold")
-
-    def fitted_for(self, scale: float) -> tuple[Linking, Scoring]:
-        """How what it sees at one of its scales becomes scored lesions."""
-        linking = dict(zip(self.input.scales, self.linking, strict=False))
-        scoring = dict(zip(self.input.scales, self.scoring, strict=False))
-        plain = MASK_HEAD_SCORING if self.architecture.mask_head else Scoring()
-        return linking.get(scale, Linking()), scoring.get(scale, plain)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -358,3 +316,17 @@ def read_card(folder: Path) -> Card:
 def _migrate(document: dict[str, Any], version: int) -> None:
     if version < 3:
         document.pop("rescoring", None)  # A classifier's weight in the detector's score.
+    if version < 4 and "question" not in document:
+        _migrate_search(document)
+
+
+def _migrate_search(document: dict[str, Any]) -> None:
+    """A detector searched at several scales, each with rules and weights of its own."""
+    document.pop("linking", None)
+    first: dict[str, float] = next(iter(document.pop("scoring", ())), {})
+    if document["task"] == "detect":
+        document["input"].pop("scales", None)
+    if document["architecture"].get("mask_head"):
+        document["scoring"] = {"boxes": 0.5, "map": 0.5}  # Its weights were of other evidence.
+    elif document["architecture"]["kind"] == "lesion_unet":
+        document["scoring"] = {"bias": first.get("bias", 0.0), "map": first.get("peak", 1.0)}

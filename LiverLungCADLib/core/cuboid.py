@@ -78,6 +78,10 @@ class Cuboid:
         """Whether a point in LPS millimetres lies inside it or on its surface."""
         return bool(np.all(np.less_equal(self.low, point) & np.less_equal(point, self.high)))
 
+    def radius_of(self, point: ArrayLike) -> float:
+        """0 at its centre, and 1 on the ellipsoid that touches its faces."""
+        return float(np.linalg.norm(2 * np.subtract(point, self.centre) / self.size))
+
     def grown(self, margin_mm: ArrayLike) -> "Cuboid":
         """With a margin on every side: one value, or one each for L, P and S."""
         return Cuboid.around([np.subtract(self.low, margin_mm), np.add(self.high, margin_mm)])

@@ -38,10 +38,7 @@ class SameLesion:
     def covers(self, outer: Cuboid, inner: Cuboid) -> bool:
         """Whether `inner` shows the lesion of `outer`, or a piece of it."""
         alike = outer.volume_mm3 < self.max_volume_ratio * inner.volume_mm3
-        places = zip(inner.centre, outer.centre, outer.size, strict=True)
-        is_piece = (
-            self.takes_pieces and math.hypot(*((a - b) / edge for a, b, edge in places)) < 0.5
-        )
+        is_piece = self.takes_pieces and outer.radius_of(inner.centre) < 1
         nested = (alike or is_piece) and inner.share_inside(outer) >= self.min_share
         return nested or inner.iou(outer) >= self.min_iou
 
@@ -57,6 +54,8 @@ CORRECTED = SameLesion(0.1, 0.7, max_volume_ratio=10)
 BOXED_TWICE = SameLesion(0.5, math.inf)
 """Two boxes that a reader drew, or two proposals, which were each meant as a lesion of its own."""
 ACROSS_PHASES = SameLesion(0.1, 0.7, max_volume_ratio=10, takes_pieces=True)
-"""Proposals from two phases, which are aligned only to a few millimetres."""
-ACROSS_DETECTORS = SameLesion(0.2, 0.6, max_volume_ratio=10, takes_pieces=True)
-"""A fine detector's proposal, against a coarse detector's mass."""
+"""The labels of two phases, which are aligned only to a few millimetres."""
+ACROSS_SEARCHES = SameLesion(0.25, math.inf)
+"""Candidates of two phases or two detectors."""
+PIECE_OF_MASS = SameLesion(math.inf, 0.6, max_volume_ratio=10, takes_pieces=True)
+"""A candidate, against a larger one around it."""

@@ -114,7 +114,10 @@ def from_json(
     if found not in range(1, version + 1):
         raise ValueError(f"its format version is {found!r}, not {version}; update LiverLungCAD")
     if migrate:
-        migrate(document, found)
+        try:
+            migrate(document, found)
+        except MALFORMED as error:
+            raise ValueError(f"it is no document of format version {found} ({error})") from error
     return from_plain(kind if isinstance(kind, type) else kind(document), document)
 
 

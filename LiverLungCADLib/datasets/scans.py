@@ -54,6 +54,8 @@ class GroundTruth:
     """Smaller lesions may be missing from the labels, so a smaller finding is not wrong."""
     notes: tuple[str, ...] = ()
     """What the reader left out of this scan's labels."""
+    hard_negatives: tuple[Cuboid, ...] = ()
+    """What a detector took for a lesion, where the labels have none."""
 
     @cached_property
     def mask(self) -> Volume:

@@ -26,7 +26,7 @@ from .classifiers import Answer, answer_of
 from .evaluator import check_can_be_scored, organ_of
 from .intervals import intervals_95
 from .metrics import ScanResult, detection_metrics
-from .studies import search
+from .studies import score_study
 
 Measure = Callable[[Array], dict[str, float]]
 """The metrics of some scans or examples, given by their indices."""
@@ -97,7 +97,7 @@ def compare_detectors(
     for study in tracked(fresh, "Comparing", progress):
         truths = [(scan, scan.read()) for scan in study]
         for side, own in zip(sides, results, strict=True):
-            own += [found.result] if (found := search(truths, side)) else []
+            own += [found.result] if (found := score_study(truths, side)) else []
 
     def measure(side: ModelSet, own: list[ScanResult]) -> Measure:
         threshold = side.detectors_for("portal")[0].card.threshold

@@ -5,20 +5,16 @@ from collections.abc import Set
 from dataclasses import dataclass, field
 from pathlib import Path
 
-import numpy as np
-
 from ..core.card import ModelCard
 from ..core.errors import InputError
 from ..core.lesion_types import OrganName
 from ..core.phase import Phase
 from ..core.progress import Progress, silent, tracked
-from ..core.volume import Volume
 from ..datasets.scans import DataSet, GroundTruth, LabelledScan
-from ..imaging.resample import mask_on_grid
 from ..inference.model_set import ModelSet
 from .evaluator import Evaluator, nobody_left
-from .metrics import ScanResult
-from .studies import Search, search
+from .metrics import ScanResult, dice
+from .studies import LabelledStudy, score_study
 
 
 @dataclass
@@ -42,14 +38,17 @@ class DetectorRun:
         """The names of its detectors, joined."""
         return " + ".join(self.folds)
 
-    def add(self, found: Search, models: ModelSet, hashes: Set[str]) -> None:
+    def add(
+        self, study: LabelledStudy, result: ScanResult, models: ModelSet, hashes: Set[str]
+    ) -> None:
         """Count one study, of the patient whose scans have these `hashes`."""
-        self.results.append(found.result)
-        self.notes += [f"{found.result.name}: {note}" for note in found.notes]
+        self.results.append(result)
+        self.notes += [f"{result.name}: {note}" for note in study.notes]
         if models.segmenter and not hashes.isdisjoint(models.segmenter.card.training.scans):
             self.seen_by_segmenter += 1
-        if found.truth.organ_is_labelled and found.truth.mask.voxels.any():
-            self.organ_dice.append(_dice(found.organ, found.truth.mask) if found.organ else 0.0)
+        if study.truth.organ_is_labelled and study.truth.mask.voxels.any():
+            found = study.scans[0][1] if study.scans else None
+            self.organ_dice.append(dice(found, study.truth.mask))
 
 
 def evaluate_detectors(
@@ -72,8 +71,8 @@ def evaluate_detectors(
             if all(chosen):
                 models = evaluator.models([*filter(None, chosen)], own)
                 truths = truths or [(scan, scan.read()) for scan in study]
-                if found := search(truths, models, phase):
-                    run.add(found, models, own)
+                if found := score_study(truths, models, phase):
+                    run.add(found.study, found.result, models, own)
             else:
                 run.trained_on.add(study[0].patient)
     for run in runs:
@@ -102,8 +101,3 @@ def _runs(evaluator: Evaluator, together: bool) -> list[DetectorRun]:
     if not runs:
         raise InputError("None of these models is a detector.")
     return list(runs.values())
-
-
-def _dice(organ: Volume, truth: Volume) -> float:
-    found, true = mask_on_grid(organ, truth) > 0, truth.voxels > 0
-    return float(2 * np.count_nonzero(found & true) / (found.sum() + true.sum()))

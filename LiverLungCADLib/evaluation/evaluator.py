@@ -14,7 +14,7 @@ from ..inference.model_set import ModelSet
 from ..models.device import Device
 from ..registry.activation import default_cards, fill_roles
 from ..registry.store import cards_in, find_models
-from .studies import search
+from .studies import score_study
 
 
 def cards_under(folders: Sequence[Path]) -> dict[Path, Card]:
@@ -104,5 +104,5 @@ class Evaluator:
         if not by_name:
             raise InputError("None of these models is a detector.")
         models = self.models([self.freshest(folds, hashes) for folds in by_name.values()], hashes)
-        found = search([(scan, truth)], models)
+        found = score_study([(scan, truth)], models)
         return [proposal.cuboid for proposal in found.proposals] if found else []

@@ -9,7 +9,8 @@ from ..core.cuboid import HIT_IOU, Cuboid
 from ..core.finding import Proposal
 from ..core.grouping import grouped
 from ..core.lesion_types import OrganName
-from ..core.volume import Array
+from ..core.volume import Array, Volume
+from ..imaging.resample import mask_on_grid
 from ..organs import organ_named
 from .intervals import Interval, intervals_95
 
@@ -164,6 +165,14 @@ def bootstrap(
         return measure([replace(scan, patient=str(place)) for place, scan in drawn])
 
     return intervals_95([scan.patient for scan in results], of, draws)
+
+
+def dice(mask: Volume | None, truth: Volume) -> float:
+    """The Dice coefficient of two masks, which may lie on different grids. No mask gives 0."""
+    if mask is None:
+        return 0.0
+    shared = np.count_nonzero(mask_on_grid(mask, truth)[truth.voxels > 0]) * truth.voxel_ml
+    return float(2 * shared / sum(np.count_nonzero(m.voxels) * m.voxel_ml for m in (mask, truth)))
 
 
 def _ratio(part: float, whole: int) -> float:

@@ -12,6 +12,7 @@ from matplotlib.figure import Figure
 
 from ..core.files import write_atomically
 from ..core.finding import Finding, Proposal
+from ..core.lesion_types import OrganName
 from ..core.progress import Progress, silent, tracked
 from ..datasets.scans import DataSet
 from ..labels.overview import sheet_png
@@ -50,10 +51,18 @@ def _summary(run: DetectorRun) -> dict[str, Any]:
         "patients_left_out": len(run.trained_on),
         "scans_seen_by_finder": run.seen_by_segmenter,
         "organ_dice": plain(np.mean(run.organ_dice)) if run.organ_dice else None,
-        **_with_intervals(run.results, run.threshold),
-        "by_size": {
-            name: _with_intervals(results, run.threshold) for name, results in _by_size(run).items()
-        },
+        **metrics_by_size(run.results, run.threshold, run.organ),
+    }
+
+
+def metrics_by_size(
+    results: Sequence[ScanResult], threshold: float, organ: OrganName
+) -> dict[str, Any]:
+    """The metrics with their intervals, and the same for each of the organ's groups of size."""
+    groups = _by_size(results, organ).items()
+    return {
+        **_with_intervals(results, threshold),
+        "by_size": {name: _with_intervals(group, threshold) for name, group in groups},
     }
 
 
@@ -66,16 +75,17 @@ def _with_intervals(results: Sequence[ScanResult], threshold: float) -> dict[str
     }
 
 
-def _by_size(run: DetectorRun) -> dict[str, list[ScanResult]]:
+def _by_size(results: Sequence[ScanResult], organ: OrganName) -> dict[str, list[ScanResult]]:
     """The first group also takes the false positives that are smaller."""
-    groups = organ_named(run.organ).size_groups_mm
+    groups = organ_named(organ).size_groups_mm
     return {
-        _size_name(low, high): of_size(run.results, low if number else 0, high)
+        size_name(low, high): of_size(results, low if number else 0, high)
         for number, (low, high) in enumerate(groups)
     }
 
 
-def _size_name(low: float, high: float) -> str:
+def size_name(low: float, high: float) -> str:
+    """A group of lesion sizes, in words."""
     return f"{low:g} to {high:g} mm" if np.isfinite(high) else f"{low:g} mm or more"
 
 
@@ -113,7 +123,7 @@ def _plots(runs: Sequence[DetectorRun]) -> bytes:
         points, label = curve(run.results), f"{run.name}, seed {run.seed}"
         froc.plot(rates, [points.recall_at(rate) for rate in rates], label=label)
         precision.step(points.recall, points.precision, label=f"AP {points.average_precision:.2f}")
-    for name, results in _by_size(runs[0]).items():
+    for name, results in _by_size(runs[0].results, runs[0].organ).items():
         # Against all false positives, so that the groups share their thresholds.
         groups = zip(results, runs[0].results, strict=True)
         points = curve([replace(a, false_positives=b.false_positives) for a, b in groups])

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from ..core.cuboid import Cuboid, Point
 from ..core.errors import InputError
 from ..core.finding import Proposal
+from ..core.lesion_types import OrganName
 from ..core.matching import ACROSS_PHASES
 from ..core.phase import PREFERRED_PHASES, Phase
 from ..core.volume import Volume
@@ -15,24 +16,50 @@ from ..imaging.masks import organ_median
 from ..imaging.readers.source import Source
 from ..inference.case import assemble_case
 from ..inference.classify import View
-from ..inference.fuse import search_phases
 from ..inference.model_set import ModelSet
+from ..inference.search import proposals_of, search_phases
 from ..inference.segment import segment_organ
 from .metrics import ScanResult, match
 
 
 @dataclass(frozen=True)
-class Search:
-    """What was found in a study, and what should have been, in the frame of its reference."""
+class StudyLabels:
+    """What should be found in a study, in the frame of its reference."""
 
+    name: str
+    patient: str
+    lesions: Sequence[Cuboid]
+    doubtful: Sequence[Cuboid]
+    complete_from_mm: float
+    shifts: dict[str, Point]
+    """By the voxel hash of each of its scans: what moves that scan's labels into this frame."""
+
+    def matched(self, proposals: Sequence[Proposal], organ: OrganName) -> ScanResult:
+        """The study's hits, misses and false positives."""
+        labels = self.name, self.patient, self.lesions
+        return match(*labels, proposals, self.doubtful, organ, self.complete_from_mm)
+
+
+@dataclass(frozen=True)
+class LabelledStudy:
+    """A study that is ready to be searched."""
+
+    labels: StudyLabels
     truth: GroundTruth
     """Of the reference."""
-    organ: Volume | None
-    """As the segmenter outlined it in the reference."""
-    proposals: list[Proposal]
-    result: ScanResult
+    scans: Sequence[tuple[View, Volume]]
+    """Each phase that can be searched, with the organ as the segmenter outlined it."""
     notes: Sequence[str] = ()
     """On the phases that could not be searched."""
+
+
+@dataclass(frozen=True)
+class ScoredStudy:
+    """What was found in a study, beside what should have been."""
+
+    study: LabelledStudy
+    proposals: list[Proposal]
+    result: ScanResult
 
 
 class _Volume(NamedTuple):
@@ -46,16 +73,26 @@ _Prepared = tuple[list[tuple[View, Volume]], dict[GroundTruth, Point], Sequence[
 """Each phase to search with its organ, the shifts of the labels into their frame, and notes."""
 
 
-def search(
-    study: Sequence[tuple[LabelledScan, GroundTruth]], models: ModelSet, only: Phase | None = None
-) -> Search | None:
-    """With `only`, that phase is searched alone. None if the study does not have it.
+def score_study(
+    scans: Sequence[tuple[LabelledScan, GroundTruth]], models: ModelSet, only: Phase | None = None
+) -> ScoredStudy | None:
+    """Search the scans of one study, as `assemble_study` puts them together."""
+    if (study := assemble_study(scans, models, only)) is None:
+        return None
+    proposals = proposals_of(search_phases(study.scans, models))
+    return ScoredStudy(study, proposals, study.labels.matched(proposals, models.organ))
+
+
+def assemble_study(
+    scans: Sequence[tuple[LabelledScan, GroundTruth]], models: ModelSet, only: Phase | None = None
+) -> LabelledStudy | None:
+    """Segment and align a study's scans. With `only` it is that phase alone, or None without it.
 
     A lesion counts if the labels of any phase count it, even of one that cannot be searched.
     """
     volumes = [
         _Volume(phase, volume, scan, truth)
-        for scan, truth in study
+        for scan, truth in scans
         for phase, volume in truth.phases
         if only in (None, phase)
     ]
@@ -63,22 +100,17 @@ def search(
         return None
     first, *others = sorted(volumes, key=lambda volume: PREFERRED_PHASES.index(volume.phase))
     in_one_frame = all(other.truth is first.truth for other in others)
-    scans, shifts, notes = (_segmented if in_one_frame else _aligned)([first, *others], models)
+    ready, shifts, notes = (_segmented if in_one_frame else _aligned)([first, *others], models)
+    shifts = {volume.truth: shifts.get(volume.truth, (0, 0, 0)) for volume in (first, *others)}
     lesions: list[Cuboid] = []
     doubtful: list[Cuboid] = []
-    for truth in dict.fromkeys(volume.truth for volume in (first, *others)):
-        shift = shifts.get(truth, (0, 0, 0))
+    for truth, shift in shifts.items():
         lesions += _others(lesions, [cuboid.moved(shift) for cuboid in truth.cuboids])
         doubtful += [cuboid.moved(shift) for cuboid in truth.doubtful]
-    threshold = models.detectors_for(first.phase)[0].card.threshold
-    proposals = search_phases(scans, models, threshold) if scans else []
-    name, patient, complete_from_mm = (
-        first.scan.name,
-        first.scan.patient,
-        first.truth.complete_from_mm,
-    )
-    result = match(name, patient, lesions, proposals, doubtful, models.organ, complete_from_mm)
-    return Search(first.truth, scans[0][1] if scans else None, proposals, result, notes)
+    by_hash = {truth.identity.voxels_sha256: shift for truth, shift in shifts.items()}
+    name, patient, truth = first.scan.name, first.scan.patient, first.truth
+    labels = StudyLabels(name, patient, lesions, doubtful, truth.complete_from_mm, by_hash)
+    return LabelledStudy(labels, truth, ready, notes)
 
 
 def _segmented(volumes: Sequence[_Volume], models: ModelSet) -> _Prepared:

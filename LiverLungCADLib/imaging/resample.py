@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     import SimpleITK as sitk  # It is slow to import, and most scans need none of it.
 
 _NEGLIGIBLE_DRIFT_MM = 0.05
-_WORTH_THREADS = 5_000_000
+_WORTH_THREADS, _WORTH_SPARSE = 5_000_000, 8000
 
 
 def along_patient_axes(volume: Volume, *, is_mask: bool = False) -> Volume:
@@ -122,7 +122,8 @@ def averaged(
     from scipy.sparse import csr_array  # Reading a scan does not wait for SciPy.
 
     columns, rows, through = map(overlap_weights, centres, widths, volume.size)
-    across, down = csr_array(columns), csr_array(rows)
+    is_wide = columns.size > _WORTH_SPARSE
+    across, down = (csr_array(columns), csr_array(rows)) if is_wide else (columns, rows)
     voxels = np.empty((len(through), len(rows), len(columns)), np.float32)
 
     def fill(planes: Iterable[int]) -> None:

@@ -13,8 +13,9 @@ from ..core.records import now
 from ..organs import organ_named
 from .assess import Assessment, assess_all
 from .case import Case
-from .fuse import search_phases
+from .merge import LOWEST_KEPT_SCORE
 from .model_set import ModelSet
+from .search import proposals_of, search_phases
 from .segment import cut_off_sides
 from .slices import read_slices
 
@@ -34,8 +35,8 @@ def detect(
         own = models.detectors_for(reference.record.phase)[0].card.threshold
         threshold = own if min_score is None else min_score
         scans = [(scan.view, scan.organ) for scan in case.scans]
-        report = partial(progress, "Searching for lesions")
-        proposals = search_phases(scans, models, threshold, report)
+        searches = search_phases(scans, models, partial(progress, "Searching for lesions"))
+        proposals = proposals_of(searches, min(threshold, LOWEST_KEPT_SCORE))
     else:
         threshold = _HEAT_THRESHOLD if min_score is None else min_score
         report = partial(progress, "Classifying slices")

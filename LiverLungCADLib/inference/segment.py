@@ -36,10 +36,12 @@ def find_organ(volume: Volume, segmenter: ReadyModel) -> Volume | None:
     """As `segment_organ`, by a network."""
     seen = network_input(volume, segmenter.card.input, segmenter.card.architecture)
     probability = _probability(seen, segmenter)
-    parts, count = ndimage.label(probability >= 0.5)
+    parts, count = ndimage.label(probability >= segmenter.card.threshold)
     if not count:
         return None
-    sure = np.bincount(parts[probability >= _SURE], minlength=count + 1)
+    sure = np.bincount(
+        parts[probability >= max(_SURE, segmenter.card.threshold)], minlength=count + 1
+    )
     largest = parts == sure[1:].argmax() + 1
     if (
         largest.sum() * seen.voxel_ml < SMALLEST_ORGAN_ML

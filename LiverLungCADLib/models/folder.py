@@ -1,8 +1,8 @@
 """A model's folder to and from torch: safetensors weights, a JSON card and an ONNX graph."""
 
 import hashlib
-from collections.abc import Callable
 from dataclasses import dataclass, replace
+from importlib import import_module
 from pathlib import Path
 from typing import Generic, TypeVar
 
@@ -24,33 +24,27 @@ from ..core.records import to_json
 from ..registry.bundle.card import BundleCard
 from ..registry.store import (
     GRAPH_FILE,
+    INT8_GRAPH_FILE,
     WEIGHTS_FILE,
     classifier_card,
     graph_hash,
     model_card,
+    read_graph,
     read_weights,
 )
 from .classifier import Classifier
 from .network import Network
 from .ready import CardKind
-from .unet import CouinaudSegmenter, LesionUNet, OrganSegmenter, Outliner
 
-_UNETS: dict[str, Callable[[Architecture], Network]] = {
-    "unet": OrganSegmenter,
-    "lesion_unet": LesionUNet,
-    "outliner": Outliner,
-    "couinaud": CouinaudSegmenter,
-}
-
-NetworkKind = TypeVar("NetworkKind", bound=Network, covariant=True)
+OwnNetwork = TypeVar("OwnNetwork", bound=Network, covariant=True)
 
 
 @dataclass(frozen=True)
-class Loaded(Generic[CardKind, NetworkKind]):
+class Loaded(Generic[CardKind, OwnNetwork]):
     """A model in memory: its card, and its network with the weights."""
 
     card: CardKind
-    network: NetworkKind
+    network: OwnNetwork
 
 
 Model = Loaded[ModelCard, Network]
@@ -65,7 +59,8 @@ def save_model(model: Loaded[Card, Network], folder: Path) -> None:
         for name, tensor in model.network.state_dict().items()
     }
     weights = safetensors.torch.save({n: t.cpu().contiguous() for n, t in tensors.items()})
-    card = replace(model.card, weights_sha256=hashlib.sha256(weights).hexdigest(), graph_sha256="")
+    digest = hashlib.sha256(weights).hexdigest()
+    card = replace(model.card, weights_sha256=digest, graph_sha256="", int8_graph_sha256="")
     write_atomically(
         {folder / WEIGHTS_FILE: weights, folder / CARD_FILE: to_json(card, CARD_VERSION)}
     )
@@ -79,6 +74,10 @@ def write_graph(folder: Path) -> bool:
     if not can_have_graph(card := read_card(folder)):
         return False
     graph = export_graph(load_network(folder, card), card, read_weights(folder, card))
+    try:  # Quantising needs training patches, so a quantised graph that no longer fits is dropped.
+        read_graph(folder, card, INT8_GRAPH_FILE)
+    except InputError:
+        card = replace(card, int8_graph_sha256="")
     card = replace(card, graph_sha256=graph_hash(graph, card))
     write_atomically({folder / GRAPH_FILE: graph, folder / CARD_FILE: to_json(card, CARD_VERSION)})
     return True
@@ -126,13 +125,7 @@ def _build_classifier(card: ClassifierCard, folder: Path) -> Network:
 
 def build_network(architecture: Architecture) -> Network:
     """A segmenter, a detector or an outliner with random weights."""
-    if architecture.kind in _UNETS:
-        return _UNETS[architecture.kind](architecture)
-    # Imported here because torchvision and MONAI each take a second or more to load.
-    if architecture.kind == "retinanet_3d":
-        from .volume_detector import Retina3d
-
-        return Retina3d(architecture)
-    from .slice_detectors import FasterRcnn, Retina
-
-    return FasterRcnn(architecture) if architecture.kind == "faster_rcnn" else Retina(architecture)
+    module, _, name = architecture.network.source.rpartition(".")
+    # Imported only now, because torchvision and MONAI each take a second or more to load.
+    network: Network = getattr(import_module(f".{module}", __package__), name)(architecture)
+    return network

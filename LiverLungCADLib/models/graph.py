@@ -14,15 +14,8 @@ from ..registry.store import WEIGHTS_FILE
 from .by_planes import compute_by_planes
 from .network import Network
 from .unet import LesionUNet
-from .windows import SLAB_SLICES
 
 _OPSET = 17
-_SHAPES = {
-    "unet": ((16, 32, 48), "xyz"),
-    "lesion_unet": ((SLAB_SLICES, 32, 48), "xy"),
-    "outliner": ((5, 16, 32, 48), "xyz"),
-    "couinaud": ((4, 16, 32, 48), "xyz"),
-}
 _STORED_TYPES = {"F16": onnx.TensorProto.FLOAT16, "F32": onnx.TensorProto.FLOAT}
 
 
@@ -36,9 +29,10 @@ class _OneImage(nn.Module):
 
 
 def can_have_graph(card: Card) -> bool:
-    """Grad-CAM needs torch's gradients, and MONAI's detector and AlexNet's pool do not export."""
-    exports = card.architecture.kind not in ("retinanet_3d", "alexnet")
-    return exports and card.task != "classify_slices"
+    """Grad-CAM needs torch's gradients, and AlexNet's pool does not export."""
+    if isinstance(card, ClassifierCard):
+        return card.architecture.kind != "alexnet" and card.task != "classify_slices"
+    return card.architecture.network.graph_input is not None
 
 
 def example_image(card: Card) -> tuple[Tensor, str]:
@@ -47,9 +41,9 @@ def example_image(card: Card) -> tuple[Tensor, str]:
     if isinstance(card, ClassifierCard):
         shape, free = card.input.size, ""
     else:
-        shape, free = _SHAPES.get(
-            card.architecture.kind, ((card.architecture.slices, 96, 128), "xy")
-        )
+        kind = card.architecture.network
+        shape, free = kind.graph_input or (), kind.free_axes
+        shape = shape if card.architecture.is_3d else (card.architecture.slices, *shape[1:])
     return torch.randn(shape, generator=torch.Generator().manual_seed(0)), free
 
 

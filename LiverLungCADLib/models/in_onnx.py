@@ -9,12 +9,13 @@ from ..core.card import Card
 from ..core.errors import InputError
 from ..core.threads import cores
 from ..core.volume import Array
-from ..registry.store import GRAPH_FILE, read_graph, read_weights
+from ..registry.store import GRAPH_FILE, graphs_of, read_graph, read_weights
 from .runtime import Outputs
 
 
 @cache
-def _onnxruntime() -> Any:
+def onnx_runtime() -> Any:
+    """The module `onnxruntime`, with its telemetry off."""
     # Its official builds report to their maker unless they are told otherwise before they load.
     os.environ["ORT_DISABLE_TELEMETRY"] = "1"
     import onnxruntime
@@ -30,10 +31,11 @@ def _onnxruntime() -> Any:
 class OnnxRuntime:
     """A `Runtime` that several threads may call at once."""
 
-    def __init__(self, folder: Path, card: Card) -> None:
+    def __init__(self, folder: Path, card: Card, full_precision: bool) -> None:
         read_weights(folder, card)  # For their checks. ONNX Runtime reads both files itself.
-        read_graph(folder, card)
-        onnxruntime, graph = _onnxruntime(), folder / GRAPH_FILE
+        name = GRAPH_FILE if full_precision else [*graphs_of(folder, card)][-1]
+        read_graph(folder, card, name)
+        onnxruntime, graph = onnx_runtime(), folder / name
         options = onnxruntime.SessionOptions()
         # These get one input at a time. Others get many, which their callers run side by side.
         options.intra_op_num_threads = cores() if card.task in ("find_organ", "outline") else 1

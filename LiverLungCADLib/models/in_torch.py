@@ -17,7 +17,7 @@ from ..core.volume import Array
 from .classifier import Classifier
 from .device import Device
 from .folder import Loaded
-from .network import Network
+from .network import Detector, Network
 from .ready import CardKind, Ready, ReadyNetwork
 from .runtime import Detected, OutOfGpuMemory, Outputs
 from .windows import STRIDE, boxes_in_windows, logits_in_windows, windows
@@ -70,7 +70,7 @@ class TorchRuntime:
         if not can_be_cut or most[longest] >= image.shape[-3:][longest]:
             raise OutOfGpuMemory
         halves = windows(image.shape[-3:], most, _CONTEXT_VOXELS)
-        if card.architecture.kind == "retinanet_3d":
+        if isinstance(self._network, Detector):
             return boxes_in_windows(lambda part: Detected(*self(part[None])[0]), image, halves)[:3]
         return (logits_in_windows(lambda part: self(part[None])[0][0], image, halves),)
 

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from contextlib import ExitStack
 from dataclasses import dataclass
-from typing import Any, Self, TypedDict
+from typing import Any, Self, TypedDict, cast
 
 import torch
 from torch import Tensor, nn
@@ -24,12 +24,30 @@ class Batch(TypedDict, total=False):
     """(n, 3, slices, y, x): the share of each voxel that is organ, lesion, and to be ignored."""
     lesion_numbers: Tensor
     """(n, slices, y, x): each lesion of a patch has its own, from 1."""
-    boxes: list[Tensor]
-    """Lesions, in voxel edges: x0, y0, x1, y1 on the middle slice, or z0, y0, x0, z1, y1, x1."""
+    boxes: Tensor
+    """All images' lesions, in voxel edges: x0, y0, x1, y1 on the middle slice, or z0, y0, x0, z1,
+    y1, x1."""
+    box_counts: Tensor
+    """(n,): how many of the `boxes` belong to each image in turn."""
     segments: Tensor
     """(n, slices, y, x): the Couinaud segment of each voxel, and 0 outside the liver."""
     classes: Tensor
     """(n,), for a classifier."""
+
+
+def with_mirror_images(batch: Batch, count: int) -> Batch:
+    """The batch and its mirror images within the slice, `count` times as large: 1, 2 or 4."""
+    joined: Any = batch
+    for axis in (-1, -2)[: count // 2]:
+        mirrored = {name: own.flip(axis) if own.ndim > 2 else own for name, own in joined.items()}
+        if "boxes" in joined:
+            low, high = joined["boxes"].chunk(2, dim=1)
+            column = 1 if axis == -2 else 2 * (low.shape[1] == 3)
+            edge, corners = joined["images"].shape[axis], torch.stack([low, high], 1)
+            corners[..., column] = edge - corners[..., column].flip(1)
+            mirrored["boxes"] = corners.flatten(1)
+        joined = {name: torch.cat([own, mirrored[name]]) for name, own in joined.items()}
+    return cast(Batch, joined)
 
 
 @dataclass(frozen=True)
@@ -56,7 +74,7 @@ class Network(nn.Module, ABC):
 
     @abstractmethod
     def losses(self, batch: Batch) -> dict[str, Tensor]:
-        """The named terms whose sum training lowers. A classifier adds its `probabilities`."""
+        """The terms of its loss, which a recipe weighs. A classifier adds its `probabilities`."""
 
     def outputs(self, images: Tensor) -> list[tuple[Tensor, ...]]:
         """What a runtime gives for each image. Its graph is traced from this."""

@@ -20,17 +20,13 @@ from .runtime import Detected, OutOfGpuMemory, Outputs, Runtime
 CardKind = TypeVar("CardKind", bound=Card, covariant=True)
 OwnCard = TypeVar("OwnCard", bound=Card)
 
-# One voxel more or less of an organ would shift the detector's crop, and its scores. MONAI makes
-# anchors in the features' type. The others are quick anyway.
-_GAIN_FROM_HALF = ("faster_rcnn", "retinanet", "lesion_unet")
-
 
 class ReadyNetwork:
     """Takes a float32 batch. It gives way to float32 or to the CPU if it must, and stays there."""
 
     def __init__(self, card: Card, device: Device, start: Callable[[Device], Runtime]) -> None:
         self._name, self._start = card.name, start
-        in_half = card.architecture.kind in _GAIN_FROM_HALF
+        in_half = isinstance(card, ModelCard) and card.architecture.network.gains_from_half
         self._move_to(device if in_half else replace(device, full_precision=True))
 
     def __call__(self, images: Array) -> Array:
@@ -107,7 +103,7 @@ def ready(folder: Path, card: OwnCard, device: Device) -> Ready[OwnCard]:
 def _runtime(folder: Path, card: Card, device: Device) -> Runtime:
     if device.runtime == "onnxruntime":
         if has_graph(folder, card):
-            return OnnxRuntime(folder, card)
+            return OnnxRuntime(folder, card, device.full_precision)
         require_torch(f"{card.name} has no graph for ONNX Runtime, so it")
     from .folder import Loaded, load_network
     from .in_torch import TorchRuntime

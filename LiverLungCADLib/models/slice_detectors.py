@@ -2,7 +2,6 @@
 
 from abc import abstractmethod
 from collections import OrderedDict
-from itertools import compress
 from typing import Any
 
 import torch
@@ -18,8 +17,9 @@ from torchvision.ops import Conv2dNormActivation, MultiScaleRoIAlign
 from torchvision.ops.feature_pyramid_network import FeaturePyramidNetwork, LastLevelMaxPool
 
 from ..core.card import Architecture
-from .losses import dice_loss, lesion_count, missed_lesions, mistakes, without_ignored
-from .network import LOWEST_BOX_SCORE, NMS_IOU, UNKNOWN_SHAPE, Batch, Detector, DetectorOutput
+from .box_losses import faster_rcnn_losses, is_ignored
+from .losses import lesion_map_losses
+from .network import LOWEST_BOX_SCORE, NMS_IOU, Batch, Detector, DetectorOutput
 
 ASPECT_RATIOS = (1 / 1.5, 1.0, 1.5)
 OCTAVE_SCALES = (1.0, 2 ** (1 / 3), 2 ** (2 / 3))
@@ -77,19 +77,10 @@ class MaskHead(nn.Sequential):
         nn.init.constant_(logits.get_parameter("bias")[4:], -4.0)  # Lesion pixels are rare.
 
     def losses(self, features: Tensor, batch: Batch) -> dict[str, Tensor]:
-        masks = functional.avg_pool2d(batch["masks"][:, :, 0], 2)
-        logits, truth = without_ignored(self(features).float().contiguous(), masks)
-        errors = functional.binary_cross_entropy_with_logits(logits, truth, reduction="none")
-        lesion, true_lesion = logits[:, 1:], truth[:, 1:]
+        masks = functional.avg_pool3d(batch["masks"], (1, 2, 2))
         # A slice that only grazes a lesion cannot be blamed for missing it.
-        numbers = functional.max_pool2d(batch["lesion_numbers"].float(), 2) * (true_lesion > 0.8)
-        count = lesion_count(numbers)
-        return {
-            "organ_mask": errors[:, 0].mean(),
-            "lesion_mask": 10 * errors[:, 1].mean() + 1.5 * dice_loss(lesion, true_lesion, 8),
-            "missed": 0.3 * missed_lesions(lesion, numbers) / count,
-            "mistaken": 0.15 * mistakes(lesion, true_lesion) / count,
-        }
+        numbers = functional.max_pool2d(batch["lesion_numbers"].float(), 2) * (masks[:, 1] > 0.8)
+        return lesion_map_losses(self(features).float().contiguous()[:, :, None], masks, numbers, 8)
 
 
 class SliceDetector(Detector):
@@ -106,7 +97,7 @@ class SliceDetector(Detector):
         return resnet
 
     @abstractmethod
-    def box_losses(self, images: ImageList, features: Features, targets: Targets) -> Features:
+    def box_losses(self, images: ImageList, features: Features, batch: Batch) -> Features:
         """The loss terms of the boxes, by name."""
 
     @abstractmethod
@@ -117,15 +108,7 @@ class SliceDetector(Detector):
         features = self.model.backbone(
             batch["images"].contiguous(memory_format=torch.channels_last)
         )
-        # Anchors cannot be ignored one by one, so a patch with an ignored place teaches no boxes.
-        known = batch["masks"][:, -1].flatten(1).amax(1) <= UNKNOWN_SHAPE + 0.05
-        known[0] |= ~known.any()  # A step needs a loss, and every process the same terms.
-        targets = [
-            {"boxes": boxes, "labels": boxes.new_ones(len(boxes), dtype=torch.int64)}
-            for boxes in compress(batch["boxes"], known.tolist())
-        ]
-        maps = features if known.all() else {name: level[known] for name, level in features.items()}
-        losses = self.box_losses(_image_list(batch["images"][known]), maps, targets)
+        losses = self.box_losses(_image_list(batch["images"]), features, batch)
         if self.mask_head is not None:
             losses |= self.mask_head.losses(features["0"], batch)
         return losses
@@ -177,11 +160,8 @@ class FasterRcnn(SliceDetector):
     def heads(self) -> list[nn.Module]:
         return [self.model.rpn.head, self.model.roi_heads.box_predictor]
 
-    def box_losses(self, images: ImageList, features: Features, targets: Targets) -> Features:
-        proposals, proposal_losses = self.model.rpn(images, features, targets)
-        with torch.autocast(images.tensors.device.type, enabled=False):
-            _, losses = self.model.roi_heads(features, proposals, images.image_sizes, targets)
-        return {**proposal_losses, **losses}
+    def box_losses(self, images: ImageList, features: Features, batch: Batch) -> Features:
+        return faster_rcnn_losses(self.model, images, features, batch)
 
     def boxes(self, images: ImageList, features: Features) -> Targets:
         proposals, _ = self.model.rpn(images, features)
@@ -209,10 +189,18 @@ class Retina(SliceDetector):
     def heads(self) -> list[nn.Module]:
         return [self.model.head]
 
-    def box_losses(self, images: ImageList, features: Features, targets: Targets) -> Features:
+    def box_losses(self, images: ImageList, features: Features, batch: Batch) -> Features:
         maps = list(features.values())
-        anchors = self.model.anchor_generator(images, maps)
-        return dict(self.model.compute_loss(targets, self.model.head(maps), anchors))
+        outputs, anchors = self.model.head(maps), self.model.anchor_generator(images, maps)
+        # torchvision cannot ignore anchors one by one, so those of an ignored place are made right.
+        ignored = is_ignored(anchors[0][None], batch)[..., None]
+        outputs["cls_logits"] = outputs["cls_logits"].masked_fill(ignored, -30)
+        targets = [
+            {"boxes": boxes, "labels": boxes.new_ones(len(boxes), dtype=torch.int64)}
+            for boxes in batch["boxes"].split(batch["box_counts"].tolist())
+        ]
+        terms = self.model.compute_loss(targets, outputs, anchors)
+        return {"box_class": terms["classification"], "box_edges": terms["bbox_regression"]}
 
     def boxes(self, images: ImageList, features: Features) -> Targets:
         maps = list(features.values())

@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from ..core.card import Architecture
-from .losses import dice_loss, lesion_count, missed_lesions, mistakes, without_ignored
+from .losses import dice_loss, lesion_map_losses, without_ignored
 from .network import Batch, Network
 
 Stride = tuple[int, int, int]
@@ -75,7 +75,7 @@ class OrganSegmenter(UNet):
     def losses(self, batch: Batch) -> dict[str, Tensor]:
         logits, truth = without_ignored(self(batch["images"])[:, None], batch["masks"])
         return {
-            "cross_entropy": 2 * functional.binary_cross_entropy_with_logits(logits, truth),
+            "cross_entropy": functional.binary_cross_entropy_with_logits(logits, truth),
             "dice": dice_loss(logits[None], truth[None], smoothing=100),
         }
 
@@ -111,16 +111,7 @@ class LesionUNet(_InSquares):
         return self.logits_of(images[:, None])
 
     def losses(self, batch: Batch) -> dict[str, Tensor]:
-        logits, truth = without_ignored(self(batch["images"]), batch["masks"])
-        errors = functional.binary_cross_entropy_with_logits(logits, truth, reduction="none")
-        count = lesion_count(batch["lesion_numbers"])
-        return {
-            "organ_mask": errors[:, 0].mean(),
-            "lesion_mask": 10 * errors[:, 1].mean()
-            + 2 * dice_loss(logits[:, 1], truth[:, 1], smoothing=20),
-            "missed": missed_lesions(logits[:, 1], batch["lesion_numbers"]) / count,
-            "mistaken": mistakes(logits[:, 1], truth[:, 1]) / count,
-        }
+        return lesion_map_losses(self(batch["images"]), batch["masks"], batch["lesion_numbers"], 20)
 
 
 class Outliner(_InSquares):
@@ -138,8 +129,7 @@ class Outliner(_InSquares):
         logits, truth = without_ignored(self(batch["images"])[:, None], batch["masks"])
         near_click = 1 + 4 * batch["images"][:, 2:3].abs()  # A click must be obeyed.
         return {
-            "cross_entropy": 2
-            * functional.binary_cross_entropy_with_logits(logits, truth, near_click),
+            "cross_entropy": functional.binary_cross_entropy_with_logits(logits, truth, near_click),
             "dice": dice_loss(logits, truth, smoothing=30),
         }
 
@@ -159,4 +149,6 @@ class CouinaudSegmenter(UNet):
 
     def losses(self, batch: Batch) -> dict[str, Tensor]:
         truth = batch["segments"].long() - 1
-        return {"segment": functional.cross_entropy(self(batch["images"]), truth, ignore_index=-1)}
+        return {
+            "cross_entropy": functional.cross_entropy(self(batch["images"]), truth, ignore_index=-1)
+        }

@@ -57,11 +57,12 @@ class Retina3d(Detector):
     def losses(self, batch: Batch) -> dict[str, Tensor]:
         targets = [
             {"boxes": boxes, "labels": boxes.new_zeros(len(boxes), dtype=torch.int64)}
-            for boxes in batch["boxes"]
+            for boxes in batch["boxes"].split(batch["box_counts"].tolist())
         ]
         # MONAI makes its anchors in the features' type, and half precision would round them.
         with torch.autocast(batch["images"].device.type, enabled=False):
-            return dict(self.model(batch["images"][:, None], targets))
+            terms = self.model(batch["images"][:, None], targets)
+        return {"box_class": terms["classification"], "box_edges": terms["box_regression"]}
 
     def predict(self, images: Tensor) -> list[DetectorOutput]:
         found = self.model(images[:, None], use_inferer=images[0].numel() > math.prod(_WINDOW))

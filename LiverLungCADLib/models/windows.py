@@ -16,8 +16,6 @@ STRIDE = 16
 """Windows start and end on multiples of this, as the networks' coarsest maps do."""
 LARGEST_WINDOW = (96, 256, 256)
 """What a 3D detector of boxes sees at once, in voxels along z, y and x."""
-SLAB_SLICES = 32
-"""What a U-Net that detects lesions sees at once. Its graph takes no other number."""
 _SAME_BOX_IOU = 0.3
 _SEAM_VOXELS = 4
 

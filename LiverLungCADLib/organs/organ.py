@@ -32,7 +32,7 @@ class Appearance:
 
     level_hu: float = 90
     """The usual value of its tissue, around which contrast is changed."""
-    most_noise_hu: float = 20
+    most_noise_hu: float = 24
     most_contrast: float = 1.3
     """A factor, and its inverse is the least."""
     most_thickening: float = 3.2
@@ -69,6 +69,8 @@ class Organ:
     multiphase: bool = False
     """Every contrast phase is named, aligned and searched, and enhancement is reported.
     Otherwise the one volume that shows most of the organ is searched."""
+    has_faint_lesions: bool = False
+    """A click may not show how far one reaches, so the detectors are asked for its extent."""
     sized_by_mean_diameter: bool = False
     """Reports lead with the mean of the long and short axes, and not with the long axis."""
     reading: Reading = field(default_factory=Reading)
@@ -86,6 +88,8 @@ class Organ:
     """The public data sets that hold this organ alone, as `datasets.layouts` names them."""
     synthetic_lesions: Literal["painted", "pasted"] = "painted"
     """Whether training paints lesions into it, or pastes real ones from crops."""
+    has_portal_veins: bool = False
+    """Training may empty them, and so imitate an earlier phase."""
     appearance: Appearance = field(default_factory=Appearance)
 
     def diameter_mm(self, size: Size) -> float:

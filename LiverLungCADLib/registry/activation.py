@@ -1,9 +1,10 @@
 """Which models run: the roles in a model set, the shipped models, and those activated instead."""
 
-from collections import Counter
-from collections.abc import Hashable, Mapping, Sequence
+import math
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import permutations
 from pathlib import Path
 from typing import Literal
 
@@ -45,10 +46,41 @@ def is_simulated(card: Card) -> bool:
     return isinstance(card, ClassifierCard) and card.simulated
 
 
+def runs_unasked(card: Card) -> bool:
+    """Whether a shipped model is among the defaults.
+
+    A second opinion is not: it calls faint tumours healthy, and so would talk a reader out of them.
+    """
+    return not is_simulated(card) and role_of(card) != "lesion"
+
+
+def displaces(new: Card, old: Card) -> bool:
+    """Whether one model takes the place of another. This is the one rule for all model sets.
+
+    Detectors work side by side if they are for other phases, or mostly for other sizes.
+    """
+    if isinstance(new, ClassifierCard) or isinstance(old, ClassifierCard) or new.task != "detect":
+        return role_of(new) == role_of(old)
+    if old.task != "detect" or _phases_led(new).isdisjoint(_phases_led(old)):
+        return False
+    if not (new.sizes_mm and old.sizes_mm):
+        return new.sizes_mm is None
+    low, high, old_low, old_high = (math.log(max(mm, 1)) for mm in (*new.sizes_mm, *old.sizes_mm))
+    return min(high, old_high) - max(low, old_low) >= (old_high - old_low) / 2
+
+
+def _phases_led(card: Card) -> set[str]:
+    """One that knows the portal phase leads that alone, and serves every phase that is left."""
+    return {"portal"} if "portal" in card.phases else {*(card.phases or PHASES)}
+
+
 def joined(model_set: Mapping[Path, Card], newcomers: Mapping[Path, Card]) -> ModelCards:
-    """Each newcomer takes the place of the member that does its job. The others stay."""
-    taken = {role for card in newcomers.values() for role in _roles(card)}
-    staying = {folder: card for folder, card in model_set.items() if taken.isdisjoint(_roles(card))}
+    """Each newcomer takes the place of the members that it `displaces`. The others stay."""
+    staying = {
+        folder: card
+        for folder, card in model_set.items()
+        if not any(displaces(new, card) for new in newcomers.values())
+    }
     return {**newcomers, **staying}
 
 
@@ -57,27 +89,19 @@ def check_roles(organ: OrganName, model_set: Mapping[Path, Card]) -> None:
     for folder, card in model_set.items():
         if card.organ != organ:
             raise InputError(f"{folder} is a model for the {card.organ}, not the {organ}.")
-    roles = Counter(role for card in model_set.values() for role in _roles(card))
-    if clashing := [
-        str(f) for f, card in model_set.items() if any(roles[s] > 1 for s in _roles(card))
-    ]:
+    if {"detect", "classify_slices"} <= {card.task for card in model_set.values()}:
+        raise InputError("Choose a detector or a classifier of slices, not both.")
+    clashing = {
+        str(folder): None
+        for pair in permutations(model_set, 2)
+        if displaces(*(model_set[folder] for folder in pair))
+        for folder in pair
+    }
+    if clashing:
         raise InputError(
             "Choose one detector for each phase, one classifier for each question, and one model "
             f"for each other job, from {', '.join(clashing)}."
         )
-    if {"detect", "classify_slices"} <= {card.task for card in model_set.values()}:
-        raise InputError("Choose a detector or a classifier of slices, not both.")
-
-
-def _roles(card: Card) -> list[Hashable]:
-    """Detectors share a phase if they differ in the sizes that they find.
-
-    One that knows the portal phase holds that role alone, and serves every phase that is left.
-    """
-    if isinstance(card, ClassifierCard) or card.task != "detect":
-        return [role_of(card)]
-    phases = ["portal"] if "portal" in card.phases else card.phases or PHASES
-    return [(phase, card.sizes_mm) for phase in phases]
 
 
 @dataclass(frozen=True)
@@ -118,7 +142,7 @@ def history() -> tuple[Activation, ...]:
 def default_cards(organ: OrganName) -> ModelCards:
     """The shipped models that run on an organ while the user has activated none."""
     cards = shipped_cards().items()
-    return {f: card for f, card in cards if card.organ == organ and not is_simulated(card)}
+    return {f: card for f, card in cards if card.organ == organ and runs_unasked(card)}
 
 
 def active_cards(organ: OrganName) -> ModelCards:
@@ -130,6 +154,11 @@ def active_cards(organ: OrganName) -> ModelCards:
             f"`models rollback --organ {organ}`",
         )
     return joined(default_cards(organ), {folder: read_card(folder) for folder in folders})
+
+
+def active_segmenter(organ: OrganName) -> ModelCards:
+    """The one model that outlines the organ by default. Empty if none does."""
+    return {f: card for f, card in active_cards(organ).items() if card.task == "find_organ"}
 
 
 def list_models() -> list[ListedModel]:
@@ -150,7 +179,7 @@ def activate(model: Path) -> Activation:
     if card.task == "classify_slices":
         raise InputError(f"{card.name} rates whole slices, so it runs only when it is chosen.")
     before = active_cards(card.organ)
-    if folder.parent != SHIPPED:
+    if folder not in default_cards(card.organ):
         folder = ModelFiles.read(folder).store()
     if folder in before:
         raise InputError(f"{folder.name} is active already.")
@@ -206,19 +235,9 @@ def _means_shipped_only(name: Path) -> bool:
 def fill_roles(
     organ: OrganName, chosen: Mapping[Path, Card], defaults: ModelCards | None = None
 ) -> ModelCards:
-    """A chosen model replaces every default of its role; a fine-tuned one only its own kind.
+    """The chosen models, and the defaults that none of them `displaces`.
 
     Without `defaults` they are the active models.
     """
     check_roles(organ, chosen)
-    defaults = active_cards(organ) if defaults is None else defaults
-    alone = (card for card in chosen.values() if not _is_tuned_detector(card))
-    filled = set(map(role_of, alone))
-    return joined({f: card for f, card in defaults.items() if role_of(card) not in filled}, chosen)
-
-
-def _is_tuned_detector(card: Card) -> bool:
-    """A shipped model's second round of training is no fine-tuning of the user's."""
-    if card.task != "detect" or PARENT_KEY not in card.training.recipe:
-        return False
-    return all(card.weights_sha256 != other.weights_sha256 for other in shipped_cards().values())
+    return joined(active_cards(organ) if defaults is None else defaults, chosen)

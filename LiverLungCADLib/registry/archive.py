@@ -10,15 +10,20 @@ from ..core.card import CARD_FILE
 from ..core.errors import InputError
 from ..core.files import write_atomically
 from ..core.scratch import scratch_folder
-from .store import GRAPH_FILE, WEIGHTS_FILE, ModelFiles, find_model
+from .store import GRAPH_FILE, INT8_GRAPH_FILE, WEIGHTS_FILE, ModelFiles, find_model
 
-MOST_BYTES = {CARD_FILE: 20_000_000, GRAPH_FILE: 20_000_000, WEIGHTS_FILE: 1_000_000_000}
+MOST_BYTES = {
+    CARD_FILE: 20_000_000,
+    GRAPH_FILE: 20_000_000,
+    INT8_GRAPH_FILE: 200_000_000,
+    WEIGHTS_FILE: 1_000_000_000,
+}
 MOST_ENTRIES = 200
 _UNREADABLE = (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, ValueError, OSError)
 
 
 def export_model(model: Path, archive: Path, *, overwrite: bool = False) -> None:
-    """The card, the weights and the graph, and nothing else of the folder."""
+    """The card, the weights and the graphs, and nothing else of the folder."""
     if archive.suffix.lower() != ".zip":
         raise InputError(f"The name of {archive} must end in .zip.")
     if archive.exists() and not overwrite:

@@ -6,8 +6,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from ..core.card import Card, ClassifierCard, task_of_network
+from ..core.card import Card, ClassifierCard
 from ..core.lesion_types import OrganName
+from ..core.networks import NETWORKS
 
 BUILT_IN = Path(__file__).parents[1] / "training" / "recipes"
 Table = dict[str, Any]
@@ -40,16 +41,15 @@ def purpose_of(card: Card) -> str:
 def summary_of(table: Table) -> RecipeSummary:
     """Summarise a recipe's table, whose base has been merged in."""
     network = table["architecture"]["kind"]
-    purpose = table.get("question") or task_of_network(network).replace("_", " ")
+    purpose = table.get("question") or NETWORKS[network].task.replace("_", " ")
     simulated, whole_slices = table.get("simulated", False), table.get("whole_slices", False)
     purpose += " of slices" if whole_slices else ""
     return RecipeSummary(table["name"], table["organ"], purpose, network, simulated, whole_slices)
 
 
 def list_recipes() -> list[RecipeSummary]:
-    """The built-in ones, but for second rounds, which serve only the first round's author."""
-    tables = (read_table(path.stem) for path in sorted(BUILT_IN.glob("*.toml")))
-    return [summary_of(table) for table in tables if not table.get("second_round")]
+    """The built-in ones, by name."""
+    return [summary_of(read_table(path.stem)) for path in sorted(BUILT_IN.glob("*.toml"))]
 
 
 def read_table(

@@ -20,6 +20,7 @@ SHIPPED = Path(__file__).parents[1] / "models" / "weights"
 
 STORE_VARIABLE = "LIVERLUNGCAD_MODELS"
 WEIGHTS_FILE, GRAPH_FILE = "weights.safetensors", "graph.onnx"
+INT8_GRAPH_FILE = "graph-int8.onnx"
 
 
 def shipped_cards() -> dict[Path, Card]:
@@ -124,13 +125,19 @@ def read_weights(folder: Path, card: Card) -> bytes:
 
 def has_graph(folder: Path, card: Card) -> bool:
     """Whether ONNX Runtime can run the model. If not, it needs torch."""
-    return bool(card.graph_sha256) and (folder / GRAPH_FILE).exists()
+    return GRAPH_FILE in graphs_of(folder, card)
 
 
-def read_graph(folder: Path, card: Card) -> bytes:
-    """The content of a model's graph file, checked against the hash in its card."""
-    graph = _read(path := folder / GRAPH_FILE)
-    if graph_hash(graph, card) != card.graph_sha256:
+def graphs_of(folder: Path, card: Card) -> dict[str, str]:
+    """The hash of each graph that a model has, by the name of its file. The fastest comes last."""
+    hashes = {GRAPH_FILE: card.graph_sha256, INT8_GRAPH_FILE: card.int8_graph_sha256}
+    return {name: digest for name, digest in hashes.items() if digest and (folder / name).exists()}
+
+
+def read_graph(folder: Path, card: Card, name: str) -> bytes:
+    """The content of one of a model's graph files, checked against the hash in its card."""
+    graph = _read(path := folder / name)
+    if graph_hash(graph, card) != graphs_of(folder, card).get(name):
         raise InputError(
             f"{path} is damaged, or does not fit its card. Write it anew, or delete it.",
             "`models graph`",
@@ -174,8 +181,8 @@ class ModelFiles:
         weights = read_weights(folder, card)
         if weights[8:9] != b"{" or int.from_bytes(weights[:8], "little") > len(weights):
             raise InputError(f"{folder / WEIGHTS_FILE} is not a safetensors file.")
-        graph = {GRAPH_FILE: read_graph(folder, card)} if has_graph(folder, card) else {}
-        return cls(card, {WEIGHTS_FILE: weights, **graph, CARD_FILE: _read(folder / CARD_FILE)})
+        graphs = {name: read_graph(folder, card, name) for name in graphs_of(folder, card)}
+        return cls(card, {WEIGHTS_FILE: weights, **graphs, CARD_FILE: _read(folder / CARD_FILE)})
 
     def store(self) -> Path:
         """The folder is named by content, so it never replaces another model."""

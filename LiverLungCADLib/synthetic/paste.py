@@ -13,12 +13,15 @@ from torch.nn import functional
 
 from ..core.volume import Array, Volume
 from ..imaging.resample import with_spacing
-from .patch import Patch, smooth_field
+from .patch import Patch, blurred, texture
 
 _DONOR_MM = (0.8, 0.8, 1.25)
 _AIR_HU, _SOLID_HU = -650, -250
 _LARGEST_TRUE_ZOOM = 1.8
-_FAINTEST_HU = 110
+_FAINTEST_HU = 80
+_GROUND_GLASS_HU = -450
+_GROUND_GLASS_WEIGHT, _THINNED_SHARE = 3, 0.25
+"""Few donors are ground glass, so they are drawn more often, and some solid ones are thinned."""
 _SMALL_MM = 10
 _OUTSIDE = torch.tensor([[-900.0], [-12.0]])
 """What lies beyond a crop: lung, far from the nodule."""
@@ -47,6 +50,7 @@ class Donor:
     """Of the nodule, in millimetres from the first voxel, along z, y and x."""
     reach: float
     diameter: float
+    is_ground_glass: bool
 
 
 def as_donor(crop: OutlinedNodule) -> Donor:
@@ -66,7 +70,8 @@ def as_donor(crop: OutlinedNodule) -> Donor:
     layers = (
         torch.from_numpy(np.stack([values, depth]).astype(np.float32)) - _OUTSIDE[..., None, None]
     )
-    return Donor(layers, spacing, centre.astype(np.float32), reach, crop.diameter_mm)
+    is_faint = bool(np.median(values[inside]) < _GROUND_GLASS_HU)
+    return Donor(layers, spacing, centre.astype(np.float32), reach, crop.diameter_mm, is_faint)
 
 
 def paste_nodules(
@@ -75,14 +80,17 @@ def paste_nodules(
     """Add nodules, and as many pieces of their donors' plain lung, so that seams teach nothing."""
     smallest, largest = sizes_mm
     diameters = np.array([donor.diameter for donor in donors])
+    weights = np.where([donor.is_ground_glass for donor in donors], _GROUND_GLASS_WEIGHT, 1)
     for _ in range(rng.integers(1, 2 + int(20 / smallest))):
         diameter = smallest * (largest / smallest) ** rng.beta(1.0, 1.7)
         # A donor of about the size wanted; for a mass, any of the larger ones.
-        nearness = np.exp(-((np.log(diameters / min(diameter, 20)) / 0.25) ** 2)) + 1e-9
+        nearness = weights * np.exp(-((np.log(diameters / min(diameter, 20)) / 0.25) ** 2)) + 1e-9
         donor = donors[rng.choice(len(donors), p=nearness / nearness.sum())]
         zoom = diameter / donor.diameter
         if (centre := find_place(patch, diameter, rng)) is not None:
-            paste(patch, donor, centre, zoom, rng)
+            is_nodule = zoom <= _LARGEST_TRUE_ZOOM and not donor.is_ground_glass
+            thinned = is_nodule and rng.random() < _THINNED_SHARE
+            paste(patch, donor, centre, zoom, rng, thinned=thinned)
         if diameter <= _SMALL_MM and (centre := find_place(patch, diameter, rng)) is not None:
             paste(patch, donor, centre, zoom, rng, is_decoy=True)
 
@@ -111,9 +119,26 @@ def find_place(patch: Patch, diameter: float, rng: Generator) -> Array | None:
 
 
 def paste(
-    patch: Patch, donor: Donor, centre: Array, zoom: float, rng: Generator, is_decoy: bool = False
+    patch: Patch,
+    donor: Donor,
+    centre: Array,
+    zoom: float,
+    rng: Generator,
+    *,
+    is_decoy: bool = False,
+    thinned: bool = False,
 ) -> bool:
-    """Whether it was pasted: it is not, where it would not show, or a lesion is in the way."""
+    """Paste one nodule into the patch.
+
+    Args:
+        centre: Millimetres from the first voxel, along z, y and x.
+        zoom: The factor by which the donor is enlarged.
+        is_decoy: Take plain lung from beside the donor's nodule, and label nothing.
+        thinned: Turn a solid nodule into ground glass.
+
+    Returns:
+        False where it would not show, or a lesion is in the way.
+    """
     rim_mm = rng.uniform(1.0, 2.5)
     reach = (donor.reach * 1.05 + rim_mm + 0.5) * zoom
     start = np.maximum(np.ceil((centre - reach) / patch.spacing), 0).astype(int)
@@ -144,6 +169,8 @@ def paste(
         return False
     # Only what is denser shows, so vessels and the chest wall stay where they are.
     added = (blend * np.maximum(values - image, 0)).mean(axis=0) * np.clip(4 * organ, 0, 1)
+    if thinned and added[inside].any():
+        added = _as_ground_glass(added, inside, donor.diameter * zoom, patch.spacing, rng)
     if not is_decoy and added[inside].mean() < _FAINTEST_HU:
         return False
     image += added
@@ -179,21 +206,33 @@ def _sampled(donor: Donor, places: Array) -> Array:
     return np.asarray((layers.reshape(2, -1) + _OUTSIDE).reshape(2, *places.shape[:-1]).numpy())
 
 
+def _as_ground_glass(
+    added: Array, inside: Array, diameter: float, spacing: Array, rng: Generator
+) -> Array:
+    """The Hounsfield units that a nodule adds to the lung, made hazy. Some keep a solid part."""
+    haze = blurred(added, rng.uniform(0.4, 0.6 + diameter / 20))
+    haze *= 1 + texture(added.shape, spacing, rng.uniform(2, 6), rng) * rng.uniform(0, 0.35)
+    haze *= rng.uniform(max(100, 900 / diameter), 400) / haze[inside].mean()
+    if diameter > _SMALL_MM and rng.random() < 0.3:
+        solid = expit(5 * (texture(added.shape, spacing, diameter / 3, rng) - 0.6))
+        haze += solid * blurred(inside, 1.5) ** 3 * (added - haze)
+    return haze.clip(0)
+
+
 def _as_mass(
     values: Array, depth: Array, diameter: float, spacing: Array, rng: Generator
 ) -> tuple[Array, Array]:
     """Enlarging would blur a nodule, so only its outline and halo are kept, around soft tissue."""
     shape = depth.shape[1:]
 
-    def texture(grain_mm: float) -> Array:
-        knots = np.ceil(np.array(shape) * spacing / grain_mm).astype(int) + 1
-        return smooth_field(rng, tuple(knots), shape)
+    def field(grain_mm: float) -> Array:
+        return texture(shape, spacing, grain_mm, rng)
 
-    depth = depth + texture(diameter / rng.uniform(2, 8)) * diameter * rng.uniform(0, 0.06)
-    tissue = rng.uniform(5, 75) + texture(rng.uniform(4, 20)) * rng.uniform(3, 25)
+    depth = depth + field(diameter / rng.uniform(2, 8)) * diameter * rng.uniform(0, 0.06)
+    tissue = rng.uniform(5, 75) + field(rng.uniform(4, 20)) * rng.uniform(3, 25)
     if rng.random() < 0.12:
         cavity = expit(
-            depth + texture(diameter / 4) * diameter / 10 - rng.uniform(0.15, 0.35) * diameter
+            depth + field(diameter / 4) * diameter / 10 - rng.uniform(0.15, 0.35) * diameter
         )
         tissue = tissue - 900 * cavity
     halo = -900 + (np.minimum(values, _SOLID_HU) + 900) * rng.random()

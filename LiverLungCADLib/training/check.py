@@ -53,14 +53,14 @@ def check_scans(
     """Read every scan once. All those with a fault are named together."""
     data.split(fold)  # A wrong fold is refused before the long read.
     checked, notes, faults = [], list(data.notes), []
+    has_organ_labels = False
     for scan in tracked(data.scans, "Checking the data", progress):
         try:
             truth = scan.read()
         except InputError as error:
             faults.append(str(error))
             continue
-        if isinstance(recipe, Recipe) and recipe.needs_organ_labels and not truth.organ_is_labelled:
-            raise InputError("An organ segmenter needs organ outlines that people drew or checked.")
+        has_organ_labels |= truth.organ_is_labelled and scan.fold != fold
         if isinstance(recipe, Recipe) and not phases_taught(truth, recipe):
             notes.append(f"{scan.name} is left out: the recipe takes {', '.join(recipe.phases)}.")
             continue
@@ -72,6 +72,9 @@ def check_scans(
     if faults:
         heading = [f"{len(faults)} of {len(data.scans)} scans cannot be used:"] * (len(faults) > 1)
         raise InputError("\n".join([*heading, *list(dict.fromkeys(faults))[:_FAULTS_SHOWN]]))
+    if isinstance(recipe, Recipe) and recipe.architecture.task == "find_organ":
+        if not has_organ_labels:
+            raise InputError("An organ segmenter needs organ outlines that people drew or checked.")
     return _summary_of(data.description, checked, notes, fold)
 
 

@@ -1,6 +1,7 @@
 """Training the network that divides a liver's shape into Couinaud segments."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
@@ -10,21 +11,26 @@ from scipy import ndimage
 from scipy.spatial.transform import Rotation
 from torch.utils.data import Dataset
 
+from ..core.card import TrainingRecord
 from ..core.errors import InputError
 from ..core.identity import ScanIdentity
 from ..core.progress import Progress, silent, tracked
 from ..core.volume import Volume
-from ..datasets.folds import case_name, patients_and_folds
+from ..datasets.folds import Membership, case_name, patients_and_folds
+from ..evaluation.reporting import plain
 from ..imaging.readers.nifti import nifti_sources
-from ..imaging.resample import along_patient_axes, framed
-from ..inference.couinaud import FRAME, field_of, shape_input
+from ..imaging.resample import along_patient_axes, framed, mask_on_grid
+from ..inference.couinaud import FRAME, field_of, segment_map, shape_input
 from ..models.folder import build_network
 from ..models.network import Batch
+from ..models.ready import ReadyModel, ready_model
 from ..models.unet import SEGMENTS
-from .detectors import fit_repeats
-from .fit import Machine
+from .cross_validation import method_of
+from .detectors import CROSS_VALIDATION_FOLDER, FEWEST_PATIENTS
+from .fit import Machine, seeded_folders
 from .loop import TrainingTask
 from .recipe import Recipe
+from .run import Runner
 
 _CUT_SHORT = 0.15
 """The share of livers whose top or tip the scan leaves out."""
@@ -41,22 +47,58 @@ def train_couinaud(
     """`folder` holds a NIfTI label map for each liver, with the values 1 to 8."""
     files = {case_name(path.name): path for path in sorted(folder.glob("*.nii*"))}
     cases = patients_and_folds(folder, list(files))
-    used = [name for name in files if cases[name][1] != fold]
+    used = [name for name in files if cases[name].fold != fold]
     if not used:
         raise InputError(f"{folder} holds no NIfTI label map of Couinaud segments to train on.")
-    livers = [read_segments(files[name]) for name in tracked(used, "Reading livers", progress)]
-    hashes = {ScanIdentity.of(liver).voxels_sha256 for liver in livers}
-    patients = len({cases[name][0] for name in used})
+    read = [(cases[n], read_segments(files[n])) for n in tracked(used, "Reading livers", progress)]
+    livers, runner = _Livers(read, fold), Runner(machine, progress)
+    present = sorted({case.fold for case, _ in read})
+    enough = len({case.patient for case, _ in read}) >= FEWEST_PATIENTS and len(present) > 1
+    folders = seeded_folders(out, recipe.seed, recipe.repeats)
+    for seed, own in folders.items():
+        run, shares = replace(recipe, seed=seed, repeats=1), []
+        folds = present[: recipe.cross_validation.folds] if enough else []
+        for held_out in folds:
+            model = own / CROSS_VALIDATION_FOLDER / "folds" / str(held_out)
+            runner.run(run.shortened, livers.without(held_out), model)
+            if machine.ranks.writes:
+                namer = ready_model(model, machine.device)
+                shares += [_share_right(one, namer) for case, one in read if case.fold == held_out]
+        results = {"method": method_of(run, len(folds)), "livers": len(shares)} if shares else {}
+        figures = {"figures": plain({"voxels_right": np.mean(shares)})} if shares else {}
+        runner.run(run, livers, own, results | figures)
+    return list(folders.values())
 
-    def task_of(run: Recipe) -> TrainingTask:
-        torch.manual_seed(run.seed)
-        samples = partial(_Shapes, livers, run)
-        return TrainingTask(
-            build_network(run.architecture), run.optimisation, run.seed, samples, len(livers)
-        )
 
-    source = recipe.data_source or "Label maps of Couinaud segments"
-    return fit_repeats(recipe, task_of, source, hashes, patients, fold, (), out, machine, progress)
+@dataclass(frozen=True)
+class _Livers:
+    """Label maps with their patients, as `run.TrainingData`."""
+
+    maps: Sequence[tuple[Membership, Volume]]
+    fold: int | None
+    labels: Sequence[object] = ()
+
+    def without(self, fold: int) -> "_Livers":
+        return _Livers([own for own in self.maps if own[0].fold != fold], fold)
+
+    def record(self, recipe: Recipe) -> TrainingRecord:
+        hashes = sorted({ScanIdentity.of(liver).voxels_sha256 for _, liver in self.maps})
+        source = recipe.data_source or "Label maps of Couinaud segments"
+        patients = len({case.patient for case, _ in self.maps})
+        return TrainingRecord(source, tuple(hashes), patients, self.fold, 0, 0, {})
+
+    def task(self, recipe: Recipe) -> TrainingTask:
+        torch.manual_seed(recipe.seed)
+        samples = partial(_Shapes, [liver for _, liver in self.maps], recipe)
+        network = build_network(recipe.architecture)
+        return TrainingTask(network, recipe.optimisation, recipe.seed, samples, len(self.maps))
+
+
+def _share_right(liver: Volume, namer: ReadyModel) -> float:
+    """The share of a liver's voxels that get their own segment."""
+    inside = liver.voxels > 0
+    named = segment_map(Volume(inside, liver.affine), namer.card.input, namer.network)
+    return float(np.mean(mask_on_grid(named, liver)[inside] == liver.voxels[inside]))
 
 
 def read_segments(path: Path) -> Volume:

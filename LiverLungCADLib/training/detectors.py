@@ -1,36 +1,43 @@
-"""Training a detector, an outliner or an organ segmenter, from scans to the model folder."""
+"""The stages that make a detector, an outliner or an organ segmenter.
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import asdict, replace
-from functools import partial
-from itertools import product
+1. Cross-validation: shorter runs that each hold a fold of patients out.
+2. On those patients the score and the threshold are fitted, and the results are measured.
+3. The labels gain the folds' false positives, or for a segmenter their outlines of the organ.
+4. The run on all patients.
+5. Quantising.
+
+Each stage leaves its result in the model's folder, so that the same call resumes at any point.
+"""
+
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 
-import torch
-
-from ..core.card import ModelCard, TrainingRecord
-from ..core.errors import InputError
-from ..core.identity import ScanIdentity
-from ..core.lesion_types import LESION_CLASS
-from ..core.progress import Progress, silent, tracked
+from ..core.card import CARD_FILE
+from ..core.files import write_atomically
+from ..core.progress import Progress, silent
+from ..core.records import to_json
 from ..core.scratch import scratch_folder
-from ..core.volume import Volume
-from ..datasets.folds import check_no_scan_is_shared
 from ..datasets.nodule_crops import NoduleCrop
-from ..datasets.scan_examples import Detect, may_be_a_cyst, mistakes_among
-from ..datasets.scans import DataSet, GroundTruth, LabelledScan, mask_from_cuboids
-from ..models.folder import Model, build_network
-from ..models.unet import SEGMENTS
+from ..datasets.scan_examples import Detect
+from ..datasets.scans import DataSet
+from ..models.folder import Model
+from ..models.quantise import write_quantised_graph
+from ..models.ready import ready_model
 from ..organs import organ_named
-from ..synthetic.paste import Donor, as_donor
-from ..synthetic.phantom import random_phantom
-from .fine_tuning import descended, fingerprinted
-from .fit import Machine, RunFolder, described, fit, seeded_folders
-from .loop import TrainingTask
-from .recipe import Augmentation, Recipe
-from .samples.of_prompts import PromptedSamples
-from .samples.of_scans import Samples
-from .samples.scans import TrainingScan, phases_taught, prepare_scan
+from ..registry.activation import active_segmenter
+from .cross_validation import OUTCOME_VERSION, HeldOut, Outcome, read_outcome
+from .fit import CHECKPOINT_FILE, Machine, seeded_folders
+from .recipe import Recipe
+from .relabel import with_hard_negatives, with_organ_outlines
+from .run import Runner
+from .training_set import TrainingSet
+
+CROSS_VALIDATION_FOLDER, OUTCOME_FILE = "cross-validation", "results.json"
+FEWEST_PATIENTS = 10
+"""With fewer, a fitted score or threshold would be worse than the recipe's own."""
+_QUANTISING_PATCHES = 128
 
 
 def train_detector(
@@ -43,173 +50,105 @@ def train_detector(
     crops: Sequence[NoduleCrop] = (),
     detect: Detect | None = None,
     parent: Model | None = None,
+    announce: Callable[[str], None] = lambda line: None,
 ) -> list[Path]:
     """Train without the patients of `fold`, and return the model folders: one for each repeat.
-
-    Called again after an interruption, it goes on from the last finished epoch.
 
     Args:
         crops: Real nodules to paste into lungs.
         detect: An earlier model, whose false positives become hard examples.
-        parent: The model to fine-tune, or the first round of a recipe that is a second.
+        parent: The model to fine-tune.
+        announce: Called with a sentence on each stage that is left out.
     """
-    used, spared = data.split(fold)
-    spared_patients = {scan.patient for scan in spared}
-    crops = [c for c in crops if c.fold != fold and c.patient not in spared_patients]
-    with scratch_folder() as cache:
-        training = _prepare(used, recipe, Path(cache, "training"), progress, detect)
-        held_out = _prepare(spared, recipe, Path(cache, "kept-out"), progress)
-        if not training:
-            raise InputError(f"No scan has a phase that the recipe names: {recipe.phases}.")
-        fingerprints = {scan.voxels_sha256: scan.fingerprint for scan in training}
-        hashes = {*fingerprints, *(crop.voxels_sha256 for crop in crops)}
-        check_no_scan_is_shared(hashes, (scan.voxels_sha256 for scan in held_out))
-        patients = len({scan.patient for scan in training} | {crop.patient for crop in crops})
-        labels = [_labels_of(scan) for scan in training]
-        training += _phantoms(recipe, Path(cache), progress)
-        donors = [as_donor(crop) for crop in crops]
-        new_task = partial(
-            task_of, training=training, held_out=held_out, donors=donors, crops=crops
-        )
-        source = _describe(data, recipe)
-        return fit_repeats(
-            recipe,
-            new_task,
-            source,
-            hashes,
-            patients,
-            fold,
-            labels,
-            out,
-            machine,
-            progress,
-            parent,
-            fingerprints,
-        )
-
-
-def fit_repeats(
-    recipe: Recipe,
-    new_task: Callable[[Recipe], TrainingTask],
-    source: str,
-    hashes: Iterable[str],
-    patients: int,
-    fold: int | None,
-    labels: Sequence[object],
-    out: Path,
-    machine: Machine,
-    progress: Progress,
-    parent: Model | None = None,
-    fingerprints: Mapping[str, str] = {},
-) -> list[Path]:
-    """Train each repeat that is not finished. `source` to `fold` go into its `TrainingRecord`."""
-    folders, scans = seeded_folders(out, recipe.seed, recipe.repeats), tuple(sorted(hashes))
+    data.split(fold)  # A wrong fold is refused before the long work.
+    data = with_hard_negatives(data, detect) if detect else data
+    folders = seeded_folders(out, recipe.seed, recipe.repeats)
     for seed, folder in folders.items():
-        run = replace(recipe, seed=seed, repeats=1)
-        method = {
-            "sampling": asdict(run.sampling),
-            "augmentation": asdict(run.augmentation),
-            "optimisation": described(run.optimisation),
-        }
-        record = TrainingRecord(source, scans, patients, fold, seed, 0, method)
-        record = descended(record, parent.card if parent else None, recipe.second_round)
-        own = RunFolder.of(folder, (run.architecture, run.input, record), labels)
-        if own.claim(machine.ranks.writes):
-            task = new_task(run)
-            if parent:
-                task.network.load_state_dict(parent.network.state_dict())
-            record = fit(task, record, own, machine, progress)
-            record = fingerprinted(record, fingerprints, parent.card if parent else None)
-            if machine.ranks.writes:
-                own.finish(Model(_card(run, record), task.network))
+        with scratch_folder() as cache:
+            run, runner = replace(recipe, seed=seed, repeats=1), Runner(machine, progress, parent)
+            _Stages(run, crops, fold, folder, runner, cache, announce).train(data)
     return list(folders.values())
 
 
-def task_of(
-    recipe: Recipe,
-    training: Sequence[TrainingScan],
-    held_out: Sequence[TrainingScan] = (),
-    donors: Sequence[Donor] = (),
-    crops: Sequence[NoduleCrop] = (),
-) -> TrainingTask:
-    """A new network for a recipe, with the samples that train and check it."""
-    torch.manual_seed(recipe.seed)
-    slices = sum(scan.organ_slices for scan in training)
-    sampling = replace(recipe.sampling, painted=0.0)
-    plain = replace(recipe, augmentation=Augmentation(), sampling=sampling)
-    checks = (recipe.optimisation.patches_per_epoch or slices) // 40 + 2
-    outlines = recipe.architecture.task == "outline"
-    samples = partial(PromptedSamples, crops=crops) if outlines else Samples
-    return TrainingTask(
-        build_network(recipe.architecture),
-        recipe.optimisation,
-        recipe.seed,
-        partial(samples, training, recipe, donors=donors),
-        slices,
-        (PromptedSamples if outlines else Samples)(held_out, plain, checks, 0)
-        if held_out
-        else None,
-    )
+@dataclass(frozen=True)
+class _Stages:
+    recipe: Recipe
+    crops: Sequence[NoduleCrop]
+    fold: int | None
+    folder: Path
+    runner: Runner
+    cache: Path
+    announce: Callable[[str], None]
 
+    def train(self, data: DataSet) -> None:
+        recipe, task = self.recipe, self.recipe.architecture.task
+        labelled = _with_labelled_organs(data) if task == "find_organ" else data
+        training = self._prepared(labelled)
+        outcome = Outcome(recipe.threshold, recipe.scoring)
+        if folds := self._train_folds(training):
+            outcome = self._outcome(folds, labelled)
+            if outcome.proposals:
+                training = self._prepared(with_hard_negatives(data, outcome.proposals_in))
+            elif len(labelled.scans) < len(data.scans):
+                teacher = ready_model(folds[min(folds)], self.runner.machine.device)
+                training = self._prepared(with_organ_outlines(data, teacher))
+        elif left_out := len(data.scans) - len(labelled.scans):
+            self.announce(f"{left_out} scan(s) are left out: nobody outlined their {recipe.organ}.")
+        fitted = replace(recipe, threshold=outcome.threshold, scoring=outcome.scoring)
+        self.runner.run(fitted, training, self.folder, outcome.results)
+        if recipe.quantise and self.runner.machine.ranks.writes:
+            self.runner.progress("Quantising", 0)
+            samples = training.task(recipe).samples(_QUANTISING_PATCHES, 0)
+            images = (samples[index]["images"][0].numpy() for index in range(_QUANTISING_PATCHES))
+            write_quantised_graph(self.folder, images)
 
-def _prepare(
-    scans: Sequence[LabelledScan],
-    recipe: Recipe,
-    cache: Path,
-    progress: Progress,
-    detect: Detect | None = None,
-) -> list[TrainingScan]:
-    cache.mkdir()
-    prepared: list[TrainingScan] = []
-    for scan in tracked(scans, f"Preparing {cache.name} scans", progress):
-        truth = scan.read()
-        if detect is not None:
-            proposals = detect(scan, truth)
-            unlisted = (
-                box
-                for box in proposals
-                if box.axial_edge_mm < truth.complete_from_mm or may_be_a_cyst(box, truth)
+    def _prepared(self, data: DataSet) -> TrainingSet:
+        arguments = self.recipe, data, self.crops, self.cache, self.runner.progress
+        return TrainingSet.prepare(*arguments).without(self.fold)
+
+    def _train_folds(self, training: TrainingSet) -> dict[int, Path]:
+        """The model folder of each fold that is held out in turn."""
+        home = self.folder / CROSS_VALIDATION_FOLDER
+        present = sorted({scan.fold for scan in training.scans})
+        has_begun = any((self.folder / name).exists() for name in (CARD_FILE, CHECKPOINT_FILE))
+        if not self.recipe.cross_validation.folds or (has_begun and not home.exists()):
+            return {}
+        if cause := self._why_no_folds(training, present):
+            self.announce(f"No patient is held out to fit or measure the model, since {cause}.")
+            return {}
+        folds = {k: home / "folds" / str(k) for k in present[: self.recipe.cross_validation.folds]}
+        for number, (fold, folder) in enumerate(folds.items(), 1):
+
+            def report(stage: str, done: float, number: int = number) -> None:
+                self.runner.progress(f"{stage} fold {number} of {len(folds)}", done)
+
+            runner = replace(self.runner, progress=report)
+            runner.run(self.recipe.shortened, training.without(fold), folder)
+        return folds
+
+    def _why_no_folds(self, training: TrainingSet, present: Sequence[int]) -> str | None:
+        organ = self.recipe.organ
+        if len({scan.patient for scan in training.scans}) < FEWEST_PATIENTS or len(present) < 2:
+            return f"that needs {FEWEST_PATIENTS} patients, in several folds"
+        is_outlined = organ_named(organ).segment or active_segmenter(organ)
+        if self.recipe.architecture.task == "detect" and not is_outlined:
+            return f"no active model outlines the {organ}"
+        return None
+
+    def _outcome(self, folds: dict[int, Path], data: DataSet) -> Outcome:
+        path, machine = self.folder / CROSS_VALIDATION_FOLDER / OUTCOME_FILE, self.runner.machine
+        if machine.ranks.writes and not path.exists():
+            crops = [crop for crop in self.crops if crop.fold != self.fold]
+            held_out = HeldOut(
+                self.recipe, folds, data, crops, machine.device, self.runner.progress
             )
-            rejected = (*truth.rejected, *mistakes_among(proposals, truth))
-            truth = replace(truth, rejected=rejected, doubtful=(*truth.doubtful, *unlisted))
-        for image, scale in product(phases_taught(truth, recipe), recipe.input.scales):
-            path = cache / f"{len(prepared)}.npy"
-            prepared.append(prepare_scan(truth, image, scan.patient, recipe, path, scale))
-    return prepared
+            write_atomically({path: to_json(held_out.outcome(), OUTCOME_VERSION)})
+        while not path.exists():  # Of several machines, the first measures for all.
+            self.runner.progress("Waiting for machine 0", 0)
+            time.sleep(5)
+        return read_outcome(path)
 
 
-def _labels_of(scan: TrainingScan) -> object:
-    """Each lesion's size and place, and the number of mistakes."""
-    lesions = [(len(points), points.sum(axis=0).tolist()) for points in scan.lesion_points]
-    return lesions, len(scan.mistake_points)
-
-
-def _phantoms(recipe: Recipe, cache: Path, progress: Progress) -> list[TrainingScan]:
-    prepared = []
-    pixel_mm = max(recipe.input.pixel_mm / 2, 1.25)
-    for seed in tracked(range(recipe.sampling.phantoms), "Generating phantoms", progress):
-        phantom = random_phantom(seed, (pixel_mm, pixel_mm, recipe.input.slice_mm))
-        image: Volume = phantom.volume
-        segment = organ_named(recipe.organ).segment
-        mask = mask_from_cuboids(image, segment(image), ()) if segment else phantom.mask
-        truth = GroundTruth(ScanIdentity.of(image), ((None, image),), mask, ())
-        prepared.append(
-            prepare_scan(truth, image, "phantom", recipe, cache / f"phantom-{seed}.npy")
-        )
-    return prepared
-
-
-def _describe(data: DataSet, recipe: Recipe) -> str:
-    parts = [recipe.data_source or data.description]
-    if recipe.sampling.painted:
-        added = "real nodules pasted" if recipe.pastes_lesions else "synthetic lesions painted"
-        parts.append(f"{added} into {recipe.sampling.painted:.0%} of the patches")
-    if recipe.sampling.phantoms:
-        parts.append(f"{recipe.sampling.phantoms} random phantoms, which count as one patient")
-    return "; ".join(parts)
-
-
-def _card(recipe: Recipe, record: TrainingRecord) -> ModelCard:
-    task = recipe.architecture.task
-    classes = {"find_organ": (recipe.organ,), "name_segments": SEGMENTS}.get(task, (LESION_CLASS,))
-    return recipe.fill(ModelCard, task=task, classes=classes, training=record, weights_sha256="")
+def _with_labelled_organs(data: DataSet) -> DataSet:
+    """An organ segmenter must not learn from the outlines of the one that it replaces."""
+    return replace(data, scans=tuple(s for s in data.scans if s.read().organ_is_labelled))

@@ -16,6 +16,7 @@ from .recipe import ClassifierRecipe, Recipe
 
 _EPOCHS = 5
 _PATCHES_PER_EPOCH = 800
+_LARGEST_BATCH = 16
 _RATE_SHARE = 0.1
 _ON_LESION = 0.35
 _SUFFIX = "-tuned"
@@ -28,6 +29,8 @@ def gentler(start: Card, has_crops: bool, table: Table) -> Table:
         "schedule": "cosine",
         "epochs": _EPOCHS,
         "patches_per_epoch": _PATCHES_PER_EPOCH,
+        "batch_size": min(table["optimisation"]["batch_size"], _LARGEST_BATCH),
+        "mirror_images": 1,
     }
     changes: Table = {"name": start.name.removesuffix(_SUFFIX) + _SUFFIX, "optimisation": schedule}
     pastes = organ_named(table["organ"]).synthetic_lesions == "pasted"
@@ -52,7 +55,7 @@ def inherited(table: Table, start: Card) -> Table:
         own |= {"largest_mm": start.largest_mm}
     else:
         own |= {"threshold": start.threshold, "sizes_mm": start.sizes_mm, "phases": start.phases}
-        own |= {"linking": [*map(asdict, start.linking)], "scoring": [*map(asdict, start.scoring)]}
+        own |= {"scoring": asdict(start.scoring)}
     fresh = {"optimisation": {"pretrained": "", "head_std": 0.0}}
     return merged({"licence": start.licence, **table, **own}, fresh)
 
@@ -60,24 +63,18 @@ def inherited(table: Table, start: Card) -> Table:
 def check_start(recipe: Recipe | ClassifierRecipe, start: Card) -> None:
     """Refuse a recipe whose network or input does not fit the model to go on from."""
     wanted, given = (asdict(side.architecture) | {"frozen": False} for side in (recipe, start))
-    same_input = recipe.input == start.input or getattr(recipe, "second_round", False)
-    if wanted != given or not same_input:
+    if wanted != given or recipe.input != start.input:
         raise InputError(f"Fine-tuning keeps the architecture and the input of {start.name}.")
     if recipe.optimisation.pretrained or recipe.optimisation.head_std:
         raise InputError(f"pretrained and head_std would wipe out the weights of {start.name}.")
 
 
-def descended(
-    record: TrainingRecord, parent: Card | None, is_second_round: bool = False
-) -> TrainingRecord:
+def descended(record: TrainingRecord, parent: Card | None) -> TrainingRecord:
     """It holds the parent's scans too, so that none of them ever tests the new model."""
     if parent is None:
         return record
     before = parent.training
     scans = tuple(sorted({*record.scans, *before.scans}))
-    if is_second_round:
-        first = {"data": before.data, "minutes": before.minutes, **before.recipe}
-        return replace(record, scans=scans, recipe={**record.recipe, "first_round": first})
     origin = {"name": parent.name, "weights_sha256": parent.weights_sha256}
     return replace(
         record,

@@ -17,7 +17,7 @@ from torch.utils.data import DataLoader, Dataset, Subset
 from ..core.errors import InputError
 from ..core.progress import Progress
 from ..core.volume import Array
-from ..models.network import Batch, Network
+from ..models.network import Batch, Network, with_mirror_images
 from .recipe import Optimisation
 
 History = list[dict[str, float]]
@@ -84,6 +84,7 @@ class Loop(LightningModule):
             self.settings.batch_size // self.trainer.world_size,
             collate_fn=join_batches,
             num_workers=self.workers,
+            pin_memory=self.device.type == "cuda",
             generator=torch.Generator(),  # Or it would draw from the one that each step seeds.
         )
 
@@ -138,7 +139,7 @@ class Loop(LightningModule):
         torch.manual_seed(step_seed(self.task.seed, draw))
         total = self.settings.epochs * self.steps_per_epoch
         self.progress("Training", (self.global_step + 1) / total)
-        loss = self._loss(batch, "training")
+        loss = self._loss(with_mirror_images(batch, self.settings.mirror_images), "training")
         # Looking at the loss makes the processor wait for a GPU.
         is_last = index == self.steps_per_epoch - 1
         if (is_last or index % _STEPS_BETWEEN_CHECKS == 0) and not self._of_all(
@@ -163,10 +164,11 @@ class Loop(LightningModule):
         terms = self.network.losses(batch)
         if self.task.metrics is not None:
             self._answers[name].append((terms.pop("probabilities"), batch["classes"]))
-        loss = torch.stack(list(terms.values())).sum()
+        weights: dict[Any, float] = self.settings.losses
+        loss = torch.stack([weights.get(term, 1) * terms[term] for term in terms]).sum()
         self._losses[name].append(loss.detach())
         for term, value in terms.items() if len(terms) > 1 else ():
-            self._losses[f"{name}_{term.removeprefix('loss_')}"].append(value.detach())
+            self._losses[f"{name}_{term}"].append(value.detach())
         return loss
 
     def on_train_epoch_end(self) -> None:
@@ -204,10 +206,5 @@ def step_seed(seed: int, draw: int) -> int:
 
 
 def join_batches(batches: list[Any]) -> Any:
-    """Join samples into one batch: tensors along their first axis, and lists end to end."""
-    return {
-        name: torch.cat([batch[name] for batch in batches])
-        if isinstance(first, Tensor)
-        else [item for batch in batches for item in batch[name]]
-        for name, first in batches[0].items()
-    }
+    """Join samples into one batch, along the first axis of each tensor."""
+    return {name: torch.cat([batch[name] for batch in batches]) for name in batches[0]}

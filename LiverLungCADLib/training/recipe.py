@@ -1,14 +1,15 @@
 """The recipes of detectors and classifiers: all that decides how one is trained."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal, get_type_hints
 
-from ..core.card import Architecture, ClassifierArchitecture, CropSpec, InputSpec, Linking, Scoring
+from ..core.card import Architecture, ClassifierArchitecture, CropSpec, InputSpec, Scoring
 from ..core.finding import Question
 from ..core.lesion_types import OrganName
 from ..core.phase import Phase
 from ..core.records import Record, require_positive, require_share
 from ..datasets.examples import ExampleSpec
+from ..models.losses import LossTerm
 from ..organs import organ_named
 from .swarm import Swarm
 
@@ -35,11 +36,17 @@ class Optimisation:
     """The backbone's start: a Hugging Face repository, address, folder or file. Empty is random."""
     head_std: float = 0.0
     """If above 0, layers outside the backbone start from a Gaussian this wide."""
+    mirror_images: Literal[1, 2, 4] = 1
+    """A batch holds each patch in so many mirror images. Cutting patches is what slows a GPU."""
+    losses: dict[LossTerm, float] = field(default_factory=dict)
+    """The weight of each term of the network's loss. One that is not named weighs 1."""
 
     def __post_init__(self) -> None:
         require_positive(self, "learning_rate", "epochs", "batch_size")
         if min(self.patches_per_epoch, self.weight_decay, self.head_std) < 0:
             raise ValueError("patches_per_epoch, weight_decay and head_std cannot be negative")
+        if min(self.losses.values(), default=0) < 0:
+            raise ValueError("the weights in losses cannot be negative")
 
 
 @dataclass(frozen=True)
@@ -51,6 +58,8 @@ class Sampling:
     on_lesion: float
     on_mistake: float = 0.0
     """The share on what a reader rejected, or an earlier model took for a lesion."""
+    early_phases: float = 0.0
+    """The share of the others that is taken from unenhanced and arterial scans, which are few."""
     anywhere: float = 0.0
     """The share drawn from the whole scan, with or without the organ."""
     painted: float = 0.0
@@ -61,7 +70,7 @@ class Sampling:
 
     def __post_init__(self) -> None:
         require_positive(self, "patch", "painted_mm")
-        require_share(self, "on_lesion", "on_mistake", "anywhere", "painted")
+        require_share(self, "on_lesion", "on_mistake", "early_phases", "anywhere", "painted")
         if self.patch[1] % 16 or self.patch[2] % 16:
             raise ValueError("the rows and columns of patch must be multiples of 16")
 
@@ -85,6 +94,26 @@ class Augmentation:
     def __post_init__(self) -> None:
         require_positive(self, "zoom_limit")
         require_share(self, *(vars(self).keys() - {"rotation_degrees", "zoom_limit"}))
+
+
+@dataclass(frozen=True)
+class CrossValidation:
+    """Shorter runs that each hold a fold of patients out, before the run on all of them.
+
+    They give the model its score, its threshold, its hard negatives and the results in its card.
+    """
+
+    folds: int = 0
+    """How many of the data's folds are held out in turn."""
+    epoch_share: float = 0.3
+    """The length of each run, as a share of the recipe's epochs."""
+    false_findings: float = 1.0
+    """A detector's threshold is set to give so many in a study."""
+
+    def __post_init__(self) -> None:
+        require_positive(self, "epoch_share", "false_findings")
+        if self.folds < 0:
+            raise ValueError("folds cannot be negative")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -120,18 +149,20 @@ class Recipe(_Recipe):
     input: InputSpec
     sampling: Sampling
     augmentation: Augmentation
-    threshold: float = 0.5
     sizes_mm: tuple[float, float] | None = None
-    linking: tuple[Linking, ...] = ()
-    scoring: tuple[Scoring, ...] = ()
-    second_round: bool = False
-    """It goes on from a first round's model, and learns from that model's false positives."""
+    threshold: float = 0.5
+    scoring: Scoring = field(default_factory=Scoring)
+    """Cross-validation fits this and the threshold, and starts from these values."""
+    quantise: bool = False
+    """The backbone in its graph is turned into 8-bit integers, which a processor runs faster."""
+    cross_validation: CrossValidation = field(default_factory=CrossValidation)
 
     def __post_init__(self) -> None:
         super().__post_init__()
         require_share(self, "threshold")
+        self.input.at_scale(max(self.input.scales))  # It refuses a grid that is too coarse.
         depth = self.sampling.patch[0]
-        step = 8 if self.architecture.kind in ("lesion_unet", "outliner") else 16
+        step = self.architecture.network.depth_step
         if self.architecture.is_3d and (depth % step or depth < 2 * step):
             depths = ", ".join(str(step * factor) for factor in (2, 3, 4))
             raise ValueError(f"this 3D network needs sampling.patch to start with {depths}, ...")
@@ -139,9 +170,10 @@ class Recipe(_Recipe):
             raise ValueError("a 2D or 2.5D network needs sampling.patch to start with 3")
 
     @property
-    def needs_organ_labels(self) -> bool:
-        """A new organ segmenter must not learn from the shipped one's outlines."""
-        return self.architecture.task == "find_organ" and not self.second_round
+    def shortened(self) -> "Recipe":
+        """The recipe of each run of its cross-validation."""
+        epochs = max(1, round(self.optimisation.epochs * self.cross_validation.epoch_share))
+        return replace(self, optimisation=replace(self.optimisation, epochs=epochs))
 
     @property
     def pastes_lesions(self) -> bool:

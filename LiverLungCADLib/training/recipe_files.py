@@ -24,13 +24,9 @@ def read_recipe(
     With the card of a model to `start` from, it is made fit for fine-tuning that model.
     """
     try:
-        values = read_table(source)
-        if values.get("second_round"):
-            if start is None:
-                raise ValueError(
-                    "it is a second round, and needs the first round's model to start from"
-                )
-        elif start is not None:
+        if start is None:
+            values = read_table(source)
+        else:
             values = inherited(read_table(source, partial(gentler, start, has_crops)), start)
         for setting in settings:
             values = merged(values, parse_setting(setting))

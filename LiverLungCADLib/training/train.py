@@ -59,8 +59,6 @@ class TrainingConfig:
             if cases
             else read_source(folders, chosen.organ, progress)
         )
-        if folder and card and card.task == "detect" and getattr(chosen, "second_round", False):
-            mine_with = mine_with or [folder]
         self.recipe, self.start_from = chosen, folder
         self.fold, self.crops, self.mine_with = fold, crops, mine_with
 
@@ -85,8 +83,10 @@ def train(
         if evaluator.organ != config.recipe.organ:
             raise InputError(f"The models to mine with are not for the {config.recipe.organ}.")
         detect = evaluator.cuboids_in
-    plan = _of_classifier if isinstance(config.recipe, ClassifierRecipe) else _of_detector
-    summary, run = plan(config, detect, progress)
+    if isinstance(config.recipe, ClassifierRecipe):
+        summary, run = _of_classifier(config, detect, progress)
+    else:
+        summary, run = _of_detector(config, detect, progress, announce)
     for line in summary.lines:
         announce(line)
     if (shown := chosen_for_picture(summary.lesions)) and machine.ranks.writes:
@@ -142,7 +142,10 @@ def _of_classifier(
 
 
 def _of_detector(
-    config: TrainingConfig, detect: Detect | None, progress: Progress
+    config: TrainingConfig,
+    detect: Detect | None,
+    progress: Progress,
+    announce: Callable[[str], None],
 ) -> tuple[Summary, Run]:
     recipe, data = cast(Recipe, config.recipe), config.data
     if recipe.architecture.task == "name_segments":
@@ -163,5 +166,5 @@ def _of_detector(
         raise InputError("\n".join([cause, *summary.lines]))
     parent = load_model(config.start_from) if config.start_from else None
     return summary, partial(
-        train_detector, recipe, scans, crops=crops, detect=detect, parent=parent
+        train_detector, recipe, scans, crops=crops, detect=detect, parent=parent, announce=announce
     )

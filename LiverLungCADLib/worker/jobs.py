@@ -39,11 +39,14 @@ from .protocol import (
 )
 
 if TYPE_CHECKING:
+    from ..inference.assess import LesionsInView
     from ..inference.model_set import ModelSet
 
 _MOST_HELD = 4
 _held: dict[str, Array] = {}
 """The voxels of `HeldVolume`s, the last used last."""
+_seen: dict[str, "LesionsInView"] = {}
+"""Of the volumes that were clicked last, so that the detectors run on them only once."""
 
 
 class LacksVolumes(Exception):
@@ -78,10 +81,15 @@ def predict(job: PredictionJob, progress: Progress) -> Reply:
 
 def outline(job: OutlineJob, progress: Progress) -> Reply:
     """Outline the lesion at a reader's clicks, or in a box."""
-    from ..inference.assess import outline_at
+    from ..inference.assess import LesionsInView, outline_at
 
     phases, models = _held_volumes(job, job.volumes), _models(job.choice)
-    return Reply(outline=outline_at(job.prompt, phases, models) if job.prompt else None)
+    key = repr([(volume.key, volume.affine) for volume in job.volumes])
+    if key not in _seen or _seen[key].models is not models:
+        _seen.clear()
+        _seen[key] = LesionsInView(phases, models)
+    seen = _seen[key]
+    return Reply(outline=outline_at(job.prompt, seen.volumes, models, seen) if job.prompt else None)
 
 
 def _held_volumes(job: Job, volumes: Sequence[HeldVolume]) -> list[Volume]:

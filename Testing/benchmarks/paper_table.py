@@ -27,8 +27,9 @@ VARIANTS = {
 
 data, out, steps = Path(sys.argv[1]), Path(sys.argv[2]), int((sys.argv[3:] or [600])[0])
 small = [
-    *("architecture.mask_head=false", "architecture.smallest_anchor=8", "linking=[]", "scoring=[]"),
-    *("input.scales=[1]", "input.pixel_mm=1.5", "sampling.patch=[3, 96, 96]"),
+    *("architecture.mask_head=false", "scoring.boxes=1", "quantise=false"),
+    *("cross_validation.folds=0", "optimisation.mirror_images=1"),
+    *("input.pixel_mm=1.5", "sampling.patch=[3, 96, 96]"),
     *("sampling.on_lesion=0.6", "sampling.painted=0", "optimisation.learning_rate=1e-3"),
     *("optimisation.epochs=1", "optimisation.batch_size=8"),
     f"optimisation.patches_per_epoch={8 * steps}",

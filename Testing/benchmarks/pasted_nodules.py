@@ -1,70 +1,56 @@
-"""SIMULATED: recall by size for held-out patients' nodules, pasted into held-out scans.
+"""SIMULATED: held-out nodules pasted into held-out chests. Usage: pasted_nodules DATA RUNS
 
-Usage: pasted_nodules SCANS CROPS MODELS, where MODELS holds the folds of the lung's detectors.
+Both of the lung's detectors search together, with the scores and thresholds that training fitted.
 """
 
 import sys
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 
 import numpy as np
 
-from LiverLungCADLib.core.volume import Volume
-from LiverLungCADLib.datasets.layouts import read_data_set
-from LiverLungCADLib.datasets.nodule_crops import read_nodule_crops
-from LiverLungCADLib.datasets.scans import LESION, KnownLesion, lesion_cuboids
-from LiverLungCADLib.evaluation.detectors import evaluate_detectors
-from LiverLungCADLib.evaluation.evaluator import Evaluator, cards_under
-from LiverLungCADLib.evaluation.metrics import curve, of_size
-from LiverLungCADLib.models.device import choose_device
+from benchmarks.held_out import fitted_models, held_out
+from LiverLungCADLib.evaluation.metrics import curve, detection_metrics
+from LiverLungCADLib.evaluation.simulated import with_pasted_nodules
+from LiverLungCADLib.evaluation.studies import assemble_study
+from LiverLungCADLib.inference.search import proposals_of, search_phases
 from LiverLungCADLib.organs import organ_named
-from LiverLungCADLib.synthetic.paste import as_donor, find_place, paste
-from LiverLungCADLib.synthetic.patch import Patch
+from LiverLungCADLib.synthetic.paste import as_donor
 
-NODULES, COPIES = 28, 4
-scans, crops, models = map(Path, sys.argv[1:])
-data, nodules = read_data_set(scans, "lung"), read_nodule_crops(crops)
-
-
-def with_nodules(scan, seed):
-    """Nodules at their own size, and one enlarged to a mass. The scan's own count for nothing."""
-    truth, rng = scan.read(), np.random.default_rng([seed, *scan.name.encode()])
-    own, image = truth.mask.voxels == LESION, truth.image
-    layers = (image.voxels, truth.mask.voxels > 0, own)
-    patch = Patch(*(one.astype(np.float32) for one in layers), image.spacing[::-1], -1024)
-    donors = [as_donor(crop) for crop in nodules if crop.fold == scan.fold]
-    large = [donor for donor in donors if donor.diameter > 14]
-    mass = large[rng.integers(len(large))]
-    chosen = [(donors[n], 1) for n in rng.choice(len(donors), NODULES, replace=False)]
-    for donor, zoom in [(mass, rng.uniform(35, 90) / mass.diameter), *chosen]:
-        for _ in range(30):
-            centre = find_place(patch, donor.diameter * zoom, rng)
-            if centre is not None and paste(patch, donor, centre, zoom, rng):
-                break
-    added = Volume(((patch.lesion > 0) & ~own) * LESION, image.affine)
-    return replace(
-        truth,
-        phases=((None, Volume(patch.image, image.affine)),),
-        lesions=tuple(KnownLesion(one) for one in lesion_cuboids(added) if one.axial_edge_mm > 3),
-        doubtful=(*truth.cuboids, *truth.doubtful),
-    )
+SEEDS = (10, 11, 12)
+"""Not those of the copies on which the score was fitted."""
+data, runs = map(Path, sys.argv[1:])
+folds = held_out(data, runs, "lung-nodule-detector")
+real, pasted, donor_of = [], [], {}
 
 
-evaluator = Evaluator(cards_under([models]), choose_device())
-folds = {card.training.fold for card in evaluator.cards.values()}
-pasted = [
-    replace(scan, read=partial(with_nodules, scan, seed))
-    for scan in data.scans
-    if scan.fold in folds
-    for seed in range(COPIES)
-]
-(run,) = evaluate_detectors(evaluator, replace(data, scans=tuple(pasted)), together=True)
-print("Simulated. Recall at 0.5, 1, 2, 4 and 8 false positives a scan:")
-for sizes in ((0, np.inf), *organ_named("lung").size_groups_mm):
-    pairs = zip(of_size(run.results, *sizes), run.results, strict=True)
-    group = [replace(one, false_positives=whole.false_positives) for one, whole in pairs]
-    recalls = " ".join(f"{curve(group).recall_at(rate):.2f}" for rate in (0.5, 1, 2, 4, 8))
-    print(
-        f"{sizes[0]} to {sizes[1]} mm, {sum(len(one.lesions) for one in group)} lesions: {recalls}"
-    )
+def result(study, models):
+    return study.labels.matched(proposals_of(search_phases(study.scans, models)), "lung")
+
+
+for scans, folder in folds.studies():
+    models = fitted_models(runs, int(folder.name), "lung-nodule-detector", "lung-mass-detector")
+    study = assemble_study(scans, models)
+    donors = [as_donor(crop) for crop in folds.unseen_crops(folder)]
+    real.append(result(study, models))
+    for seed in SEEDS:
+        copy = with_pasted_nodules(study, seed, donors, donor_of.__setitem__)
+        pasted.append(result(copy, models))
+
+threshold = models.detectors_for(None)[0].card.threshold
+print("Real lesions:", sum(len(own.lesions) for own in real), detection_metrics(real, threshold))
+groups = {
+    "All": lambda lesion: True,
+    "Solid or part-solid": lambda lesion: not donor_of[lesion.cuboid].is_ground_glass,
+    "Below -450 HU": lambda lesion: donor_of[lesion.cuboid].is_ground_glass,
+} | {
+    f"{low} to {high} mm": lambda lesion, low=low, high=high: low <= lesion.size_mm < high
+    for low, high in organ_named("lung").size_groups_mm
+}
+print("Simulated. Lesions; recall at the threshold, and at 0.5, 1, 2 and 4 false findings a scan:")
+for name, belongs in groups.items():
+    group = [replace(own, lesions=tuple(filter(belongs, own.lesions))) for own in pasted]
+    scores = [lesion.score for own in group for lesion in own.lesions]
+    recalls = [np.mean(np.greater_equal(scores, threshold))]
+    recalls += [curve(group).recall_at(rate) for rate in (0.5, 1, 2, 4)]
+    print(f"| {name} | {len(scores)} |", " | ".join(f"{recall:.2f}" for recall in recalls), "|")

@@ -1,6 +1,6 @@
 """Whether ONNX Runtime and torch give the same findings. Usage: runtimes DATA [EVERY]
 
-DATA is ../shared/data. EVERY takes each so-many-th scan. torch runs in float32, on the GPU if
+DATA is ../shared/data. EVERY takes each so-many-th scan. Both run in float32, torch on the GPU if
 there is one. All 60 or so scans take about ten minutes on two cores.
 """
 
@@ -18,7 +18,10 @@ SCANS = {
     "lung": ("lung-more/*.nii.gz", "lung-scans/*.nii.gz"),
 }
 data, every = Path(sys.argv[1]), int(sys.argv[2]) if sys.argv[2:] else 1
-devices = (Device(), replace(choose_device(full_precision=True), runtime="torch"))
+devices = (
+    Device(full_precision=True),
+    replace(choose_device(full_precision=True), runtime="torch"),
+)
 failed = False
 for organ, patterns in SCANS.items():
     both = [ModelSet.load(organ, device, [Path("shipped")]) for device in devices]

@@ -13,8 +13,6 @@ from LiverLungCADLib.core.volume import Volume, grid_affine
 from LiverLungCADLib.imaging.readers.volume_files import write_volume
 from LiverLungCADLib.imaging.resample import along_patient_axes
 from LiverLungCADLib.imaging.survey import read_ct
-from LiverLungCADLib.inference.search.link import link_lesions
-from LiverLungCADLib.inference.search.scan import scan_organ
 from LiverLungCADLib.models.device import choose_device
 from LiverLungCADLib.models.folder import load_model
 from LiverLungCADLib.models.in_torch import in_torch
@@ -23,6 +21,7 @@ from LiverLungCADLib.registry.store import cards_in
 from LiverLungCADLib.synthetic.phantom import make_phantom
 from made_bundle import as_monai_runs_it, configuration, write_bundle
 from made_ct import MARKERS, render, reordered
+from made_search import found_in
 
 CPU = choose_device("cpu")
 
@@ -41,7 +40,7 @@ def found_by(model, path):
     """Rows of low and high LPS corner and score, with the whole scan as the organ."""
     scan = along_patient_axes(read_ct(path))
     organ = Volume(np.ones(scan.voxels.shape, np.uint8), scan.affine)
-    found = link_lesions(scan_organ(scan, organ, model, lambda _: None))
+    found = found_in(scan, organ, model)
     return np.array([[*cuboid.low, *cuboid.high, score] for cuboid, score in found])
 
 
@@ -237,7 +236,7 @@ def test_a_large_scan_is_seen_in_bounded_windows_that_shrink_if_memory_is_short(
 
     model.network.model, scan = Cramped(), render()
     organ = Volume(np.ones(scan.voxels.shape, np.uint8), scan.affine)
-    found = link_lesions(scan_organ(scan, organ, in_torch(model, CPU), reports.append))
+    found = found_in(scan, organ, in_torch(model, CPU), reports.append)
     assert reports == [0.25, 0.5, 0.75, 1] and len(tried) > 4 and np.max(tried) <= 256
     ((cuboid, _),) = found
     np.testing.assert_allclose(cuboid.centre, MARKERS[2000], atol=1)

@@ -13,7 +13,7 @@ from LiverLungCADLib.core.card import CARD_VERSION, read_card
 from LiverLungCADLib.core.records import to_json
 from LiverLungCADLib.datasets.layouts import read_data_set
 from LiverLungCADLib.datasets.scans import KnownLesion
-from LiverLungCADLib.evaluation.studies import search
+from LiverLungCADLib.evaluation.studies import score_study
 from LiverLungCADLib.registry.store import SHIPPED
 from made_ct import render
 
@@ -108,6 +108,6 @@ def test_the_lesions_of_a_phase_that_cannot_be_searched_are_missed(data, models)
     portal = replace(truth, phases=(("portal", truth.image),))
     lesion = KnownLesion(render().bounds)
     arterial = replace(truth, phases=(("arterial", render()),), lesions=(lesion,))
-    found = search([(scan, arterial), (scan, portal)], models)
+    found = score_study([(scan, arterial), (scan, portal)], models)
     assert [one.cuboid for one in found.result.lesions if not one.iou] == [lesion.cuboid]
-    assert len(found.result.lesions) == 3 and "was not used" in found.notes[0]
+    assert len(found.result.lesions) == 3 and "was not used" in found.study.notes[0]

@@ -25,7 +25,6 @@ from LiverLungCADLib.models.device import choose_device
 from LiverLungCADLib.models.folder import load_classifier
 from LiverLungCADLib.models.in_torch import in_torch
 from LiverLungCADLib.registry.recipes import BUILT_IN
-from LiverLungCADLib.registry.store import SHIPPED
 from LiverLungCADLib.training import start
 from LiverLungCADLib.training.classifiers import train_classifier
 from LiverLungCADLib.training.fit import Machine
@@ -60,9 +59,7 @@ def pictures(folder, classes, patients=4, edge=64):
 
 @pytest.mark.parametrize("name", sorted(path.stem for path in BUILT_IN.glob("*.toml")))
 def test_every_built_in_recipe_reads(name):
-    first_round = name.removesuffix("-round-2")
-    start = None if first_round == name else read_card(SHIPPED / first_round)
-    assert read_recipe(name, start=start).name == first_round
+    assert read_recipe(name).name == name
 
 
 def test_firenet_is_the_papers():

@@ -90,6 +90,9 @@ def test_the_phases_vote_by_their_mean():
 def test_a_patients_lesion_is_measured_but_gets_no_type_from_a_simulated_model(phantom, classify):
     healthy = Cuboid.centred((-120, -10, 20), (16, 16, 16))
     lesion, other = classify(phantom.volume, [DEMO_LESIONS[0].cuboid, healthy], "liver")
+    assert not lesion["second_opinion"]
+    chosen = ("--model", "liver-second-opinion")
+    lesion, other = classify(phantom.volume, [DEMO_LESIONS[0].cuboid, healthy], "liver", *chosen)
     assert (lesion["type"], lesion["malignancy"]) == ("not assessed", "")
     assert lesion["enhancement"].startswith("darker than liver")
     assert float(lesion["second_opinion"]) > 0.5 > float(other["second_opinion"])

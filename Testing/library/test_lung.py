@@ -6,14 +6,12 @@ import numpy as np
 import pytest
 
 from LiverLungCADLib.core.cuboid import Cuboid
-from LiverLungCADLib.core.finding import Proposal
 from LiverLungCADLib.core.volume import Volume, grid_affine
 from LiverLungCADLib.datasets.layouts import read_data_set
 from LiverLungCADLib.datasets.nodule_crops import NoduleCrop
 from LiverLungCADLib.imaging.masks import radii_in
 from LiverLungCADLib.imaging.readers.volume_files import write_volume
 from LiverLungCADLib.imaging.resample import mask_on_grid
-from LiverLungCADLib.inference.propose import joined
 from LiverLungCADLib.labels.store import read_labels
 from LiverLungCADLib.labels.wording import type_in_words
 from LiverLungCADLib.organs.lung.segment import airless_notes, find_lungs, side_of
@@ -84,27 +82,6 @@ def test_nodules_and_a_mass_on_the_pleura_are_one_finding_each(detect):
     assert any("not pathology" in note for note in labels.notes)
 
 
-def test_a_sure_mass_absorbs_its_pieces_and_a_doubtful_one_does_not():
-    def at(centre, edge, score):
-        return Proposal(Cuboid.centred((centre, 0, 0), [edge] * 3), score, "m")
-
-    fine = [at(-15, 20, 0.7), at(15, 20, 0.6), at(100, 8, 0.7)]
-    assert joined(fine, [at(0, 70, 0.6)], 0.5) == [fine[2], at(0, 70, 0.7)]
-    assert joined(fine, [at(0, 70, 0.2)], 0.5) == fine
-    assert joined(fine[:1], [at(-14, 23, 0.95)], 0.5) == [at(-15, 20, 0.95)]
-    assert joined([at(0, 30, 0.9)], [at(0, 48, 0.95)], 0.5) == [at(0, 30, 0.95)]
-    assert joined([at(0, 80, 0.9)], [at(0, 70, 0.6)], 0.5, 50) == [at(0, 70, 0.9)]
-    assert joined([at(0, 80, 0.9)], [at(0, 70, 0.3)], 0.5, 50) == [at(0, 80, 0.9)]
-
-
-def test_a_lesion_within_the_cuboid_of_another_of_the_same_detector_stays_its_own():
-    small, large = (
-        Proposal(Cuboid.centred((20, 20, 0), [edge] * 3), score, "m")
-        for edge, score in ((12, 0.9), (70, 0.8))
-    )
-    assert joined([], [small, large], 0.5) == [small, large]
-
-
 @pytest.mark.parametrize("zoom", [0.7, 1, 4])
 def test_a_pasted_nodule_has_its_size_and_a_decoy_has_no_label(zoom):
     grid = Volume(np.zeros((9, 60, 60)), grid_affine((0.7, 0.7, 1.25), (0, 0, 0)))
@@ -116,7 +93,12 @@ def test_a_pasted_nodule_has_its_size_and_a_decoy_has_no_label(zoom):
         lung = np.ones((24, 64, 64), np.float32)
         patch = Patch(lung * -870, lung, lung * 0, np.array([2.5, 1.1, 1.1]), -1024)
         assert paste(
-            patch, as_donor(crop), np.array([30, 35, 35]), zoom, np.random.default_rng(1), is_decoy
+            patch,
+            as_donor(crop),
+            np.array([30, 35, 35]),
+            zoom,
+            np.random.default_rng(1),
+            is_decoy=is_decoy,
         )
         diameter = np.cbrt(6 / np.pi * patch.lesion.sum() * patch.spacing.prod())
         assert diameter == pytest.approx(0 if is_decoy else 8 * zoom, rel=0.2)

@@ -13,6 +13,7 @@ import pytest
 from LiverLungCADLib import organs
 from LiverLungCADLib.core.edits import Editor
 from LiverLungCADLib.core.errors import InputError
+from LiverLungCADLib.datasets.scans import DataSet
 from LiverLungCADLib.imaging.survey import survey
 from LiverLungCADLib.inference.case import assemble_case
 from LiverLungCADLib.inference.model_set import ModelSet
@@ -24,7 +25,9 @@ from LiverLungCADLib.models.device import choose_device
 from LiverLungCADLib.organs import organ_named
 from LiverLungCADLib.synthetic.phantom.scanner import DEMO_LESIONS
 from LiverLungCADLib.training.fit import Machine
+from LiverLungCADLib.training.recipe_files import read_recipe
 from LiverLungCADLib.training.train import TrainingConfig, train
+from LiverLungCADLib.training.training_set import TrainingSet
 
 ROOT = Path(__file__).parents[2]
 TOY = """
@@ -101,6 +104,13 @@ def test_a_third_organ_is_one_new_folder(spleen, data, tmp_path):
     assert drawn.long_axis_mm == pytest.approx(max(DEMO_LESIONS[0].size[:2]), abs=5)
     export_case(work.folder, "html", tmp_path / "report.html", ct=[scan])
     assert "The review of the spleen" in (tmp_path / "report.html").read_text()
+
+
+def test_a_third_organs_segmenter_is_not_taught_the_phantoms_liver(spleen, tmp_path):
+    (tmp_path / "organs/spleen/__init__.py").write_text(TOY.replace("segment=soft_tissue,", ""))
+    for organ, phantoms in (("spleen", 0), ("liver", 1)):
+        recipe = read_recipe("liver-finder", [f"organ={organ}", "sampling.phantoms=1"])
+        assert len(TrainingSet.prepare(recipe, DataSet("", ()), (), tmp_path).phantoms) == phantoms
 
 
 def test_names_work_in_any_case_and_an_unknown_one_is_refused():

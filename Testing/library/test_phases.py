@@ -9,7 +9,6 @@ import pytest
 from scipy import ndimage
 
 from LiverLungCADLib.core.cuboid import Cuboid
-from LiverLungCADLib.core.finding import Proposal
 from LiverLungCADLib.core.phase import PHASES
 from LiverLungCADLib.imaging.phases import Look, are_separate_passes, name_phases
 from LiverLungCADLib.imaging.readers.acquisition import Acquisition
@@ -17,7 +16,6 @@ from LiverLungCADLib.imaging.readers.volume_files import write_volume
 from LiverLungCADLib.imaging.registration import find_shift
 from LiverLungCADLib.imaging.survey import survey
 from LiverLungCADLib.inference.case import assemble_case
-from LiverLungCADLib.inference.fuse import PhaseDetection, fuse_phases
 from LiverLungCADLib.inference.segment import find_organ
 from LiverLungCADLib.labels.store import read_labels
 from LiverLungCADLib.labels.wording import enhancement_in_words
@@ -233,23 +231,6 @@ def test_a_phase_that_cannot_be_aligned_is_reported_and_not_used(tmp_path, phase
     output = run("detect", tmp_path / "ct", "--organ", "liver", "--out", tmp_path).output
     assert "on the liver failed" in output
     assert len(read_labels(tmp_path / "labels.json").volumes) == 1
-
-
-def test_fusing_keeps_neighbours_apart_and_doubts_what_only_an_unproven_phase_shows():
-    left, right = (Cuboid.centred((x, 0, 0), (20, 20, 20)) for x in (0, 12))
-    detections = [
-        PhaseDetection(Proposal(left, 0.9, "", ("portal",)), 0),
-        PhaseDetection(Proposal(right, 0.6, "", ("portal",)), 0),
-        PhaseDetection(Proposal(right.moved(1), 0.8, "", ("arterial",)), 1),
-        PhaseDetection(Proposal(left.moved(1), 1.0, "", ("unenhanced",)), 2, trust=0.45),
-        PhaseDetection(Proposal(left.moved(90), 1.0, "", ("unenhanced",)), 2, trust=0.45),
-    ]
-    fused = fuse_phases(detections, 0.5)
-    assert [(one.cuboid, one.score, one.phases) for one in fused] == [
-        (left, 0.9, ("unenhanced", "portal")),
-        (right, 0.8, ("arterial", "portal")),
-        (left.moved(90), 0.45, ("unenhanced",)),
-    ]
 
 
 @needs_shared_data

@@ -51,6 +51,17 @@ def test_cards_and_locations_open_whole(tmp_path, name, read):
     assert_holds(json.loads(to_json(read(tmp_path), 0)), stored)
 
 
+@pytest.mark.parametrize("organ", ["liver", "lung"])
+def test_a_detector_with_rules_for_each_scale_keeps_all_but_those(tmp_path, organ):
+    path = shutil.copy(STORED / f"card-3-{organ}.json", tmp_path / "card.json")
+    stored, card = json.loads(path.read_bytes()), read_card(tmp_path)
+    first_scale = stored.pop("scoring")[0]
+    del stored["linking"], stored["input"]["scales"]
+    assert_holds(json.loads(to_json(card, 0)), stored)
+    if organ == "lung":
+        assert (card.scoring.bias, card.scoring.map) == (first_scale["bias"], first_scale["peak"])
+
+
 def test_a_card_with_a_rescoring_weight_still_describes_its_classifier(tmp_path):
     path, stored = tmp_path / "card.json", (STORED / "card-2-classifier.json").read_bytes()
     path.write_bytes(stored)

@@ -25,8 +25,6 @@ from LiverLungCADLib.evaluation.metrics import match
 from LiverLungCADLib.evaluation.report import write_mistakes
 from LiverLungCADLib.imaging.readers.volume_files import write_volume
 from LiverLungCADLib.imaging.survey import read_mask
-from LiverLungCADLib.inference.search.link import link_lesions
-from LiverLungCADLib.inference.search.scan import scan_organ
 from LiverLungCADLib.labels.markups import STATUS_COLOURS
 from LiverLungCADLib.models.device import choose_device
 from LiverLungCADLib.models.folder import build_network, load_model
@@ -36,26 +34,28 @@ from LiverLungCADLib.registry.store import SHIPPED
 from LiverLungCADLib.synthetic.paint import fade_lesions, paint_lesion
 from LiverLungCADLib.synthetic.patch import Patch
 from LiverLungCADLib.training import start
-from LiverLungCADLib.training.detectors import task_of, train_detector
+from LiverLungCADLib.training.detectors import train_detector
 from LiverLungCADLib.training.fit import Machine
 from LiverLungCADLib.training.loop import Loop
 from LiverLungCADLib.training.recipe import Augmentation
 from LiverLungCADLib.training.recipe_files import read_recipe
 from LiverLungCADLib.training.samples.of_scans import Samples
 from LiverLungCADLib.training.samples.scans import prepare_scan
+from LiverLungCADLib.training.training_set import TrainingSet
+from made_search import found_in
 
 CPU = Machine(choose_device("cpu"))
 CASES = "case,patient,fold\ns0,a,0\ns1,a,0\ns2,b,1\ns3,c,1\n"
 TINY = [
     *("optimisation.pretrained=''", "optimisation.epochs=2", "optimisation.batch_size=2"),
     *("optimisation.patches_per_epoch=4", "input.pixel_mm=4", "input.slice_mm=8"),
-    "sampling.patch=[3, 64, 64]",
+    *("sampling.patch=[3, 64, 64]", "quantise=false"),
 ]
 SHORT = [
     *(*TINY, "optimisation.epochs=1", "optimisation.batch_size=4"),
     *("optimisation.patches_per_epoch=400", "architecture.mask_head=false"),
     *("architecture.channels=16", "architecture.smallest_anchor=8", "sampling.patch=[3, 32, 32]"),
-    *("sampling.painted=0", "sampling.on_lesion=0.8", "input.scales=[1]"),
+    *("sampling.painted=0", "sampling.on_lesion=0.8", "optimisation.mirror_images=1"),
 ]
 
 
@@ -75,7 +75,9 @@ def prepared(data, recipe, folder):
 
 def test_the_paper_recipe_is_the_papers(data, tmp_path):
     recipe = read_recipe("paper")
-    task = task_of(recipe, [prepared(data, recipe, tmp_path)])
+    scans = read_data_set(data)
+    one = replace(scans, scans=scans.scans[:1])
+    task = TrainingSet.prepare(recipe, one, (), tmp_path).task(recipe)
     network, settings = task.network, recipe.optimisation
     assert len(network.model.backbone.resnet.layer3) == 23
     assert network.model.rpn.anchor_generator.num_anchors_per_location() == [9] * 5
@@ -140,7 +142,7 @@ def test_boxes_follow_their_lesions_through_augmentation(data, tmp_path):
     contrasts = []
     for sample in (samples[index] for index in range(30)):
         image, organ = sample["images"][0, 1], sample["masks"][0, 0, 0]
-        for x0, y0, x1, y1 in sample["boxes"][0].int().tolist():
+        for x0, y0, x1, y1 in sample["boxes"].int().tolist():
             if min(x0, y0, 128 - x1, 128 - y1) > 0 and min(x1 - x0, y1 - y0) > 10:
                 middle = image[(y0 + y1) // 2, (x0 + x1) // 2]
                 contrasts.append(middle - image[organ > 0.9].quantile(0.75))
@@ -249,8 +251,7 @@ def test_the_papers_comparisons_learn_to_box_a_lesion(tmp_path, settings):
     scans = DataSet("", (LabelledScan("s", "a", 0, lambda: taught),))
     model = ready_model(*train_detector(recipe, scans, tmp_path, CPU), CPU.device)
     assert model.card.architecture == recipe.architecture
-    evidence = scan_organ(truth.image, truth.mask, model, lambda done: None)
-    (best, _), *_ = link_lesions(evidence)
+    (best, _), *_ = found_in(truth.image, truth.mask, model)
     assert best.iou(truth.cuboids[0]) > 0.3
 
 
@@ -271,7 +272,7 @@ def test_the_3d_comparison_trains_and_its_boxes_keep_their_axes(tmp_path, monkey
     )
     scans = [prepare_scan(truth, truth.image, "a", recipe, tmp_path / "scan.npy")]
     sample = Samples(scans, recipe, 1, 0)[0]
-    assert torch.allclose(sample["boxes"][0], dark_box(sample["images"][0]), atol=1)
+    assert torch.allclose(sample["boxes"], dark_box(sample["images"][0]), atol=1)
     data = DataSet("", (LabelledScan("s", "a", 0, lambda: truth),))
     model = load_model(*train_detector(recipe, data, tmp_path / "model", CPU))
     forward = type(model.network.model).forward
@@ -282,8 +283,7 @@ def test_the_3d_comparison_trains_and_its_boxes_keep_their_axes(tmp_path, monkey
 
     monkeypatch.setattr(type(model.network.model), "forward", answer)
     model = in_torch(model, CPU.device)
-    evidence = scan_organ(truth.image, truth.mask, model, lambda done: None)
-    ((cuboid, _),) = link_lesions(evidence)
+    ((cuboid, _),) = found_in(truth.image, truth.mask, model)
     assert cuboid.iou(truth.cuboids[0]) > 0.9
 
 

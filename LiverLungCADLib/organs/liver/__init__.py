@@ -19,6 +19,7 @@ ORGAN = Organ(
     lesion_types=_TYPES,
     classes=(*_TYPES, "malignant", "benign", LESION_CLASS, HEALTHY),
     multiphase=True,
+    has_faint_lesions=True,
     reading=Reading(
         fields=FIELDS,
         suggest=suggest_pattern,
@@ -33,4 +34,5 @@ ORGAN = Organ(
     size_groups_mm=((10, 20), (20, 50), (50, math.inf)),
     smallest_example_mm=5,
     data_layouts=("MCT-LTDiag",),
+    has_portal_veins=True,
 )

@@ -3,6 +3,7 @@
 from .scanner import (
     DEMO_LESIONS,
     DEMO_NODULES,
+    MASKED_ORGAN,
     PRIOR_DAYS,
     Phantom,
     PhantomLesion,
@@ -14,6 +15,7 @@ from .scanner import (
 __all__ = [
     "DEMO_LESIONS",
     "DEMO_NODULES",
+    "MASKED_ORGAN",
     "PRIOR_DAYS",
     "Phantom",
     "PhantomLesion",

@@ -32,6 +32,8 @@ class PhantomLesion:
         return Cuboid.centred(self.centre, self.size)
 
 
+MASKED_ORGAN = "liver"
+"""The one organ that a phantom's mask outlines."""
 DEMO_LESIONS = (
     PhantomLesion("like a metastasis", (-100, 34, 4), (40, 36, 38), (40, 50, 58, 60)),
     PhantomLesion("like a cyst", (-48, -56, -6), (20, 18, 19), (8, 8, 10, 10)),

@@ -7,10 +7,11 @@ import torch
 from numpy.random import Generator
 from scipy import ndimage
 
-from ...core.cuboid import Cuboid, Point, as_point
+from ...core.cuboid import Cuboid, as_point
 from ...core.prompt import Prompt
 from ...core.volume import Array, Volume, grid_affine
 from ...datasets.nodule_crops import NoduleCrop
+from ...evaluation.outlines import off_centre_click
 from ...imaging.resample import framed
 from ...inference.outline import FRAME, field_around, field_at, obey, outliner_input
 from ...models.network import Batch
@@ -23,7 +24,7 @@ from .scans import TrainingScan
 
 _PROMPTS_A_PATCH = 3
 _FROM_CROPS = 0.5
-_WITH_BOX, _CORRECTED = 0.33, 0.1
+_WITH_BOX, _CORRECTED = 0.45, 0.1
 _TISSUE_HU = -20
 _WIDEST_SHARE = 0.7
 """Of a patch, for a synthetic lesion."""
@@ -104,7 +105,7 @@ class PromptedSamples(Samples):
 
 def _shows_a_lesion(patch: Patch) -> bool:
     middle = patch.lesion[2:-2, 10:-10, 10:-10].sum()
-    return bool(middle >= max(12, 0.8 * patch.lesion.sum()))
+    return bool(middle >= max(12, 0.5 * patch.lesion.sum()))
 
 
 def _turns_of(region: tuple[slice, ...], patch: Volume) -> float:
@@ -144,13 +145,6 @@ def _on_lesion(meant: Volume, region: tuple[slice, ...], rng: Generator) -> tupl
     # The field must not give the lesion's size away, or the network would learn only that.
     edge_mm = np.clip(box.axial_edge_mm * 1.1 * 4.5 ** rng.random(), 24, 1.2 * width_mm + 10)
     return Prompt((click,)), field_at(click, float(edge_mm))
-
-
-def off_centre_click(lesion: Volume, rng: Generator) -> Point:
-    """Anywhere in a mask that lies at least half as deep as its deepest voxel."""
-    depth = ndimage.distance_transform_edt(np.pad(lesion.voxels > 0, 1), lesion.spacing[::-1])
-    voxel = rng.choice(np.argwhere(depth >= depth.max() / 2))[::-1] - 1
-    return as_point(lesion.to_patient(voxel + rng.uniform(-0.4, 0.4, 3)))
 
 
 def _shaken(box: Cuboid, rng: Generator) -> Cuboid:

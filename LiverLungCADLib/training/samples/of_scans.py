@@ -15,6 +15,7 @@ from ...core.volume import Array
 from ...imaging.resample import overlap_weights
 from ...inference.prepare import scale_to_window
 from ...models.network import Batch
+from ...organs import organ_named
 from ...synthetic.paint import paint_lesions, vary_liver
 from ...synthetic.paste import Donor, paste_nodules
 from ...synthetic.patch import Patch, smooth_field
@@ -45,6 +46,8 @@ class Samples(Dataset[Batch]):
         self.with_mistakes = _by_patient([scan for scan in scans if len(scan.mistake_points)])
         self.patients = _by_patient(scans)
         self.with_lesions = _by_patient([scan for scan in scans if scan.lesion_points])
+        self.with_tumours = _by_patient([scan for scan in scans if scan.tumours])
+        self.early = _by_patient([scan for scan in scans if scan.phase in EARLY_PHASES])
 
     def __len__(self) -> int:
         return self.count
@@ -65,14 +68,15 @@ class Samples(Dataset[Batch]):
         """Cut from a scan, with synthetic lesions and another look."""
         scan, centre = self._place(rng)
         patch = cut_patch(scan, centre, self.recipe, rng)
-        if not self.recipe.pastes_lesions:
+        if organ_named(self.recipe.organ).has_portal_veins:
             vary_liver(patch, self.recipe.augmentation.enhancement, rng)
         if rng.random() < self.recipe.sampling.painted:
             sizes_mm = self.synthetic_sizes_mm(scan.scale)
             if self.recipe.pastes_lesions:
                 paste_nodules(patch, self.donors, sizes_mm, rng)
             else:
-                paint_lesions(patch, sizes_mm, rng)
+                tumours = _any_scan(self.with_tumours, rng).tumours if self.with_tumours else ()
+                paint_lesions(patch, sizes_mm, rng, tumours)
         vary_appearance(patch, self.recipe, rng)
         return patch
 
@@ -91,11 +95,10 @@ class Samples(Dataset[Batch]):
             points = scan.lesion_points[rng.choice(len(sizes), p=sizes / sizes.sum())]
             return scan, rng.choice(points) + rng.uniform(-0.3, 0.3, 3) * patch
         if 0 <= draw - sampling.on_lesion < sampling.on_mistake and self.with_mistakes:
-            scans = self.with_mistakes[rng.integers(len(self.with_mistakes))]
-            scan = _one_of(scans, rng)
+            scan = _any_scan(self.with_mistakes, rng)
             return scan, rng.choice(scan.mistake_points) + rng.uniform(-0.3, 0.3, 3) * patch
-        scans = self.patients[rng.integers(len(self.patients))]
-        scan = _one_of(scans, rng)
+        is_early = bool(self.early) and rng.random() < sampling.early_phases
+        scan = _any_scan(self.early if is_early else self.patients, rng)
         size = np.array(scan.layers()[:, 0].shape)
         if draw > 1 - sampling.anywhere or not len(scan.organ_points):
             return scan, rng.uniform(0, size - 1)
@@ -106,24 +109,35 @@ class Samples(Dataset[Batch]):
     def _as_batch(self, patch: Patch) -> Batch:
         architecture = self.recipe.architecture
         image = torch.from_numpy(patch.image.astype(np.float32))
-        ignored = patch.ignored * (patch.lesion < 0.45)
-        masks = torch.from_numpy(np.stack([patch.organ, patch.lesion, ignored]).clip(0, 1))
+        taught = slice(None) if architecture.is_3d else slice(1, 2)
+        organ, lesion, ignored = patch.organ[taught], patch.lesion[taught], patch.ignored[taught]
+        masks = torch.from_numpy(np.stack([organ, lesion, ignored * (lesion < 0.45)]).clip(0, 1))
         if architecture.is_3d:
             groups, _ = ndimage.label(patch.lesion >= 0.45, np.ones((3, 3, 3)))
             boxes, numbers = _boxes(groups), _without_slivers(groups)
         else:
             groups, _ = ndimage.label(patch.lesion[1] >= 0.45)
             boxes, numbers = _boxes(groups)[:, [1, 0, 3, 2]], groups[None]
-            image, masks = image if architecture.slices == 3 else image[1:2], masks[:, 1:2]
+            image = image if architecture.slices == 3 else image[1:2]
         images = scale_to_window(image, self.recipe.input.window_hu)[None]
         numbered = torch.from_numpy(numbers.clip(0, 255).astype(np.uint8))[None]
-        return Batch(images=images, masks=masks[None], lesion_numbers=numbered, boxes=[boxes])
+        return Batch(
+            images=images,
+            masks=masks[None],
+            lesion_numbers=numbered,
+            boxes=boxes,
+            box_counts=torch.tensor([len(boxes)]),
+        )
 
 
 def _one_of(scans: Sequence[TrainingScan], rng: Generator) -> TrainingScan:
     """A coarser scale gets fewer turns: its lesions are fewer, and easier."""
     turns = np.array([1 / scan.scale for scan in scans])
     return scans[rng.choice(len(scans), p=turns / turns.sum())]
+
+
+def _any_scan(patients: Sequence[Sequence[TrainingScan]], rng: Generator) -> TrainingScan:
+    return _one_of(patients[int(rng.integers(len(patients)))], rng)
 
 
 def _by_patient(scans: Sequence[TrainingScan]) -> list[list[TrainingScan]]:

@@ -1,11 +1,13 @@
 """Training scans on the network's grid, mapped from disk so that any number of them fit."""
 
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
 
 import numpy as np
 from scipy import ndimage
 
+from ...core.cuboid import Cuboid
 from ...core.phase import Phase
 from ...core.volume import Array, Volume
 from ...datasets.scans import LESION, GroundTruth
@@ -13,12 +15,14 @@ from ...imaging.masks import crop_to_mask
 from ...imaging.resample import mask_on_grid, with_spacing
 from ...inference.prepare import network_input
 from ...models.network import UNKNOWN_SHAPE
+from ...synthetic.patch import blurred
 from ..recipe import Recipe
 
 FULL = 255
 """The mask value of a voxel that is wholly organ, or wholly lesion."""
 _MOST_POINTS = 5000
 _FEWEST_PIXELS = 7
+_MASS_MM, _CORE_SHARE, _THICKEST_MASS_SLICE_MM = 45, 0.55, 5
 
 
 @dataclass(frozen=True)
@@ -26,8 +30,6 @@ class TrainingScan:
     """A scan's layers in a file, and the voxels around which patches are cut."""
 
     patient: str
-    voxels_sha256: str
-    fingerprint: str
     phase: Phase | None
     scale: float
     """Which of the network's scales it was prepared at."""
@@ -42,15 +44,22 @@ class TrainingScan:
     """The same for each lesion."""
     mistake_points: Array
     """The centres of what was wrongly taken for a lesion."""
+    tumours: tuple[Volume, ...]
+    """The inside of each large mass, without its noise, from which painted ones take texture."""
 
     def layers(self) -> Array:
         """(z, 4, y, x): Hounsfield units, and the masks of organ, lesions and what is ignored."""
-        return np.asarray(np.load(self.path, mmap_mode="r"))
+        return _mapped(self.path)
 
     @property
     def organ_slices(self) -> int:
         """The number of slices that show the organ."""
         return len(np.unique(self.organ_points[:, 0]))
+
+
+@lru_cache(maxsize=128)  # Mapping a file takes as long as cutting a patch from it.
+def _mapped(path: Path) -> Array:
+    return np.asarray(np.load(path, mmap_mode="r"))
 
 
 def phases_taught(truth: GroundTruth, recipe: Recipe) -> list[Volume]:
@@ -95,10 +104,9 @@ def prepare_scan(
     np.save(path, np.rint(layers).astype(np.int16))
     groups, _ = ndimage.label(lesion >= 0.5, np.ones((3, 3, 3)))
     lesions = ndimage.value_indices(groups, ignore_value=0).values()
+    mistakes = [cuboid.centre for cuboid in (*truth.rejected, *truth.hard_negatives)]
     return TrainingScan(
         patient,
-        truth.identity.voxels_sha256,
-        truth.landmarks.fingerprint,
         phase,
         scale,
         path,
@@ -106,8 +114,18 @@ def prepare_scan(
         float(seen.voxels.min()),
         _thinned(np.argwhere(organ >= 0.5)),
         tuple(_thinned(np.column_stack(indices)) for indices in lesions),
-        seen.to_index(np.reshape([cuboid.centre for cuboid in truth.rejected], (-1, 3)))[:, ::-1],
+        seen.to_index(np.reshape(mistakes, (-1, 3)))[:, ::-1],
+        _tumours(seen, lesion, truth.cuboids) if scale == 1 else (),
     )
+
+
+def _tumours(seen: Volume, lesion: Array, cuboids: list[Cuboid]) -> tuple[Volume, ...]:
+    if seen.spacing[2] > _THICKEST_MASS_SLICE_MM:
+        return ()
+    masses = (cuboid for cuboid in cuboids if min(cuboid.size) >= _MASS_MM)
+    cores = (Cuboid.centred(mass.centre, np.multiply(mass.size, _CORE_SHARE)) for mass in masses)
+    solid = (seen.cropped(core) for core in cores if lesion[seen.region_of(core)].mean() > 0.9)
+    return tuple(Volume(blurred(core.voxels, 0.8), core.affine) for core in solid)
 
 
 def _thinned(points: Array) -> Array:

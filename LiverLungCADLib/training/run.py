@@ -1,0 +1,78 @@
+"""One run of a recipe for a detector, an outliner or a segmenter, from its data to its folder."""
+
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+from typing import Any, Protocol
+
+from ..core.card import ModelCard, TrainingRecord
+from ..core.lesion_types import LESION_CLASS
+from ..core.progress import Progress, silent
+from ..models.folder import Model
+from ..models.unet import SEGMENTS
+from .fine_tuning import descended, fingerprinted
+from .fit import Machine, RunFolder, described, fit
+from .loop import TrainingTask
+from .recipe import Recipe
+
+
+class TrainingData(Protocol):
+    """What a run learns from."""
+
+    @property
+    def labels(self) -> Sequence[object]:
+        """A run resumes only while these stay the same."""
+
+    def record(self, recipe: Recipe) -> TrainingRecord:
+        """What a card says of this data. The run fills in its seed, its time and the recipe."""
+
+    def task(self, recipe: Recipe) -> TrainingTask:
+        """A new network, with the samples that train and check it."""
+
+
+@dataclass(frozen=True)
+class Runner:
+    """Carries out runs on one machine. Each starts from `parent`, if there is one."""
+
+    machine: Machine
+    progress: Progress = silent
+    parent: Model | None = None
+
+    def run(
+        self,
+        recipe: Recipe,
+        data: TrainingData,
+        folder: Path,
+        results: dict[str, Any] | None = None,
+    ) -> None:
+        """Train into `folder`, or go on from its last epoch. A finished run is left as it is.
+
+        `results` go into the card.
+        """
+        ancestor, writes = self.parent.card if self.parent else None, self.machine.ranks.writes
+        method = {
+            "sampling": asdict(recipe.sampling),
+            "augmentation": asdict(recipe.augmentation),
+            "optimisation": described(recipe.optimisation),
+        }
+        of_data = data.record(recipe)
+        record = replace(of_data, seed=recipe.seed, recipe=method, fingerprints={})
+        record = descended(record, ancestor)
+        own = RunFolder.of(folder, (recipe.architecture, recipe.input, record), data.labels)
+        if not own.claim(writes):
+            return
+        task = data.task(recipe)
+        if self.parent:
+            task.network.load_state_dict(self.parent.network.state_dict())
+        record = fit(task, record, own, self.machine, self.progress)
+        if writes:
+            record = fingerprinted(record, of_data.fingerprints, ancestor)
+            own.finish(Model(_card(recipe, record, results or {}), task.network))
+
+
+def _card(recipe: Recipe, record: TrainingRecord, results: dict[str, Any]) -> ModelCard:
+    task = recipe.architecture.task
+    classes = {"find_organ": (recipe.organ,), "name_segments": SEGMENTS}.get(task, (LESION_CLASS,))
+    return recipe.fill(
+        ModelCard, task=task, classes=classes, training=record, weights_sha256="", results=results
+    )

@@ -1,0 +1,143 @@
+"""The stages of `train` around its last run: folds, score, threshold, mining and quantising."""
+
+import json
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from scipy.special import expit
+from test_training import CPU, TINY
+
+import LiverLungCADLib as cad
+from LiverLungCADLib.core.card import Scoring, read_card
+from LiverLungCADLib.core.cuboid import Cuboid
+from LiverLungCADLib.datasets.layouts import read_data_set
+from LiverLungCADLib.evaluation.metrics import FalsePositive, ScanResult
+from LiverLungCADLib.evaluation.simulated import with_hard_lesions
+from LiverLungCADLib.evaluation.studies import StudyLabels, assemble_study
+from LiverLungCADLib.inference.candidates import Candidate, Evidence
+from LiverLungCADLib.inference.merge import Search
+from LiverLungCADLib.registry.store import INT8_GRAPH_FILE, SHIPPED, find_models
+from LiverLungCADLib.training import detectors
+from LiverLungCADLib.training.calibration import SearchedStudy, choose_threshold, fit_scoring
+from LiverLungCADLib.training.recipe_files import read_recipe
+from LiverLungCADLib.training.relabel import with_hard_negatives
+
+FIELD = Cuboid.centred((0, 0, 0), [1000] * 3)
+
+
+def study_of(evidence, is_lesion):
+    cuboids = [Cuboid.centred((30 * n - 300, 0, 0), [12] * 3) for n in range(len(evidence))]
+    lesions = [cuboid for cuboid, true in zip(cuboids, is_lesion, strict=True) if true]
+    candidates = [Candidate(c, Evidence(*own)) for c, own in zip(cuboids, evidence, strict=True)]
+    search = Search(read_card(SHIPPED / "liver-detector"), None, FIELD, candidates)
+    return SearchedStudy(StudyLabels("s", "p", lesions, (), 0, {}), [search])
+
+
+def test_the_fit_finds_the_true_weights_and_never_punishes_size():
+    rng, studies = np.random.default_rng(0), []
+    for _ in range(150):
+        evidence = rng.normal(0, 1, (20, 3))
+        studies.append(
+            study_of(evidence, rng.random(20) < expit(evidence @ (1.2, 0.4, -0.8) + 0.5))
+        )
+    fitted = fit_scoring(studies, Scoring(0, 0.5, 0.5))
+    assert (fitted.bias, fitted.boxes, fitted.map) == pytest.approx((0.45, 1.05, 0.35), abs=0.12)
+    assert fitted.depth == 0 and fitted.second_phase == Scoring().second_phase
+
+
+@pytest.mark.parametrize(("rate", "shown"), [(0.5, 2), (1, 4), (1.9, 7)])
+def test_the_threshold_gives_the_false_findings_that_were_asked_for(rate, shown):
+    scores = np.linspace(0.15, 0.85, 12).reshape(4, 3)
+    scans = [ScanResult("", "", (), tuple(FalsePositive(FIELD, s) for s in own)) for own in scores]
+    assert (scores >= choose_threshold(scans, rate)).sum() == shown
+
+
+def test_a_false_positive_is_mined_and_a_hit_is_not(data):
+    scans = read_data_set(data)
+    truth = scans.scans[0].read()
+    healthy = Cuboid.centred((-70, 10, 20), [12] * 3)
+    mined = with_hard_negatives(scans, lambda *_: [truth.cuboids[0].moved((2, 2, 0)), healthy])
+    assert mined.scans[0].read().hard_negatives == (healthy,)
+
+
+def test_a_hard_copy_has_fainter_lesions_more_noise_and_painted_masses(data, models):
+    scan = read_data_set(data).scans[0]
+    study = assemble_study([(scan, scan.read())], models)
+    hard = with_hard_lesions(study, seed=0)
+    real, painted = hard.labels.lesions[:2], hard.labels.lesions[2:]
+    assert real == study.labels.lesions and painted
+    assert all(14 <= box.axial_edge_mm <= 90 for box in painted)
+    core = Cuboid.centred(real[0].centre, [16] * 3)
+    before, after = (own.scans[0][0].volume.cropped(core).voxels for own in (study, hard))
+    assert after.mean() > before.mean() + 10
+    organ = study.scans[0][1].bounds
+    plain, noisy = (own.scans[0][0].volume.cropped(organ).voxels for own in (study, hard))
+    assert 5 < np.median(np.abs(noisy - plain)) < 20
+
+
+@pytest.mark.slow
+def test_one_command_runs_every_stage_and_resumes_after_each(data, tmp_path, monkeypatch):
+    """It is interrupted once in each stage, and no stage that had finished runs again."""
+    monkeypatch.setattr(detectors, "FEWEST_PATIENTS", 3)
+    settings, out, stages = [*TINY, "quantise=true"], tmp_path / "model", []
+    waiting = ["Training fold 2 of 2", "Scoring held-out patients", "Training", "Quantising"]
+
+    def progress(stage, done):
+        stages.append(stage)
+        if stage in waiting[:1]:
+            stages.append(waiting.pop(0) + " failed")
+            raise OSError
+
+    for _ in range(4):
+        with pytest.raises(OSError):
+            cad.train("liver-detector", data, out, settings=settings, progress=progress)
+    cad.train("liver-detector", data, out, settings=settings, progress=progress)
+    assert "Training fold 1 of 2" not in stages[stages.index("Training fold 2 of 2 failed") :]
+    assert "Scoring held-out patients" not in stages[stages.index("Training failed") :]
+    assert "Training" not in stages[stages.index("Quantising failed") :]
+    card, stored = read_card(out), json.loads((out / "cross-validation/results.json").read_text())
+    assert (card.threshold, card.results) == (stored["threshold"], stored["results"])
+    assert (card.results["patients"], card.results["lesions"]) == (3, 6)
+    assert card.results["simulated_lesions"]["lesions"] > 12
+    assert card.training.patients == 3 and (out / INT8_GRAPH_FILE).exists()
+    assert list(find_models([tmp_path])) == [out]
+    folds = find_models([out / "cross-validation"]).values()
+    assert sorted((own.training.fold, own.training.patients) for own in folds) == [(0, 2), (1, 1)]
+
+
+def test_few_patients_keep_the_recipes_threshold_and_are_told_so(data, tmp_path):
+    lines, settings = [], [*TINY, "threshold=0.33"]
+    cad.train("liver-detector", data, tmp_path, settings=settings, announce=lines.append)
+    assert read_card(tmp_path).threshold == 0.33 and not read_card(tmp_path).results
+    assert "needs 10 patients" in lines[-1]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("recipe", "patch", "figure"),
+    [("liver-finder", [32] * 3, "organ_dice"), ("liver-outliner", [16, 32, 32], "dice_from_box")],
+)
+def test_segmenters_and_outliners_get_results_too(
+    data, tmp_path, monkeypatch, recipe, patch, figure
+):
+    monkeypatch.setattr(detectors, "FEWEST_PATIENTS", 3)
+    small = [*TINY, f"sampling.patch={patch}", "sampling.phantoms=0", "input.scales=[1]"]
+    own = read_recipe(recipe, small)
+    detectors.train_detector(own, read_data_set(data), tmp_path, CPU)
+    results = read_card(tmp_path).results
+    assert 0 <= results["figures"][figure] <= 1 and "Not of these weights" in results["method"]
+
+
+def test_a_segmenter_never_learns_from_the_shipped_ones_outlines(data, tmp_path):
+    def unlabelled(read):
+        return replace(read(), mask_source=pytest.fail, organ_is_labelled=False)
+
+    scans, lines = read_data_set(data), []
+    first = replace(scans.scans[0], read=lambda read=scans.scans[0].read: unlabelled(read))
+    recipe = read_recipe(
+        "liver-finder", [*TINY, "sampling.patch=[32,32,32]", "sampling.phantoms=0"]
+    )
+    mixed = replace(scans, scans=(first, *scans.scans[1:]))
+    detectors.train_detector(recipe, mixed, tmp_path, CPU, announce=lines.append)
+    assert len(read_card(tmp_path).training.scans) == 3 and "1 scan(s) are left out" in lines[-1]
