@@ -15,6 +15,7 @@ Triple = tuple[float, float, float]
 
 CARD_FILE = "card.json"
 CARD_VERSION = 4
+_SCORING_WITH_MASK_HEAD = {"boxes": 0.35, "map": 0.35, "depth": 1, "lobule": 2, "second_phase": 0.4}
 
 # Past these, a mistyped number would fill the memory before anything could be said.
 _WIDEST_LAYER, _LARGEST_CROP, _WIDEST_HU = 1024, 1024, 32768
@@ -327,6 +328,7 @@ def _migrate_search(document: dict[str, Any]) -> None:
     if document["task"] == "detect":
         document["input"].pop("scales", None)
     if document["architecture"].get("mask_head"):
-        document["scoring"] = {"boxes": 0.5, "map": 0.5}  # Its weights were of other evidence.
+        # Its weights were of other evidence, so it gets those from which the liver's recipe starts.
+        document["scoring"] = _SCORING_WITH_MASK_HEAD
     elif document["architecture"]["kind"] == "lesion_unet":
         document["scoring"] = {"bias": first.get("bias", 0.0), "map": first.get("peak", 1.0)}

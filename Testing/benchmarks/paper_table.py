@@ -27,7 +27,7 @@ VARIANTS = {
 
 data, out, steps = Path(sys.argv[1]), Path(sys.argv[2]), int((sys.argv[3:] or [600])[0])
 small = [
-    *("architecture.mask_head=false", "scoring.boxes=1", "quantise=false"),
+    *("architecture.mask_head=false", "scoring={boxes=1, depth=0}", "quantise=false"),
     *("cross_validation.folds=0", "optimisation.mirror_images=1"),
     *("input.pixel_mm=1.5", "sampling.patch=[3, 96, 96]"),
     *("sampling.on_lesion=0.6", "sampling.painted=0", "optimisation.learning_rate=1e-3"),

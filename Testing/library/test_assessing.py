@@ -8,11 +8,11 @@ import pytest
 
 import LiverLungCADLib as cad
 from LiverLungCADLib.core.card import InputSpec
-from LiverLungCADLib.core.prompt import Prompt
+from LiverLungCADLib.core.prompt import PLAIN_BOX_MM, Prompt
 from LiverLungCADLib.core.volume import grid_affine
 from LiverLungCADLib.inference.assess import Assessment
 from LiverLungCADLib.inference.classify import View
-from LiverLungCADLib.inference.marked import NOTHING_AT_CLICK, PLAIN_BOX_MM
+from LiverLungCADLib.inference.marked import NOTHING_AT_CLICK
 from LiverLungCADLib.models.device import MissingPackage
 from LiverLungCADLib.models.ready import Ready
 from LiverLungCADLib.worker import jobs, server
@@ -38,8 +38,9 @@ def test_detection_outlines_each_proposal_and_says_where_it_is(models, phantom, 
     fills_box = with_outliner(models, lambda images: 10 * images[:, 3] - 5)
     images = dicom_images(phantom.volume, SeriesNumber=7)
     result = cad.detect(write_dicom(images, tmp_path / "dicom"), "liver", models=fills_box)
-    for finding in result.labels.of("liver").findings:
-        assert finding.outline.model == "rule" and finding.outline.cuboid.iou(finding.cuboid) > 0.7
+    assert all(finding.outline.model == "rule" for finding in result.labels.of("liver").findings)
+    for finding in result.findings:
+        assert finding.outline.cuboid.iou(finding.cuboid) > 0.7
         assert finding.volume_ml == pytest.approx(finding.outline.cuboid.volume_mm3 / 1e3, rel=0.15)
     result.save(tmp_path / "out")
     rows = csv.DictReader((tmp_path / "out" / "findings.csv").read_text("utf-8-sig").splitlines())

@@ -1,7 +1,11 @@
 """The stages of `train` around its last run: folds, score, threshold, mining and quantising."""
 
 import json
+import os
+import shutil
+import subprocess
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -141,3 +145,21 @@ def test_a_segmenter_never_learns_from_the_shipped_ones_outlines(data, tmp_path)
     mixed = replace(scans, scans=(first, *scans.scans[1:]))
     detectors.train_detector(recipe, mixed, tmp_path, CPU, announce=lines.append)
     assert len(read_card(tmp_path).training.scans) == 3 and "1 scan(s) are left out" in lines[-1]
+
+
+@pytest.mark.slow
+def test_the_script_for_the_shipped_models_trains_ships_and_resumes(data, tmp_path):
+    for name in ("liver-lits", "liver-more"):
+        shutil.copytree(data, tmp_path / "data" / name)
+    options = " ".join(
+        f"--set {setting.replace(' ', '')}" for setting in TINY if "'" not in setting
+    )
+    options += " --set optimisation.pretrained="
+    environment = os.environ | {"SHIP_INTO": str(tmp_path / "weights"), "TRAIN_OPTIONS": options}
+    script = Path(__file__).parents[1] / "train-shipped-models"
+    command, cards = [script, tmp_path / "data", tmp_path / "runs", "liver-detector"], []
+    for _ in range(2):
+        subprocess.run(command, env=environment, check=True)
+        cards.append(read_card(tmp_path / "weights" / "liver-detector"))
+    assert cards[0] == cards[1] and cards[0].training.data.startswith("LiTS")
+    assert cad.load_models("liver", tmp_path / "weights").detectors[0].card == cards[0]

@@ -95,10 +95,16 @@ def test_a_member_of_a_team_leaves_the_others_in_it(tmp_path):
     tuned = made(tmp_path / "tuned", training=TUNED, **nodules)
     own = {"nodules", "masses", "tuned", "other"}
     assert names(select_models("lung", [tuned])) & own == {"tuned", "masses"}
-    assert names(select_models("lung", [made(tmp_path / "other", **nodules)])) & own == {"other"}
+    other = made(tmp_path / "other", **nodules)
+    assert names(select_models("lung", [other])) & own == {"other", "masses"}
     assert "masses" not in names(select_models("lung", [Path("lung-nodule-detector")]))
     activate(tuned)
     assert names(select_models("lung")) & own == {"tuned", "masses"}
+
+
+@pytest.mark.parametrize("name", ["lung-mass-detector", "lung-nodule-detector"])
+def test_naming_one_of_the_lungs_detectors_keeps_the_other(name):
+    assert names(select_models("lung", [Path(name)])) == names(select_models("lung"))
 
 
 @given(st.lists(st.tuples(st.sampled_from(["liver", "lung"]), st.booleans()), max_size=7))
@@ -109,7 +115,8 @@ def test_rolling_back_undoes_an_organs_activations_in_reverse(moves):
         for number, (organ, forward) in enumerate(moves):
             if forward:
                 activate(made(Path(folder, f"m{number}"), organ=organ))
-                stacks[organ].append(stacks[organ][0] - {"liver-detector"} | {f"m{number}"})
+                others = {name for name in stacks[organ][0] if not name.endswith("-detector")}
+                stacks[organ].append(others | {f"m{number}"})
             elif len(stacks[organ]) > 1:
                 roll_back(organ)
                 stacks[organ].pop()

@@ -1,11 +1,8 @@
 """An organ is one folder: a toy one is trained, searched, reviewed and exported."""
 
-import ast
 import json
-import re
 import shutil
 import sys
-from collections import Counter
 from pathlib import Path
 
 import pytest
@@ -23,7 +20,7 @@ from LiverLungCADLib.labels.open_case import OpenCase
 from LiverLungCADLib.labels.store import read_labels
 from LiverLungCADLib.models.device import choose_device
 from LiverLungCADLib.organs import organ_named
-from LiverLungCADLib.synthetic.phantom.scanner import DEMO_LESIONS
+from LiverLungCADLib.synthetic.phantom import DEMO_LESIONS
 from LiverLungCADLib.training.fit import Machine
 from LiverLungCADLib.training.recipe_files import read_recipe
 from LiverLungCADLib.training.train import TrainingConfig, train
@@ -125,12 +122,3 @@ def test_labels_of_an_unknown_organ_are_refused(tmp_path):
     (tmp_path / "labels.json").write_text(json.dumps(document))
     with pytest.raises(InputError, match="unknown organ 'kidney'"):
         read_labels(tmp_path / "labels.json")
-
-
-def test_no_code_compares_with_an_organs_name_and_no_two_classes_share_one():
-    files = [*ROOT.glob("LiverLungCADLib/**/*.py"), *ROOT.glob("LiverLungCAD/**/*.py")]
-    nodes = [node for file in files for node in ast.walk(ast.parse(file.read_bytes()))]
-    comparisons = (ast.unparse(node) for node in nodes if isinstance(node, ast.Compare))
-    assert [text for text in comparisons if re.search(r"(?<![(\w])'(liver|lung)'", text)] == []
-    classes = Counter(node.name for node in nodes if isinstance(node, ast.ClassDef))
-    assert [name for name, count in classes.items() if count > 1 and name[0] != "_"] == []

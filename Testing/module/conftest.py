@@ -12,7 +12,7 @@ from PyQt5 import QtCore
 from LiverLungCADLib.core.cuboid import Cuboid
 from LiverLungCADLib.core.outline import Outline
 from LiverLungCADLib.core.volume import Volume, grid_affine
-from LiverLungCADLib.imaging.measure import radii_in
+from LiverLungCADLib.imaging.masks import radii_in
 from LiverLungCADLib.worker.protocol import Reply
 
 os.environ.setdefault("QT_QPA_PLATFORM", "offscreen")
