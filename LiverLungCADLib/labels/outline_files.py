@@ -1,7 +1,8 @@
 """Models' outlines lie beside `labels.json`, so that an edit writes only those that are new.
 
-Each file is named by its content, and is never changed. It stays, as a set-aside copy of the
-labels may name it. A reader's outline, which nothing could make again, is within the labels.
+Each file is named by its content, and is replaced only if it is damaged. It stays, as a set-aside
+copy of the labels may name it. A reader's outline, which nothing could make again, is within the
+labels.
 """
 
 import hashlib
@@ -10,6 +11,7 @@ import os
 import re
 from collections.abc import Iterator
 from contextlib import suppress
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -31,12 +33,11 @@ def stored_by_name(record: Any) -> dict[str, Any]:
 
 
 def new_outline_files(labels: Labels, folder: Path) -> dict[Path, bytes]:
-    """Those that the labels name, and that the case's folder does not have yet."""
+    """Those that the labels name, and that the case's folder lacks, or has only damaged."""
     outlines = (finding.outline for its in labels.organs.values() for finding in its.findings)
     files = dict(_file(outline) for outline in outlines if outline and not outline.is_readers)
     folder /= OUTLINES_FOLDER
-    there = os.listdir(folder) if files and folder.is_dir() else ()  # noqa: PTH208  Far quicker.
-    return {folder / name: files[name] for name in files.keys() - there}
+    return {folder / name: files[name] for name in files if not _is_intact(folder, name)}
 
 
 def fill_in_masks(document: dict[str, Any], folder: Path) -> None:
@@ -58,8 +59,21 @@ def _read(folder: Path, name: str) -> Any:
         with suppress(InputError, OSError):
             if _name(content := read_limited(folder / name)) == name:
                 return json.loads(content)
-            (folder / name).unlink()  # Damaged, and it would keep the right one from being written.
     return None
+
+
+def _is_intact(folder: Path, name: str) -> bool:
+    try:
+        status = os.stat(os.path.join(folder, name))  # noqa: PTH116, PTH118  Far quicker.
+    except FileNotFoundError:
+        return False
+    return _was_intact(folder, name, status.st_mtime_ns, status.st_size)
+
+
+@lru_cache(maxsize=10_000)
+def _was_intact(folder: Path, name: str, _changed_ns: int, _size: int) -> bool:
+    """Every edit asks about every outline, so each version of a file is read only once."""
+    return _read(folder, name) is not None
 
 
 @once_per_record

@@ -178,6 +178,7 @@ def test_a_damaged_outline_file_is_never_taken_for_the_outline(tmp_path):
     one, other, _ = (tmp_path / "outlines").iterdir()
     one.write_bytes(other.read_bytes())
     assert sum(finding.outline is None for finding in labels_in(tmp_path).of("liver").findings) == 1
+    assert one.read_bytes() == other.read_bytes(), "Reading never writes."
     write_labels(detected(), tmp_path)
     assert labels_in(tmp_path).organs["liver"].findings == detected().of("liver").findings
 
