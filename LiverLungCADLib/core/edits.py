@@ -14,11 +14,12 @@ from .form import Form
 from .labels import OrganLabels, Review, ReviewStatus, new_ids
 from .lesion_types import OrganName
 from .measurements import Axis, Calliper
-from .outline import Outline, union
+from .outline import Outline, Plane, union
 from .records import now
 from .volume import Volume
 
 SEGMENTS = range(1, 9)
+_OUTLINED, _OUTLINE_REMOVED = "outlined", "removed the outline"
 
 
 @dataclass(frozen=True)
@@ -95,7 +96,7 @@ class Editor:
         if (outline and outline.mask) == (finding.outline and finding.outline.mask):
             return self.labels
         changes = {"outline": outline, "measurements": None, "status": _affirmed(finding)}
-        action = "outlined" if outline else "removed the outline"
+        action = _OUTLINED if outline else _OUTLINE_REMOVED
         return self._changed(self.labels, finding, action, **changes)
 
     def refine_outline(self, finding_id: str, outline: Outline) -> OrganLabels:
@@ -195,6 +196,29 @@ class Editor:
             changes["outline"] = union(outlines)
         return self._changed(labels, first, "merged", **changes)
 
+    def cut(self, finding_id: str, plane: Plane) -> OrganLabels:
+        """Cut a finding's outline in two along a plane. Each part gets a box that fits it.
+
+        The larger part keeps the id and the reader's words; the smaller is a new finding, which
+        comes last. Both outlines are then the reader's.
+        """
+        finding = self.labels.finding(finding_id)
+        if finding.outline is None:
+            raise InputError(f"{finding.id} has no outline to cut. Draw a second box instead.")
+        masks = finding.outline.parts_beside(plane)
+        if len(masks) < 2:
+            raise InputError(f"That line does not cross the outline of {finding.id}.")
+        larger, smaller = (Outline.of(mask, reader=self.reader) for mask in masks)
+        labels = self.draw(smaller, finding.drawn_on)
+        part = labels.findings[-1]
+        history = (Change(f"cut from {finding.id}", self.reader, now()),)
+        part = replace(part, status=_as_status_of(part, _affirmed(finding)), history=history)
+        changes = _placed_at(finding, larger.cuboid) | {"outline": larger, "form": None}
+        changes |= {"calliper": None, "short_calliper": None}
+        return _with_findings(
+            labels, [self._signed(finding, f"cut off {part.id}", **changes), part]
+        )
+
     def correct(self, finding_id: str, row: Finding, values: Mapping[str, Any]) -> OrganLabels:
         """Take over these `values` of an imported row. The history keeps what they replace."""
         finding = self.labels.finding(finding_id)
@@ -233,6 +257,12 @@ class Editor:
         if (changed := replace(finding, **changes)) == finding:
             return finding
         return replace(changed, history=(*finding.history, Change(action, self.reader, now())))
+
+
+def is_outline_correction(before: Finding, after: Finding) -> bool:
+    """Whether one `Editor.set_outline`, and nothing else, lies between two states of a finding."""
+    actions = [change.action for change in after.history[len(before.history) :]]
+    return actions in ([_OUTLINED], [_OUTLINE_REMOVED])
 
 
 def _with_findings(labels: OrganLabels, findings: Iterable[Finding]) -> OrganLabels:

@@ -239,7 +239,11 @@ def _repeats(finding: Finding, lesion: Finding) -> bool:
     if finding.type and lesion.type and finding.type != lesion.type:
         return False
     rule = IN_LABELS if lesion.correction and not finding.correction else BOXED_TWICE
-    return rule.covers(lesion.cuboid, finding.cuboid)
+    if not rule.covers(lesion.cuboid, finding.cuboid):
+        return False
+    # The boxes of the parts of a slanting cut overlap widely.
+    ours, theirs = finding.readers_outline, lesion.readers_outline
+    return not (ours and theirs and ours.is_apart_from(theirs))
 
 
 @dataclass(frozen=True)

@@ -16,6 +16,14 @@ _MOST_VOXELS_ALONG = 256
 
 
 @dataclass(frozen=True)
+class Plane:
+    """A plane through `point`, in LPS millimetres, at right angles to the direction `normal`."""
+
+    point: Point
+    normal: Point
+
+
+@dataclass(frozen=True)
 class Outline:
     """The voxels of one lesion. Either `model` or `reader` names who made it."""
 
@@ -53,9 +61,36 @@ class Outline:
         """Whether it is the same shape, as after an export on the scan's finer voxels."""
         if other is None or self.cuboid.iou(other.cuboid) < 0.99:
             return False
-        masks = (outline.unpack() for outline in (self, other, union([self, other])))
-        *parts, both = (np.count_nonzero(mask.voxels) * mask.voxel_ml for mask in masks)
-        return bool(min(parts) > 0.999 * both)
+        return min(self._volume_ml, other._volume_ml) > 0.999 * union([self, other])._volume_ml
+
+    def is_apart_from(self, other: "Outline") -> bool:
+        """Whether the two share next to none of their volume, however their boxes overlap."""
+        return union([self, other])._volume_ml > 0.99 * (self._volume_ml + other._volume_ml)
+
+    def contains(self, point: Point) -> bool:
+        """Whether a point in LPS millimetres lies in one of its voxels."""
+        if not self.cuboid.contains(point):
+            return False
+        mask = self.unpack()
+        i, j, k = np.rint(mask.to_index(point)).astype(int).clip(0, mask.size - 1)
+        return bool(mask.voxels[k, j, i])
+
+    def parts_beside(self, plane: Plane) -> list[Volume]:
+        """Its voxels on each side of a plane that has any, as masks, the larger part first."""
+        mask = self.unpack()
+        indices = np.argwhere(mask.voxels)
+        is_in_front = (mask.to_patient(indices[:, ::-1]) - plane.point) @ plane.normal > 0
+        parts = []
+        for side in sorted((indices[is_in_front], indices[~is_in_front]), key=len, reverse=True):
+            if len(side):
+                parts.append(part := Volume(np.zeros_like(mask.voxels), mask.affine))
+                part.voxels[tuple(side.T)] = 1
+        return parts
+
+    @property
+    def _volume_ml(self) -> float:
+        mask = self.unpack()
+        return float(np.count_nonzero(mask.voxels) * mask.voxel_ml)
 
     def moved(self, shift_mm: Point) -> Self:
         """The same outline, shifted along L, P and S."""

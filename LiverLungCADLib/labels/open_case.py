@@ -6,6 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from ..core.cuboid import Cuboid
+from ..core.edits import is_outline_correction
 from ..core.errors import InputError, explain
 from ..core.finding import Finding, Prediction
 from ..core.identity import ScanIdentity
@@ -173,6 +174,24 @@ class OpenCase:
                 self._on_disk = None  # This step undoes someone else's work, so a copy is kept.
             self._undone.append(self.labels)
             self._return_to(self._done.pop())
+
+    def undo_to_outline(self, organ: OrganName, finding_id: str, mask: Volume | None) -> bool:
+        """Undo the latest corrections of a finding's outline, if that makes it this `mask` again.
+
+        Returns whether it did. Taken as a further correction, a model's outline would become the
+        reader's.
+        """
+        later, outline = self.labels.of(organ).finding(finding_id), mask and Outline.of(mask)
+        for steps, state in enumerate(reversed(self._done), 1):
+            earlier = next((f for f in state.of(organ).findings if f.id == finding_id), None)
+            if earlier is None or not is_outline_correction(earlier, later):
+                break
+            if outline.is_like(earlier.outline) if outline else earlier.outline is None:
+                for _ in range(steps):
+                    self.undo()
+                return True
+            later = earlier
+        return False
 
     def redo(self) -> None:
         """Make the latest undone step again, if there is one."""
