@@ -16,6 +16,7 @@ from slicer.ScriptedLoadableModule import (
 
 from LiverLungCADUI.resources import ICON, MANUAL
 from LiverLungCADUI.scene.layouts import register_layouts
+from LiverLungCADUI.scene.saved_outlines import drop_from_loaded_scenes
 
 # A built extension has the library beside this file; a checkout has it one folder up.
 _HERE = Path(__file__).resolve().parent
@@ -55,6 +56,7 @@ class LiverLungCAD(ScriptedLoadableModule):
 
 def _join_slicer() -> None:
     register_layouts()
+    drop_from_loaded_scenes()
     import SampleData
 
     SampleData.SampleDataLogic.registerCustomSampleDataSource(
@@ -114,10 +116,35 @@ class LiverLungCADTest(ScriptedLoadableModuleTest):
 
         review.save_and_reopen_a_scene(self)
 
-    def test_dicom_comes_from_the_database_and_a_report_goes_back(self) -> None:
-        from LiverLungCADUI.selftests import review
+    def test_a_three_phase_study_goes_from_dicom_to_an_sr_and_a_seg(self) -> None:
+        from LiverLungCADUI.selftests import dicom
 
-        review.use_the_dicom_database(self)
+        dicom.read_a_three_phase_study(self)
+
+    def test_a_tilted_and_uneven_series_opens(self) -> None:
+        from LiverLungCADUI.selftests import dicom
+
+        dicom.open_an_irregular_series(self)
+
+    def test_segment_editor_corrects_only_the_selected_finding(self) -> None:
+        from LiverLungCADUI.selftests import slicer_modules
+
+        slicer_modules.paint_in_segment_editor(self)
+
+    def test_tidying_the_scene_changes_no_label(self) -> None:
+        from LiverLungCADUI.selftests import slicer_modules
+
+        slicer_modules.tidy_the_scene(self)
+
+    def test_phases_side_by_side_stay_on_the_lesion(self) -> None:
+        from LiverLungCADUI.selftests import slicer_modules
+
+        slicer_modules.show_phases_from_a_maximised_view(self)
+
+    def test_data_probe_does_not_move_the_verdicts(self) -> None:
+        from LiverLungCADUI.selftests import slicer_modules
+
+        slicer_modules.keep_the_verdicts_in_place(self)
 
     def test_a_click_outlines_a_lesion(self) -> None:
         from LiverLungCADUI.selftests import review

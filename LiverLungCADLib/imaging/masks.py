@@ -46,6 +46,12 @@ def organ_median(volume: Volume, organ: Volume) -> float:
     return float(np.median(sample.voxels[mask_on_grid(organ, sample) > 0]))
 
 
+def organ_median_if_shown(volume: Volume, organ: Volume) -> float | None:
+    """As `organ_median`, but None for a volume that does not reach the organ."""
+    shown = organ.bounds.overlap_mm3(volume.bounds) and organ.cropped(volume.bounds).voxels.any()
+    return organ_median(volume, organ) if shown else None
+
+
 def radii_in(grid: Volume, cuboid: Cuboid) -> Array:
     """For each voxel: 0 at the cuboid's centre, and 1 on the ellipsoid that touches its faces."""
     centre, reach = grid.to_index(cuboid.centre), np.divide(cuboid.size, 2 * grid.spacing)

@@ -128,7 +128,7 @@ def read_location(folder: Path) -> Location:
 
 def add_paths(paths: Sequence[Path], folder: Path, source: Source | None = None) -> None:
     """Note further places of a case's scans. The known ones stay: they may serve other readers."""
-    old = location_in(folder) or Location((), name=paths[0].name if paths else "")
+    old = location_in(folder) or Location((), name=_name_of(paths) if paths else "")
     known = {folder / path for path in old.paths}
     further = [str(path) for path in paths if not known & {path, *path.parents}]
     new = replace(old, paths=(*further, *old.paths))
@@ -136,6 +136,12 @@ def add_paths(paths: Sequence[Path], folder: Path, source: Source | None = None)
         new = new.with_tags_of(source, folder.resolve().parent)
     if new != old:
         write_location(new, folder)
+
+
+def _name_of(paths: Sequence[Path]) -> str:
+    """The folders of a study's series go by the folder that holds them."""
+    is_study = len(paths) > 1 and all(p.is_dir() and p.parent == paths[0].parent for p in paths)
+    return (paths[0].parent if is_study else paths[0]).name
 
 
 def location_in(folder: Path) -> Location | None:

@@ -53,6 +53,8 @@ class Organ:
     """Its SNOMED CT concept, for DICOM reports."""
     window_hu: tuple[int, int]
     """The values that readers see as black and as white."""
+    window_follows_tissue: bool = False
+    """Contrast medium changes its density so much that the window's level must follow."""
     lesion_types: tuple[str, ...]
     """What a reader can call a lesion."""
     classes: tuple[str, ...]
@@ -95,6 +97,14 @@ class Organ:
     def diameter_mm(self, size: Size) -> float:
         """The one by which its lesions are sized."""
         return size.mean_diameter_mm if self.sized_by_mean_diameter else size.long_axis_mm
+
+    def window_for(self, tissue_hu: float | None) -> tuple[int, int]:
+        """The window for a volume in which the organ has this median value, if that is known."""
+        low, high = self.window_hu
+        if tissue_hu is None or not self.window_follows_tissue:
+            return low, high
+        shift = round(tissue_hu - (low + high) / 2)
+        return low + shift, high + shift
 
     def class_named(self, text: str) -> str | None:
         """The class that someone meant by a cell or a folder's name, if it is one of these."""

@@ -1,18 +1,22 @@
-"""What `run`, beside this file, has Slicer do. A skip fails, and so does an error in a slot."""
+"""What `run`, beside this file, has Slicer do. A skip fails, and so does an error in the log."""
 
+import logging
 import os
 import sys
+import tempfile
 import traceback
 import unittest
 from pathlib import Path
 
 import slicer
 
+from LiverLungCADLib.synthetic.phantom import DEMO_LESIONS
 from LiverLungCADUI.logic.install import Installer, for_detection, for_training
 from LiverLungCADUI.logic.settings import OTHER_PYTHON
 from LiverLungCADUI.logic.worker_client import WorkerClient
 from LiverLungCADUI.scene.observers import wait_until
-from LiverLungCADUI.selftests.support import SCREENSHOTS_VARIABLE
+from LiverLungCADUI.selftests.log import clean_log
+from LiverLungCADUI.selftests.support import SCREENSHOTS_VARIABLE, let_slicer_settle, open_panel
 
 
 def passes(module, need, python, log):
@@ -26,18 +30,36 @@ def passes(module, need, python, log):
     return result.wasSuccessful() and result.testsRun > 0 and not result.skipped
 
 
+def leave_a_case_open(workspace):
+    """With phases side by side, after Segment Editor: what Slicer has most to take down."""
+    panel = open_panel("LiverLungCAD")
+    panel.logic.cases.set_workspace(workspace)
+    panel.logic.opener.open_demo()
+    panel.logic.review.draw(DEMO_LESIONS[0].cuboid)
+    panel.commands.run("correct")
+    open_panel("LiverLungCAD").commands.run("phases")
+    let_slicer_settle()
+
+
 def main():
-    stray = []
-    sys.excepthook = lambda _kind, error, _trace: stray.append(error)
+    out = Path(os.environ[SCREENSHOTS_VARIABLE])
+    os.chdir(slicer.app.temporaryPath)  # A temporary DICOM database leaves files where Slicer runs.
     training_python = os.environ.get("LIVERLUNGCAD_TRAINING_PYTHON", "")
-    with Path(os.environ[SCREENSHOTS_VARIABLE], "log.txt").open("w", 1, "utf-8") as log:
-        reading = passes("LiverLungCAD", for_detection(), "", log)
-        training = passes("LiverLungCADTraining", for_training(), training_python, log)
-        for error in stray:
-            traceback.print_exception(error, file=log)
-        passed = reading and training and not stray
+    with (out / "log.txt").open("w", 1, "utf-8") as log:
+        try:
+            with clean_log():
+                reading = passes("LiverLungCAD", for_detection(), "", log)
+                passed = (
+                    passes("LiverLungCADTraining", for_training(), training_python, log) and reading
+                )
+                leave_a_case_open(Path(tempfile.mkdtemp(prefix="workspace-", dir=out)))
+        except Exception:
+            traceback.print_exc(file=log)
+            passed = False
         print("PASSED" if passed else "FAILED: a test failed or was skipped.", file=log)
-    sys.excepthook = sys.__excepthook__
+    logging.getLogger().addHandler(errors := logging.StreamHandler(sys.__stderr__))
+    errors.setLevel(logging.ERROR)
+    print("Quitting", file=sys.__stderr__, flush=True)
     slicer.util.exit(0 if passed else 1)
 
 

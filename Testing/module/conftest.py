@@ -42,6 +42,7 @@ def window(main_window, tmp_path, monkeypatch):
 
     from LiverLungCADUI.logic import outlining, predictions
     from LiverLungCADUI.scene.views import set_slab
+    from LiverLungCADUI.selftests.log import clean_log
 
     # Errors in slots and observers never reach the caller.
     errors = []
@@ -56,7 +57,8 @@ def window(main_window, tmp_path, monkeypatch):
     qt.QSettings().setValue("LiverLungCAD/Workspace", str(tmp_path / "workspace"))
     slicer.util.reloadScriptedModule("LiverLungCAD")
     slicer.app.processEvents()
-    yield main_window
+    with clean_log():
+        yield main_window
     for error in errors:
         raise error
 
@@ -139,3 +141,11 @@ def scan(logic):
     logic.cases.current.work.merge(results_for(render()))
     logic.review.select_first_unreviewed()
     return node
+
+
+@pytest.fixture
+def outlined(logic, outliner, scan):
+    """The two listed proposals, once their boxes have been outlined."""
+    from slicer_host.hands import wait_until
+
+    wait_until(lambda: logic.outliner.is_settled, 10)

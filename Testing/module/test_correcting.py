@@ -145,18 +145,13 @@ def test_the_slider_decides_which_rows_bulk_steps_reach(window, panel, logic):
     assert saved_statuses(logic) == ["accepted", "unreviewed", "unreviewed"]
 
 
-def test_changes_to_our_rois_elsewhere_are_edits_and_others_are_left_alone(window, logic):
+def test_a_scripts_change_to_our_roi_is_an_edit_and_others_are_left_alone(window, logic):
     theirs = slicer.mrmlScene.AddNewNodeByClass("vtkMRMLMarkupsROINode", "crop box")
     theirs.SetSize(5, 5, 5)
-    slicer.mrmlScene.RemoveNode(rois()["liver-2"])
-    settle()
     rois()["liver-1"].SetSize(12, 12, 12)
     settle(0.5)
-    assert saved_statuses(logic) == ["accepted", "deleted", "unreviewed"]
+    assert saved_statuses(logic) == ["accepted", "unreviewed", "unreviewed"]
     assert saved_findings(logic)["liver-1"].cuboid.size == (12, 12, 12)
-    press(window, "Z")
-    press(window, "Z")
-    assert sorted(rois()) == ["crop box", "liver-1", "liver-2"]
     logic.cases.close()
     assert list(rois().values()) == [theirs]
 

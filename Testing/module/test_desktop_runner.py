@@ -9,7 +9,7 @@ import pytest
 
 TESTING = Path(__file__).parents[1]
 SLICER = """#!{python}
-import runpy, sys
+import logging, runpy, sys
 from pathlib import Path
 sys.path.insert(0, "{testing}")
 from slicer_host.application import start
@@ -36,8 +36,11 @@ def run(folder, program):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("others", "status"), [("None", 0), ("self.skipTest('no torch')", 1)])
-def test_a_skip_is_a_failure_and_a_screenshot_is_kept(tmp_path, others, status):
+@pytest.mark.parametrize(
+    ("others", "status"),
+    [("None", 0), ("self.skipTest('no torch')", 1), ("logging.error('A fault')", 1)],
+)
+def test_a_skip_or_a_logged_error_is_a_failure_and_a_screenshot_is_kept(tmp_path, others, status):
     done = run(tmp_path, SLICER.format(python=sys.executable, testing=TESTING, others=others))
     assert done.returncode == status, done.stdout + done.stderr
     assert ("PASSED", "FAILED")[status] in done.stdout
@@ -46,3 +49,13 @@ def test_a_skip_is_a_failure_and_a_screenshot_is_kept(tmp_path, others, status):
 
 def test_a_slicer_that_runs_nothing_has_not_passed(tmp_path):
     assert run(tmp_path, "#!/bin/sh\n").returncode == 1
+
+
+@pytest.mark.parametrize(("last_words", "status"), [("Switch to module:", 0), ("A fault", 1)])
+def test_what_slicer_says_as_it_quits_is_a_failure(tmp_path, last_words, status):
+    lines = [
+        'echo PASSED >"$LIVERLUNGCAD_SCREENSHOTS/log.txt"',
+        "echo Quitting",
+        f"echo {last_words}",
+    ]
+    assert run(tmp_path, "\n".join(["#!/bin/sh", *lines])).returncode == status

@@ -58,7 +58,14 @@ def is_gone(process):
     [
         "annotation_is_saved_and_restored",
         "a_scene_reopens_with_its_views",
-        "dicom_comes_from_the_database_and_a_report_goes_back",
+        pytest.param(
+            "a_three_phase_study_goes_from_dicom_to_an_sr_and_a_seg", marks=pytest.mark.slow
+        ),
+        "a_tilted_and_uneven_series_opens",
+        "segment_editor_corrects_only_the_selected_finding",
+        "tidying_the_scene_changes_no_label",
+        "phases_side_by_side_stay_on_the_lesion",
+        "data_probe_does_not_move_the_verdicts",
         pytest.param("detection_finds_the_known_lesions", marks=pytest.mark.slow),
         "detection_finds_the_known_nodules",
         "a_click_outlines_a_lesion",

@@ -1,5 +1,7 @@
 """The host must fail where PythonQt fails, or code would pass here and break for users."""
 
+import logging
+
 import pytest
 import slicer
 
@@ -38,3 +40,17 @@ def test_properties_are_attributes(main_window):
     label = qt.QLabel()
     label.text = "a"
     assert label.property("text") == label.text == "a"
+
+
+@pytest.mark.parametrize(
+    "fault",
+    [
+        lambda: logging.error("A fault"),
+        lambda: slicer.mrmlScene.GetSubjectHierarchyNode().RemoveItem(0),
+    ],
+)
+def test_an_error_in_the_log_fails_a_test(main_window, fault):
+    from LiverLungCADUI.selftests.log import clean_log
+
+    with pytest.raises(AssertionError, match="log has errors"), clean_log():
+        fault()

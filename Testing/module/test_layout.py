@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 import pytest
-from PyQt5 import QtCore
+from PyQt5 import QtCore, QtGui
 
 from LiverLungCADLib.core.cuboid import Cuboid
 from LiverLungCADLib.labels.location import Location, write_location
@@ -12,17 +12,18 @@ from made_ct import render
 from made_labels import results_for
 from slicer_host.hands import press, settle
 from slicer_host.probes import assert_fits
-from slicer_host.theme import set_theme
+from slicer_host.theme import THEMES, set_theme
+from slicer_host.window import DOCK_SIZE
 
 SECTIONS = ("details", "look", "followUp", "case", "worklist", "detection", "export")
 NOTES = tuple(f"Note {n} is long enough to need more than one line. " * 2 for n in range(4))
 
 
-@pytest.fixture(params=["light", "dark"])
+@pytest.fixture(params=THEMES)
 def theme(request):
-    set_theme(dark=request.param == "dark")
+    set_theme(request.param)
     yield
-    set_theme(dark=False)
+    set_theme("default")
 
 
 def open_a_crowded_case(logic):
@@ -41,9 +42,8 @@ def open_a_crowded_case(logic):
     logic.review.select_first_unreviewed()
 
 
-def places(window):
+def places(window, names=("findingsTable", "acceptButton", "rejectButton", "doneButton")):
     settle(0.1)
-    names = ("findingsTable", "acceptButton", "rejectButton", "doneButton")
     widgets = [getattr(window.panel.ui, name) for name in names]
     assert all(widget.visibleRegion().boundingRect() == widget.rect for widget in widgets)
     return [(widget.mapTo(window, QtCore.QPoint()), widget.size) for widget in widgets]
@@ -66,6 +66,42 @@ def test_everything_fits_and_the_list_and_the_verdicts_never_move(window, panel,
     assert table.viewport().height >= 6 * table.rowHeight(0)
 
 
+def test_the_verdicts_stay_whole_and_in_place_as_data_probe_takes_room(window, panel, scan):
+    """It lies below the dock, and grows as the mouse crosses the views."""
+    names = ("acceptButton", "rejectButton", "doneButton")
+    before = places(window, names)
+    try:
+        for height in (DOCK_SIZE.height() - 54, 320):  # The second is left on a small laptop.
+            window.dock.setFixedHeight(height)
+            assert [place.y() for place, _size in places(window, names)] == [
+                place.y() for place, _size in before
+            ]
+    finally:
+        window.dock.setFixedSize(DOCK_SIZE)
+
+
+def test_data_probe_is_folded_in_a_low_window_until_the_reader_wants_it(window):
+    def visit_another_module():
+        window.dock.selectModule("Data")
+        assert not window.data_probe.collapsed
+        window.dock.selectModule("LiverLungCAD")
+
+    visit_another_module()
+    assert window.data_probe.collapsed
+    window.data_probe.collapsed = False
+    visit_another_module()
+    assert not window.data_probe.collapsed
+
+
+@pytest.mark.usefixtures("theme")
+def test_an_alarm_stands_out_in_every_style(panel):
+    panel.messages.show("", ["NOT SAVED"])
+    settle()
+    image = panel.ui.messageButton.grab().toImage()
+    greys = [QtGui.qGray(image.pixel(x, y)) for x in range(30, 90) for y in range(3, 17)]
+    assert max(greys) - min(greys) > 150
+
+
 def test_repeated_warnings_are_one_line_that_unfolds(window, panel, logic):
     open_a_crowded_case(logic)
     line, whole = panel.ui.messageButton, panel.ui.messageLabel
@@ -74,7 +110,7 @@ def test_repeated_warnings_are_one_line_that_unfolds(window, panel, logic):
     assert whole.visible and whole.text.splitlines() == list(NOTES)
     line.click()
     logic.cases.tell("A & B " * 30)
-    assert whole.visible and line.text.startswith("(5) A && B")
+    assert whole.visible and line.text.startswith("(5) A && B") and "Note" not in whole.text
     press(window, "N")
     assert line.text.startswith("(4) Note 0") and not whole.visible
 

@@ -11,8 +11,15 @@ from LiverLungCADLib.synthetic.phantom import DEMO_NODULES
 from LiverLungCADLib.worker.protocol import Reply
 from made_ct import render
 from made_labels import CUBOIDS
-from slicer_host.hands import click, drag, press, settle, wait_until
-from slicer_host.probes import coloured, ras, saved_findings, segment_boxes, transform_node
+from slicer_host.hands import click, drag, paint, press, settle, wait_until
+from slicer_host.probes import (
+    captions,
+    coloured,
+    ras,
+    saved_findings,
+    segment_boxes,
+    transform_node,
+)
 
 PLACE = np.add(CUBOIDS[0].centre, (20, 10, 0))
 
@@ -21,21 +28,10 @@ def beside(*shift):
     return np.add(PLACE, shift)
 
 
-@pytest.fixture
-def outlined(logic, outliner, scan):
-    """The two listed proposals, once their boxes have been outlined."""
-    wait_until(lambda: logic.outliner.is_settled, 10)
-
-
 def click_at(window, key, lps):
     press(window, key)
     click(view := window.views["Red"], view.pixel_of(ras(lps)))
     wait_until(lambda: window.logic.outliner.is_settled, 10)
-
-
-def paint(lps, radius_mm, erase=False):
-    slicer.util.getModuleWidget("SegmentEditor").editor.paint(ras(lps), radius_mm, erase)
-    settle(0.6)
 
 
 def assert_same_box(box, other, within_mm=0.01):
@@ -57,6 +53,44 @@ def test_a_key_and_a_click_add_a_lesion_with_a_fitted_box(window, logic, scan, o
     assert_same_box(segment_boxes(logic)["liver-4"], finding.cuboid.moved((shift, 0, 0)))
     press(window, "Z")
     assert "liver-4" not in saved_findings(logic) | segment_boxes(logic)
+
+
+def test_a_click_on_a_known_finding_selects_it(window, logic, outlined):
+    before = logic.cases.current.labels
+    assert logic.click(CUBOIDS[1].centre).id == "liver-2"
+    logic.review.reject()
+    assert logic.click(CUBOIDS[1].centre).id == "liver-2" and "rejected" in logic.cases.message
+    assert len(logic.review.labels.findings) == len(before.of("liver").findings)
+
+
+def test_a_click_on_a_hidden_proposal_lists_it_and_the_case_awaits_its_verdict(
+    window, logic, outlined
+):
+    logic.review.accept_rest()
+    window.views["Red"].node.JumpSliceByCentering(*ras(CUBOIDS[2].centre))
+    click_at(window, "Space", CUBOIDS[2].centre)
+    assert [finding.id for finding in logic.findings] == ["liver-1", "liver-2", "liver-3"]
+    assert logic.review.current.id == "liver-3" and "liver-3" in segment_boxes(logic)
+    press(window, "K")
+    assert "Accept or reject it first" in logic.cases.message
+    for key in "AK":
+        press(window, key)
+    assert logic.review.labels.is_finished and len(logic.review.labels.confirmed()) == 3
+
+
+@pytest.mark.parametrize(("name", "along"), [("Red", (0, 9, 0)), ("Green", (0, 0, 9))])
+def test_a_line_cuts_a_finding_in_two_as_one_step(window, logic, outlined, name, along):
+    before, view = logic.review.current, window.views[name]
+    middle = np.add(before.cuboid.centre, (2, 0, 0))
+    press(window, "Shift+M")
+    for end in (middle - along, middle + along):
+        click(view, view.pixel_of(ras(end)))
+    kept, part = (saved_findings(logic)[f"liver-{number}"] for number in (1, 4))
+    assert kept.cuboid.high[0] == part.cuboid.low[0] == pytest.approx(middle[0], abs=0.5)
+    assert kept.volume_ml + part.volume_ml == pytest.approx(before.volume_ml, abs=0.01)
+    assert_same_box(segment_boxes(logic)["liver-4"], part.cuboid)
+    press(window, "Z")
+    assert saved_findings(logic)["liver-1"] == before and "liver-4" not in saved_findings(logic)
 
 
 def test_the_scan_travels_once_and_again_to_a_new_worker(logic, outliner, outlined):
@@ -188,18 +222,15 @@ def test_a_users_own_segment_leaves_with_a_node_that_is_saved(logic, outlined):
 
 
 def test_both_callipers_show_their_lengths_and_the_long_one_is_the_longer(window, logic, outlined):
-    def lengths():
-        lines = (logic.overlay.callipers.long.node, logic.overlay.callipers.short.node)
-        return ["".join(map(line.GetNthControlPointLabel, (0, 1))) for line in lines]
-
     press(window, "C")
     first, view = logic.review.current, window.views["Red"]
-    assert lengths() == [f"{first.long_axis_mm} mm", f"{first.short_axis_mm} mm"]
+    caption = captions(view)[f"liver-1: {first.long_axis_mm} x {first.short_axis_mm} mm"]
+    assert caption[3] < view.pixel_of(ras(first.cuboid.low))[1], "It lies above the lesion."
     start, end = np.array(first.short_axis)
     drag(view, view.pixel_of(ras(end)), view.pixel_of(ras(3 * end - 2 * start)))
     dragged = saved_findings(logic)["liver-1"]
     assert dragged.long_axis_mm == pytest.approx(3 * first.short_axis_mm, abs=1)
-    assert lengths() == [f"{dragged.long_axis_mm} mm", f"{dragged.short_axis_mm} mm"]
+    assert f"liver-1: {dragged.long_axis_mm} x {dragged.short_axis_mm} mm" in captions(view)
     window.panel.commands.run("clearCallipers")
     assert logic.review.current.long_axis == first.long_axis
 

@@ -31,7 +31,7 @@ def oblique():
 
 
 def assert_box_lands_on_the_brightest_marker(window, logic):
-    logic.overlay.set_window((1600, 1700))
+    logic.windows.set((1600, 1700))
     logic.review.draw(Cuboid.centred(MARKERS[2000], (16, 16, 16)))
     logic.review.select([])
     logic.overlay.captions.hide()  # They are as white as the marker.
@@ -205,7 +205,7 @@ def test_phases_side_by_side_are_aligned_linked_and_share_one_box(window, panel,
     left, right = window.views["LiverLungCADPhase0"], window.views["Red"]
     assert left.logic.GetBackgroundLayer().GetVolumeNode().GetName() == "art.nii"
     press(window, "N")
-    logic.overlay.set_window((1200, 1300))
+    logic.windows.set((1200, 1300))
     logic.overlay.captions.hide()
     for find in (coloured, lambda pixels: np.argwhere(pixels.min(axis=-1) > 250)):
         np.testing.assert_allclose(

@@ -211,7 +211,10 @@ def test_a_failed_start_leaves_no_run_but_a_failed_resume_keeps_it(training, mon
     training.ui.trainButton.click()
     training.ui.stopButton.click()
     training.ui.resumeButton.click()
-    worker.answer(error="The disk is full.", notes=("Left out: case-2",))
+    worker.answer(
+        error="The disk is full.", notes=("Left out: case-2", "  Class  All", "  cyst     3")
+    )
+    assert training.ui.dataSummary.plainText == "Class  All\ncyst     3"
     assert training.messages.text.splitlines() == ["The disk is full.", "Left out: case-2"]
     assert worker.jobs[1].run == worker.jobs[2].run == str(list_runs()[0].folder)
     answer_questions(monkeypatch, True)

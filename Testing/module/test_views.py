@@ -1,5 +1,8 @@
 """What the views show while one reads, and how the module fits into Slicer."""
 
+from dataclasses import replace
+from itertools import combinations
+
 import numpy as np
 import pytest
 import slicer
@@ -9,8 +12,16 @@ from LiverLungCADLib.core.packed_maps import PackedMask
 from LiverLungCADLib.core.volume import Volume, grid_affine
 from made_ct import MARKERS, dicom_images, render, write_dicom
 from made_labels import CUBOIDS, results_for
-from slicer_host.hands import choose, click_row, press, settle
+from slicer_host.hands import choose, click_row, press, settle, turn_wheel, wait_until
 from slicer_host.probes import captions, coloured, ras, rois, saved_findings
+
+LIVER = Volume(np.ones((10, 20, 15), bool), grid_affine((4, 4, 5), (-20, -10, -95)))
+
+
+def with_liver(results):
+    liver = results.of("liver")
+    detection = replace(liver.detection, organ_mask=PackedMask.of(LIVER))
+    return results.with_organ("liver", replace(liver, detection=detection))
 
 
 def composite(name):
@@ -43,8 +54,7 @@ def phases(logic):
 def test_a_selected_box_fills_the_view_and_its_handles_leave_a_small_lesion_free(
     window, logic, scan, edge_mm
 ):
-    logic.review.reject_rest()
-    logic.review.change_boxes({}, ["liver-1", "liver-2"])
+    logic.review.edit(lambda editor: editor.delete(["liver-1", "liver-2"]))
     logic.review.draw(cuboid := Cuboid.centred(MARKERS[2000], [edge_mm] * 3))
     view = window.views["Red"]
     corners = np.array([view.pixel_of(ras(corner)) for corner in (cuboid.low, cuboid.high)])
@@ -62,11 +72,44 @@ def test_a_box_carries_its_id_on_every_slice_that_cuts_it(window, scan):
     view, box = window.views["Red"], CUBOIDS[0]
     for height in (box.low[2] + 1, box.high[2] - 1):
         view.node.SetSliceOffset(height)
-        assert captions(view) == {"liver-1": pytest.approx(view.pixel_of(ras(box.low)), abs=3)}
-    column, row = captions(view)["liver-1"]
-    assert view.pixels()[row - 14 : row - 3, column : column + 40].min(axis=-1).max() > 240
+        ((left, top, right, bottom),) = captions(view).values()
+        assert (left, bottom) == pytest.approx(view.pixel_of(ras(box.low)), abs=3)
+    assert list(captions(view)) == ["liver-1"]
+    assert view.pixels()[top:bottom, left:right].min(axis=-1).max() > 240
     view.node.SetSliceOffset(CUBOIDS[1].centre[2])
     assert list(captions(view)) == ["liver-2"]
+
+
+def test_the_ids_of_neighbours_do_not_overlap(window, logic, scan):
+    for shift in (0, 2):
+        logic.review.draw(Cuboid.centred(np.add(CUBOIDS[0].centre, (shift, 0, 0)), (3, 7.5, 9)))
+    places = captions(window.views["Red"])
+    assert sorted(places) == ["liver-1", "liver-4", "liver-5"]
+    for one, other in combinations(np.reshape(list(places.values()), (-1, 2, 2)), 2):
+        assert (one[1] <= other[0]).any() or (other[1] <= one[0]).any()
+
+
+def test_the_views_show_acquired_slices_and_stay_on_them(window, logic, scan):
+    logic.review.draw(Cuboid.centred(np.add(MARKERS[2000], (0.7, 0.9, 1.1)), (9, 9, 9)))
+    for name, axis in (("Yellow", 0), ("Green", 1), ("Red", 2)):
+        view = window.views[name]
+        for _ in range(2):
+            middle = slicer.util.arrayFromVTKMatrix(view.node.GetSliceToRAS())[:3, 3]
+            index = render().to_index(ras(middle))[axis]
+            assert index == pytest.approx(round(index), abs=0.001)
+            turn_wheel(view)
+
+
+def test_box_and_handles_step_back_from_an_outline(window, logic, scan, outliner):
+    def ink():
+        logic.overlay.outlines.node.GetDisplayNode().SetVisibility(False)
+        return np.ptp(window.views["Red"].pixels(), axis=-1).sum()
+
+    outliner.is_paused = True
+    logic.review.grow(8)
+    bare, outliner.is_paused = ink(), False
+    wait_until(lambda: outliner.answer() or logic.review.current.outline, 10)
+    assert 0 < ink() < 0.5 * bare
 
 
 def test_a_long_list_has_few_rois_and_still_shows_every_box(window, panel, logic, scan):
@@ -87,15 +130,9 @@ def test_a_long_list_has_few_rois_and_still_shows_every_box(window, panel, logic
 
 
 def test_the_3d_view_shows_the_organ_and_the_cuboids(window, logic, scan):
-    from dataclasses import replace
-
-    mask = Volume(np.ones((10, 20, 15), bool), grid_affine((4, 4, 5), (-20, -10, -95)))
-    results = results_for(render())
-    liver = results.of("liver")
-    liver = replace(liver, detection=replace(liver.detection, organ_mask=PackedMask.of(mask)))
-    logic.cases.current.work.merge(results.with_organ("liver", liver))
+    logic.cases.current.work.merge(with_liver(results_for(render())))
     logic.overlay.show_results()
-    for name, cuboid in (("Searched organ", mask.bounds), ("Selected finding in 3D", CUBOIDS[0])):
+    for name, cuboid in (("Searched organ", LIVER.bounds), ("Selected finding in 3D", CUBOIDS[0])):
         slicer.util.getNode(name).GetRASBounds(bounds := [0] * 6)
         expected = np.sort(ras([cuboid.low, cuboid.high]), axis=0).T.ravel()
         np.testing.assert_allclose(bounds, expected, atol=2)
@@ -124,13 +161,59 @@ def test_the_slab_shows_what_lies_beside_the_slice_until_the_organ_changes(windo
     assert not view.node.GetSlabReconstructionEnabled()
 
 
+def test_each_view_names_its_phase_and_says_when_it_is_a_mip(window, phases):
+    assert "portal" in captions(window.views["Red"])
+    composite("Green").SetBackgroundVolumeID(phases[1].GetID())
+    press(window, "I")
+    assert "arterial\nMIP 10 mm" in captions(window.views["Green"])
+    press(window, "Q")
+    assert "arterial\nMIP 10 mm" in captions(window.views["LiverLungCADPhase0"])
+    assert "portal\nMIP 10 mm" in captions(window.views["Red"])
+
+
+def test_the_liver_window_follows_each_phases_liver_unless_the_reader_set_one(window, logic):
+    from LiverLungCADUI.scene.volume import add_scan
+
+    nodes = [add_scan(render(body=hu), name) for hu, name in ((170, "portal"), (70, "arterial"))]
+    logic.open(*nodes)
+    nodes[1].GetDisplayNode().SetLevel(33)
+    logic.cases.current.work.merge(with_liver(results_for(render(body=170))))
+    logic.detection.arrived.emit()
+    assert [node.GetDisplayNode().GetLevel() for node in nodes] == [170, 33]
+    press(window, "W")
+    assert [node.GetDisplayNode().GetLevel() for node in nodes] == [170, 70]
+
+
+@pytest.mark.parametrize("is_maximised", [False, True])
+def test_new_phase_views_stay_on_the_lesion_at_one_zoom_with_its_outline(
+    window, panel, logic, outliner, is_maximised
+):
+    from LiverLungCADUI.scene.volume import add_scan
+
+    # No other test has so many phases, so the last views are new.
+    logic.open(*(add_scan(render(body=40 + n), "phase") for n in range(5 + is_maximised)))
+    logic.review.draw(CUBOIDS[0])
+    wait_until(lambda: logic.review.current.outline, 10)
+    offset = window.views["Red"].node.GetSliceOffset()
+    if is_maximised:
+        layout().AddMaximizedViewNode(window.views["Green"].node)
+    press(window, "Q")
+    axial = [window.views["Red"], window.views[f"LiverLungCADPhase{4 + is_maximised}"]]
+    assert all(view.node.IsMappedInLayout() for view in axial) and not panel.messages.text
+    assert [view.node.GetSliceOffset() for view in axial] == [offset, offset]
+    zooms = [view.node.GetFieldOfView()[1] / view.height for view in axial]
+    assert zooms[1] == pytest.approx(zooms[0], rel=0.01)
+    with_outline = axial[1].pixels()
+    logic.overlay.outlines.node.GetDisplayNode().SetVisibility(False)
+    assert (with_outline != axial[1].pixels()).any()
+
+
 @pytest.mark.parametrize("way", ["key", "Slicer's menu", "another module"])
 def test_leaving_side_by_side_gives_the_views_back(window, panel, logic, phases, way):
     from LiverLungCADUI.scene.volume import add_scan
 
     press(window, "Q")
-    labels = [window.views[name].node.GetLayoutLabel() for name in ("LiverLungCADPhase0", "Red")]
-    assert labels == ["arterial", "portal"] and composite("Red").GetLinkedControl()
+    assert composite("Red").GetLinkedControl()
     if way == "key":
         press(window, "Q")
     elif way == "another module":
@@ -140,7 +223,6 @@ def test_leaving_side_by_side_gives_the_views_back(window, panel, logic, phases,
     settle()
     assert layout().GetViewArrangement() == layout().SlicerLayoutFourUpView
     assert not composite("Red").GetLinkedControl() and not composite("Red").GetHotLinkedControl()
-    assert window.views["Red"].node.GetLayoutLabel() == "R"
     other = add_scan(render(body=90), "another patient")
     for name in ("Red", "Yellow", "Green"):
         composite(name).SetBackgroundVolumeID(other.GetID())
@@ -161,25 +243,27 @@ def test_the_phantom_is_in_sample_data_and_help_links_to_the_manual(window, logi
         assert "/docs/" in module.helpText and module.acknowledgementText
 
 
-def test_dicom_has_its_patient_in_the_corner_and_our_nodes_under_its_study(
+def test_dicom_has_its_patient_in_the_corner_and_our_outlines_under_its_study(
     window, panel, logic, tmp_path
 ):
     logic.open(write_dicom(dicom_images(render(), StudyDate="20260131"), tmp_path / "dicom"))
     logic.review.draw(CUBOIDS[0])
-    column, row = captions(window.views["Green"])["Phantom^Made MADE-1, 2026-01-31"]
-    assert column < 10 and row < 50
+    assert captions(window.views["Green"])["Phantom^Made MADE-1, 2026-01-31"][:2] < (10, 10)
     assert panel.case.rows[0].nameLabel.text == "Series 1, 2026-01-31"
     assert [entry.date for entry in logic.worklist.entries.values()] == ["2026-01-31"]
     study = names_under(names_under(None)["Phantom^Made MADE-1"])["Study 2026-01-31"]
-    assert list(names_under(study)) == ["Series 1", "LiverLungCAD"]
-    ours = list(names_under(names_under(study)["LiverLungCAD"]))
-    assert "liver-1" in ours
+    assert list(names_under(study)) == ["Series 1", "Outlines"]
     slicer.util.saveScene(str(tmp_path / "scene.mrb"))
     slicer.mrmlScene.Clear(0)
     slicer.util.loadScene(str(tmp_path / "scene.mrb"))
     settle()
     study = names_under(names_under(None)["Phantom^Made MADE-1"])["Study 2026-01-31"]
-    assert len(slicer.util.getSubjectHierarchyItemChildren(study, True)) == 2 + len(ours)
+    tree = slicer.mrmlScene.GetSubjectHierarchyNode()
+    items = slicer.util.getSubjectHierarchyItemChildren(study)
+    assert [*map(tree.GetItemDataNode, items)] == [
+        *logic.cases.current.nodes,
+        logic.overlay.outlines.node,
+    ]
     nodes = logic.cases.current.nodes
     logic.cases.close()
     logic.cases.unload(nodes)

@@ -1,13 +1,32 @@
 """Slicer's Segment Editor module: its real logic, without its widgets."""
 
-import numpy as np
 import slicer
 from slicer.ScriptedLoadableModule import ScriptedLoadableModule, ScriptedLoadableModuleWidget
-from vtk.util.numpy_support import vtk_to_numpy
 
 
 class SegmentEditor(ScriptedLoadableModule):
     pass
+
+
+class Effect:
+    """qSlicerSegmentEditorAbstractEffect."""
+
+    ModificationModeAdd = slicer.vtkSlicerSegmentEditorLogic.ModificationModeAdd
+    ModificationModeRemove = slicer.vtkSlicerSegmentEditorLogic.ModificationModeRemove
+
+    def __init__(self, logic, name):
+        self._logic, self._name = logic, name
+
+    def defaultModifierLabelmap(self):
+        self._logic.ResetModifierLabelmapToDefault()
+        return self._logic.GetModifierLabelmap()
+
+    def modifySelectedSegmentByLabelmap(self, brush, mode):
+        logic = self._logic
+        logic.GetSegmentEditorNode().SetActiveEffectName(self._name)
+        logic.SaveStateForUndo()
+        segment = (logic.GetSegmentationNode(), logic.GetCurrentSegmentID())
+        logic.ModifySegmentByLabelmap(*segment, brush, mode, False, False)
 
 
 class qMRMLSegmentEditorWidget:
@@ -15,26 +34,24 @@ class qMRMLSegmentEditorWidget:
         self.logic = logic = slicer.vtkSlicerSegmentEditorLogic()
         logic.SetMRMLApplicationLogic(slicer.app.applicationLogic())
         logic.SetMRMLScene(slicer.mrmlScene)
-        self.setSegmentationNode = logic.SetSegmentationNode
         self.setSourceVolumeNode = logic.SetSourceVolumeNode
         self.setCurrentSegmentID = logic.SetCurrentSegmentID
 
-    def paint(self, ras, radius_mm, erase=False):
-        """For the tests' hands: one dab of a round brush, as the Paint effect applies it."""
-        logic = self.logic
-        logic.GetSegmentEditorNode().SetActiveEffectName("Erase" if erase else "Paint")
-        logic.SaveStateForUndo()
-        logic.ResetModifierLabelmapToDefault()
-        brush, matrix = logic.GetModifierLabelmap(), slicer.util.vtkMatrixFromArray(np.eye(4))
-        brush.GetImageToWorldMatrix(matrix)
-        affine = slicer.util.arrayFromVTKMatrix(matrix)
-        indices = np.indices(brush.GetDimensions()).T.reshape(-1, 3) + brush.GetExtent()[::2]
-        distances = np.linalg.norm(indices @ affine[:3, :3].T + affine[:3, 3] - ras, axis=1)
-        vtk_to_numpy(brush.GetPointData().GetScalars())[:] = distances <= radius_mm
-        brush.Modified()
-        mode = logic.ModificationModeRemove if erase else logic.ModificationModeAdd
-        segment = (logic.GetSegmentationNode(), logic.GetCurrentSegmentID())
-        logic.ModifySegmentByLabelmap(*segment, brush, mode, False, False)
+    def setSegmentationNode(self, node):
+        """It starts on the first segment."""
+        if node is not self.logic.GetSegmentationNode():
+            self.logic.SetSegmentationNode(node)
+            if node and (ids := node.GetSegmentation().GetSegmentIDs()):
+                role = node.GetReferenceImageGeometryReferenceRole()
+                self.setSourceVolumeNode(node.GetNodeReference(role))
+                self.setCurrentSegmentID(ids[0])
+
+    def setUndoEnabled(self, enabled):
+        assert enabled, "The host has only this setting."
+        self.logic.ClearUndoState()
+
+    def effectByName(self, name):
+        return Effect(self.logic, name)
 
 
 class SegmentEditorWidget(ScriptedLoadableModuleWidget):
@@ -42,9 +59,17 @@ class SegmentEditorWidget(ScriptedLoadableModuleWidget):
         self.editor = qMRMLSegmentEditorWidget()
 
     def enter(self):
-        node = slicer.vtkMRMLSegmentEditorNode()
-        node.SetSingletonTag("SegmentEditor")
-        self.editor.logic.SetSegmentEditorNode(slicer.mrmlScene.AddNode(node))
+        scene, kind = slicer.mrmlScene, "vtkMRMLSegmentEditorNode"
+        if (node := scene.GetSingletonNode("SegmentEditor", kind)) is None:
+            node = getattr(slicer, kind)()
+            node.SetSingletonTag("SegmentEditor")
+            scene.AddNode(node)
+        self.editor.logic.SetSegmentEditorNode(node)
+        if node.GetSegmentationNode() is None:
+            first = scene.GetFirstNode(None, "vtkMRMLSegmentationNode")
+            self.editor.setSegmentationNode(
+                first or scene.AddNewNodeByClass("vtkMRMLSegmentationNode")
+            )
 
     def exit(self):
         self.editor.logic.GetSegmentEditorNode().SetActiveEffectName("")

@@ -9,7 +9,7 @@ import slicer
 import vtk
 from PyQt5 import QtCore, QtWidgets
 
-from . import dicom, pythonqt, scripted, widgets
+from . import dicom, log, pythonqt, scripted, widgets
 from .theme import set_theme
 
 
@@ -34,6 +34,15 @@ def _remove_item(scene, _event, node):
             tree.RemoveItem(item, False, False)
 
 
+@vtk.calldata_type(vtk.VTK_OBJECT)
+def _add_item(scene, _event, node):
+    """As qSlicerSubjectHierarchyPluginLogic does, for the nodes that have a plugin."""
+    kinds = ("Volume", "Markups", "Model", "Segmentation", "Transform")
+    if any(node.IsA(f"vtkMRML{kind}Node") for kind in kinds):
+        if not (scene.IsImporting() or node.GetHideFromEditors()):
+            (tree := scene.GetSubjectHierarchyNode()).CreateItem(tree.GetSceneItemID(), node)
+
+
 class Application:
     """qSlicerApplication."""
 
@@ -41,6 +50,7 @@ class Application:
 
     def __init__(self, folder, testing):
         self._testing, self.temporaryPath, self._at_startup = testing, str(folder), []
+        self._log = log.ctkErrorLogModel()
         self._environment = QtCore.QProcessEnvironment.systemEnvironment()
         scene = slicer.mrmlScene = slicer.vtkMRMLScene()
         self._logic = logic = slicer.vtkSlicerApplicationLogic()
@@ -84,6 +94,7 @@ class Application:
                 factory.RegisterDisplayableManager(f"vtkMRML{manager}DisplayableManager")
             space = "2D" if kind == "Slice" else "3D"
             factory.RegisterDisplayableManager(f"vtkMRMLSegmentationsDisplayableManager{space}")
+        scene.AddObserver(scene.NodeAddedEvent, _add_item)
         scene.AddObserver(scene.NodeAboutToBeRemovedEvent, _remove_item)
 
     def connect(self, signature, slot):
@@ -94,6 +105,13 @@ class Application:
         """The host's own."""
         for slot in self._at_startup:
             slot()
+
+    def errorLogModel(self):
+        return self._log
+
+    def layoutManager(self):
+        window = slicer.util.mainWindow()
+        return window and window.layout_manager
 
     def moduleManager(self):
         return types.SimpleNamespace(module=lambda name: getattr(slicer.modules, name.lower()))
@@ -133,11 +151,12 @@ def start(folder: Path, *, testing: bool) -> QtWidgets.QApplication:
     font = application.font()
     font.setPixelSize(12)
     application.setFont(font)
-    set_theme(dark=False)
+    set_theme("default")
     pythonqt.install()
     scripted.install()
     widgets.install()
     dicom.install(folder)
+    sys.modules["ctk"].ctkErrorLogLevel = log.ctkErrorLogLevel
     slicer.app = Application(folder, testing)
     # Like Slicer's, this launcher stays as the interpreter's parent.
     launcher = folder / "PythonSlicer"

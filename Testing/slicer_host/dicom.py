@@ -1,4 +1,4 @@
-"""Slicer's DICOM database, its indexer and DICOMLib.DICOMUtils, on pydicom and Slicer's reader."""
+"""Slicer's DICOM database, its indexer and DICOMLib.DICOMUtils, on pydicom."""
 
 import shutil
 import sys
@@ -6,8 +6,13 @@ import types
 from contextlib import contextmanager
 from pathlib import Path
 
+import numpy as np
 import pydicom
 import slicer
+import vtk
+from vtk.util.numpy_support import vtk_to_numpy
+
+_TO_RAS = np.array([-1, -1, 1])
 
 
 class ctkDICOMDatabase:
@@ -28,6 +33,9 @@ class ctkDICOMDatabase:
 
     def fileForInstance(self, uid):
         return str(self._images[uid].filename) if uid in self._images else ""
+
+    def filesForSeries(self, uid):
+        return tuple(str(image.filename) for image in self._where("SeriesInstanceUID", uid))
 
     def instanceValue(self, uid, tag):
         element = self._images[uid].get(int(tag.replace(",", ""), 16))
@@ -60,28 +68,77 @@ def TemporaryDICOMDatabase(directory):
 
 
 def importDicom(folder, database):
-    for path in Path(folder).iterdir():
+    for path in filter(Path.is_file, Path(folder).rglob("*")):
         database._insert(str(path), False)
     return True
 
 
 def loadSeriesByUID(uids):
-    """What DICOMScalarVolumePlugin and addSeriesInSubjectHierarchy leave in the scene."""
-    (uid,) = uids
-    images = slicer.dicomDatabase._where("SeriesInstanceUID", uid)
-    images.sort(key=lambda image: image.ImagePositionPatient[2])
-    volumes, first = slicer.app.applicationLogic().GetModuleLogic("Volumes"), images[0]
-    node = volumes.AddArchetypeVolume(str(first.filename), f"{first.SeriesNumber}: Unnamed", 0)
+    """What DICOMScalarVolumePlugin leaves in the scene: a volume for each acquisition."""
+    loaded = []
+    for uid in uids:
+        images = slicer.dicomDatabase._where("SeriesInstanceUID", uid)
+        images.sort(key=lambda image: image.ImagePositionPatient[2])
+        for number in sorted({image.get("AcquisitionNumber", 0) for image in images}):
+            node = _load([image for image in images if image.get("AcquisitionNumber", 0) == number])
+            loaded.append(node.GetID())
+    return loaded
+
+
+def _load(images):
+    """On a square and even grid, which a transform then puts where the slices were taken."""
+    first, logic = images[0], slicer.app.applicationLogic()
+    across, down = np.reshape(first.ImageOrientationPatient, (2, 3)).astype(float)
+    positions = np.array([image.ImagePositionPatient for image in images], float)
+    normal = np.cross(across, down)
+    step = normal * (normal @ (positions[-1] - positions[0]) / max(len(images) - 1, 1) or 1)
+    affine = np.eye(4)
+    edges = [across * first.PixelSpacing[1], down * first.PixelSpacing[0], step, positions[0]]
+    affine[:3] = (np.array(edges, float) * _TO_RAS).T
+    stored = [pydicom.dcmread(image.filename) for image in images]
+    voxels = np.array([i.pixel_array * i.RescaleSlope + i.RescaleIntercept for i in stored], "i2")
+    name = f"{first.SeriesNumber}: {first.get('SeriesDescription', 'Unnamed Series')}"
+    node = slicer.util.addVolumeFromArray(voxels, affine, name)
     node.SetAttribute("DICOM.instanceUIDs", " ".join(image.SOPInstanceUID for image in images))
+    _put_in_hierarchy(node, first)
+    logic.GetSelectionNode().SetActiveVolumeID(node.GetID())
+    logic.PropagateVolumeSelection()
+    errors = positions - positions[0] - np.outer(range(len(images)), step)
+    if np.abs(errors).max() > 1e-3:
+        _add_acquisition_transform(node, errors * _TO_RAS)
+    return node
+
+
+def _put_in_hierarchy(node, image):
     tree = slicer.mrmlScene.GetSubjectHierarchyNode()
-    tree.SetItemUID(series := tree.CreateItem(tree.GetSceneItemID(), node), "DICOM", uid)
+    series, uid = tree.GetItemByDataNode(node), image.SeriesInstanceUID
+    tree.SetItemUID(series, "DICOM", uid)
     slicer.vtkSlicerSubjectHierarchyModuleLogic.InsertDicomSeriesInHierarchy(
-        tree, first.PatientID, first.StudyInstanceUID, uid
+        tree, image.PatientID, image.StudyInstanceUID, uid
     )
     patient = tree.GetItemParent(study := tree.GetItemParent(series))
     for item, keyword in ((patient, "PatientName"), (patient, "PatientID"), (study, "StudyDate")):
-        tree.SetItemAttribute(item, f"DICOM.{keyword}", str(first.get(keyword, "")))
-    return [node.GetID()]
+        tree.SetItemAttribute(item, f"DICOM.{keyword}", str(image.get(keyword, "")))
+
+
+def _add_acquisition_transform(node, shifts):
+    grid, warp, directions = (
+        vtk.vtkImageData(),
+        slicer.vtkOrientedGridTransform(),
+        vtk.vtkMatrix4x4(),
+    )
+    grid.SetOrigin(node.GetOrigin())
+    grid.SetDimensions(2, 2, len(shifts))
+    grid.SetSpacing(np.multiply(node.GetSpacing(), (*node.GetImageData().GetDimensions()[:2], 1)))
+    grid.AllocateScalars(vtk.VTK_DOUBLE, 3)
+    vtk_to_numpy(grid.GetPointData().GetScalars())[:] = np.repeat(shifts, 4, axis=0)
+    node.GetIJKToRASDirectionMatrix(directions)
+    warp.SetGridDirectionMatrix(directions)
+    warp.SetDisplacementGridData(grid)
+    name = f"{node.GetName()} acquisition transform"
+    parent = slicer.mrmlScene.AddNewNodeByClass("vtkMRMLGridTransformNode", name)
+    parent.SetAndObserveTransformToParent(warp)
+    node.SetAndObserveTransformNodeID(parent.GetID())
 
 
 def install(folder):

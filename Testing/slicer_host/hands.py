@@ -2,8 +2,10 @@
 
 import time
 
+import numpy as np
 import slicer
 from PyQt5 import QtCore, QtGui, QtTest, QtWidgets
+from vtk.util.numpy_support import vtk_to_numpy
 
 Qt = QtCore.Qt
 
@@ -70,6 +72,22 @@ def drag(view, start, end, *, release=True):
     settle()
 
 
+def paint(lps, radius_mm, erase=False):
+    """One dab of a round brush in Segment Editor."""
+    editor = slicer.util.getModuleWidget("SegmentEditor").editor
+    effect = editor.effectByName("Erase" if erase else "Paint")
+    brush, matrix = effect.defaultModifierLabelmap(), slicer.util.vtkMatrixFromArray(np.eye(4))
+    brush.GetImageToWorldMatrix(matrix)
+    to_lps = np.diag([-1, -1, 1, 1]) @ slicer.util.arrayFromVTKMatrix(matrix)
+    indices = np.indices(brush.GetDimensions()).T.reshape(-1, 3) + brush.GetExtent()[::2]
+    distances = np.linalg.norm(indices @ to_lps[:3, :3].T + to_lps[:3, 3] - lps, axis=1)
+    vtk_to_numpy(brush.GetPointData().GetScalars())[:] = distances <= radius_mm
+    brush.Modified()
+    mode = effect.ModificationModeRemove if erase else effect.ModificationModeAdd
+    effect.modifySelectedSegmentByLabelmap(brush, mode)
+    settle(0.6)
+
+
 def turn_wheel(widget):
     place, down = QtCore.QPointF(5, 5), QtCore.QPoint(0, -120)
     event = QtGui.QWheelEvent(
@@ -98,10 +116,3 @@ def choose(box, index):
     box.setCurrentIndex(index)
     box.activated.emit(index)
     settle()
-
-
-def screenshot(window, path):
-    settle(0.1)
-    for view in window.views.values():
-        view.pixels()
-    window.grab().save(str(path))

@@ -37,13 +37,16 @@ def segment_boxes(logic):
 
 
 def captions(view):
-    """Each text in a slice view, and the pixel of its lower left corner."""
-    return {
-        node.GetNthControlPointLabel(n): view.pixel_of(node.GetNthControlPointPosition(n))
-        for node in slicer.util.getNodesByClass("vtkMRMLMarkupsFiducialNode")
-        if node.GetDisplayNode().IsDisplayableInView(view.node.GetID())
-        for n in range(node.GetNumberOfControlPoints())
-    }
+    """Each text in a slice view, and its left, top, right and bottom in pixels."""
+    window, texts = view.renderWindow(), {}
+    renderer, height = window.GetRenderers().GetFirstRenderer(), window.GetSize()[1]
+    for actor in renderer.GetViewProps():
+        if actor.IsA("vtkTextActor"):
+            actor.GetSize(renderer, size := [0.0, 0.0])
+            left, bottom = map(round, actor.GetPosition())
+            right, top = left + round(size[0]), bottom + round(size[1])
+            texts[actor.GetInput()] = (left, height - 1 - top, right, height - 1 - bottom)
+    return texts
 
 
 def saved_findings(logic):

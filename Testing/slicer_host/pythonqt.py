@@ -8,9 +8,10 @@ from contextlib import contextmanager
 from PyQt5 import QtCore, QtGui, QtWidgets, sip, uic
 
 SUPPLIED = """
-    Qt QAbstractItemView QApplication QBrush QColor QCursor QEvent QFile QFileDialog QHeaderView
-    QIcon QInputDialog QItemSelectionModel QKeySequence QLabel QMenu QMessageBox QObject QPainter
-    QPixmap QSettings QShortcut QTableWidgetItem QTableWidgetSelectionRange QTimer
+    Qt QAbstractItemView QApplication QBrush QColor QCursor QEvent QFile QFileDialog QFontDatabase
+    QHeaderView QIcon QInputDialog QItemSelectionModel QKeySequence QLabel QMenu QMessageBox
+    QObject QPainter QPixmap QPoint QSettings QShortcut QTableWidgetItem
+    QTableWidgetSelectionRange QTimer
 """.split()
 
 _plain_get = QtCore.QObject.__getattribute__

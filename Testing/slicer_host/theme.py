@@ -1,4 +1,4 @@
-"""Slicer's light and dark palettes, as Base/QTGUI/qSlicerStyle.cxx has them."""
+"""Slicer's palettes: Qt's own until the user picks a style, and Base/QTGUI/qSlicerStyle.cxx's."""
 
 from PyQt5 import QtGui, QtWidgets
 
@@ -14,7 +14,14 @@ _COLOURS = {
 _DISABLED = ("#bebebe", "#6d6d6d")
 
 
-def set_theme(*, dark):
+THEMES = ("default", "light", "dark")
+
+
+def set_theme(theme):
+    if theme == "default":
+        QtWidgets.QApplication.setPalette(QtWidgets.QApplication.style().standardPalette())
+        return
+    dark = theme == "dark"
     palette = QtGui.QPalette(QtGui.QColor(_COLOURS["Button"][dark]))
     for role, colours in _COLOURS.items():
         palette.setColor(getattr(palette, role), QtGui.QColor(colours[dark]))

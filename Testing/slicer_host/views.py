@@ -48,6 +48,12 @@ class View(QtWidgets.QLabel):
         self.setPixmap(QtGui.QPixmap.fromImage(image))
         return rgb
 
+    def renderWindow(self):
+        return self._window
+
+    def scheduleRender(self):
+        self._soon.start(15)
+
     def _resize(self, width, height):
         self.interactor.UpdateSize(width, height)
         self._soon.start(15)
@@ -94,7 +100,15 @@ class SliceView(View):
         self._style.SetDisplayableManagers(self._managers)
         self._style.SetInteractor(self.interactor)
         logic.AddObserver(vtk.vtkCommand.ModifiedEvent, lambda *_: self._soon.start(15))
-        self._resize(400, 400)
+        self._resize(100, 30)  # A new widget's size, until it is laid out.
+        QtCore.QMetaObject.invokeMethod(self, "_take_slider_value", QtCore.Qt.QueuedConnection)
+
+    @QtCore.pyqtSlot()
+    def _take_slider_value(self):
+        """A new view's controller has queued its slider's 0, which linked views follow."""
+        self.logic.StartSliceOffsetInteraction()
+        self.logic.SetSliceOffset(0)
+        self.logic.EndSliceOffsetInteraction()
 
     def pixels(self):
         connection = self.logic.GetImageDataConnection()

@@ -89,7 +89,7 @@ class qMRMLNodeComboBox(QtWidgets.QWidget):
         self.box, self._slots, self._ids = QtWidgets.QComboBox(), [], []
         QtWidgets.QHBoxLayout(self).setContentsMargins(0, 0, 0, 0)
         self.layout().addWidget(self.box)
-        self.box.activated.connect(lambda: [slot(self.currentNode()) for slot in self._slots])
+        self.box.activated.connect(self._activate)
 
     def setNodeTypes(self, types):
         self._types = types
@@ -123,7 +123,14 @@ class qMRMLNodeComboBox(QtWidgets.QWidget):
     def setCurrentNodeID(self, node_id):
         if node_id not in self._ids:
             self._fill()
+        before = self.box.currentIndex
         self.box.setCurrentIndex(self._ids.index(node_id) if node_id in self._ids else 0)
+        if node_id and self.box.currentIndex != before:  # Slicer presses Enter in the list.
+            self._activate()
+
+    def _activate(self):
+        for slot in () if self.signalsBlocked() else self._slots:
+            slot(self.currentNode())
 
     def _fill(self):
         chosen = self._ids[self.box.currentIndex] if self._ids else ""

@@ -1,6 +1,7 @@
 """The main window: the module's dock beside the views of the scene's layout."""
 
 from pathlib import Path
+from types import SimpleNamespace
 from xml.etree import ElementTree
 
 import slicer
@@ -17,7 +18,7 @@ DOCK_SIZE = QtCore.QSize(400, 700)
 
 
 class Dock(QtWidgets.QScrollArea):
-    """qSlicerModulePanel. It grows to its module's size hint, and never narrows again."""
+    """qSlicerModulePanel and its selector. It grows to a module's size hint, and never narrows."""
 
     def __init__(self):
         super().__init__()
@@ -32,13 +33,21 @@ class Dock(QtWidgets.QScrollArea):
         help_section.setCollapsed(True)
         QtWidgets.QVBoxLayout(contents).setContentsMargins(3, 0, 3, 0)
         contents.layout().addWidget(help_section)
-        self.module = None
+        self.module, self.selectedModule, self._slots = None, "", []
+
+    def connect(self, signature, slot):
+        assert signature == "moduleSelected(QString)"
+        self._slots.append(slot)
+
+    def disconnect(self, _signature, slot):
+        self._slots.remove(slot)
 
     def selectModule(self, name):
         if (
             module := slicer.app.moduleManager().module(name).widgetRepresentation()
         ) is self.module:
             return
+        self.selectedModule = name
         if self.module is not None:
             self.module.exit()
             self.module.setParent(None)
@@ -47,6 +56,8 @@ class Dock(QtWidgets.QScrollArea):
         self.widget().layout().addWidget(module, 1)
         module.show()
         module.enter()
+        for slot in self._slots:
+            slot(name)
 
     def event(self, event):
         if event.type() == event.LayoutRequest and self.widget() is not None:
@@ -61,6 +72,8 @@ class MainWindow(QtWidgets.QWidget):
         self.setObjectName("qSlicerMainWindow")
         self.setWindowTitle("LiverLungCAD on slicer-core")
         self.views, self._frames = {}, {}
+        self.layout_manager = SimpleNamespace(sliceWidget=self._slice_widget)
+        self._status = QtWidgets.QStatusBar()
         self._links, self._layouts = slicer.vtkMRMLSliceLinkLogic(), slicer.vtkMRMLLayoutLogic()
         self._links.SetMRMLApplicationLogic(slicer.app.applicationLogic())
         for logic in (self._links, self._layouts):
@@ -78,12 +91,16 @@ class MainWindow(QtWidgets.QWidget):
         whole.setContentsMargins(0, 0, 0, 0)
         whole.addWidget(self.dock, 0, QtCore.Qt.AlignTop)
         whole.addLayout(self._grid, 1)
+        self.data_probe = ctkCollapsibleButton(self)  # The dock's size already allows for it.
+        self.data_probe.setObjectName("DataProbeCollapsibleWidget")
+        self.data_probe.setFixedWidth(0)
         self.resize(1200, DOCK_SIZE.height())
         self.show()
         self.activateWindow()
         for name in ("LiverLungCAD", "LiverLungCADTraining"):
             Module(MODULES / f"{name}.py")
-        Module(Path(__file__).with_name("SegmentEditor.py"))
+        for name in ("Data", "SegmentEditor"):
+            Module(Path(__file__).with_name(f"{name}.py"))
         slicer.app.complete_startup()
         self.dock.selectModule("LiverLungCAD")
         self.module = self.dock.module
@@ -91,6 +108,15 @@ class MainWindow(QtWidgets.QWidget):
 
     def moduleSelector(self):
         return self.dock
+
+    def statusBar(self):
+        return self._status
+
+    def _slice_widget(self, name):
+        if name not in self.views:
+            return None
+        narrow = self._frames[name].setMinimumWidth
+        return SimpleNamespace(sliceView=lambda: self.views[name], setMinimumWidth=narrow)
 
     @property
     def panel(self):
@@ -112,7 +138,8 @@ class MainWindow(QtWidgets.QWidget):
 
     def _arrange(self):
         """Rows of views, as the layout's description gives them."""
-        description = self._layouts.GetLayoutNode().GetCurrentLayoutDescription()
+        layout = self._layouts.GetLayoutNode()
+        description = layout.GetCurrentLayoutDescription()
         if slicer.mrmlScene.IsBatchProcessing():
             return
         rows = [
@@ -122,14 +149,16 @@ class MainWindow(QtWidgets.QWidget):
             ]
             for row in ElementTree.fromstring(description or "<layout/>")
         ]
+        if layout.GetNumberOfMaximizedViewNodes():  # It stays so when the layout changes.
+            rows = [[layout.GetMaximizedViewNode(0)]]
         nodes = [node for row in rows for node in row]
         if not all(nodes):
             return
         for node in {*nodes, *(view.node for view in self.views.values())}:
             node.SetMappedInLayout(node in nodes)
-        if description == self._shown:
+        if rows == self._shown:
             return
-        self._shown = description
+        self._shown = rows
         for frame in self._frames.values():
             self._grid.removeWidget(frame)
             frame.hide()
@@ -138,7 +167,6 @@ class MainWindow(QtWidgets.QWidget):
             for number, node in enumerate(row):
                 self._grid.addWidget(frame := self._frame(node), place, number * span, 1, span)
                 frame.show()
-        self._grid.activate()
 
     def _frame(self, node):
         """A view under a bar with its label."""

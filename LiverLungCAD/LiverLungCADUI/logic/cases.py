@@ -17,7 +17,6 @@ from LiverLungCADLib.labels.open_case import OpenCase
 from LiverLungCADLib.labels.workspace import case_folders, new_case_folder
 
 from ..scene.case import SceneCase, record_labels, record_volumes, records_of, scene_records
-from ..scene.hierarchy import make_folder, remove_folder
 from ..scene.observers import Observers, Signal, remove_nodes, timer
 from ..scene.volume import SceneVolume, remove_scan
 
@@ -63,10 +62,13 @@ class Cases:
         self.message = message
         self.changed.emit()
 
-    def open(self, nodes: Sequence[Any], folder: Path | None = None) -> None:
+    def open(
+        self, nodes: Sequence[Any], folder: Path | None = None, left_out: Sequence[str] = ()
+    ) -> None:
         """Open the case of these volumes; of equally good references, the first is taken.
 
-        `folder` holds their labels. Without it, the workspace is searched.
+        `folder` holds their labels. Without it, the workspace is searched. `left_out` says what
+        else was found beside them.
         """
         records = records_of(nodes)
         nodes = list(
@@ -81,9 +83,8 @@ class Cases:
             if labels.belongs_to(volume.identity for volume in volumes):
                 work.meet(labels)
         self.close()
-        self.current, self.message = SceneCase(volumes, work), message
+        self.current, self.message = SceneCase(volumes, work, left_out), message
         self.current.claim_record()
-        make_folder(self.current.nodes[0])
         for node in nodes:
             for event in (vtk.vtkCommand.ModifiedEvent, node.ImageDataModifiedEvent):
                 self._volumes.add(node, event, self._check.start)
@@ -95,7 +96,6 @@ class Cases:
         """Close the open case, if any. Its volumes stay in the scene."""
         if self.current is not None:
             self.closing.emit()
-            remove_folder()
             self._volumes.clear()
             self.current.work.close()
             self.current.update_record()

@@ -21,6 +21,7 @@ from LiverLungCADLib.worker.protocol import ModelSelection
 
 from ..scene.observers import wait_until
 from ..scene.views import wait_cursor
+from .arrivals import Arrivals
 from .cases import Cases
 from .demo_prior import demo_prior
 from .detection import DetectionRunner
@@ -37,6 +38,7 @@ from .predictions import Predictions
 from .prior_view import PriorView
 from .review import ReviewSession
 from .settings import saved_reader, saved_workspace
+from .windows import Windows
 from .worker_client import WorkerClient
 from .worklist import Worklist
 
@@ -60,9 +62,11 @@ class LiverLungCADLogic(ScriptedLoadableModuleLogic):
         self.outliner = OutlineRequests(cases, review, self.models, self.worker, self._is_outlining)
         self.follow_up = FollowUpSession(cases, review)
         self.look = LookForm(review, self.follow_up)
+        self.windows = Windows(cases, review)
         self.overlay = Overlay(cases, review, self.outliner, self.follow_up)
         self.prior_view = PriorView(cases, review, self.follow_up, self.overlay)
         self.opener = ScanOpener(cases)
+        self._arrivals = Arrivals(cases, self.opener)
         self.worklist = Worklist(cases, review)
         self.installer = Installer(cases.tell, self.worker)
         self.busy_checks: list[Callable[[], bool]] = [lambda: self.overlay.reader_is_busy]
@@ -71,6 +75,7 @@ class LiverLungCADLogic(ScriptedLoadableModuleLogic):
         self.detection = DetectionRunner(cases, self.worker, self._is_busy)
         self.exporter = Exporter(cases, review)
         self.detection.arrived.connect(self.predictions.follow_detection)
+        self.detection.arrived.connect(self.windows.follow_detection)
         self.detection.arrived.connect(self.overlay.show_results)
         self.parameters.changed.connect(cases.changed.emit)
         cases.restore()
@@ -124,6 +129,7 @@ class LiverLungCADLogic(ScriptedLoadableModuleLogic):
     def click(self, point: ArrayLike, kind: ClickKind = "lesion") -> Finding:
         """Outline the lesion at a point in LPS millimetres, and return its finding.
 
+        A finding that is there already is selected, and listed whatever its score.
         With "add" or "remove", the selected finding gains or loses the part at that point.
         """
         for_detection().require()
@@ -147,12 +153,14 @@ class LiverLungCADLogic(ScriptedLoadableModuleLogic):
 
     def suspend(self) -> None:
         """Give the mouse and the user's layout back, for another module or before Slicer quits."""
+        self._arrivals.suspend()
         self.overlay.suspend()
         self.prior_view.suspend()
 
     def resume(self) -> None:
         self.prior_view.resume()
         self.overlay.resume()
+        self._arrivals.resume()
 
     def save(self) -> Path:
         """Each edit is saved at once. This makes sure of it, and returns the case's folder."""
@@ -193,6 +201,7 @@ class LiverLungCADLogic(ScriptedLoadableModuleLogic):
         self.outliner.close()
         self.predictions.close()
         self.overlay.close()
+        self._arrivals.close()
         self.opener.give_up()
         self.parameters.close()
 

@@ -1,4 +1,4 @@
-"""The ways to open a case: files, volumes of the scene, and the phantom."""
+"""The ways to open a case: files, volumes or a study in the scene, and the phantom."""
 
 from collections.abc import Sequence
 from contextlib import ExitStack
@@ -9,13 +9,16 @@ from slicer.i18n import tr as _
 
 from LiverLungCADLib.core.errors import InputError
 from LiverLungCADLib.core.phase import PHASES, Phase
+from LiverLungCADLib.core.volume import Volume
 from LiverLungCADLib.imaging.readers.source import Source
 from LiverLungCADLib.imaging.survey import SeveralCases, Survey, survey
 
+from ..scene.dicom_database import files_of_series
+from ..scene.hierarchy import series_of, study_of
 from ..scene.layouts import MOST_PHASES
-from ..scene.sequences import frames_of
+from ..scene.sequences import browser_showing, frames_of
 from ..scene.views import wait_cursor
-from ..scene.volume import add_phantom, add_scan, node_name
+from ..scene.volume import add_phantom, add_scan, instance_uids, node_name, note_source, scan_nodes
 from .cases import Cases
 
 
@@ -27,6 +30,8 @@ class ScanOpener:
         self.undecided: Survey | None = None
         """What `open_paths` found, until the user has chosen among its volumes."""
         self._paths: Sequence[Path] = ()
+        self._loaded: dict[frozenset[str], Any] = {}
+        """The nodes that hold some of those volumes already, by their images' UIDs."""
         self._unpacked = ExitStack()
 
     def open_demo(self, phases: Sequence[Phase] = ("portal", "unenhanced", "arterial")) -> None:
@@ -40,15 +45,46 @@ class ScanOpener:
             _check_count(volumes)
             self._cases.open(volumes)
 
+    def open_study(self, node: Any) -> None:
+        """Open a volume, and if Slicer's DICOM module loaded it, its study's other loaded series.
+
+        Our reader looks at their files. It leaves out scouts and reports, knows the times that
+        name the phases, and parts phases that share a series.
+        """
+        study = [other for other in scan_nodes() if study_of(other).uid == study_of(node).uid]
+        files = files_of_series(filter(None, dict.fromkeys(map(series_of, study))))
+        if not (series_of(node) and files):
+            self.open_nodes([node])
+            return
+        found = self._survey(files)
+        found.where, self._paths = _("this study"), [*dict.fromkeys(f.parent for f in files)]
+        plain = (other for other in (*study[::-1], node) if not browser_showing(other))
+        self._loaded = {frozenset(instance_uids(other)): other for other in plain}
+        self._open_if_clear(found)
+
     def open_paths(self, paths: Sequence[Path], numbers: Sequence[int] = ()) -> None:
         """Open the case in these files or folders. If they hold several, `choose` must follow."""
-        self.give_up()
-        self._paths = paths
-        with wait_cursor():
-            found = self._unpacked.enter_context(survey(paths))
+        found, self._paths = self._survey(paths), paths
         if numbers:
             self._load(found, found.choose(numbers))
-            return
+        else:
+            self._open_if_clear(found)
+
+    def choose(self, numbers: Sequence[int]) -> None:
+        """Open these volumes of `undecided`, counted from 1."""
+        if self.undecided is not None and numbers:
+            self._load(self.undecided, self.undecided.choose(numbers))
+
+    def give_up(self) -> None:
+        self._unpacked.close()
+        self.undecided, self._loaded = None, {}
+
+    def _survey(self, paths: Sequence[Path]) -> Survey:
+        self.give_up()
+        with wait_cursor():
+            return self._unpacked.enter_context(survey(paths))
+
+    def _open_if_clear(self, found: Survey) -> None:
         try:
             sources = found.choose()
         except SeveralCases:
@@ -59,25 +95,25 @@ class ScanOpener:
             self.undecided = found
             self._cases.tell(_("Select the volumes of one study. Ctrl-click for several phases."))
 
-    def choose(self, numbers: Sequence[int]) -> None:
-        """Open these volumes of `undecided`, counted from 1."""
-        if self.undecided is not None and numbers:
-            self._load(self.undecided, self.undecided.choose(numbers))
-
-    def give_up(self) -> None:
-        self._unpacked.close()
-        self.undecided = None
-
     def _load(self, found: Survey, sources: list[Source]) -> None:
         _check_count(sources)
         # Until detection looks at them, the later of two unnamed passes is likelier the portal.
         sources = sorted(sources, key=lambda source: (source.preference, -sources.index(source)))
         with wait_cursor():
-            scans = [(source.read_ct(), source) for source in sources]
+            # All are read first, so that one that is refused leaves nothing in the scene.
+            scans = {s: s.read_ct() for s in sources if self._node_of(s) is None}
+            nodes = [self._in_scene(source, scans.get(source)) for source in sources]
             self.give_up()
-            self._cases.open([add_scan(ct, node_name(s), s, self._paths) for ct, s in scans])
-        left_out = (_("Left out: {what}").format(what=line) for line in found.left_out[:3])
-        self._cases.tell("\n".join(filter(None, [self._cases.message, *left_out])))
+            self._cases.open(nodes, left_out=found.left_out)
+
+    def _node_of(self, source: Source) -> Any:
+        return self._loaded.get(frozenset(source.instance_uids))
+
+    def _in_scene(self, source: Source, scan: Volume | None) -> Any:
+        if scan is not None:
+            return add_scan(scan, node_name(source), source, self._paths)
+        note_source(node := self._node_of(source), source, self._paths)
+        return node
 
 
 def _check_count(volumes: Sequence[object]) -> None:

@@ -11,6 +11,8 @@ from LiverLungCADLib.core.cuboid import Cuboid, Point
 from LiverLungCADLib.core.errors import InputError, explain
 from LiverLungCADLib.core.finding import Finding
 from LiverLungCADLib.core.lesion_types import OrganName
+from LiverLungCADLib.core.outline import Outline
+from LiverLungCADLib.core.pointing import finding_at, finding_repeated_by
 from LiverLungCADLib.core.prompt import PLAIN_BOX_MM, Prompt
 from LiverLungCADLib.organs import organ_named
 from LiverLungCADLib.worker.protocol import HeldVolume, OutlineJob, Reply
@@ -92,10 +94,13 @@ class OutlineRequests:
     def click(self, point: Point, kind: ClickKind, on: SceneVolume | None = None) -> None:
         """Returns at once. `on` is the phase that shows the lesion, by default the leading one."""
         self.check(kind)
+        self.error = None
+        if kind == "lesion" and (known := finding_at(self._review.labels, point)):
+            self._review.point_at(known)
+            return
         organ, current = self._review.organ, self._review.current
         volume = on or self._cases.required().leading(organ)
         self._clicks.append(_Click(kind, point, volume, organ, current.id if current else ""))
-        self.error = None
         self._go_on()
         if self._clicks:
             self._cases.tell(_("Outlining..."))
@@ -137,9 +142,7 @@ class OutlineRequests:
             if reply.error is not None:
                 raise InputError(reply.error)
             if click.kind == "lesion":
-                if reply.outline is None:
-                    raise InputError(_("No lesion was found there. If it is one, draw its box."))
-                self._review.draw(reply.outline, case.unaligned(click.volume), click.organ)
+                self._add(case, click, reply.outline)
             elif (outline := reply.outline) is None:
                 raise InputError(_("That would leave nothing of the lesion, so it is unchanged."))
             elif (now := finding()) is None or asked is None or now.cuboid != asked.cuboid:
@@ -164,6 +167,14 @@ class OutlineRequests:
             else:
                 prompt = replace(prompt, outside=(*prompt.outside, click.point))
         self._ask(case, click.organ, prompt, [click.volume], end)
+
+    def _add(self, case: SceneCase, click: _Click, outline: Outline | None) -> None:
+        if known := finding_repeated_by(case.labels.of(click.organ), click.point, outline):
+            self._review.point_at(known)
+        elif outline is None:
+            raise InputError(_("No lesion was found there. If it is one, draw its box."))
+        else:
+            self._review.draw(outline, case.unaligned(click.volume), click.organ)
 
     def _ask_box(self, case: SceneCase) -> None:
         organ, review = self._review.organ, self._review

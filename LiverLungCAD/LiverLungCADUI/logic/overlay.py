@@ -1,5 +1,7 @@
 """Keeping the views in step with the review, and only ever over the case's own scan."""
 
+from typing import Any
+
 import numpy as np
 import slicer
 import vtk
@@ -8,27 +10,28 @@ from slicer.i18n import tr as _
 from LiverLungCADLib.core.cuboid import Cuboid, Point
 from LiverLungCADLib.core.errors import InputError, explain
 from LiverLungCADLib.core.finding import Finding
+from LiverLungCADLib.core.outline import Plane
 from LiverLungCADLib.core.packed_maps import PackedMask
 from LiverLungCADLib.core.volume import Array
-from LiverLungCADLib.organs import organ_named
+from LiverLungCADLib.followup.lesions import TrackedLesion
 
 from ..scene import sequences, views
 from ..scene.boxes import Boxes
-from ..scene.captions import Captions
+from ..scene.callipers import Callipers
+from ..scene.captions import Captions, shows_patients
 from ..scene.case import SceneCase
 from ..scene.layouts import PhaseLayout, layout_node
 from ..scene.observers import Observers, timer
-from ..scene.outlines import Outlines
+from ..scene.outlines import EditableOutlines
+from ..scene.saved_outlines import drop_from_loaded_scenes
 from ..scene.surfaces import BoxSurface, Overview
-from ..scene.tools import Callipers, ClickTool, DrawTool
+from ..scene.tools import ClickTool, CutTool, DrawTool
 from ..scene.volume import SceneVolume
 from ..words import phase_name
 from .cases import Cases
 from .follow_up import FollowUpSession
 from .outlining import ClickKind, OutlineRequests
 from .review import ReviewSession
-
-MEDIASTINAL_WINDOW_HU = (-160, 240)
 
 
 class Overlay:
@@ -47,19 +50,26 @@ class Overlay:
         self.boxes = Boxes(
             lambda finding_id: review.select([finding_id], go_there=False), self._on_boxes_changed
         )
-        self.outlines = Outlines(_("Outlines"), review.set_outlines)
+        self.outlines = EditableOutlines(
+            _("Outlines"), review.set_outlines, lambda finding_id: review.select([finding_id])
+        )
+        drop_from_loaded_scenes()  # A module that is added to a running Slicer missed its start.
         self.places = BoxSurface(_("Where the prior's lesions should lie"), (1, 1, 1))
         self.captions = Captions()
         self.overview = Overview()
         self.draw_tool = DrawTool(self._on_placed)
+        self.cut_tool = CutTool(self._on_placed)
         self._click_tool = ClickTool(self._on_placed)
+        self._tools = (self.draw_tool, self.cut_tool, self._click_tool)
+        self._is_away = False
+        """Another module is shown, and the mouse is that one's."""
         self._click_kind: ClickKind = "lesion"
         self.callipers = Callipers(review.set_calliper)
         self.phase_layout = PhaseLayout()
         self._wants_phases = False
         """Side by side goes on from case to case, and after a visit to another module."""
-        self._views: tuple[str, ...] = ()
-        self._organ = review.organ
+        self._views: dict[str, Any] = {}
+        """The ids of the slice views that show the case, each with its volume node."""
         self._reference: object = None
         self._phases_shown: object = None
         self._observers, self._browsers = Observers(), Observers()
@@ -73,12 +83,14 @@ class Overlay:
         cases.closing.connect(self._on_closing)
         cases.changed.connect(self._refresh)
         review.moved_on.connect(self._centre)
+        self.callipers.moved.connect(lambda: self._write_captions(cases.required()))
 
     @property
     def reader_is_busy(self) -> bool:
         """Whether a box or calliper is being dragged or drawn, so that results must wait."""
         self.flush()
-        return self.boxes.dragging or self.callipers.dragging or self.draw_tool.active
+        is_drawing = self.draw_tool.active or self.cut_tool.active
+        return self.boxes.dragging or self.callipers.dragging or is_drawing
 
     @property
     def clicking(self) -> ClickKind | None:
@@ -133,6 +145,13 @@ class Overlay:
         elif self._cases.current:
             self._start(self.draw_tool, _("Click two opposite corners of the lesion."))
 
+    def toggle_cutting(self) -> None:
+        if self.cut_tool.active:
+            self._stop_tools()
+        else:
+            hint = _("Click twice, for a line across {id} where it is to be cut.")
+            self._start(self.cut_tool, hint.format(id=self._review.required().id))
+
     def toggle_clicking(self, kind: ClickKind) -> None:
         """Have the next click outline a lesion, or add or remove a part of the selected one."""
         if self.clicking == kind:
@@ -150,9 +169,10 @@ class Overlay:
 
     def correct_outline(self) -> None:
         """Turn to Segment Editor. Each stroke there is an edit of the selected finding."""
-        finding, self.hidden = self._review.required(), False
+        self._review.required()
+        self.hidden = False
         self._cases.changed.emit()
-        self.outlines.open_editor(finding.id)
+        self.outlines.editor.open()
 
     def leave_phases(self) -> None:
         self._wants_phases = False
@@ -160,7 +180,7 @@ class Overlay:
 
     def toggle_phases(self) -> None:
         self._wants_phases = not self.phase_layout.is_shown
-        self.resume()
+        self._arrange()
 
     def toggle_slab(self) -> None:
         views.set_slab(not views.has_slab())
@@ -168,32 +188,26 @@ class Overlay:
 
     def suspend(self) -> None:
         """Give the mouse and the user's layout back, for another module or before Slicer quits."""
-        if self.draw_tool.active or self.clicking:
+        if self._has_tool:
             self._stop_tools()
         self._hide_phases()
+        self._is_away = True
+        self._refresh()
 
     def resume(self) -> None:
-        """Show the layout that the reader wants."""
-        case = self._cases.current
-        if self._wants_phases and case and len(case.volumes) > 1:
-            self._show_phases(case)
-        elif case:
-            self._hide_phases()
-        self._cases.changed.emit()
-
-    def set_window(self, window_hu: tuple[int, int]) -> None:
-        if case := self._cases.current:
-            views.set_window(case.nodes, window_hu)
+        """Take the mouse again, and show the layout that the reader wants."""
+        self._is_away = False
+        self._arrange()
 
     def move_to_cursor(self) -> None:
         """Centre the selected box on the mouse."""
         case, cursor = self._cases.current, views.cursor_position()
         if case and cursor and self._views:
             centre = case.frame.to_case(cursor)[0].tolist()
-            self._review.move_to(centre, case.unaligned(_aimed_at(case)))
+            self._review.move_to(centre, case.unaligned(self._aimed_at(case)))
 
     def close(self) -> None:
-        self.boxes.close()
+        self.outlines.editor.close()
         self._observers.clear()
         self._arranged.stop()
 
@@ -202,35 +216,43 @@ class Overlay:
         detection = self._review.labels.detection
         return detection.organ_mask if detection else None
 
-    def _start(self, tool: DrawTool | ClickTool, hint: str) -> None:
-        self.draw_tool.stop()
-        self._click_tool.stop()
+    @property
+    def _has_tool(self) -> bool:
+        return any(tool.active for tool in self._tools)
+
+    def _start(self, tool: DrawTool | CutTool | ClickTool, hint: str) -> None:
+        for other in self._tools:
+            other.stop()
         if not self.scan_is_shown or not self._views:
             self.show_scan()
         self.hidden = False
-        tool.start(self._cases.required().frame, self._views)
+        tool.start(self._cases.required().frame, tuple(self._views))
         self._cases.tell(f"{hint} " + _("Right-click to give up."))
 
     def _stop_tools(self) -> None:
-        self.draw_tool.stop()
-        self._click_tool.stop()
+        for tool in self._tools:
+            tool.stop()
         self._cases.tell("")
 
     def _leading(self, case: SceneCase) -> object:
         return case.leading(self._review.organ).node
 
+    def _arrange(self) -> None:
+        case = self._cases.current
+        if self._wants_phases and not self._is_away and case and len(case.volumes) > 1:
+            self._show_phases(case)
+        elif case:
+            self._hide_phases()
+        self._cases.changed.emit()
+
     def _show_phases(self, case: SceneCase) -> None:
-        """It does nothing if the views have these volumes under these names already."""
-        records = {volume.node: case.record(volume) for volume in case.volumes}
-        names = {
-            node: phase_name(record.phase, record.turn) if record.phase else node.GetName()
-            for node, record in sorted(records.items(), key=lambda item: item[1].time_order)
-        }
-        wanted = (list(names.items()), self._leading(case))
+        """It does nothing if the views have these volumes in this order already."""
+        wanted = (list(_phase_names(case)), self._leading(case))
         if self._phases_shown != wanted:
             self._phases_shown = wanted
             self.show_scan()
-            self.phase_layout.show(names, wanted[1])
+            self.phase_layout.show(*wanted)
+            views.set_slab(views.has_slab())  # In the new views too.
 
     def _hide_phases(self) -> None:
         self._phases_shown = None
@@ -244,21 +266,20 @@ class Overlay:
 
     def _on_opened(self) -> None:
         case = self._cases.required()
-        self._reference, self._organ = self._leading(case), self._review.organ
+        self._reference = self._leading(case)
         self.hidden = self.calliper_shown = False
         self._wants_phases |= self.phase_layout.is_shown  # As a saved scene had it.
-        self.set_window(organ_named(self._organ).window_hu)
         views.show_scan(self._reference, fit=True)
         for browser in {*map(sequences.browser_of, case.nodes)} - {None}:
             self._browsers.add(browser, vtk.vtkCommand.ModifiedEvent, self._follow_sequence)
-        self.resume()
+        self._arrange()
         self.show_results()
 
     def _on_closing(self) -> None:
         self.boxes.dragging = False
         self.flush()
-        self.draw_tool.stop()
-        self._click_tool.stop()
+        for tool in self._tools:
+            tool.stop()
         self._browsers.clear()
         self._hide_phases()
         self.boxes.clear()
@@ -273,14 +294,10 @@ class Overlay:
 
     def _refresh(self) -> None:
         case = self._cases.current
-        self._views = views.views_showing(case.nodes) if case else ()
+        self._views = views.views_showing(case.nodes) if case else {}
         if case is None or not all(volume.is_intact for volume in case.volumes):
             return
         case.align_phases()
-        if self._organ != self._review.organ:
-            self._organ = self._review.organ
-            self.set_window(organ_named(self._organ).window_hu)
-            views.set_slab(False)
         # Detection has told which phase is the portal, or the reader has turned to the lungs.
         if self._reference is not (leading := self._leading(case)):
             self._reference = leading
@@ -292,20 +309,36 @@ class Overlay:
 
     def _draw(self, case: SceneCase) -> None:
         findings, current, frame = self._review.shown, self._review.current, case.frame
-        slices = () if self.hidden else self._views
+        slices = () if self.hidden else tuple(self._views)
         in_3d = views.views_in_3d() if slices else ()
-        # Handles would take the clicks that are meant for the tool in use.
-        handles = not (self.calliper_shown or self.draw_tool.active or self.clicking)
-        self.boxes.show(findings, frame, current.id if current else None, slices, handles)
+        # Boxes would take the clicks that are meant for the tool in use.
+        takes_mouse = not (self.calliper_shown or self._has_tool or self._is_away)
+        measured = current if self.calliper_shown and not self._is_away else None
+        self.boxes.show(findings, frame, current.id if current else None, slices, takes_mouse)
         self.outlines.show(findings, current, frame, self._leading(case), (*slices, *in_3d))
         self.overview.show(self._organ_mask, findings, current, frame, in_3d)
-        self.callipers.show(current if self.calliper_shown else None, frame, slices)
-        lesions = self._follow_up.lesions if self._follow_up.comparison else []
+        self.callipers.show(measured, frame, slices)
+        self.places.show([its.place for its in self._lesions if not its.findings], frame, slices)
+        self._write_captions(case)
+
+    @property
+    def _lesions(self) -> list[TrackedLesion]:
+        return self._follow_up.lesions if self._follow_up.comparison else []
+
+    def _write_captions(self, case: SceneCase) -> None:
+        lesions, current = self._lesions, self._review.current
         numbers = {f.id: f" #{lesion.name}" for lesion in lesions for f in lesion.findings}
-        missing = [(f"#{lesion.name}?", lesion.place) for lesion in lesions if not lesion.findings]
-        names = [(f.id + numbers.get(f.id, ""), f.cuboid) for f in findings] + missing
-        self.places.show([place for _name, place in missing], frame, slices)
-        self.captions.show([] if self.hidden else names, frame, self._views, _corner_text(case))
+        boxes = [(f"#{lesion.name}?", lesion.place) for lesion in lesions if not lesion.findings]
+        for finding in self._review.shown:
+            name = finding.id + numbers.get(finding.id, "")
+            text = self.callipers.caption(name) if finding is current else name
+            boxes.append((text, finding.cuboid))
+        patient = case.title if case.volumes[0].study.patient and shows_patients() else ""
+        phases = _phase_names(case)
+        if len(phases) == 1 and not case.record(case.volumes[0]).phase:
+            phases = {}
+        titles = {view: (patient, phases.get(node, "")) for view, node in self._views.items()}
+        self.captions.show([] if self.hidden else boxes, case.frame, titles)
 
     def _centre(self) -> None:
         case, finding = self._cases.current, self._review.current
@@ -330,42 +363,41 @@ class Overlay:
         if case and views.views_showing(case.nodes) != self._views:
             self._cases.changed.emit()
 
-    def _on_boxes_changed(self, reshaped: dict[str, Cuboid], deleted: list[str]) -> None:
-        case = self._cases.current
-        # Deleting a whole patient in the Data module takes our ROIs along; that is no verdict.
-        if case and all(volume.is_intact for volume in case.volumes):
-            self._review.change_boxes(reshaped, deleted, case.unaligned(_under_cursor(case)))
+    def _on_boxes_changed(self, reshaped: dict[str, Cuboid]) -> None:
+        if case := self._cases.current:
+            self._review.change_boxes(reshaped, case.unaligned(self._under_cursor(case)))
 
-    def _on_placed(self, placed: Cuboid | Point | None) -> None:
+    def _on_placed(self, placed: Cuboid | Plane | Point | None) -> None:
         self._cases.tell("")
         if placed is None or (case := self._cases.current) is None:
             return
         try:
+            volume = self._aimed_at(case)
             if isinstance(placed, Cuboid):
-                self._review.draw(placed, case.unaligned(_aimed_at(case)))
+                self._review.draw(placed, case.unaligned(volume))
+            elif isinstance(placed, Plane):
+                self._review.cut(placed)
             else:
-                self._outliner.click(placed, self._click_kind, _aimed_at(case))
+                self._outliner.click(placed, self._click_kind, volume)
         except InputError as error:
             self._cases.tell(explain(error))
 
+    def _under_cursor(self, case: SceneCase) -> SceneVolume | None:
+        view = views.view_under_cursor()
+        shown = self._views.get(view.GetID()) if view else None
+        return next((volume for volume in case.volumes if volume.node is shown), None)
 
-def _corner_text(case: SceneCase) -> str:
-    """The patient of DICOM that Slicer's database lacks, unless the user hides such text."""
-    first = case.volumes[0]
-    is_wanted = all(
-        slicer.util.settingsValue(f"DataProbe/sliceViewAnnotations.{switch}", 1, converter=int)
-        for switch in ("enabled", "topLeft")
-    )
-    return case.title if first.study.patient and not first.is_in_database and is_wanted else ""
-
-
-def _under_cursor(case: SceneCase) -> SceneVolume | None:
-    shown = views.volume_under_cursor()
-    return next((volume for volume in case.volumes if volume.node.GetID() == shown), None)
+    def _aimed_at(self, case: SceneCase) -> SceneVolume:
+        """The phase under the mouse. A place in the prior's view would be wrong in this scan."""
+        if (volume := self._under_cursor(case)) is None:
+            raise InputError(_("Point at a slice of this study. Nothing was changed."))
+        return volume
 
 
-def _aimed_at(case: SceneCase) -> SceneVolume:
-    """The phase under the mouse. A place in the prior's view would be a wrong one in this scan."""
-    if (volume := _under_cursor(case)) is None:
-        raise InputError(_("Point at a slice of this study. Nothing was changed."))
-    return volume
+def _phase_names(case: SceneCase) -> dict[Any, str]:
+    """Each volume node's phase, or its name if that is unknown, in the order of time."""
+    records = {volume.node: case.record(volume) for volume in case.volumes}
+    return {
+        node: phase_name(record.phase, record.turn) if record.phase else node.GetName()
+        for node, record in sorted(records.items(), key=lambda item: item[1].time_order)
+    }

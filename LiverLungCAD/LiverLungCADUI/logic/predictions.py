@@ -15,7 +15,7 @@ from LiverLungCADLib.core.packed_maps import PackedMask
 from LiverLungCADLib.core.phase import Phase, time_order
 from LiverLungCADLib.core.volume import Volume
 from LiverLungCADLib.imaging.crops import field_size, shown_size
-from LiverLungCADLib.imaging.masks import organ_median
+from LiverLungCADLib.imaging.masks import organ_median_if_shown
 from LiverLungCADLib.organs import organ_named
 from LiverLungCADLib.worker.protocol import Job, JobView, ModelSelection, PredictionJob, Reply
 
@@ -63,7 +63,7 @@ class PredictionJobs:
                 if question.organ is None:
                     find_organ = True
                 else:
-                    self._medians[key] = _median(volume, question.organ.unpack())
+                    self._medians[key] = organ_median_if_shown(volume, question.organ.unpack())
             part = volume if find_organ else volume.cropped(seen.grown(volume.spacing))
             views.append(JobView(directory.grid(part), record.phase, self._medians.get(key)))
         asked = (question.choice, tuple(views), cuboid, question.diameter_mm, find_organ)
@@ -92,12 +92,6 @@ class PredictionJobs:
             if record.phase or not by_phase:
                 by_phase.setdefault(record.phase, (record, volume))
         return [by_phase[phase] for phase in sorted(by_phase, key=time_order)]
-
-
-def _median(volume: Volume, organ: Volume) -> float | None:
-    """None for a phase that does not reach the organ."""
-    shown = organ.bounds.overlap_mm3(volume.bounds) and organ.cropped(volume.bounds).voxels.any()
-    return organ_median(volume, organ) if shown else None
 
 
 class Predictions:

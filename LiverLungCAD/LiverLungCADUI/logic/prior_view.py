@@ -14,17 +14,17 @@ from LiverLungCADLib.followup.places import from_prior, to_prior
 from LiverLungCADLib.organs import organ_named
 
 from ..scene import views
+from ..scene.callipers import Callipers
 from ..scene.captions import Captions
 from ..scene.case import SceneCase
 from ..scene.frame import SceneFrame
 from ..scene.layouts import PriorLayout
 from ..scene.linked_views import LinkedViews
-from ..scene.nodes import is_present
+from ..scene.nodes import is_present, new_volume
 from ..scene.observers import Observers
 from ..scene.outlines import Outlines
 from ..scene.surfaces import PlainBoxes
-from ..scene.tools import Callipers
-from ..scene.volume import add_scan, remove_scan
+from ..scene.volume import remove_scan
 from ..words import phase_name
 from .cases import Cases
 from .follow_up import FollowUpSession
@@ -114,10 +114,7 @@ class PriorView:
         comparison, organ = self._follow_up.comparison, self._review.organ
         assert comparison is not None
         self._clear()
-        self.node, self._scan = add_scan(scan, _("Prior")), scan
-        self.node.SetHideFromEditors(True)  # It must not become a phase of this study.
-        for part in (self.node, self.node.GetDisplayNode()):
-            part.SetSaveWithScene(False)
+        self.node, self._scan = new_volume(scan, _("Prior")), scan
         registered = (v for v in case.volumes if case.record(v).phase == comparison.phase)
         ours = next(registered if organ_named(organ).multiphase else iter(()), case.leading(organ))
 
@@ -126,7 +123,7 @@ class PriorView:
 
         follow_window()
         self._window.add(ours.node.GetDisplayNode(), vtk.vtkCommand.ModifiedEvent, follow_window)
-        self.layout.fill(self.node, self._label())
+        self.layout.fill(self.node)
         views.set_slab(views.has_slab())
         views.show_scan(ours.node, fit=False)
 
@@ -150,11 +147,16 @@ class PriorView:
         findings = [finding for _its, finding in marked]
         chosen = next((finding for its, finding in marked if its is lesion), None)
         ids = () if self._overlay.hidden else self.layout.view_ids
-        names = [(f"#{its.name}", finding.cuboid) for its, finding in marked if ids]
-        self._boxes.show(findings, _OWN_FRAME, ids)
         self._outlines.show(findings, chosen, _OWN_FRAME, self.node, ids)
-        self._captions.show(names, _OWN_FRAME, self.layout.view_ids, self._label())
+        self._boxes.show([f for f in findings if not self._outlines.shows(f)], _OWN_FRAME, ids)
         self.callipers.show(chosen if self._overlay.calliper_shown else None, _OWN_FRAME, ids)
+        names = [
+            (self.callipers.caption(f"#{its.name}") if f is chosen else f"#{its.name}", f.cuboid)
+            for its, f in marked
+            if ids
+        ]
+        titles = dict.fromkeys(self.layout.view_ids, (self._label(),))
+        self._captions.show(names, _OWN_FRAME, titles)
         self._link(frame, warp, chosen)
 
     def _link(self, frame: SceneFrame, warp: PackedWarp, chosen: Finding | None) -> None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -14,7 +15,7 @@ from LiverLungCADLib.core.finding import Finding
 from LiverLungCADLib.core.labels import FINISHED, OrganLabels, ReviewStatus
 from LiverLungCADLib.core.lesion_types import OrganName
 from LiverLungCADLib.core.measurements import Axis, Calliper
-from LiverLungCADLib.core.outline import Outline
+from LiverLungCADLib.core.outline import Outline, Plane
 from LiverLungCADLib.core.volume import Volume
 from LiverLungCADLib.labels.exchange import import_findings
 from LiverLungCADLib.labels.lesion_types import add_lesion_type, lesion_types_in, own_types
@@ -40,6 +41,8 @@ class ReviewSession:
         self._cases, self._parameters, self.reader = cases, parameters, reader
         self.order = "score"
         self._selected: list[str] = []
+        self._pointed_at: frozenset[str] = frozenset()
+        """Findings on which the reader has clicked. They are listed whatever their score."""
         self._listed: tuple[object, object, dict[str, Finding]] = (None, None, {})
         self._types: dict[OrganName, tuple[str, ...]] = {}
         self.moved_on = Signal()
@@ -116,6 +119,17 @@ class ReviewSession:
             self.moved_on.emit()
         self._cases.changed.emit()
 
+    def point_at(self, finding: Finding) -> None:
+        """Select a finding that the reader meant to add, and list it whatever its score."""
+        self._pointed_at |= {finding.id}
+        messages = {
+            "unreviewed": _("{id} was proposed here. Press A if it is a lesion."),
+            "rejected": _("{id} lies here, and is rejected. Press A if it is a lesion."),
+        }
+        message = messages.get(finding.status, _("{id} is already marked here."))
+        self._cases.message = message.format(id=finding.id)
+        self.select([finding.id])
+
     def step(self, rows: int) -> None:
         """Move the selection down by so many rows, or up if negative, round the list."""
         ids, current = [finding.id for finding in self.shown], self.current
@@ -147,6 +161,12 @@ class ReviewSession:
             # Show what stands in the way, even if the slider hid it.
             self._parameters.threshold = None
             self.select_first_unreviewed()
+        elif status in FINISHED and (waiting := sorted(self._pointed_at & {*self._unreviewed()})):
+            # Below the model's threshold it would be left out of the report.
+            self.select(waiting[:1])
+            raise InputError(
+                _("You clicked on {id}. Accept or reject it first.").format(id=waiting[0])
+            )
         self.edit(lambda editor: editor.set_status(status))
 
     def set_type(self, kind: str | None) -> None:
@@ -191,14 +211,17 @@ class ReviewSession:
         self.edit(lambda editor: editor.set_lobe(self.required().id, lobe))
 
     def set_outlines(self, masks: Mapping[str, Volume | None]) -> None:
-        """The reader's own, by the findings' ids, as one undoable step. None removes one."""
+        """The reader's own, by the findings' ids. None removes one.
 
-        def change(editor: Editor) -> OrganLabels:
-            for finding_id, mask in masks.items():
-                editor = replace(editor, labels=editor.set_outline(finding_id, mask))
-            return editor.labels
-
-        self.edit(change)
+        A mask that takes the latest corrections back, as Segment Editor's undo does, undoes them.
+        """
+        work = self._cases.required().work
+        for finding_id, mask in masks.items():
+            if not work.undo_to_outline(self.organ, finding_id, mask):
+                self._apply(
+                    partial(Editor.set_outline, finding_id=finding_id, mask=mask), self.organ
+                )
+        self._cases.changed.emit()
 
     def fit_box(self) -> None:
         """Make the selected box the smallest that holds its outline."""
@@ -209,15 +232,13 @@ class ReviewSession:
         self._apply(lambda editor: editor.draw(lesion, on), organ := organ or self.organ)
         self.select([self._cases.required().labels.of(organ).findings[-1].id])
 
-    def change_boxes(
-        self, reshaped: dict[str, Cuboid], deleted: Sequence[str] = (), on: str | None = None
-    ) -> None:
-        """Give findings new cuboids by their ids, and delete others, as one undoable step."""
+    def change_boxes(self, reshaped: dict[str, Cuboid], on: str | None = None) -> None:
+        """Give findings new cuboids by their ids, as one undoable step."""
 
         def change(editor: Editor) -> OrganLabels:
             for finding_id, cuboid in reshaped.items():
                 editor = replace(editor, labels=editor.reshape(finding_id, cuboid, on))
-            return editor.delete(deleted)
+            return editor.labels
 
         self.edit(change)
 
@@ -251,6 +272,14 @@ class ReviewSession:
         else:
             self._cases.tell(_("No other finding touches this one. Ctrl-click the rows to merge."))
 
+    def cut(self, plane: Plane) -> None:
+        """Cut the selected finding in two along a plane, and select the smaller, new part."""
+        finding = self.required()
+        self._apply(lambda editor: editor.cut(finding.id, plane), self.organ)
+        part = self.labels.findings[-1]
+        self._cases.message = _("{part} was cut from {id}.").format(part=part.id, id=finding.id)
+        self.select([part.id], go_there=False)
+
     def undo(self) -> None:
         if case := self._cases.current:
             self._travel(case.work.undo)
@@ -271,22 +300,27 @@ class ReviewSession:
             self.select_first_unreviewed()
 
     def _on_opened(self) -> None:
-        self._selected, self._types = [], {}
+        self._selected, self._types, self._pointed_at = [], {}, frozenset()
         if not self._cases.is_restoring:
             self._parameters.threshold = None
 
     def _by_id(self) -> dict[str, Finding]:
         """The list, which is asked for many times at each key, and made once."""
         findings, min_score = self.labels.findings, self.min_score
-        if self._listed[0] is not findings or self._listed[1] != (min_score, self.order):
+        rules = (min_score, self.order, self._pointed_at)
+        if self._listed[0] is not findings or self._listed[1] != rules:
             shown = [
                 finding
                 for finding in findings
                 if finding.status != "deleted"
-                and (finding.is_reported(min_score) or finding.has_readers_work)
+                and (
+                    finding.is_reported(min_score)
+                    or finding.has_readers_work
+                    or finding.id in self._pointed_at
+                )
             ]
             shown.sort(key=ORDERS[self.order])
-            self._listed = (findings, (min_score, self.order), {f.id: f for f in shown})
+            self._listed = (findings, rules, {f.id: f for f in shown})
         return self._listed[2]
 
     def _unreviewed(self) -> list[str]:

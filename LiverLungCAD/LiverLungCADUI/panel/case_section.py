@@ -15,7 +15,7 @@ from ..logic.module_logic import LiverLungCADLogic
 from ..scene.layouts import MOST_PHASES
 from ..words import phase_name
 from .commands import Command, Commands
-from .widgets import Guard, icon, load_form, on_choice, unfold
+from .widgets import Guard, icon, load_form, on_choice, silenced, unfold
 
 _PHASES = (None, *PHASES)
 
@@ -52,8 +52,9 @@ class CaseSection:
     def refresh(self) -> None:
         ui, case = self._ui, self._cases.current
         volumes = case.volumes if case else []
-        ui.volumeSelector.setCurrentNodeID(volumes[0].node.GetID() if volumes else "")
-        ui.phaseSelector.setCurrentNodeID("")
+        with silenced(ui.volumeSelector, ui.phaseSelector):
+            ui.volumeSelector.setCurrentNodeID(volumes[0].node.GetID() if volumes else "")
+            ui.phaseSelector.setCurrentNodeID("")
         ui.phaseSelector.setEnabled(0 < len(volumes) < MOST_PHASES)
         for place, row in enumerate(self.rows):
             row.PhaseRow.setVisible(place < len(volumes))
@@ -91,7 +92,7 @@ class CaseSection:
 
     def _on_volume(self) -> None:
         if node := self._ui.volumeSelector.currentNode():
-            self._opener.open_nodes([node])
+            self._opener.open_study(node)
         else:
             self._cases.close()
 

@@ -1,5 +1,6 @@
 """The selected finding: its type and note, its measurements, and what the classifiers say."""
 
+import html
 from functools import partial
 from typing import Any
 
@@ -62,7 +63,8 @@ class DetailsSection:
             )
         show_text(ui.sizeLabel, self._sizes(finding) if finding else nothing)
         show_text(ui.adviceLabel, self._advice(finding) if finding else "")
-        show_text(ui.meaningLabel, meanings(finding) if finding else "")
+        meaning = html.escape(meanings(finding)) if finding else ""
+        ui.adviceLabel.setToolTip(meaning and f"<p style='white-space: pre-wrap'>{meaning}</p>")
         kinds, names = self._kinds(), type_names()
         items = [
             names.get(kind, str(kind)) + (f" ({key})" if key < len(_TYPE_KEYS) else "")

@@ -9,7 +9,7 @@ from slicer.i18n import tr as _
 from LiverLungCADLib.organs import organ_names
 
 from ..logic.module_logic import LiverLungCADLogic
-from ..words import organ_name
+from ..words import meanings, organ_name
 from .commands import Command, Commands
 from .processor_form import ProcessorForm
 from .widgets import Guard, on_choice, set_items, show_progress, show_text
@@ -49,6 +49,8 @@ class DetectSection:
         set_items(ui.modelBox, [*titles, _("Model folder...")], offered.index(picked))
         ran = _("The latest search ran on the {device}.").format(device=device)
         show_text(ui.deviceLabel, ran if device else "")
+        finding = self._review.current
+        show_text(ui.meaningLabel, meanings(finding) if finding else "")
         self._show_progress()
 
     def _show_progress(self) -> None:

@@ -8,17 +8,16 @@ from slicer.i18n import tr as _
 
 from LiverLungCADLib.core.finding import Finding
 from LiverLungCADLib.labels.markups import status_rgb
-from LiverLungCADLib.organs import organ_named
 
 from ..logic.install import for_detection
 from ..logic.module_logic import LiverLungCADLogic
 from ..logic.outlining import ClickKind
-from ..logic.overlay import MEDIASTINAL_WINDOW_HU
 from ..logic.review import ReviewSession
+from ..logic.windows import MEDIASTINAL_WINDOW_HU
 from ..scene import views
 from ..words import size_cell, status_names, type_cell
 from .commands import Command, Commands
-from .widgets import GREY, Guard, on_choice, select_rows, set_cells, set_columns
+from .widgets import GREY, Guard, on_choice, select_rows, set_cells, set_columns, silenced
 
 _TYPE_COLUMN, _STATUS_COLUMN = 2, 4
 
@@ -94,9 +93,8 @@ class FindingsSection:
         hidden = sum(finding.status != "deleted" for finding in review.labels.findings) - len(shown)
         text = _("Score {score:.2f}+ ({count} hidden)") if hidden else _("Score {score:.2f}+")
         ui.scoreLabel.setText(text.format(score=review.min_score, count=hidden))
-        ui.scoreSlider.blockSignals(True)
-        ui.scoreSlider.setValue(round(100 * review.min_score))
-        ui.scoreSlider.blockSignals(False)
+        with silenced(ui.scoreSlider):
+            ui.scoreSlider.setValue(round(100 * review.min_score))
         ui.scoreSlider.setEnabled(review.labels.detection is not None)
         ui.orderBox.setCurrentIndex(list(self._orders).index(review.order))
 
@@ -155,6 +153,12 @@ class FindingsSection:
             grow=on_selected(_("Grow the box"), partial(review.grow, 1), ["."]),
             shrink=on_selected(_("Shrink the box"), partial(review.grow, -1), [","]),
             merge=on_selected(_("Merge selected or touching boxes"), review.merge, ["M"]),
+            cut=on_selected(
+                _("Cut it in two along a line"),
+                overlay.toggle_cutting,
+                ["Shift+M"],
+                checked=lambda: overlay.cut_tool.active,
+            ),
             delete=on_selected(_("Delete"), review.delete, ["Del", "Backspace"]),
             acceptRest=on_rest(_("Accept the rest"), review.accept_rest),
             rejectRest=on_rest(_("Reject the rest"), review.reject_rest),
@@ -177,21 +181,19 @@ class FindingsSection:
             ("next", "previous"),
             ("addPart", "removePart", "correct"),
             ("calliper", "clearCallipers"),
-            ("fit", "grow", "shrink", "merge", "delete"),
+            ("fit", "grow", "shrink", "merge", "cut", "delete"),
             ("acceptRest", "rejectRest"),
         )
 
     def _add_views(self, commands: Commands) -> None:
-        overlay, cases = self._logic.overlay, self._logic.cases
+        overlay, windows, cases = self._logic.overlay, self._logic.windows, self._logic.cases
         on_case = partial(Command, enabled=lambda: cases.current)
-
-        def window(text: str, window_hu: tuple[int, int], key: str) -> Command:
-            return on_case(text, partial(overlay.set_window, window_hu), [key])
-
         commands.add(
-            liverWindow=window(_("Liver window"), organ_named("liver").window_hu, "W"),
-            lungWindow=window(_("Lung window"), organ_named("lung").window_hu, "L"),
-            mediastinalWindow=window(_("Mediastinal window"), MEDIASTINAL_WINDOW_HU, "Shift+W"),
+            liverWindow=on_case(_("Liver window"), partial(windows.set_for_organ, "liver"), ["W"]),
+            lungWindow=on_case(_("Lung window"), partial(windows.set_for_organ, "lung"), ["L"]),
+            mediastinalWindow=on_case(
+                _("Mediastinal window"), partial(windows.set, MEDIASTINAL_WINDOW_HU), ["Shift+W"]
+            ),
             slab=on_case(_("Thin-slab MIP"), overlay.toggle_slab, ["I"], checked=views.has_slab),
             phases=Command(
                 _("Phases side by side"),

@@ -9,6 +9,7 @@ from LiverLungCADLib.labels.store import conflict_copies
 from ..logic.module_logic import LiverLungCADLogic
 from .case_section import CaseSection
 from .commands import Commands
+from .data_probe import DataProbe
 from .details_section import DetailsSection
 from .detect_section import DetectSection
 from .export_section import ExportSection
@@ -29,6 +30,7 @@ class Panel:
         self.widget, self.ui = load_form("LiverLungCAD")
         self.commands = Commands(self.ui, self.guard)
         self.messages = MessageLine(self.ui)
+        self._data_probe = DataProbe()
         parts = (self.ui, logic, self.commands, self.guard)
         self.case = CaseSection(*parts)
         self.worklist = WorklistSection(*parts)
@@ -52,6 +54,7 @@ class Panel:
     def enter(self) -> None:
         """Take over the keys, until `exit`."""
         self.commands.take_keys(self.widget)
+        self._data_probe.make_room()
         self.detect.processor.refresh()
         guarded(self.logic.cases.tell, self.logic.models.read_store, self.logic.resume)()
 
@@ -59,6 +62,7 @@ class Panel:
         self.details.finish_note()
         guarded(self.logic.cases.tell, self.look.finish_typing)()
         self.commands.release_keys()
+        self._data_probe.give_back()
         self.logic.suspend()
 
     def _end_last_step(self) -> None:
@@ -113,4 +117,5 @@ class Panel:
             notes.append(text.format(files=", ".join(copies[:3])))
         notes += [note for volume in case.volumes for note in volume.volume.notes]
         comparison = self.logic.follow_up.comparison
-        return [*notes, *(note for part in (detection, comparison) if part for note in part.notes)]
+        notes += [note for part in (detection, comparison) if part for note in part.notes]
+        return notes + [_("Left out: {what}").format(what=line) for line in case.left_out[:3]]

@@ -1,6 +1,7 @@
 """Small helpers for Qt widgets."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import cache
 from typing import Any
 
@@ -31,6 +32,17 @@ def guarded(tell: Callable[[str], object], *actions: Action) -> Callable[..., No
             tell(explain(error))
 
     return slot
+
+
+@contextmanager
+def silenced(*widgets: Any) -> Iterator[None]:
+    """Keep a change that the code makes from reaching the slots that are meant for the user's."""
+    before = [widget.blockSignals(True) for widget in widgets]
+    try:
+        yield
+    finally:
+        for widget, was_blocked in zip(widgets, before, strict=True):
+            widget.blockSignals(was_blocked)
 
 
 def load_form(name: str) -> tuple[Any, Any]:

@@ -30,8 +30,10 @@ _NEARLY_ALL = 0.85
 class SceneCase:
     """The open case: its volume nodes, and in `work` its labels."""
 
-    def __init__(self, volumes: Sequence[SceneVolume], work: OpenCase) -> None:
-        self._volumes, self.work = list(volumes), work
+    def __init__(
+        self, volumes: Sequence[SceneVolume], work: OpenCase, left_out: Sequence[str]
+    ) -> None:
+        self._volumes, self.work, self.left_out = list(volumes), work, left_out
         self.record_node: Any = None
         self._recorded: Labels | None = None
         work.scans = [(volume.identity, volume.aligned) for volume in volumes]

@@ -1,6 +1,6 @@
 """Slicer's DICOM database, which its DICOM module opens."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -23,6 +23,13 @@ def files_of(instance_uids: Sequence[str]) -> list[Path]:
     database = _database()
     files = () if database is None else map(database.fileForInstance, instance_uids)
     return [Path(file) for file in files if file]
+
+
+def files_of_series(series_uids: Iterable[str]) -> list[Path]:
+    """Those that the database knows, and that are still there."""
+    database = _database()
+    series = () if database is None else map(database.filesForSeries, series_uids)
+    return [Path(file) for files in series for file in files if Path(file).exists()]
 
 
 def image_numbers_of(instance_uids: Sequence[str], normal: Array) -> ImageNumbers | None:

@@ -8,7 +8,8 @@ from slicer.i18n import tr as _
 
 from LiverLungCADLib.core.packed_maps import HeatMap
 
-from .frame import SceneFrame, flipped_affine
+from .frame import SceneFrame
+from .nodes import new_volume
 from .views import composite_nodes
 from .volume import remove_scan
 
@@ -53,16 +54,9 @@ class HeatLayer:
 
 
 def _heat_node(heat: HeatMap, frame: SceneFrame) -> Any:
-    """It is no scan to choose, and is not saved with the scene: the labels are the truth."""
-    volume = heat.unpack().moved([-part for part in frame.shift_mm])
-    node = slicer.util.addVolumeFromArray(
-        volume.voxels, flipped_affine(volume.affine), _("Heat map")
-    )
-    node.SetHideFromEditors(True)
+    node = new_volume(heat.unpack().moved([-part for part in frame.shift_mm]), _("Heat map"))
     frame.adopt(node)
     display = node.GetDisplayNode()
-    for part in (node, display):
-        part.SetSaveWithScene(False)
     display.SetAndObserveColorNodeID("vtkMRMLColorTableNodeIron")
     display.SetAutoWindowLevel(False)
     display.SetWindowLevelMinMax(0, 1)

@@ -1,4 +1,4 @@
-"""The Subject Hierarchy: a scan's patient and study, and the folder for our nodes."""
+"""The Subject Hierarchy: a scan's patient, study and series."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -50,6 +50,12 @@ def study_of(node: Any) -> Study:
     return Study(uid, patient.strip(), tree.GetItemAttribute(item, _DATE))
 
 
+def series_of(node: Any) -> str:
+    """The UID of the series from which Slicer's DICOM module loaded a node. Empty for others."""
+    item = _tree().GetItemByDataNode(node)
+    return str(_tree().GetItemUID(item, "DICOM")) if item else ""
+
+
 def put_in_study(node: Any, study: Study) -> None:
     """Under its patient and study, as Slicer's DICOM module would."""
     tree = _tree()
@@ -69,31 +75,3 @@ def remove_if_empty(item: int) -> None:
     while tree.GetItemAttribute(item, _OURS) and not tree.GetNumberOfItemChildren(item):
         empty, item = item, tree.GetItemParent(item)
         tree.RemoveItem(empty)
-
-
-def _folders() -> list[int]:
-    items = slicer.util.getSubjectHierarchyItemChildren(recursive=True)
-    return [item for item in items if _tree().GetItemAttribute(item, _OURS) == "folder"]
-
-
-def make_folder(scan: Any) -> None:
-    """The folder for the open case's nodes, beside its scan."""
-    remove_folder()  # A saved scene holds one, without the nodes.
-    folder = _tree().CreateFolderItem(parent_item(scan), "LiverLungCAD")
-    _tree().SetItemAttribute(folder, _OURS, "folder")
-    _tree().SetItemExpanded(folder, False)
-
-
-def put_in_folder(node: Any) -> None:
-    for folder in _folders():
-        put_under(folder, node)
-
-
-def remove_folder() -> None:
-    """Whatever is still in it moves up."""
-    tree = _tree()
-    for folder in _folders():
-        for child in slicer.util.getSubjectHierarchyItemChildren(folder):
-            if tree.GetItemDataNode(child) or tree.GetNumberOfItemChildren(child):
-                tree.SetItemParent(child, tree.GetItemParent(folder))
-        tree.RemoveItem(folder, False, True)

@@ -1,8 +1,9 @@
 """The layouts for phases and for a prior. Slicer imports this as it starts, so keep it light."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
+import qt
 import slicer
 
 MOST_PHASES = 6
@@ -32,6 +33,12 @@ def composite_node(name: str) -> Any:
     return slicer.mrmlScene.GetSingletonNode(name, "vtkMRMLSliceCompositeNode")
 
 
+def slice_widget(name: str) -> Any:
+    """None until a layout has shown the view of this name, and without a main window."""
+    manager = slicer.app.layoutManager()
+    return manager and manager.sliceWidget(name)
+
+
 def register_layouts() -> None:
     """A saved scene holds only a layout's number, so Slicer must know ours before it loads one."""
     if layout := layout_node():  # There is none without a main window.
@@ -41,6 +48,19 @@ def register_layouts() -> None:
             for number, its in rows.items():
                 if not layout.IsLayoutDescription(number):
                     layout.AddLayoutDescription(number, _description(its))
+
+
+def _arrange(number: int) -> None:
+    """Change the layout, and have its views ready for use."""
+    with slicer.util.NodeModify(layout := layout_node()):
+        layout.RemoveAllMaximizedViewNodes()
+        layout.SetViewArrangement(number)
+    # Or the bars above a row of phases would make the window wider than the screen.
+    for name in ("Red", *_PHASE_VIEWS):
+        if widget := slice_widget(name):
+            widget.setMinimumWidth(int(number in _AXIAL_VIEWS))
+    # A view gets its size later, and a new one has queued a move to 0 mm.
+    qt.QApplication.sendPostedEvents()
 
 
 class PhaseLayout:
@@ -54,32 +74,24 @@ class PhaseLayout:
     def is_shown(self) -> bool:
         return bool((layout := layout_node()) and layout.GetViewArrangement() in _AXIAL_VIEWS)
 
-    def show(self, phases: Mapping[Any, str], reference: Any) -> None:
-        """`phases` names the volume nodes, from left to right. The reference keeps the red view."""
+    def show(self, phases: Sequence[Any], reference: Any) -> None:
+        """`phases` are the volume nodes, from left to right. The reference keeps the red view."""
         if not self.is_shown:
             self._before = layout_node().GetViewArrangement()
-        shape = (len(phases), list(phases).index(reference))
+        shape = (len(phases), phases.index(reference))
         number = next(n for n, its in _AXIAL_VIEWS.items() if (len(its), its.index("Red")) == shape)
         self.release_views()
-        layout_node().SetViewArrangement(number)
-        red = slice_node("Red")
-        for name, (volume, label) in zip(_AXIAL_VIEWS[number], phases.items(), strict=True):
-            composite, view = composite_node(name), slice_node(name)
+        _arrange(number)
+        for name, volume in zip(_AXIAL_VIEWS[number], phases, strict=True):
+            composite = composite_node(name)
             composite.SetBackgroundVolumeID(volume.GetID())
             composite.SetLinkedControl(True)
             composite.SetHotLinkedControl(True)
-            view.SetLayoutLabel(label)
-            if view is not red:
-                width, height, _depth = view.GetDimensions()
-                field = red.GetFieldOfView()
-                view.SetFieldOfView(field[0], field[0] * height / width, field[2])
-                view.SetXYZOrigin(*red.GetXYZOrigin())
-                view.GetSliceToRAS().DeepCopy(red.GetSliceToRAS())
-                view.UpdateMatrices()
+        level_phase_views()
 
     def hide(self) -> None:
         if self.is_shown:
-            layout_node().SetViewArrangement(self._before)
+            _arrange(self._before)
         self.release_views()
 
     def release_views(self) -> None:
@@ -95,7 +107,19 @@ class PhaseLayout:
         red, yellow = composite_node("Red"), composite_node("Yellow")
         red.SetLinkedControl(yellow.GetLinkedControl())
         red.SetHotLinkedControl(yellow.GetHotLinkedControl())
-        slice_node("Red").SetLayoutLabel("R")
+
+
+def level_phase_views() -> None:
+    """Give the view of each phase the red view's slice, middle and zoom."""
+    red = slice_node("Red")
+    for view in filter(None, map(slice_node, _PHASE_VIEWS)):
+        # By the height, which is what Slicer keeps when it resizes a view.
+        (width, height, _slices), field = view.GetDimensions(), red.GetFieldOfView()
+        with slicer.util.NodeModify(view):
+            view.SetFieldOfView(field[1] * width / height, field[1], view.GetFieldOfView()[2])
+            view.SetXYZOrigin(*red.GetXYZOrigin())
+            view.GetSliceToRAS().DeepCopy(red.GetSliceToRAS())
+            view.UpdateMatrices()
 
 
 class PriorLayout:
@@ -121,17 +145,16 @@ class PriorLayout:
     def show(self) -> None:
         if not self.is_shown:
             self._before = layout_node().GetViewArrangement()
-            layout_node().SetViewArrangement(_PRIOR_LAYOUT)
+            _arrange(_PRIOR_LAYOUT)
 
-    def fill(self, volume: Any, label: str) -> None:
+    def fill(self, volume: Any) -> None:
         for name in PRIOR_VIEWS:
             composite_node(name).SetDoPropagateVolumeSelection(False)
             composite_node(name).SetBackgroundVolumeID(volume.GetID())
-            slice_node(name).SetLayoutLabel(label)
 
     def hide(self) -> None:
         if self.is_shown:
-            layout_node().SetViewArrangement(self._before)
+            _arrange(self._before)
 
     def release_views(self) -> None:
         for composite in filter(None, map(composite_node, PRIOR_VIEWS)):
@@ -141,7 +164,7 @@ class PriorLayout:
 def _description(rows: Sequence[Sequence[str]]) -> str:
     def view(name: str) -> str:
         properties = {"orientation": PLANES.get(PRIOR_VIEWS.get(name, name), "Axial")}
-        properties["viewlabel"] = name[0]
+        properties["viewlabel"] = name[0] if name in PLANES else " "  # It has room for one letter.
         if name in PRIOR_VIEWS:  # In a group of their own, Slicer does not move them with ours.
             properties["viewgroup"] = str(_PRIOR_LAYOUT)
         inner = "".join(

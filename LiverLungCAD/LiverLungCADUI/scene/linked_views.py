@@ -11,6 +11,7 @@ import vtk
 from LiverLungCADLib.core.volume import Array
 
 from .observers import Observers
+from .views import snap_to_slice
 
 Carry = Callable[[Array], Array]
 """From a point of the world in one study to that of the same tissue in the other."""
@@ -59,6 +60,7 @@ class LinkedViews:
                 follower.SetFieldOfView(*field, follower.GetFieldOfView()[2])
                 slicer.util.updateVTKMatrixFromArray(follower.GetSliceToRAS(), plane)
                 follower.UpdateMatrices()
+            snap_to_slice(follower)
         finally:
             self._is_moving = False
         self._seen |= {view: _state(view) for view in (leader, follower)}

@@ -1,51 +1,75 @@
-"""Nodes that only show the labels. They are not saved with the scene: the labels are the truth."""
+"""Nodes that only show the labels, which are the truth.
+
+Other modules do not list them, so nothing there can delete, transform or refit a box.
+"""
 
 from collections.abc import Sequence
 from typing import Any
 
 import slicer
 
-from .hierarchy import put_in_folder
+from LiverLungCADLib.core.volume import Volume
+
+from .frame import flipped_affine
 from .observers import remove_nodes
 
 
-def new_node(class_name: str, name: str, *, listed: bool = True) -> Any:
-    """With a display node. If `listed`, it lies in our folder, and other modules offer it."""
+def new_node(class_name: str, name: str) -> Any:
+    """Add a node with its display node. Neither is saved with the scene."""
     node = getattr(slicer, class_name)()
     node.SetName(name)
-    node.SetHideFromEditors(not listed)
+    node.SetHideFromEditors(True)
     slicer.mrmlScene.AddNode(node)
     node.CreateDefaultDisplayNodes()
     for part in (node, node.GetDisplayNode()):
         part.SetSaveWithScene(False)
-    if listed:
-        put_in_folder(node)
     return node
 
 
-def new_markup(class_name: str, name: str, *, listed: bool = True) -> Any:
-    """Thin, unfilled and unlabelled."""
-    node = new_node(class_name, name, listed=listed)
+def new_volume(volume: Volume, name: str) -> Any:
+    """Add a volume node that is only looked at, and is no scan to choose."""
+    node = new_node("vtkMRMLScalarVolumeNode", name)
+    node.SetIJKToRASMatrix(slicer.util.vtkMatrixFromArray(flipped_affine(volume.affine)))
+    slicer.util.updateVolumeFromArray(node, volume.voxels)
+    return node
+
+
+def new_markup(class_name: str, name: str) -> Any:
+    """Add a thin, unfilled and unlabelled markup. Slicer's place button keeps its own."""
+    users = markup_to_place()
+    node = new_node(class_name, name)
+    set_markup_to_place(*users)
     with slicer.util.NodeModify(display := node.GetDisplayNode()):
         display.SetFillOpacity(0)
         display.SetPropertiesLabelVisibility(False)
         display.SetPointLabelsVisibility(False)
         display.SetHandlesInteractive(False)
         display.SetRotationHandleVisibility(False)
-        display.SetInteractionHandleScale(1.5)
         display.SetGlyphScale(1.5)
     return node
 
 
+def markup_to_place() -> tuple[str | None, str | None]:
+    """The class and id of the markup to which Slicer's place mode adds points."""
+    selection = slicer.app.applicationLogic().GetSelectionNode()
+    return selection.GetActivePlaceNodeClassName(), selection.GetActivePlaceNodeID()
+
+
+def set_markup_to_place(class_name: str | None, node_id: str | None) -> None:
+    selection = slicer.app.applicationLogic().GetSelectionNode()
+    selection.SetReferenceActivePlaceNodeClassName(class_name)
+    selection.SetReferenceActivePlaceNodeID(node_id)
+
+
 def is_present(node: Any) -> bool:
-    """False for None, and for a node that the user has deleted."""
+    """False for None, and for a node that has left the scene."""
     return node is not None and bool(slicer.mrmlScene.IsNodePresent(node))
 
 
 def remove_node(node: Any) -> None:
-    """With its display node. None is passed over."""
-    if node is not None:
-        remove_nodes(node.GetDisplayNode(), node)
+    """With its display node, and any storage node. None is passed over."""
+    if is_present(node):
+        remove_nodes(node.GetDisplayNode(), node.GetStorageNode(), node)
 
 
 def show_in(node: Any, views: Sequence[str]) -> None:
@@ -53,14 +77,6 @@ def show_in(node: Any, views: Sequence[str]) -> None:
     with slicer.util.NodeModify(display := node.GetDisplayNode()):
         display.SetViewNodeIDs(list(views))
         display.SetVisibility(bool(views))  # An empty list would mean every view.
-
-
-def show_point_labels(node: Any) -> None:
-    with slicer.util.NodeModify(display := node.GetDisplayNode()):
-        display.SetPointLabelsVisibility(True)
-        display.SetTextScale(2.6)
-        display.GetTextProperty().SetBackgroundColor(0, 0, 0)  # For the lung window's white.
-        display.GetTextProperty().SetBackgroundOpacity(0.5)
 
 
 def colour_markup(node: Any, colour: Sequence[float]) -> None:

@@ -1,4 +1,4 @@
-"""Showing outlines in a Segmentation node, and noticing what is done to it anywhere in Slicer."""
+"""Showing outlines in a Segmentation node, and taking corrections from Segment Editor."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -19,19 +19,16 @@ from LiverLungCADLib.labels.markups import STATUS_COLOURS
 from .boxes import MOST_ROIS
 from .frame import SceneFrame, flipped_affine
 from .hierarchy import parent_item, put_under
-from .nodes import is_present, new_node, remove_node, show_in
+from .nodes import is_present, remove_node, show_in
 from .observers import Observers, timer
+from .saved_outlines import mark_as_ours
+from .segment_editor import SegmentEditorLink, editor_node
 
 _LONG_LIST = 200
 """Beyond it the list itself takes most of a key's time, and only the selected outline shows."""
 _LABELMAP = "Binary labelmap"
 # Segment Editor's own undo sends only the second.
 _EVENTS = ("SourceRepresentationModified", "SegmentModified", "SegmentAdded", "SegmentRemoved")
-
-
-def editor_node() -> Any:
-    """The state of Slicer's Segment Editor. None until that has been opened."""
-    return slicer.mrmlScene.GetSingletonNode("SegmentEditor", "vtkMRMLSegmentEditorNode")
 
 
 @dataclass
@@ -46,25 +43,12 @@ class _Segment:
 class Outlines:
     """A segment for each finding, under its id. The selected one has one even if it is empty."""
 
-    def __init__(
-        self, name: str, on_edit: Callable[[dict[str, Volume | None]], None] | None = None
-    ) -> None:
-        """`on_edit` gets the masks that changed. Without it, they are only shown in slices."""
-        self._name, self._on_edit = name, on_edit
+    def __init__(self, name: str) -> None:
+        self._name = name
         self.node: Any = None
         self._segments: dict[str, _Segment] = {}
         self._placed: tuple[SceneFrame, Any] | None = None
         self._views: Sequence[str] | None = None
-        self._observers = Observers()
-        self._showing = self._touched = False
-        self._settle = timer(300, self.flush)
-
-    @property
-    def is_being_edited(self) -> bool:
-        """Whether a tool of Segment Editor is in use on them."""
-        editor = editor_node()
-        on_ours = editor and self.node and editor.GetSegmentationNode() is self.node
-        return self._touched or bool(on_ours and editor.GetActiveEffectName())
 
     def show(
         self,
@@ -78,8 +62,6 @@ class Outlines:
 
         Each segment slows every view, so a long list shows only those that have an ROI.
         """
-        if self._touched:  # They are drawn again once that edit has been taken.
-            return
         first = findings[:MOST_ROIS] if len(findings) <= _LONG_LIST else ()
         wanted = {finding.id: finding for finding in first if finding.outline}
         wanted |= {selected.id: selected} if selected else {}
@@ -88,93 +70,40 @@ class Outlines:
             if not wanted:
                 return
             self._add_node(frame, scan)
-        self._showing = True
-        try:
-            # Or each change would redraw every segment in every view.
-            with (
-                slicer.util.NodeModify(self.node),
-                slicer.util.NodeModify(self.node.GetDisplayNode()),
-            ):
-                for finding in wanted.values():
-                    self._show(finding, frame)
-                # Afterwards: Slicer logs a warning if the last segment goes.
-                for finding_id in self._segments.keys() - wanted.keys():
-                    self._remove(finding_id)
-                if self._views != views:
-                    show_in(self.node, views)
+        # Or each change would redraw every segment in every view.
+        with slicer.util.NodeModify(self.node), slicer.util.NodeModify(self.node.GetDisplayNode()):
+            for finding in wanted.values():
+                self._show(finding, frame)
+        # Not within that block: Slicer's trees would log errors, and its views miss the change.
+        for finding_id in self._segments.keys() - wanted.keys():
+            self._remove(finding_id)
+        if self._views != views:
+            show_in(self.node, views)
             self._views = views
-        finally:
-            self._showing = False
 
-    def open_editor(self, finding_id: str) -> None:
-        """Turn to Segment Editor, with this finding's segment chosen."""
-        assert self._placed is not None
-        slicer.util.selectModule("SegmentEditor")
-        editor = slicer.util.getModuleWidget("SegmentEditor").editor
-        editor.setSegmentationNode(self.node)
-        editor.setSourceVolumeNode(self._placed[1])
-        editor.setCurrentSegmentID(finding_id)
-        # Or a stroke across another finding would correct that too, and so accept it.
-        editor_node().SetOverwriteMode(slicer.vtkMRMLSegmentEditorNode.OverwriteNone)
-
-    def flush(self) -> None:
-        """Report the changes that are waiting, as one edit."""
-        touched, self._touched = self._touched, False
-        if not (touched and self._on_edit and self._placed and is_present(self.node)):
-            return
-        changed: dict[str, Volume | None] = {}
-        held = set(self.node.GetSegmentation().GetSegmentIDs())
-        for finding_id, segment in list(self._segments.items()):
-            if finding_id not in held:
-                changed[finding_id] = None
-                del self._segments[finding_id]
-            elif segment.written != (written := self._written(finding_id)):
-                mask = self._read(finding_id, self._placed[0])
-                if not _is_same(segment.mask, mask):
-                    changed[finding_id] = mask
-                segment.mask, segment.written = mask, written
-        if held - self._segments.keys():
-            self._give_away(self._placed[1])
-        self._on_edit(changed)
+    def shows(self, finding: Finding) -> bool:
+        return finding.outline is not None and finding.id in self._segments
 
     def hide(self) -> None:
-        node = self.node
-        self._forget()
-        remove_node(node)
+        remove_node(self._let_go())
 
-    def _forget(self) -> None:
-        self._observers.clear()
-        self._settle.stop()
-        self.node, self._segments, self._touched = None, {}, False
+    def _let_go(self) -> Any:
+        """Forget the node, and return it."""
+        node, self.node, self._segments = self.node, None, {}
         self._placed = self._views = None
-
-    def _give_away(self, scan: Any) -> None:
-        """Segment Editor opens on any segmentation, and what a user adds there must be saved."""
-        node, ours = self.node, list(self._segments)
-        self._forget()
-        for finding_id in ours:
-            node.RemoveSegment(finding_id)
-        node.SetName(slicer.mrmlScene.GenerateUniqueName(_("Segmentation")))
-        put_under(parent_item(scan), node)
-        node.GetDisplayNode().SetVisibility2DFill(True)
-        for part in (node, node.GetDisplayNode()):
-            part.SetSaveWithScene(True)
+        return node
 
     def _add_node(self, frame: SceneFrame, scan: Any) -> None:
-        self.node = node = new_node("vtkMRMLSegmentationNode", self._name)
+        # Slicer logs errors for a segmentation that is hidden, or left out of a saved scene.
+        self.node = node = slicer.mrmlScene.AddNewNodeByClass("vtkMRMLSegmentationNode", self._name)
         self._placed = (frame, scan)
+        mark_as_ours(node)
+        put_under(parent_item(scan), node)
         frame.adopt(node)
+        node.CreateDefaultDisplayNodes()
         node.SetReferenceImageGeometryParameterFromVolumeNode(scan)
         node.GetDisplayNode().SetVisibility2DFill(False)
         node.GetDisplayNode().SetPreferredDisplayRepresentationName2D(_LABELMAP)
-        segments = node.GetSegmentation()
-        for event in _EVENTS:
-            self._observers.add(segments, getattr(segments, event), self._touch)
-
-    def _touch(self) -> None:
-        if not self._showing:
-            self._touched = True
-            self._settle.start()
 
     def _show(self, finding: Finding, frame: SceneFrame) -> None:
         segment = self._segments.get(finding.id)
@@ -202,8 +131,6 @@ class Outlines:
         new.SetColor(*STATUS_COLOURS[finding.status])
         new.AddRepresentation(_LABELMAP, image)
         self.node.GetSegmentation().AddSegment(new, finding.id)
-        if self._on_edit:
-            self.node.CreateClosedSurfaceRepresentation()  # For the 3D view.
         segment = _Segment(mask, finding.outline, self._written(finding.id), finding.status)
         self._segments[finding.id] = segment
         return segment
@@ -215,6 +142,125 @@ class Outlines:
     def _written(self, finding_id: str) -> int:
         image = self.node.GetSegmentation().GetSegment(finding_id).GetRepresentation(_LABELMAP)
         return int(image.GetMTime()) if image else 0
+
+
+class EditableOutlines(Outlines):
+    """Only Segment Editor's work on the selected finding is a correction.
+
+    Whatever else is done to the node, anywhere in Slicer, is undone by drawing it again.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        on_edit: Callable[[dict[str, Volume | None]], None],
+        on_choose: Callable[[str], None],
+    ) -> None:
+        """`on_edit` gets the corrected masks, and `on_choose` a finding chosen in the editor."""
+        super().__init__(name)
+        self._on_edit, self._on_choose = on_edit, on_choose
+        self.editor = SegmentEditorLink(self._choose)
+        self._observers = Observers()
+        self._showing = False
+        self._touched: set[str] = set()
+        """Since the last flush: the editor's segment at each change, or "" if it had none."""
+        self._settle = timer(300, self.flush)
+
+    @property
+    def is_being_edited(self) -> bool:
+        """Whether a tool of Segment Editor is in use on them."""
+        return bool(self._touched or (self.editor.segment and editor_node().GetActiveEffectName()))
+
+    def show(
+        self,
+        findings: Sequence[Finding],
+        selected: Finding | None,
+        frame: SceneFrame,
+        scan: Any,
+        views: Sequence[str],
+    ) -> None:
+        if self._touched:  # They are drawn again once that change has been dealt with.
+            return
+        self._showing = True
+        try:
+            super().show(findings, selected, frame, scan, views)
+            self.editor.offer(self.node, selected.id if selected else "")
+        finally:
+            self._showing = False
+
+    def flush(self) -> None:
+        """Report the corrections that are waiting, as one edit."""
+        touched, self._touched = self._touched, set()
+        if not (touched and self._placed):
+            return
+        frame, node = self._placed[0], self.node
+        held = set(node.GetSegmentation().GetSegmentIDs()) if is_present(node) else set()
+        changed = self._read_changes(held, frame)
+        corrected = {its: mask for its, mask in changed.items() if its in touched}
+        is_moved = node.GetParentTransformNode() is not frame.parent
+        if held - self._segments.keys():
+            self._give_away()
+        elif is_moved or held != self._segments.keys() or len(corrected) < len(changed):
+            self.hide()
+            _say(_("LiverLungCAD put its outlines back. Only Segment Editor's tools correct them."))
+        if corrected:
+            _say(_("Saved the outline of {ids}.").format(ids=", ".join(corrected)))
+        self._on_edit(corrected)
+
+    def hide(self) -> None:
+        self._observers.clear()
+        self.editor.withdraw()
+        super().hide()
+
+    def _let_go(self) -> Any:
+        self._observers.clear()
+        self._settle.stop()
+        self._touched = set()
+        return super()._let_go()
+
+    def _add_node(self, frame: SceneFrame, scan: Any) -> None:
+        super()._add_node(frame, scan)
+        segments = self.node.GetSegmentation()
+        for event in _EVENTS:
+            self._observers.add(segments, getattr(segments, event), self._touch)
+        self._observers.add(self.node, self.node.TransformModifiedEvent, self._touch)
+
+    def _write(self, finding: Finding, mask: Volume | None, frame: SceneFrame) -> _Segment:
+        segment = super()._write(finding, mask, frame)
+        self.node.CreateClosedSurfaceRepresentation()  # For the 3D view.
+        return segment
+
+    def _touch(self) -> None:
+        if not self._showing:
+            self._touched.add(self.editor.segment)
+            self._settle.start()
+
+    def _choose(self, segment_id: str) -> None:
+        self.flush()
+        if segment_id in self._segments:
+            self._on_choose(segment_id)
+
+    def _give_away(self) -> None:
+        """Segment Editor opens on any segmentation, and what a user adds there must stay."""
+        ours, node = list(self._segments), self._let_go()
+        self.editor.offer(None, "")
+        for finding_id in set(ours) & set(node.GetSegmentation().GetSegmentIDs()):
+            node.RemoveSegment(finding_id)
+        node.SetName(slicer.mrmlScene.GenerateUniqueName(_("Segmentation")))
+        node.GetDisplayNode().SetVisibility2DFill(True)
+        node.GetDisplayNode().RemoveAllViewNodeIDs()
+
+    def _read_changes(self, held: set[str], frame: SceneFrame) -> dict[str, Volume | None]:
+        """The masks of the `held` segments that differ from what was last written or read."""
+        changed = {}
+        for finding_id in held & self._segments.keys():
+            segment = self._segments[finding_id]
+            if segment.written != (written := self._written(finding_id)):
+                mask = self._read(finding_id, frame)
+                if not _is_same(segment.mask, mask):
+                    changed[finding_id] = mask
+                segment.mask, segment.written = mask, written
+        return changed
 
     def _read(self, finding_id: str, frame: SceneFrame) -> Volume | None:
         image, matrix = slicer.vtkOrientedImageData(), slicer.util.vtkMatrixFromArray(np.eye(4))
@@ -237,3 +283,8 @@ def _is_same(old: Volume | None, new: Volume | None) -> bool:
         return old is new
     is_whole = old.bounds.share_inside(new.bounds.grown(0.75 * new.spacing)) > 0.9999
     return is_whole and np.array_equal(mask_on_grid(old, new), new.voxels)
+
+
+def _say(message: str) -> None:
+    """In the status bar, since our panel is not shown meanwhile."""
+    slicer.util.showStatusMessage(message, 8000)

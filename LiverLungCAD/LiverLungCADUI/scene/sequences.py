@@ -17,13 +17,17 @@ def frames_of(node: Any) -> list[Any]:
     A proxy's voxels change with each step through its sequence, so each frame gets a node of its
     own. Of a sequence that is too long to be phases, only the frame in view does.
     """
-    browsers = slicer.util.getNodesByClass("vtkMRMLSequenceBrowserNode")
-    browser = next((browser for browser in browsers if browser.GetSequenceNode(node)), None)
-    if browser is None:
+    if (browser := browser_showing(node)) is None:
         return [node]
     count, shown = browser.GetSequenceNode(node).GetNumberOfDataNodes(), _selected(browser)
     others = [number for number in range(count) if number != shown] if count <= MOST_PHASES else []
     return [_frame(browser, node, number) for number in (shown, *others)]
+
+
+def browser_showing(node: Any) -> Any:
+    """The sequence browser whose proxy a node is, or None."""
+    browsers = slicer.util.getNodesByClass("vtkMRMLSequenceBrowserNode")
+    return next((browser for browser in browsers if browser.GetSequenceNode(node)), None)
 
 
 def browser_of(frame: Any) -> Any:

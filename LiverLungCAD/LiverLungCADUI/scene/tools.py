@@ -1,23 +1,27 @@
-"""The mouse tools: drawing a box, clicking on a lesion, and the callipers."""
+"""The mouse tools: drawing a box, clicking on a lesion, and cutting one in two."""
 
 from collections.abc import Callable, Sequence
 from typing import Any, Generic, TypeVar
 
 import numpy as np
 import slicer
-from slicer.i18n import tr as _
 
 from LiverLungCADLib.core.cuboid import Cuboid, Point, as_point
-from LiverLungCADLib.core.finding import Finding
-from LiverLungCADLib.core.measurements import Axis, Calliper, length_mm
+from LiverLungCADLib.core.outline import Plane
 from LiverLungCADLib.labels.markups import STATUS_COLOURS
 
 from .boxes import roi_cuboid
 from .frame import SceneFrame
-from .nodes import colour_markup, is_present, new_markup, remove_node, show_in, show_point_labels
+from .nodes import (
+    colour_markup,
+    markup_to_place,
+    new_markup,
+    remove_node,
+    set_markup_to_place,
+    show_in,
+)
 from .observers import Observers, timer
-
-_CALLIPER_COLOUR = (1.0, 0.55, 1.0)
+from .views import points_in_plane, view_under_cursor
 
 Placed = TypeVar("Placed")
 
@@ -30,6 +34,7 @@ class _PlaceTool(Generic[Placed]):
     def __init__(self, on_done: Callable[[Placed | None], None]) -> None:
         self._on_done = on_done
         self._placing: tuple[Any, SceneFrame] | None = None
+        self._users_markup = markup_to_place()
         self._observers = Observers()
         self._soon = timer(0, self._check)
 
@@ -41,11 +46,9 @@ class _PlaceTool(Generic[Placed]):
         node = new_markup(self._MARKUP, "new finding")
         colour_markup(node, STATUS_COLOURS["drawn"])
         show_in(node, views)
-        self._placing = (node, frame)
-        logic = slicer.app.applicationLogic()
-        logic.GetSelectionNode().SetReferenceActivePlaceNodeClassName(node.GetClassName())
-        logic.GetSelectionNode().SetActivePlaceNodeID(node.GetID())
-        interaction = logic.GetInteractionNode()
+        self._placing, self._users_markup = (node, frame), markup_to_place()
+        set_markup_to_place(node.GetClassName(), node.GetID())
+        interaction = slicer.app.applicationLogic().GetInteractionNode()
         interaction.SwitchToSinglePlaceMode()
         self._observers.add(interaction, interaction.InteractionModeChangedEvent, self._soon.start)
 
@@ -54,6 +57,7 @@ class _PlaceTool(Generic[Placed]):
             (node, _frame), self._placing = self._placing, None
             self._observers.clear()
             slicer.app.applicationLogic().GetInteractionNode().SwitchToViewTransformMode()
+            set_markup_to_place(*self._users_markup)
             remove_node(node)
 
     def _read(self, node: Any, frame: SceneFrame) -> Placed | None:
@@ -73,7 +77,7 @@ class DrawTool(_PlaceTool[Cuboid]):
     _MARKUP = "vtkMRMLMarkupsROINode"
 
     def _read(self, node: Any, frame: SceneFrame) -> Cuboid | None:
-        return roi_cuboid(node, frame) if node.GetControlPointPlacementComplete() else None
+        return roi_cuboid(node, frame, None) if node.GetControlPointPlacementComplete() else None
 
 
 class ClickTool(_PlaceTool[Point]):
@@ -87,94 +91,15 @@ class ClickTool(_PlaceTool[Point]):
         return as_point(frame.to_case(node.GetNthControlPointPositionWorld(0)))
 
 
-class _Line:
-    """One axis, with its length at one end."""
+class CutTool(_PlaceTool[Plane]):
+    """A line across a slice. It stands for the plane that runs through it, away from the reader."""
 
-    def __init__(self, axis: Axis, on_drag: Callable[[Calliper, Axis], None] | None) -> None:
-        self._axis, self._on_drag = axis, on_drag
-        self.node: Any = None
-        self.dragging = False
-        self._shown: tuple[Calliper, SceneFrame, tuple[str, ...]] | None = None
-        self._observers = Observers()
-        self._soon = timer(0, self._report)
+    _MARKUP = "vtkMRMLMarkupsLineNode"
 
-    def show(self, calliper: Calliper, frame: SceneFrame, views: Sequence[str]) -> None:
-        if not is_present(self.node):
-            self.hide()
-            self._add_node()
-        if not self.dragging and self._shown != (calliper, frame, tuple(views)):
-            frame.adopt(self.node)
-            slicer.util.updateMarkupsControlPointsFromArray(self.node, frame.to_local(calliper))
-            self.node.SetFixedNumberOfControlPoints(True)
-            show_in(self.node, views)
-            self._shown = (calliper, frame, tuple(views))
-            self._label()
-
-    def hide(self) -> None:
-        self._observers.clear()
-        remove_node(self.node)
-        self.node, self._shown, self.dragging = None, None, False
-
-    def _add_node(self) -> None:
-        name, listed = f"{self._axis} axis", bool(self._on_drag)
-        self.node = node = new_markup("vtkMRMLMarkupsLineNode", name, listed=listed)
-        node.SetLocked(not self._on_drag)
-        colour_markup(node, _CALLIPER_COLOUR)
-        with slicer.util.NodeModify(display := node.GetDisplayNode()):
-            display.SetGlyphScale(2.2)
-            display.SetLineThickness(0.25)
-            show_point_labels(node)
-        self._observers.add(node, node.PointStartInteractionEvent, self._begin)
-        self._observers.add(node, node.PointModifiedEvent, self._on_moved)
-        self._observers.add(node, node.PointEndInteractionEvent, self._soon.start)
-
-    def _ends(self) -> Calliper:
-        assert self._shown is not None
-        ends = slicer.util.arrayFromMarkupsControlPoints(self.node)
-        start, end = self._shown[1].to_case(ends, self.node.GetParentTransformNode())
-        return as_point(start), as_point(end)
-
-    def _label(self) -> None:
-        """Text runs to the right, so it stands at the end from which it covers least."""
-        ends = self._ends()
-        outer = np.argmax(np.dot(ends, (1, 0.5, 0)))
-        for end in (0, 1):
-            text = _("{length:.1f} mm").format(length=length_mm(ends)) if end == outer else ""
-            if self.node.GetNthControlPointLabel(end) != text:
-                self.node.SetNthControlPointLabel(end, text)
-
-    def _begin(self) -> None:
-        self.dragging = True
-
-    def _on_moved(self) -> None:
-        if self.dragging:
-            self._label()
-
-    def _report(self) -> None:
-        self.dragging = False
-        if self._shown and self._on_drag and self._ends() != self._shown[0]:
-            dragged, self._shown = self._ends(), None  # The longer of the two may be the other.
-            self._on_drag(dragged, self._axis)
-
-
-class Callipers:
-    """A finding's long and short axes. With `on_drag`, the reader can drag their ends."""
-
-    def __init__(self, on_drag: Callable[[Calliper, Axis], None] | None = None) -> None:
-        self.long, self.short = _Line("long", on_drag), _Line("short", on_drag)
-
-    @property
-    def dragging(self) -> bool:
-        return self.long.dragging or self.short.dragging
-
-    def show(self, finding: Finding | None, frame: SceneFrame, views: Sequence[str]) -> None:
-        axes = (finding.long_axis, finding.short_axis) if finding else (None, None)
-        for line, axis in zip((self.long, self.short), axes, strict=True):
-            if axis:
-                line.show(axis, frame, views)
-            else:
-                line.hide()
-
-    def hide(self) -> None:
-        self.long.hide()
-        self.short.hide()
+    def _read(self, node: Any, frame: SceneFrame) -> Plane | None:
+        if not (node.GetControlPointPlacementComplete() and (view := view_under_cursor())):
+            return None
+        start, end = frame.to_case(slicer.util.arrayFromMarkupsControlPoints(node, world=True))
+        middle, across, up = frame.to_case(points_in_plane(view))
+        normal = np.cross(end - start, np.cross(across - middle, up - middle))
+        return Plane(as_point(start), as_point(normal))

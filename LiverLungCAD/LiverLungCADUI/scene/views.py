@@ -1,6 +1,6 @@
 """The slice views and the 3D view, driven through MRML."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -11,7 +11,7 @@ import vtk
 
 from LiverLungCADLib.core.volume import Array
 
-from .layouts import PLANES, PRIOR_VIEWS, composite_node, slice_node
+from .layouts import PLANES, PRIOR_VIEWS, composite_node, level_phase_views, slice_node
 
 _SLAB_MM = 10
 
@@ -31,19 +31,20 @@ def points_in_plane(view: Any) -> Array:
     return np.asarray(to_world[:3, 3] + 10 * np.vstack([np.zeros(3), to_world[:3, :2].T]))
 
 
-def views_showing(volumes: Sequence[Any]) -> tuple[str, ...]:
-    """The ids of the slice nodes whose background is one of `volumes`."""
-    ids = {volume.GetID() for volume in volumes}
-    names = [
-        view.GetLayoutName() for view in composite_nodes() if view.GetBackgroundVolumeID() in ids
-    ]
-    return tuple(node.GetID() for node in map(slice_node, names) if node)
+def views_showing(volumes: Sequence[Any]) -> dict[str, Any]:
+    """The ids of the slice nodes whose background is one of `volumes`, each with that volume."""
+    by_id = {volume.GetID(): volume for volume in volumes}
+    return {
+        view.GetID(): by_id[composite.GetBackgroundVolumeID()]
+        for composite in composite_nodes()
+        if composite.GetBackgroundVolumeID() in by_id
+        and (view := slice_node(composite.GetLayoutName()))
+    }
 
 
-def is_on_screen(views: Sequence[str]) -> bool:
+def is_on_screen(views: Collection[str]) -> bool:
     """Whether the layout shows any of the slice views with these ids, or else no slice view."""
-    nodes = slicer.util.getNodesByClass("vtkMRMLSliceNode")
-    shown = {node.GetID() for node in nodes if node.IsMappedInLayout()}
+    shown = {node.GetID() for node in _own_views() if node.IsMappedInLayout()}
     return not shown or not shown.isdisjoint(views)
 
 
@@ -66,7 +67,8 @@ def show_scan(volume: Any, *, fit: bool) -> None:
             composite.SetLabelVolumeID(None)
             slice_node(name).SetOrientation(plane)
     if fit:
-        logic.FitSliceToAll()
+        # Turned to a volume's own planes, a view of one under a grid transform has no depth.
+        logic.FitSliceToAll(False, False)
 
 
 def _own_views() -> list[Any]:
@@ -84,6 +86,15 @@ def centre_on(ras: Array, field_mm: float | None = None) -> None:
                 scale = field_mm / min(width, height)
                 node.SetFieldOfView(scale * width, scale * height, depth)
             node.JumpSliceByCentering(*ras)
+        snap_to_slice(node)
+    level_phase_views()
+
+
+def snap_to_slice(view: Any) -> None:
+    """Move a slice node to the nearest of its volume's slices, so that it blends no two."""
+    logic = slicer.app.applicationLogic().GetSliceLogic(view)
+    if logic and logic.GetBackgroundLayer().GetVolumeNode():
+        logic.SnapSliceOffsetToIJK()
 
 
 def zoom_out(ras: Array, field_mm: float) -> None:
@@ -112,7 +123,7 @@ def has_slab() -> bool:
 
 def set_slab(enabled: bool) -> None:
     """A thin-slab maximum intensity projection, in every slice view."""
-    for node in slicer.util.getNodesByClass("vtkMRMLSliceNode"):
+    for node in (nodes := slicer.util.getNodesByClass("vtkMRMLSliceNode")):
         with slicer.util.NodeModify(node):
             node.SetSlabReconstructionEnabled(enabled)
             # With Slicer's usual factor of 2, the samples span only half the thickness.
@@ -120,6 +131,11 @@ def set_slab(enabled: bool) -> None:
             if enabled:
                 node.SetSlabReconstructionType(vtk.VTK_IMAGE_SLAB_MAX)
                 node.SetSlabReconstructionThickness(_SLAB_MM)
+    # Slicer has switched on lines for each slab's faces, which would cross the lesion.
+    for display in slicer.util.getNodesByClass("vtkMRMLSliceDisplayNode"):
+        display.SetIntersectingThickSlabVisibility(False)
+    for node in nodes:
+        node.Modified()  # Only then are those lines drawn anew.
 
 
 def cursor_position() -> list[float] | None:
@@ -129,14 +145,19 @@ def cursor_position() -> list[float] | None:
     return ras if crosshair and crosshair.GetCursorPositionRAS(ras) else None
 
 
-def volume_under_cursor() -> str | None:
-    """The id of the background volume of the view that the mouse is over."""
+def view_under_cursor() -> Any:
+    """The slice node of the view that the mouse is over, if any."""
     crosshair = slicer.mrmlScene.GetFirstNodeByClass("vtkMRMLCrosshairNode")
-    view = crosshair and crosshair.GetCursorPositionXYZ([0.0, 0.0, 0.0])
-    return str(composite_node(view.GetLayoutName()).GetBackgroundVolumeID()) if view else None
+    return crosshair and crosshair.GetCursorPositionXYZ([0.0, 0.0, 0.0])
 
 
-def set_window(volumes: Sequence[Any], window_hu: tuple[int, int]) -> None:
+def window_of(volume: Any) -> tuple[float, float]:
+    """The values that a volume node shows as black and as white."""
+    display = volume.GetDisplayNode()
+    return display.GetWindowLevelMin(), display.GetWindowLevelMax()
+
+
+def set_window(volumes: Sequence[Any], window_hu: tuple[float, float]) -> None:
     for volume in volumes:
         volume.CreateDefaultDisplayNodes()
         volume.GetDisplayNode().SetAutoWindowLevel(False)
@@ -145,8 +166,7 @@ def set_window(volumes: Sequence[Any], window_hu: tuple[int, int]) -> None:
 
 def copy_window(source: Any, target: Any) -> None:
     """From one volume node to another."""
-    display = source.GetDisplayNode()
-    set_window([target], (display.GetWindowLevelMin(), display.GetWindowLevelMax()))
+    set_window([target], window_of(source))
 
 
 @contextmanager

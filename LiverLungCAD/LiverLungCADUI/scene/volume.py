@@ -45,26 +45,48 @@ def add_scan(
     node = slicer.util.addVolumeFromArray(volume.voxels, flipped_affine(volume.affine), name)
     if volume.instance_uids:
         node.SetAttribute(_UIDS, " ".join(volume.instance_uids))
-    facts: dict[str, object] = {"notes": volume.notes, "image_numbers": volume.image_numbers}
-    if source is not None:
-        file = Path(source.name)
-        places = [file] if not volume.instance_uids and file.is_file() else paths
-        facts |= {
-            "study": source.study,
-            "patient": source.patient,
-            "date": source.study_date,
-            "acquisition": source.acquisition,
-            "paths": [str(path.absolute()) for path in places],
-        }
-        if source.study:
-            put_in_study(node, Study(source.study, source.patient, source.study_date))
-    node.SetAttribute(_SOURCE, json.dumps(facts, default=vars))
+    if source is None:
+        _note(node, notes=volume.notes, image_numbers=volume.image_numbers)
+        return node
+    note_source(node, source, paths)
+    if source.study:
+        put_in_study(node, Study(source.study, source.patient, source.study_date))
     return node
+
+
+def note_source(node: Any, source: Source, paths: Sequence[Path]) -> None:
+    """Keep on a volume node what our reader knows of its scan, and Slicer's does not tell."""
+    file = Path(source.name)
+    places = [file] if not source.instance_uids and file.is_file() else paths
+    _note(
+        node,
+        notes=source.notes,
+        image_numbers=source.image_numbers,
+        study=source.study,
+        patient=source.patient,
+        date=source.study_date,
+        acquisition=source.acquisition,
+        paths=[str(path.absolute()) for path in places],
+    )
+
+
+def scan_nodes() -> list[Any]:
+    """The scene's volumes that can be scans: no label maps, and none of our hidden ones."""
+    nodes = slicer.util.getNodesByClass(kind := "vtkMRMLScalarVolumeNode")
+    return [node for node in nodes if node.GetClassName() == kind and not node.GetHideFromEditors()]
+
+
+def instance_uids(node: Any) -> tuple[str, ...]:
+    """Those of the DICOM images from which a volume node was read."""
+    return tuple((node.GetAttribute(_UIDS) or "").split())
 
 
 def note_frame(node: Any, number: int, file: str | None) -> None:
     """Describe a frame of a sequence as the readers describe one of a 4D file."""
-    facts = {"acquisition": Acquisition(order=(number,)), "paths": [file] if file else []}
+    _note(node, acquisition=Acquisition(order=(number,)), paths=[file] if file else [])
+
+
+def _note(node: Any, **facts: object) -> None:
     node.SetAttribute(_SOURCE, json.dumps(facts, default=vars))
 
 
@@ -104,10 +126,8 @@ class SceneVolume:
         self.acquisition = from_plain(
             Acquisition, facts.get("acquisition", {"description": self.name})
         )
-        uids, notes = tuple((node.GetAttribute(_UIDS) or "").split()), tuple(facts.get("notes", ()))
+        uids, notes = instance_uids(node), tuple(facts.get("notes", ()))
         in_database = files_of(uids)
-        self.is_in_database = bool(in_database)
-        """If so, Slicer itself names its patient in the views."""
         places = [
             *map(Path, facts.get("paths", ())),
             *(_read_by_slicer(node) or (file.parent for file in in_database)),
@@ -163,15 +183,21 @@ class SceneVolume:
         if not _is_alignment(alignment):
             if alignment not in (None, under) or (alignment is under and not shift_lps.any()):
                 return
-            name = _("{name} alignment").format(name=self.name)
-            alignment = slicer.mrmlScene.AddNewNodeByClass("vtkMRMLLinearTransformNode", name)
-            alignment.SetAttribute(_ALIGNMENT, "true")
+            # Transforming a whole study takes each phase out of its alignment.
+            alignment = self.node.GetNodeReference(_ALIGNMENT) or self._add_alignment()
             self._placed.SetAndObserveTransformNodeID(alignment.GetID())
         matrix = np.eye(4)
         matrix[:3, 3] = flipped(shift_lps)
         if not np.allclose(slicer.util.arrayFromTransformMatrix(alignment), matrix):
             slicer.util.updateTransformMatrixFromArray(alignment, matrix)
         alignment.SetAndObserveTransformNodeID(under.GetID() if under else None)
+
+    def _add_alignment(self) -> Any:
+        name = _("{name} alignment").format(name=self.name)
+        alignment = slicer.mrmlScene.AddNewNodeByClass("vtkMRMLLinearTransformNode", name)
+        alignment.SetAttribute(_ALIGNMENT, "true")
+        self.node.SetNodeReferenceID(_ALIGNMENT, alignment.GetID())
+        return alignment
 
     @property
     def _acquisition_transform(self) -> Any:
@@ -198,7 +224,7 @@ class SceneVolume:
         points = flipped(between(stored, transform, transform.GetParentTransformNode()))
         steps = (points[:2] - points[2]) / [[columns - 1], [rows - 1]]
         stacking = Stacking.of(points[2:], steps, (columns, rows), self.name)
-        notes = (*volume.notes, *stacking.notes)
+        notes = tuple(dict.fromkeys([*volume.notes, *stacking.notes]))
         return replace(
             volume, voxels=stacking.regrid(volume.voxels), affine=stacking.affine, notes=notes
         )

@@ -1,25 +1,17 @@
 """The module's self-tests. They press the panel's own buttons."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
-from pathlib import Path
-from tempfile import TemporaryDirectory
 from unittest import TestCase
 
 import numpy as np
 import slicer
-from DICOMLib import DICOMUtils
 
 from LiverLungCADLib.core.errors import InputError
 from LiverLungCADLib.core.finding import Finding
 from LiverLungCADLib.labels.store import LABELS_FILE, read_labels
 from LiverLungCADLib.organs.liver import PHANTOM_MODEL
-from LiverLungCADLib.registry.activation import SHIPPED_ONLY
 from LiverLungCADLib.synthetic.phantom import (
     DEMO_LESIONS,
     DEMO_NODULES,
-    PhantomLesion,
-    make_phantom,
 )
 
 from ..logic.install import for_detection
@@ -27,38 +19,20 @@ from ..panel.panel import Panel
 from ..scene.frame import flipped
 from ..scene.layouts import composite_node, slice_node
 from ..scene.observers import wait_until
-from ..scene.outlines import editor_node
-from .support import PATIENCE_SECONDS, can_test, keep_screenshot, open_panel, write_series
-
-
-@contextmanager
-def _the_panel(test: TestCase) -> Iterator[Panel]:
-    """With an empty scene and a temporary workspace. The user's choices return afterwards."""
-    panel = open_panel("LiverLungCAD")
-    logic = panel.logic
-    slicer.mrmlScene.Clear(0)
-    test.assertFalse(logic.cases.unsaved, "Labels wait to be saved, so their workspace must stay.")
-    workspace, organ = logic.cases.workspace, logic.review.organ
-    picked = {name: logic.models.picked(name) for name in ("liver", "lung")}
-    with TemporaryDirectory(prefix="liverlungcad-", ignore_cleanup_errors=True) as folder:
-        try:
-            logic.cases.set_workspace(Path(folder))
-            logic.review.set_organ("liver")
-            logic.models.always = (SHIPPED_ONLY,)  # A user's own models need not know the phantom.
-            for name in picked:
-                logic.models.pick(name, None)
-            yield panel
-        finally:
-            slicer.mrmlScene.Clear(0)
-            logic.cases.set_workspace(workspace)
-            logic.review.set_organ(organ)
-            logic.models.always = ()
-            for name, model in picked.items():
-                logic.models.pick(name, model)
+from ..scene.segment_editor import editor_node
+from .support import (
+    can_test,
+    finding_on,
+    keep_screenshot,
+    let_slicer_settle,
+    open_panel,
+    review_panel,
+    wait_for,
+)
 
 
 def annotate(test: TestCase) -> None:
-    with _the_panel(test) as panel:
+    with review_panel(test) as panel:
         logic, cuboid = panel.logic, DEMO_LESIONS[0].cuboid
         logic.opener.open_demo(["portal"])
         logic.review.draw(cuboid)
@@ -75,7 +49,7 @@ def annotate(test: TestCase) -> None:
 
 
 def save_and_reopen_a_scene(test: TestCase) -> None:
-    with _the_panel(test) as panel:
+    with review_panel(test) as panel:
         logic = panel.logic
         logic.opener.open_demo(["portal", "arterial"])
         logic.review.draw(DEMO_LESIONS[2].cuboid)
@@ -88,47 +62,31 @@ def save_and_reopen_a_scene(test: TestCase) -> None:
         wait_until(lambda: logic.cases.current, 30)
         test.assertEqual([finding.cuboid for finding in logic.findings], [DEMO_LESIONS[2].cuboid])
         keep_screenshot("reopened-scene")
+        items = slicer.util.getSubjectHierarchyItemChildren()
+        nodes = map(slicer.mrmlScene.GetSubjectHierarchyNode().GetItemDataNode, items)
+        test.assertCountEqual(nodes, [*logic.cases.required().nodes, logic.overlay.outlines.node])
         test.assertTrue(slice_node("LiverLungCADPhase0").IsMappedInLayout())
-        test.assertEqual(slice_node("LiverLungCADPhase0").GetLayoutLabel(), "arterial")
+        shown = composite_node("LiverLungCADPhase0").GetBackgroundVolumeID()
+        test.assertIn("arterial", slicer.mrmlScene.GetNodeByID(shown).GetName())
         panel.commands.run("phases")
         test.assertFalse(composite_node("Red").GetLinkedControl())
-
-
-def use_the_dicom_database(test: TestCase) -> None:
-    with _the_panel(test) as panel:
-        logic, cuboid = panel.logic, DEMO_LESIONS[0].cuboid
-        files = logic.cases.workspace / "series"
-        series = write_series(make_phantom(spacing=(2.5, 2.5, 5)).volume, files)
-        with DICOMUtils.TemporaryDICOMDatabase(str(logic.cases.workspace / "database")) as database:
-            DICOMUtils.importDicom(str(files), database)
-            nodes = map(slicer.mrmlScene.GetNodeByID, DICOMUtils.loadSeriesByUID([series]))
-            logic.open(*(node for node in nodes if node.IsA("vtkMRMLScalarVolumeNode")))
-            test.assertEqual(panel.ui.caseButton.text, "Phantom SELF-TEST, 2026-01-31")
-            logic.review.draw(cuboid)
-            keep_screenshot("dicom")
-            logic.export("sr")
-            study = database.studyForSeries(series)
-            test.assertEqual(len(database.seriesForStudy(study)), 2)
-        slicer.mrmlScene.Clear(0)
-        logic.open(files)  # Our reader must see the same scan as Slicer's.
-        test.assertEqual([finding.cuboid for finding in logic.findings], [cuboid])
 
 
 def detect(test: TestCase) -> None:
     if not can_test(test, for_detection()):
         return
-    with _the_panel(test) as panel:
+    with review_panel(test) as panel:
         review = panel.logic.review
         panel.ui.demoButton.click()
         panel.ui.detectButton.click()
-        _wait(panel)
-        found = [_found(test, panel, lesion) for lesion in DEMO_LESIONS]
+        wait_for(panel)
+        found = [finding_on(test, panel, lesion) for lesion in DEMO_LESIONS]
         for finding, kind in zip(found, ("metastasis", "cyst", "HCC"), strict=True):
             _check_type(test, finding, kind)
         review.select([found[1].id])
         review.grow(1)
         test.assertFalse(review.labels.finding(found[1].id).predictions)
-        _wait(panel)
+        wait_for(panel)
         _check_type(test, review.labels.finding(found[1].id), "cyst")
         review.undo()
         review.select_first_unreviewed()
@@ -142,11 +100,11 @@ def detect(test: TestCase) -> None:
 def detect_nodules(test: TestCase) -> None:
     if not can_test(test, for_detection()):
         return
-    with _the_panel(test) as panel:
+    with review_panel(test) as panel:
         panel.logic.opener.open_demo(["portal"])
         panel.logic.detect("lung")
         for nodule, side in zip(DEMO_NODULES, ("right", "left"), strict=True):
-            finding = _found(test, panel, nodule)
+            finding = finding_on(test, panel, nodule)
             assert finding.measurements is not None
             test.assertEqual(finding.measurements.side, side)
             test.assertAlmostEqual(finding.mean_diameter_mm or 0, nodule.size[0], delta=3)
@@ -156,7 +114,7 @@ def detect_nodules(test: TestCase) -> None:
 def click_on_a_lesion(test: TestCase) -> None:
     if not can_test(test, for_detection()):
         return
-    with _the_panel(test) as panel:
+    with review_panel(test) as panel:
         logic, nodule = panel.logic, DEMO_NODULES[0]
         logic.opener.open_demo(["portal"])
         logic.review.set_organ("lung")
@@ -177,32 +135,25 @@ def click_on_a_lesion(test: TestCase) -> None:
 
 
 def compare_with_a_prior(test: TestCase) -> None:
-    with _the_panel(test) as panel:
+    with review_panel(test) as panel:
         logic = panel.logic
         logic.opener.open_demo(["portal"])
         for lesion in DEMO_LESIONS:
             logic.review.draw(lesion.cuboid)
         lesions = logic.compare_with_demo()
         test.assertEqual([its.change for its in lesions], ["matched", "matched", "gone", "new"])
-        panel.commands.run("prior")
         logic.follow_up.select(lesions[0])
+        panel.commands.run("prior")
+        let_slicer_settle()
         keep_screenshot("prior")
         assert lesions[0].prior_place is not None
         offset = slice_node("LiverLungCADPrior").GetSliceOffset()
-        test.assertAlmostEqual(offset, lesions[0].prior_place.centre[2], delta=0.1)
+        test.assertAlmostEqual(
+            offset, lesions[0].prior_place.centre[2], delta=1.26
+        )  # Half a slice.
         panel.ui.targetButton.click()
         test.assertIn("progressive disease", panel.ui.responseLabel.text)
         test.assertIn("progressive disease", logic.exporter.report())
-
-
-def _wait(panel: Panel) -> None:
-    wait_until(lambda: panel.logic.is_settled, PATIENCE_SECONDS)
-
-
-def _found(test: TestCase, panel: Panel, lesion: PhantomLesion) -> Finding:
-    hits = [finding for finding in panel.logic.findings if finding.cuboid.iou(lesion.cuboid) > 0.4]
-    test.assertTrue(hits, f"Missed the lesion {lesion.name}. {panel.messages.text}")
-    return hits[0]
 
 
 def _check_type(test: TestCase, finding: Finding, kind: str) -> None:

@@ -2,19 +2,24 @@
 
 import logging
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 from unittest import TestCase
 
 import ctk
-import numpy as np
-import pydicom
 import slicer
-from pydicom.uid import CTImageStorage, ExplicitVRLittleEndian, generate_uid
 
-from LiverLungCADLib.core.volume import Volume
+from LiverLungCADLib.core.finding import Finding
+from LiverLungCADLib.registry.activation import SHIPPED_ONLY
+from LiverLungCADLib.synthetic.phantom import PhantomLesion
 
 from ..logic.install import Need
+from ..panel.panel import Panel
+from ..scene.observers import timer, wait_until
+from .log import clean_log
 
 PATIENCE_SECONDS = 600
 SCREENSHOTS_VARIABLE = "LIVERLUNGCAD_SCREENSHOTS"
@@ -47,32 +52,52 @@ def keep_screenshot(name: str) -> None:
     logging.info("Screenshot: %s", path)
 
 
-def write_series(phantom: Volume, folder: Path) -> str:
-    """Write the phantom as a CT series, and return the series' UID."""
-    folder.mkdir()
-    shared = {
-        **{f"{level}UID": generate_uid() for level in ("StudyInstance", "SeriesInstance")},
-        "FrameOfReferenceUID": generate_uid(),
-        "SOPClassUID": CTImageStorage,
-        "Modality": "CT",
-        "ImageType": ["ORIGINAL", "PRIMARY", "AXIAL"],
-        "PatientName": "Phantom",
-        "PatientID": "SELF-TEST",
-        "StudyDate": "20260131",
-        "SeriesNumber": 1,
-        "ImageOrientationPatient": [1, 0, 0, 0, 1, 0],
-        "PixelSpacing": phantom.spacing[1::-1].tolist(),
-        "SliceThickness": float(phantom.spacing[2]),
-        "RescaleSlope": 1,
-        "RescaleIntercept": 0,
-    }
-    for number, pixels in enumerate(phantom.voxels):
-        image = pydicom.Dataset()
-        for keyword, value in shared.items():
-            setattr(image, keyword, value)
-        image.InstanceNumber = number + 1
-        image.ImagePositionPatient = phantom.to_patient((0, 0, number)).round(4).tolist()
-        image.set_pixel_data(pixels.astype(np.int16), "MONOCHROME2", 16)
-        image.file_meta.TransferSyntaxUID = ExplicitVRLittleEndian
-        image.save_as(folder / f"{number}.dcm", enforce_file_format=True)
-    return str(shared["SeriesInstanceUID"])
+@contextmanager
+def review_panel(test: TestCase) -> Iterator[Panel]:
+    """With an empty scene and a temporary workspace. The user's choices return afterwards.
+
+    Any error in Slicer's log fails the test.
+    """
+    panel = open_panel("LiverLungCAD")
+    logic = panel.logic
+    slicer.mrmlScene.Clear(0)
+    test.assertFalse(logic.cases.unsaved, "Labels wait to be saved, so their workspace must stay.")
+    workspace, organ = logic.cases.workspace, logic.review.organ
+    picked = {name: logic.models.picked(name) for name in ("liver", "lung")}
+    with (
+        TemporaryDirectory(prefix="liverlungcad-", ignore_cleanup_errors=True) as folder,
+        clean_log(),
+    ):
+        try:
+            logic.cases.set_workspace(Path(folder))
+            logic.review.set_organ("liver")
+            logic.models.always = (SHIPPED_ONLY,)  # A user's own models need not know the phantom.
+            for name in picked:
+                logic.models.pick(name, None)
+            yield panel
+        finally:
+            slicer.mrmlScene.Clear(0)
+            logic.cases.set_workspace(workspace)
+            logic.review.set_organ(organ)
+            logic.models.always = ()
+            for name, model in picked.items():
+                logic.models.pick(name, model)
+
+
+def wait_for(panel: Panel) -> None:
+    """Until the panel has no job left."""
+    wait_until(lambda: panel.logic.is_settled, PATIENCE_SECONDS)
+
+
+def let_slicer_settle() -> None:
+    """Give the timers and queued events their turn, as a pause of the user's would."""
+    elapsed = timer(500, lambda: None)
+    elapsed.start()
+    wait_until(lambda: not elapsed.isActive())
+
+
+def finding_on(test: TestCase, panel: Panel, lesion: PhantomLesion) -> Finding:
+    """The listed finding whose box is that lesion's. The test fails without one."""
+    hits = [finding for finding in panel.logic.findings if finding.cuboid.iou(lesion.cuboid) > 0.4]
+    test.assertTrue(hits, f"Missed the lesion {lesion.name}. {panel.messages.text}")
+    return hits[0]

@@ -19,6 +19,7 @@ from LiverLungCADLib.synthetic.phantom import DEMO_LESIONS, make_phantom
 from ..logic.install import for_training
 from ..scene.observers import wait_until
 from ..training.panel import TrainingPanel
+from .log import clean_log
 from .support import PATIENCE_SECONDS, can_test, keep_screenshot, open_panel
 
 
@@ -29,6 +30,7 @@ def train(test: TestCase) -> None:
     test.assertTrue(panel.activity.is_idle, "A training runs, and must not be disturbed.")
     try:
         with (
+            clean_log(),
             TemporaryDirectory(prefix="liverlungcad-", ignore_cleanup_errors=True) as folder,
             mock.patch.dict(os.environ, {STORE_VARIABLE: str(Path(folder, "models"))}),
             mock.patch.object(panel.plan, "workspace", Path(folder)),

@@ -12,7 +12,7 @@ from LiverLungCADLib.core.labels import FINISHED
 from LiverLungCADLib.core.lesion_types import OrganName
 from LiverLungCADLib.labels.workspace import WorklistEntry, read_worklist
 
-from ..panel.widgets import set_cells, set_columns
+from ..panel.widgets import set_cells, set_columns, silenced
 from ..words import review_names, short_name
 
 
@@ -45,14 +45,14 @@ class CaseList:
 
     def _fill(self) -> None:
         names = review_names()
-        self.table.blockSignals(True)
-        self.table.setRowCount(len(self._entries))
-        for place, entry in enumerate(self._entries):
-            texts = (short_name(entry.name), entry.date, names[entry.status], str(entry.findings))
-            set_cells(self.table, place, texts)
-            tick = qt.Qt.Unchecked if entry.folder in self._unticked else qt.Qt.Checked
-            self.table.item(place, 0).setCheckState(tick)
-        self.table.blockSignals(False)
+        with silenced(self.table):
+            self.table.setRowCount(len(self._entries))
+            for place, entry in enumerate(self._entries):
+                name, status = short_name(entry.name), names[entry.status]
+                set_cells(self.table, place, (name, entry.date, status, str(entry.findings)))
+                tick = qt.Qt.Unchecked if entry.folder in self._unticked else qt.Qt.Checked
+                self.table.item(place, 0).setCheckState(tick)
+        self.table.setColumnHidden(1, not any(entry.date for entry in self._entries))
         self._show_count()
 
     def _show_count(self) -> None:

@@ -1,8 +1,10 @@
 """The training module's panel, laid out by Resources/UI/LiverLungCADTraining.ui."""
 
+import textwrap
 from functools import partial
 from typing import Any
 
+import qt
 from slicer.i18n import tr as _
 
 from LiverLungCADLib.core.errors import InputError, explain
@@ -37,6 +39,7 @@ class TrainingPanel:
         self.processor = ProcessorForm(
             ui.processorSection, activity, activity.installer, self.guard
         )
+        ui.dataSummary.setFont(qt.QFontDatabase.systemFont(qt.QFontDatabase.FixedFont))
         ui.stopButton.setIcon(icon("cancel"))
         ui.stopButton.clicked.connect(self.guard(self._stop))
         ui.progressSection.contentsCollapsed.connect(self.guard(self.runs.draw_curves))
@@ -67,7 +70,12 @@ class TrainingPanel:
         self.plan.offer(models)
         self.models.offer(models)
         self.runs.refresh()
-        self.messages.show(self.activity.message, alarms, self.activity.notes)
+        # Indented notes are the rows of a table, which needs a font of one width and no wrapping.
+        rows = [note for note in self.activity.notes if note.startswith(" ")]
+        self.ui.dataSummary.setPlainText(textwrap.dedent("\n".join(rows)))
+        self.ui.dataSummary.setVisible(bool(rows))
+        sentences = [note for note in self.activity.notes if note not in rows]
+        self.messages.show(self.activity.message, alarms, sentences)
         self._show_progress()
 
     def _show_progress(self) -> None:
@@ -79,6 +87,7 @@ class TrainingPanel:
     def _turn_to(self, section: Any) -> None:
         for other in (self.ui.trainSection, self.ui.progressSection, self.ui.modelsSection):
             other.collapsed = other is not section
+        self.ui.sectionsArea.verticalScrollBar().setValue(0)
 
     def _train(self, plan: Plan) -> None:
         self.runs.train(plan)

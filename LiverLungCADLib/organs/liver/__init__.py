@@ -16,6 +16,7 @@ ORGAN = Organ(
     words=r"\bliver|hepatic",
     snomed_code="10200004",
     window_hu=(-45, 205),
+    window_follows_tissue=True,
     lesion_types=_TYPES,
     classes=(*_TYPES, "malignant", "benign", LESION_CLASS, HEALTHY),
     multiphase=True,

@@ -1,0 +1,85 @@
+"""Has Slicer make the manual's pictures of the phantom: Testing/run slicer PATH --pictures"""
+
+import os
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import ctk
+import slicer
+from PIL import Image
+
+from LiverLungCADLib.imaging.readers.volume_files import write_volume
+from LiverLungCADLib.synthetic.phantom import DEMO_LESIONS, make_phantom
+from LiverLungCADUI.resources import RESOURCES
+from LiverLungCADUI.selftests.support import let_slicer_settle, open_panel, wait_for
+
+
+def keep(panel, name):
+    """With a palette, at a third of the size."""
+    wait_for(panel)
+    let_slicer_settle()
+    path = RESOURCES / "Screenshots" / f"{name}.png"
+    ctk.ctkWidgetsUtils.grabWidget(slicer.util.mainWindow()).save(str(path))
+    picture, palette = Image.open(path).convert("RGB"), Image.new("P", (1, 1))
+    greys = [part for grey in range(3, 256, 4) for part in (grey, grey, grey)]
+    palette.putpalette(greys + picture.quantize(192, Image.Quantize.MAXCOVERAGE).getpalette())
+    picture.quantize(palette=palette, dither=Image.Dither.NONE).save(path, optimize=True)
+
+
+def show_a_case(panel):
+    logic, ui, run = panel.logic, panel.ui, panel.commands.run
+    logic.cases.set_workspace(Path("Labels"))
+    run("demo")
+    ui.caseSection.collapsed = True
+    logic.detect("liver")
+    run("accept")
+    keep(panel, "review")
+
+    run("phases")
+    hcc = max(logic.findings, key=lambda finding: finding.cuboid.iou(DEMO_LESIONS[2].cuboid))
+    logic.review.select([hcc.id])
+    keep(panel, "phases")
+    run("phases")
+
+    logic.review.accept_rest()
+    logic.follow_up.select(logic.compare_with_demo()[0])
+    logic.follow_up.toggle_target()
+    for name in ("prior", "calliper"):
+        run(name)
+    keep(panel, "prior")
+    run("prior")
+    ui.followUpSection.collapsed = True
+
+
+def show_a_worklist(panel):
+    logic, ui, run = panel.logic, panel.ui, panel.commands.run
+    slicer.mrmlScene.Clear(0)
+    logic.cases.set_workspace(Path("Study"))
+    for number in range(1, 5):
+        write_volume(make_phantom(number + 2).volume, scan := Path(f"Phantom {number}.nrrd"))
+        logic.open(scan)
+        logic.detect()
+    run("nextCase")
+    logic.review.accept_rest()
+    for name in ("done", "nextCase", "accept"):
+        run(name)
+    ui.detailsSection.collapsed = True
+    run("case")
+    keep(panel, "worklist")
+
+
+def main():
+    slicer.util.mainWindow().resize(1280, 860)
+    let_slicer_settle()
+    panel = open_panel("LiverLungCAD")
+    panel.logic.review.reader = "Reader 1"
+    with TemporaryDirectory() as folder:
+        os.chdir(folder)  # So that the panel shows a short path.
+        show_a_case(panel)
+        show_a_worklist(panel)
+        slicer.mrmlScene.Clear(0)
+        os.chdir(RESOURCES)
+    slicer.util.exit()
+
+
+main()
