@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from .core.labels import Labels
     from .core.volume import Volume
 
-__version__ = "0.4.0"
+__version__ = "0.5.0"
 __all__ = [
     "Cuboid",
     "Finding",

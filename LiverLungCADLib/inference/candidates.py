@@ -1,6 +1,6 @@
 """From what a detector saw in one volume to candidates: a cuboid and its evidence for each lesion.
 
-The manual's page on the liver gives what each of these rules earns.
+`benchmarks.rules` takes each of these rules away in turn, to see what it earns.
 """
 
 from collections.abc import Iterator
