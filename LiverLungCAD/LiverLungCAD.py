@@ -121,6 +121,11 @@ class LiverLungCADTest(ScriptedLoadableModuleTest):
 
         dicom.read_a_three_phase_study(self)
 
+    def test_slicers_dicom_module_loads_the_sr_and_the_seg(self) -> None:
+        from LiverLungCADUI.selftests import dicom
+
+        dicom.load_the_exports_in_slicer(self)
+
     def test_a_tilted_and_uneven_series_opens(self) -> None:
         from LiverLungCADUI.selftests import dicom
 

@@ -22,6 +22,11 @@ def short_name(name: str) -> str:
     return "/".join(path.parts[1:][-2:]) if path.is_absolute() else name
 
 
+def patient_name(name_and_id: str) -> str:
+    """Anonymisers often give both the same value, which is then said once."""
+    return " ".join(dict.fromkeys(name_and_id.split()))
+
+
 def organ_name(organ: OrganName) -> str:
     return str({"liver": _("Liver"), "lung": _("Lung")}.get(organ, organ.capitalize()))
 

@@ -89,11 +89,13 @@ class WorklistEntry:
     """The detection's, such as that slices are missing."""
     date: str = ""
     """Of the study, in ISO form, if its tags give one."""
+    scan: str = ""
+    """The first of the paths at which its scan was seen."""
 
 
 def read_entry(folder: Path, organ: OrganName) -> WorklistEntry:
     """A case's row of the worklist. It has no status if its labels cannot be read."""
-    name, date = _name_and_date(folder)
+    name, date, scan = _name_date_and_scan(folder)
     try:
         stored = json.loads((folder / LABELS_FILE).read_bytes())["organs"].get(organ, {})
         for finding in stored.get("findings", ()):  # Most of the file, and no rule reads them.
@@ -101,10 +103,11 @@ def read_entry(folder: Path, organ: OrganName) -> WorklistEntry:
         labels = from_plain(OrganLabels, stored | {"comparison": None})
         conflicts = len(conflict_copies(folder))
     except _UNREADABLE:
-        return WorklistEntry(folder, name, date=date)
+        return WorklistEntry(folder, name, date=date, scan=scan)
     progress = (labels.review_status, labels.last_reader, len(labels.reported()))
     notes = labels.detection.notes if labels.detection else ()
-    return WorklistEntry(folder, name, *progress, bool(labels.detection), conflicts, notes, date)
+    detected = bool(labels.detection)
+    return WorklistEntry(folder, name, *progress, detected, conflicts, notes, date, scan)
 
 
 def read_worklist(workspace: Path, organ: OrganName) -> list[WorklistEntry]:
@@ -122,9 +125,10 @@ def in_order(entries: Iterable[WorklistEntry]) -> list[WorklistEntry]:
     return sorted(entries, key=key)
 
 
-def _name_and_date(folder: Path) -> tuple[str, str]:
+def _name_date_and_scan(folder: Path) -> tuple[str, str, str]:
     try:
         location = json.loads((folder / LOCATION_FILE).read_bytes())
-        return str(location["name"] or folder.name), str(location.get("study_date", ""))
+        name, scan = location["name"] or folder.name, next(iter(location["paths"]), "")
+        return str(name), str(location.get("study_date", "")), str(scan)
     except _UNREADABLE:
-        return folder.name, ""
+        return folder.name, "", ""

@@ -69,12 +69,16 @@ def test_both_studies_centre_on_one_lesion_and_scroll_together(window, panel, lo
     assert_centred(now, DEMO_LESIONS[0].centre)
     assert_centred(then, truth[0].centre)
     assert "#1" in captions(then) and "liver-1 #1" in captions(now)
+    scan = logic.prior_view.node
     for leader in (now, then):
         before = np.array([view.node.GetSliceOffset() for view in (now, then)])
         for _ in range(4):
             turn_wheel(leader)
         steps = [view.node.GetSliceOffset() for view in (now, then)] - before
-        assert abs(steps[0]) > 8 and steps[1] == pytest.approx(steps[0], abs=2)
+        # The view that follows stops on an acquired slice, so it may be half a slice off each time.
+        assert abs(steps[0]) > 8 and abs(steps[1] - steps[0]) < scan.GetSpacing()[2]
+        place = (then.node.GetSliceOffset() - scan.GetOrigin()[2]) / scan.GetSpacing()[2]
+        assert place == pytest.approx(round(place), abs=0.001)
     press(window, "U")
     assert then.node.GetFieldOfView()[0] == pytest.approx(now.node.GetFieldOfView()[0], rel=0.01)
     press(window, "L")

@@ -15,11 +15,11 @@ def load(window, tmp_path):
     """Imports and loads images while another module is shown, and returns to ours."""
     from DICOMLib import DICOMUtils
 
-    def load_images(*series):
+    def load_images(*series, copy=False):
         window.dock.selectModule("Data")
         for images in series:
             folder = write_dicom(images, tmp_path / "study" / images[0].SeriesInstanceUID)
-            DICOMUtils.importDicom(folder, database)
+            DICOMUtils.importDicom(folder, database, copy)
         DICOMUtils.loadSeriesByUID([images[0].SeriesInstanceUID for images in series])
         window.dock.selectModule("LiverLungCAD")
         settle()
@@ -53,7 +53,8 @@ def test_a_study_opens_as_one_case_with_its_phases_and_its_patient(window, panel
 
 def test_phases_that_slicer_loaded_as_one_volume_are_parted(logic, load):
     first, second = series(70, 4, "liver"), series(110, 4, "liver")
-    for image in second:
+    for image in second:  # Half a slice on, so that the mix looks like one regular series.
+        image.ImagePositionPatient[2] += AFFINE[2, 2] / 2
         image.SeriesInstanceUID = first[0].SeriesInstanceUID
         image.InstanceNumber += len(first)
     load(first + second)
@@ -69,6 +70,33 @@ def test_a_later_series_joins_the_case_and_another_study_replaces_it(window, pan
     assert "MADE-2" in panel.ui.caseButton.text and not logic.findings
     choose(panel.ui.volumeSelector, 2)
     assert phases(logic) == ["portal", "arterial"] and len(logic.findings) == 1
+
+
+def test_a_study_that_is_loaded_twice_has_each_phase_once(logic, load):
+    study = (series(110, 3, "portal"), series(70, 2, "arterial"))
+    load(*study)
+    logic.review.draw(Cuboid.centred(MARKERS[2000], (9, 9, 9)))
+    load(*study)
+    assert len(logic.cases.current.nodes) == 2 and len(logic.findings) == 1
+
+
+def test_the_worklist_names_the_patient_of_a_copy_in_the_database(logic, load):
+    load(series(110, 3, "portal"), copy=True)
+    logic.review.draw(Cuboid.centred(MARKERS[2000], (9, 9, 9)))
+    for _ in range(2):
+        assert [entry.name for entry in logic.worklist.shown] == ["Phantom^Made MADE-1"]
+        logic.worklist.reload()
+    assert not any(b"MADE-1" in file.read_bytes() for file in logic.save().glob("*.json"))
+
+
+def test_a_file_that_slicer_loads_opens_unless_a_case_is_open(logic):
+    from LiverLungCADUI.scene.volume import add_scan
+
+    for body in (70, 110):
+        node = add_scan(render(body=body), f"body {body}")
+        slicer.app.applicationLogic().GetSelectionNode().SetActiveVolumeID(node.GetID())
+        settle(0.5)
+        assert logic.cases.current.title == "body 70"
 
 
 def test_a_case_that_was_closed_stays_closed(window, panel, logic, load):

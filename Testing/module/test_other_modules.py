@@ -46,9 +46,21 @@ def test_the_editors_undo_gives_the_model_its_outline_back(window, logic):
     for radius_mm in (7, 9):
         paint(CUBOIDS[0].centre, radius_mm)
     for _ in range(2):
-        editor.logic.Undo()
+        editor.undo()
     settle(0.6)
     assert saved_findings(logic)["liver-1"] == before
+    editor.redo()
+    settle(0.6)
+    assert saved_findings(logic)["liver-1"].readers_outline
+
+
+def test_removing_a_segment_in_the_editor_leaves_the_reader_on_its_finding(window, logic):
+    before, editor = logic.cases.current.labels, open_editor(window)
+    logic.overlay.outlines.node.RemoveSegment("liver-1")
+    editor.setCurrentSegmentID("liver-2")  # As its Remove button does.
+    settle(0.6)
+    assert logic.cases.current.labels is before
+    assert logic.review.current.id == editor.logic.GetCurrentSegmentID() == "liver-1"
 
 
 def test_overwriting_in_the_editor_cuts_no_other_finding(window, logic):

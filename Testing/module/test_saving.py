@@ -76,6 +76,13 @@ def test_closing_the_scene_keeps_a_half_typed_note_and_a_fresh_change(window, lo
     assert (first.note, second.cuboid.size) == ("unfinished", (20, 20, 20))
 
 
+def test_a_note_that_is_saved_as_its_case_closes_leaves_no_box_behind(window, logic):
+    press(window, "E")
+    type_text("unfinished")
+    logic.cases.close()
+    assert not rois() and logic.overlay.outlines.node is None
+
+
 def full_disk(descriptor):
     raise OSError(28, "No space left on device")
 

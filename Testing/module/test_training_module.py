@@ -260,9 +260,9 @@ def test_a_model_travels_as_a_zip_and_is_offered_for_reading(
     assert logic.models.picked("liver") == models.selected.folder
 
 
-@pytest.mark.parametrize("dark", [False, True])
-def test_a_running_training_fits_the_dock_and_never_widens_it(window, training, dark):
-    set_theme(dark=dark)
+@pytest.mark.parametrize("theme", ["light", "dark"])
+def test_a_running_training_fits_the_dock_and_never_widens_it(window, training, theme):
+    set_theme(theme)
     training.ui.trainButton.click()
     for epoch in range(8):
         Image.new("RGB", (1100, 700), (epoch, 0, 0)).save(
@@ -275,7 +275,7 @@ def test_a_running_training_fits_the_dock_and_never_widens_it(window, training, 
     for section in ("train", "models", "processor"):
         getattr(training.ui, f"{section}Section").collapsed = False
     assert_fits(window)
-    set_theme(dark=False)
+    set_theme("default")
 
 
 def test_a_lost_active_model_can_be_rolled_back(start_module, store, tmp_path):

@@ -24,7 +24,6 @@ class Effect:
     def modifySelectedSegmentByLabelmap(self, brush, mode):
         logic = self._logic
         logic.GetSegmentEditorNode().SetActiveEffectName(self._name)
-        logic.SaveStateForUndo()
         segment = (logic.GetSegmentationNode(), logic.GetCurrentSegmentID())
         logic.ModifySegmentByLabelmap(*segment, brush, mode, False, False)
 
@@ -36,6 +35,7 @@ class qMRMLSegmentEditorWidget:
         logic.SetMRMLScene(slicer.mrmlScene)
         self.setSourceVolumeNode = logic.SetSourceVolumeNode
         self.setCurrentSegmentID = logic.SetCurrentSegmentID
+        self.saveStateForUndo, self.undo, self.redo = logic.SaveStateForUndo, logic.Undo, logic.Redo
 
     def setSegmentationNode(self, node):
         """It starts on the first segment."""

@@ -19,13 +19,14 @@ class ctkDICOMDatabase:
     isOpen = True
 
     def __init__(self, folder):
-        self._folder, self._images = Path(folder), {}
+        self.databaseDirectory, self._images = str(folder), {}
 
     def _insert(self, path, copy):
         image = pydicom.dcmread(path, stop_before_pixels=True)
         if copy:
-            self._folder.mkdir(exist_ok=True)
-            image.filename = str(shutil.copy(path, self._folder / f"{image.SOPInstanceUID}.dcm"))
+            folder = Path(self.databaseDirectory, "dicom", image.SeriesInstanceUID)
+            folder.mkdir(parents=True, exist_ok=True)
+            image.filename = str(shutil.copy(path, folder / f"{image.SOPInstanceUID}.dcm"))
         self._images[image.SOPInstanceUID] = image
 
     def _where(self, keyword, uid):
@@ -42,6 +43,9 @@ class ctkDICOMDatabase:
         if element is None or element.is_empty:
             return ""
         return "\\".join(map(str, element.value if element.VM > 1 else [element.value]))
+
+    def fileValue(self, file, tag):
+        return self.instanceValue(pydicom.dcmread(file).SOPInstanceUID, tag)
 
     def studyForSeries(self, uid):
         return self._where("SeriesInstanceUID", uid)[0].StudyInstanceUID
@@ -67,9 +71,9 @@ def TemporaryDICOMDatabase(directory):
         slicer.dicomDatabase = before
 
 
-def importDicom(folder, database):
+def importDicom(folder, database, copyFiles=False):
     for path in filter(Path.is_file, Path(folder).rglob("*")):
-        database._insert(str(path), False)
+        database._insert(str(path), copyFiles)
     return True
 
 

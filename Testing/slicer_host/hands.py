@@ -84,6 +84,7 @@ def paint(lps, radius_mm, erase=False):
     vtk_to_numpy(brush.GetPointData().GetScalars())[:] = distances <= radius_mm
     brush.Modified()
     mode = effect.ModificationModeRemove if erase else effect.ModificationModeAdd
+    editor.saveStateForUndo()
     effect.modifySelectedSegmentByLabelmap(brush, mode)
     settle(0.6)
 

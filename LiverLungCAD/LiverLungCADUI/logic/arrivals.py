@@ -1,5 +1,6 @@
 """Opening what the user has loaded with Slicer's own modules."""
 
+import qt
 import slicer
 import vtk
 
@@ -19,7 +20,7 @@ class Arrivals:
         self._cases, self._opener = cases, opener
         self._seen: set[str] = set()
         self._scene, self._selection = Observers(), Observers()
-        self._soon = timer(200, lambda: self._open_new(only_dicom=True))
+        self._soon = timer(200, self._open_new)
         self._scene.add(slicer.mrmlScene, slicer.mrmlScene.EndCloseEvent, self._seen.clear)
         cases.opened.connect(self._see_all)
 
@@ -28,7 +29,7 @@ class Arrivals:
         self.suspend()
         selection = slicer.app.applicationLogic().GetSelectionNode()
         self._selection.add(selection, vtk.vtkCommand.ModifiedEvent, self._soon.start)
-        self._open_new(only_dicom=self._cases.current is not None)
+        self._open_new()
 
     def suspend(self) -> None:
         self._selection.clear()
@@ -41,10 +42,13 @@ class Arrivals:
     def _see_all(self) -> None:
         self._seen.update(node.GetID() for node in scan_nodes())
 
-    def _open_new(self, *, only_dicom: bool) -> None:
+    def _open_new(self) -> None:
         """The latest to be loaded, which is the one that Slicer shows."""
+        if slicer.mrmlScene.IsBatchProcessing() or qt.QApplication.activeModalWidget():
+            self._soon.start()  # Slicer may still be loading.
+            return
         new = [node for node in scan_nodes() if node.GetID() not in self._seen]
-        if scans := [node for node in new if series_of(node) or not only_dicom]:
+        if scans := [node for node in new if series_of(node) or self._cases.current is None]:
             self._see_all()
             try:
                 self._opener.open_study(scans[-1])

@@ -74,7 +74,7 @@ class Cases:
         nodes = list(
             dict.fromkeys([*nodes, *(n for record in records for n in record_volumes(record))])
         )
-        volumes = [SceneVolume(node) for node in nodes]
+        volumes = _without_twins([SceneVolume(node) for node in nodes])
         if len({volume.study.uid for volume in volumes} - {""}) > 1:
             raise InputError(_("These volumes are of different studies, which are never mixed."))
         work, message = self._work_for(volumes, folder)
@@ -85,7 +85,7 @@ class Cases:
         self.close()
         self.current, self.message = SceneCase(volumes, work, left_out), message
         self.current.claim_record()
-        for node in nodes:
+        for node in self.current.nodes:
             for event in (vtk.vtkCommand.ModifiedEvent, node.ImageDataModifiedEvent):
                 self._volumes.add(node, event, self._check.start)
             self._volumes.add(node, node.TransformModifiedEvent, self._check.start)
@@ -222,3 +222,12 @@ class Cases:
             self.tell(
                 _("The scan was changed or removed, so its case was closed. Its labels are saved.")
             )
+
+
+def _without_twins(volumes: list[SceneVolume]) -> list[SceneVolume]:
+    """Of a series that was loaded twice, only the first node."""
+    return [
+        volume
+        for place, volume in enumerate(volumes)
+        if not any(volume.identity.matches(other.identity) for other in volumes[:place])
+    ]

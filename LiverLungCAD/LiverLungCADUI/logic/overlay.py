@@ -282,6 +282,9 @@ class Overlay:
             tool.stop()
         self._browsers.clear()
         self._hide_phases()
+
+    def _clear(self) -> None:
+        """Not as the case closes: a note that is saved then would have it all drawn again."""
         self.boxes.clear()
         for shown in (self.outlines, self.places, self.callipers, self.captions, self.overview):
             shown.hide()
@@ -295,7 +298,10 @@ class Overlay:
     def _refresh(self) -> None:
         case = self._cases.current
         self._views = views.views_showing(case.nodes) if case else {}
-        if case is None or not all(volume.is_intact for volume in case.volumes):
+        if case is None:
+            self._clear()
+            return
+        if not all(volume.is_intact for volume in case.volumes):
             return
         case.align_phases()
         # Detection has told which phase is the portal, or the reader has turned to the lungs.

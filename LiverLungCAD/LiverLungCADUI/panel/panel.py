@@ -56,7 +56,8 @@ class Panel:
         self.commands.take_keys(self.widget)
         self._data_probe.make_room()
         self.detect.processor.refresh()
-        guarded(self.logic.cases.tell, self.logic.models.read_store, self.logic.resume)()
+        for step in (self.logic.resume, self.logic.models.read_store):  # Either may fail alone.
+            guarded(self.logic.cases.tell, step)()
 
     def exit(self) -> None:
         self.details.finish_note()

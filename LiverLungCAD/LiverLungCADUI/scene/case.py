@@ -17,7 +17,7 @@ from LiverLungCADLib.labels.location import Location, location_in
 from LiverLungCADLib.labels.open_case import OpenCase
 from LiverLungCADLib.organs import organ_named
 
-from ..words import short_name
+from ..words import patient_name, short_name
 from .frame import SceneFrame
 from .observers import remove_nodes
 from .volume import SceneVolume
@@ -37,12 +37,11 @@ class SceneCase:
         self.record_node: Any = None
         self._recorded: Labels | None = None
         work.scans = [(volume.identity, volume.aligned) for volume in volumes]
-        first, paths = self.volumes[0], (path for volume in volumes for path in volume.paths)
+        first, paths = self.volumes[0], (path for volume in self.volumes for path in volume.paths)
         work.locate(list(dict.fromkeys(paths)), first.source)
         location = location_in(work.folder)
         name = location and (location.patient or short_name(location.name))
-        # Anonymisers often give the name and the ID the same value.
-        self.patient = " ".join(dict.fromkeys(first.study.patient.split())) or name or first.name
+        self.patient = patient_name(first.study.patient) or name or first.name
         self.date = first.study.day or (location.study_date if location else "")
         self.title = ", ".join(filter(None, [self.patient, self.date]))
         """Whose case it is, and of which day."""

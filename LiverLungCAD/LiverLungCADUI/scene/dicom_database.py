@@ -32,6 +32,16 @@ def files_of_series(series_uids: Iterable[str]) -> list[Path]:
     return [Path(file) for files in series for file in files if Path(file).exists()]
 
 
+def patient_in(folder: Path) -> str:
+    """Whose series the database keeps in a folder of its own. Empty for any other path."""
+    database = _database()
+    if database is None or not folder.is_relative_to(database.databaseDirectory):
+        return ""
+    file = next(folder.glob("*"), None)
+    tags = ("0010,0010", "0010,0020")
+    return " ".join(database.fileValue(str(file), tag) for tag in tags) if file else ""
+
+
 def image_numbers_of(instance_uids: Sequence[str], normal: Array) -> ImageNumbers | None:
     """Of a series in the database. None if its images lack a number or a position."""
     tag = _database().instanceValue

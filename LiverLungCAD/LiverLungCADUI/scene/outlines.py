@@ -37,7 +37,6 @@ class _Segment:
     """What the segment held when it was last written or read, in the case's frame."""
     outline: Outline | None
     written: int
-    status: str = ""
 
 
 class Outlines:
@@ -113,9 +112,10 @@ class Outlines:
             if segment is None or not _is_same(mask, segment.mask):
                 segment = self._write(finding, mask, frame)
             segment.outline = finding.outline
-        if segment.status != finding.status:
-            colour, segment.status = STATUS_COLOURS[finding.status], finding.status
-            self.node.GetSegmentation().GetSegment(finding.id).SetColor(*colour)
+        shown = self.node.GetSegmentation().GetSegment(finding.id)
+        # Segment Editor rounds the colour, and setting it again would end its redo.
+        if not np.allclose(shown.GetColor(), colour := STATUS_COLOURS[finding.status], atol=0.01):
+            shown.SetColor(*colour)
 
     def _write(self, finding: Finding, mask: Volume | None, frame: SceneFrame) -> _Segment:
         self._remove(finding.id)
@@ -131,7 +131,7 @@ class Outlines:
         new.SetColor(*STATUS_COLOURS[finding.status])
         new.AddRepresentation(_LABELMAP, image)
         self.node.GetSegmentation().AddSegment(new, finding.id)
-        segment = _Segment(mask, finding.outline, self._written(finding.id), finding.status)
+        segment = _Segment(mask, finding.outline, self._written(finding.id))
         self._segments[finding.id] = segment
         return segment
 

@@ -84,7 +84,11 @@ class SegmentEditorLink:
             editor.SetAndObserveSegmentationNode(None)
 
     def _follow_editor(self) -> None:
-        if self._users_mode is not None and self.segment not in ("", self._wanted):
+        has_turned = self._users_mode is not None and self.segment not in ("", self._wanted)
+        # The editor also turns to the next segment by itself, when the user removes one.
+        if has_turned and (
+            not self._wanted or self._node.GetSegmentation().GetSegment(self._wanted)
+        ):
             self._on_choose(self.segment)
         self._lead_editor()
 

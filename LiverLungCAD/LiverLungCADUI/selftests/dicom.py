@@ -13,15 +13,19 @@ import slicer
 from DICOMLib import DICOMUtils
 from pydicom.uid import CTImageStorage, ExplicitVRLittleEndian, generate_uid
 
+from LiverLungCADLib.core.outline import Outline
 from LiverLungCADLib.core.phase import PHASES
 from LiverLungCADLib.core.volume import Volume
+from LiverLungCADLib.imaging.measure import ellipsoid_in
 from LiverLungCADLib.labels.store import LABELS_FILE, read_labels
 from LiverLungCADLib.synthetic.phantom import DEMO_LESIONS, make_phantom
 
 from ..logic.install import for_detection
-from ..scene.layouts import slice_node
+from ..scene.frame import flipped
+from ..scene.layouts import layout_node, slice_node
 from .support import can_test, finding_on, keep_screenshot, open_panel, review_panel, wait_for
 
+_EXPORTS = ("SR", "SEG")
 _STUDY = {
     "StudyInstanceUID": generate_uid(),
     "FrameOfReferenceUID": generate_uid(),
@@ -56,7 +60,7 @@ def read_a_three_phase_study(test: TestCase) -> None:
         for form in ("sr", "seg"):
             logic.export(form)
         exported = _files_by_modality(database)
-        for modality in ("SR", "SEG"):
+        for modality in _EXPORTS:
             slicer.mrmlScene.Clear(0)
             logic.cases.set_workspace(workspace / modality)
             logic.open(workspace / "study")
@@ -69,6 +73,28 @@ def read_a_three_phase_study(test: TestCase) -> None:
                 )
                 test.assertGreater(max(box.iou(back.cuboid) for back in logic.findings), 0.8)
             test.assertEqual(len(logic.findings), 3)
+
+
+def load_the_exports_in_slicer(test: TestCase) -> None:
+    """With the DICOM module's own readers of SR and SEG."""
+    lesion = DEMO_LESIONS[0].cuboid
+    with review_panel(test) as panel:
+        logic, folder = panel.logic, panel.logic.cases.workspace / "study"
+        _write_series(make_phantom(spacing=(2.5, 2.5, 5)).volume, 1, folder)
+        with _loaded_study(folder) as database:
+            logic.review.draw(Outline.of(ellipsoid_in(lesion), model="self-test"))
+            for form in ("sr", "seg"):
+                logic.export(form)
+            logic.cases.close()
+            arrangement, files = layout_node().GetViewArrangement(), _files_by_modality(database)
+            DICOMUtils.loadSeriesByUID([database.seriesForFile(str(files[m])) for m in _EXPORTS])
+            keep_screenshot("exports")
+            (box,) = slicer.util.getNodesByClass("vtkMRMLMarkupsROINode")
+            (segments,) = slicer.util.getNodesByClass("vtkMRMLSegmentationNode")
+            (segment,) = segments.GetSegmentation().GetSegmentIDs()
+            for middle in (box.GetCenterWorld(), segments.GetSegmentCenterRAS(segment)):
+                np.testing.assert_allclose(middle, flipped(lesion.centre), atol=2.6)
+            layout_node().SetViewArrangement(arrangement)  # The SR has brought a table along.
 
 
 def open_an_irregular_series(test: TestCase) -> None:

@@ -22,14 +22,20 @@ def paint_in_segment_editor(test: TestCase) -> None:
         *others, selected = panel.logic.findings
         slicer.util.selectModule("SegmentEditor")  # As Slicer's toolbar does.
         let_slicer_settle()
-        effect = slicer.util.getModuleWidget("SegmentEditor").editor.effectByName("Paint")
+        editor = slicer.util.getModuleWidget("SegmentEditor").editor
+        effect = editor.effectByName("Paint")
         brush = effect.defaultModifierLabelmap()
         brush.SetScalarComponentFromDouble(*(n // 2 for n in brush.GetDimensions()), 0, 1)
-        effect.modifySelectedSegmentByLabelmap(brush, effect.ModificationModeAdd)
-        let_slicer_settle()
+
+        def paint() -> None:
+            editor.saveStateForUndo()
+            effect.modifySelectedSegmentByLabelmap(brush, effect.ModificationModeAdd)
+
+        for step, ids in ((paint, [selected.id]), (editor.undo, []), (editor.redo, [selected.id])):
+            step()
+            let_slicer_settle()
+            test.assertEqual([f.id for f in panel.logic.findings if f.readers_outline], ids)
         keep_screenshot("segment-editor")
-        corrected = [f.id for f in panel.logic.findings if f.readers_outline]
-        test.assertEqual(corrected, [selected.id])
         test.assertEqual([f.outline for f in panel.logic.findings[:2]], [f.outline for f in others])
 
 
