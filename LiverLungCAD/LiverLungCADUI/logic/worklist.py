@@ -10,13 +10,12 @@ from slicer.i18n import tr as _
 from LiverLungCADLib.core.errors import InputError, explain
 from LiverLungCADLib.core.labels import CLOSED, Labels, ReviewStatus
 from LiverLungCADLib.core.lesion_types import OrganName
-from LiverLungCADLib.labels.workspace import WorklistEntry, in_order, read_entry, read_worklist
+from LiverLungCADLib.labels.workspace import WorklistEntry, in_order, read_entry
 from LiverLungCADLib.organs import organ_names
 
-from ..scene.dicom_database import patient_in
 from ..scene.views import wait_cursor
-from ..words import patient_name
 from .case_loader import CaseLoader
+from .case_names import named, read_named_worklist
 from .cases import Cases
 from .review import ReviewSession
 from .settings import Setting
@@ -73,7 +72,7 @@ class Worklist:
 
     def reload(self) -> None:
         self._listed = (self._cases.workspace, self._review.organ)
-        self._list(in_order(map(_named, read_worklist(*self._listed))))
+        self._list(read_named_worklist(*self._listed))
 
     def open(self, folder: Path, then: Wanted | None = None, way: int = 1) -> None:
         """`then` and `way` tell which case is likely to follow."""
@@ -144,7 +143,7 @@ class Worklist:
         self.entries = {entry.folder: entry for entry in entries}
 
     def _reread(self, folder: Path) -> WorklistEntry:
-        self.entries[folder] = _named(read_entry(folder, self._review.organ))
+        self.entries[folder] = named(read_entry(folder, self._review.organ))
         return self.entries[folder]
 
     def _update(self, folder: Path) -> None:
@@ -188,8 +187,3 @@ class Worklist:
             self._place = self._resume = folder
             if len(self.entries) > 1:  # Or each self-test's workspace would leave a setting.
                 self._setting.set(f"{self._review.organ}/{folder.name}")
-
-
-def _named(entry: WorklistEntry) -> WorklistEntry:
-    """Slicer's DICOM database names its folders by hashes, so a case there goes by its patient."""
-    return replace(entry, name=patient_name(patient_in(Path(entry.scan))) or entry.name)

@@ -10,8 +10,9 @@ from slicer.i18n import tr as _
 
 from LiverLungCADLib.core.labels import FINISHED
 from LiverLungCADLib.core.lesion_types import OrganName
-from LiverLungCADLib.labels.workspace import WorklistEntry, read_worklist
+from LiverLungCADLib.labels.workspace import WorklistEntry
 
+from ..logic.case_names import read_named_worklist
 from ..panel.widgets import set_cells, set_columns, silenced
 from ..words import review_names, short_name
 
@@ -38,7 +39,7 @@ class CaseList:
         )
 
     def read(self, workspace: Path, organ: OrganName) -> None:
-        entries = read_worklist(workspace, organ)
+        entries = read_named_worklist(workspace, organ)
         self._entries = [entry for entry in entries if entry.status in FINISHED]
         self._unfinished = len(entries) - len(self._entries)
         self._fill()
