@@ -61,6 +61,23 @@ def test_phases_that_slicer_loaded_as_one_volume_are_parted(logic, load):
     assert sorted(its.volume.voxels[0, 19, 22] for its in logic.cases.current.volumes) == [70, 110]
 
 
+def test_a_sequence_of_several_series_opens_with_all_of_them(window, logic, tmp_path, load):
+    from DICOMLib import DICOMUtils
+
+    window.dock.selectModule("Data")
+    first, second = series(70, 2, "arterial"), series(110, 3, "portal")
+    DICOMUtils.importDicom(write_dicom(first + second, tmp_path / "study"), slicer.dicomDatabase)
+    (proxy,) = DICOMUtils.loadSeriesByUID([first[0].SeriesInstanceUID])
+    sequence = slicer.mrmlScene.AddNewNodeByClass("vtkMRMLSequenceNode")
+    files = ",".join(map(str, (tmp_path / "study").iterdir()))
+    sequence.SetAttribute("MultiVolume.FrameFileList", files)
+    browser = slicer.mrmlScene.AddNewNodeByClass("vtkMRMLSequenceBrowserNode")
+    browser.SetAndObserveMasterSequenceNodeID(sequence.GetID())
+    browser.AddProxyNode(slicer.mrmlScene.GetNodeByID(proxy), sequence, False)
+    load()
+    assert phases(logic) == ["portal", "arterial"]
+
+
 def test_a_later_series_joins_the_case_and_another_study_replaces_it(window, panel, logic, load):
     load(series(110, 3, "portal"))
     logic.review.draw(Cuboid.centred(MARKERS[2000], (9, 9, 9)))

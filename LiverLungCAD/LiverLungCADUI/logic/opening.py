@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import ExitStack
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +17,7 @@ from LiverLungCADLib.imaging.survey import SeveralCases, Survey, survey
 from ..scene.dicom_database import files_of_series
 from ..scene.hierarchy import series_of, study_of
 from ..scene.layouts import MOST_PHASES
-from ..scene.sequences import browser_showing, frames_of
+from ..scene.sequences import browser_showing, dicom_files_behind, frames_of
 from ..scene.views import wait_cursor
 from ..scene.volume import add_phantom, add_scan, instance_uids, node_name, note_source, scan_nodes
 from .cases import Cases
@@ -53,6 +54,7 @@ class ScanOpener:
         """
         study = [other for other in scan_nodes() if study_of(other).uid == study_of(node).uid]
         files = files_of_series(filter(None, dict.fromkeys(map(series_of, study))))
+        files = list(dict.fromkeys(chain(files, *map(dicom_files_behind, study))))
         if not (series_of(node) and files):
             self.open_nodes([node])
             return

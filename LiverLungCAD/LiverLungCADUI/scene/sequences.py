@@ -1,5 +1,6 @@
 """A volume sequence's frames as the phases of a case."""
 
+from pathlib import Path
 from typing import Any
 
 import slicer
@@ -28,6 +29,16 @@ def browser_showing(node: Any) -> Any:
     """The sequence browser whose proxy a node is, or None."""
     browsers = slicer.util.getNodesByClass("vtkMRMLSequenceBrowserNode")
     return next((browser for browser in browsers if browser.GetSequenceNode(node)), None)
+
+
+def dicom_files_behind(node: Any) -> list[Path]:
+    """Those of all frames, if a node is the proxy of a sequence that the DICOM module loaded.
+
+    The frames may be of several series, and the proxy names only the first.
+    """
+    browser = browser_showing(node)
+    names = browser and browser.GetSequenceNode(node).GetAttribute("MultiVolume.FrameFileList")
+    return [Path(name) for name in (names or "").split(",") if Path(name).is_file()]
 
 
 def browser_of(frame: Any) -> Any:
