@@ -15,15 +15,11 @@ from LiverLungCADUI.selftests.support import let_slicer_settle, open_panel, wait
 
 
 def keep(panel, name):
-    """With a palette, at a third of the size."""
     wait_for(panel)
     let_slicer_settle()
     path = RESOURCES / "Screenshots" / f"{name}.png"
     ctk.ctkWidgetsUtils.grabWidget(slicer.util.mainWindow()).save(str(path))
-    picture, palette = Image.open(path).convert("RGB"), Image.new("P", (1, 1))
-    greys = [part for grey in range(3, 256, 4) for part in (grey, grey, grey)]
-    palette.putpalette(greys + picture.quantize(192, Image.Quantize.MAXCOVERAGE).getpalette())
-    picture.quantize(palette=palette, dither=Image.Dither.NONE).save(path, optimize=True)
+    Image.open(path).convert("RGB").save(path, optimize=True)
 
 
 def show_a_case(panel):
@@ -36,12 +32,14 @@ def show_a_case(panel):
     keep(panel, "review")
 
     run("phases")
-    hcc = max(logic.findings, key=lambda finding: finding.cuboid.iou(DEMO_LESIONS[2].cuboid))
-    logic.review.select([hcc.id])
+    ids = [max(logic.findings, key=lambda f: f.cuboid.iou(its.cuboid)).id for its in DEMO_LESIONS]
+    logic.review.select(ids[2:])
     keep(panel, "phases")
     run("phases")
 
-    logic.review.accept_rest()
+    logic.review.select(ids)
+    logic.review.accept()
+    logic.review.reject_rest()
     logic.follow_up.select(logic.compare_with_demo()[0])
     logic.follow_up.toggle_target()
     for name in ("prior", "calliper"):
