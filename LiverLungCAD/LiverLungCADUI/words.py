@@ -5,11 +5,10 @@ from pathlib import PurePath
 
 from slicer.i18n import tr as _
 
-from LiverLungCADLib.core.comparison import Size
 from LiverLungCADLib.core.finding import MASS, UNCERTAIN, Finding, Prediction, Status, meanings_of
 from LiverLungCADLib.core.labels import ReviewStatus
 from LiverLungCADLib.core.lesion_types import HEALTHY, LESION_CLASS, OrganName
-from LiverLungCADLib.core.measurements import volume_in_words
+from LiverLungCADLib.core.measurements import Size, volume_in_words
 from LiverLungCADLib.core.phase import Phase
 from LiverLungCADLib.followup.lesions import TrackedLesion
 from LiverLungCADLib.organs import organ_named
@@ -137,7 +136,7 @@ def study_name(days_before: int | None) -> str:
 
 def diameter_cell(size: Size | None, organ: Organ) -> str:
     """The diameter by which the organ's lesions are sized, with a tilde if it is a guess."""
-    return f"{'~' * size.estimated}{organ.diameter_mm(size):.0f} mm" if size else ""
+    return _length(organ.diameter_mm(size), organ.is_diameter_estimated(size)) if size else ""
 
 
 def change_cell(lesion: TrackedLesion, organ: Organ) -> str:
@@ -187,8 +186,12 @@ def describe_probabilities(probabilities: Mapping[str, float]) -> str:
 
 def size_cell(finding: Finding) -> str:
     """The long axis, with a tilde if it was guessed from the box."""
-    guess = "~" * finding.is_estimated
-    return "" if finding.long_axis_mm is None else f"{guess}{finding.long_axis_mm:.0f} mm"
+    mm = finding.long_axis_mm
+    return "" if mm is None else _length(mm, finding.size.estimated)
+
+
+def _length(mm: float, is_estimated: bool) -> str:
+    return f"~{mm:.0f} mm" if is_estimated else f"{mm:.0f} mm"
 
 
 def type_cell(finding: Finding) -> str:

@@ -8,9 +8,9 @@ from __future__ import annotations
 import getpass
 import os
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -26,13 +26,14 @@ from ..core.volume import Volume
 from ..imaging.readers.source import Source
 from ..imaging.survey import Survey
 from ..organs import organ_named
+from ..registry.activation import role_of
 from . import Paths, StrPath, as_path, as_paths
 from .reading import Ct, StatedPhases, as_list, paths_in, stated_phases, surveyed
 
 if TYPE_CHECKING:
-    from ..inference.case import Case
+    from ..imaging.study import Scan, Study
     from ..inference.model_set import ModelSet
-    from ..labels.results import Assessor, Saved
+    from ..labels.results import AssessFinding, Saved
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,8 +51,30 @@ class Result:
     """A line on each volume that was searched. For the screen only: it may name the patient."""
     left_out: tuple[str, ...] = ()
     """The same, on each file or series that is no CT volume."""
-    assess: Assessor | None = field(default=None, repr=False)
+    assess: AssessFinding | None = field(default=None, repr=False)
     """Measures and classifies another finding on the same scans."""
+    models: tuple[str, ...] = ()
+    """The names of those that ran."""
+
+    @classmethod
+    def of(
+        cls, labels: Labels, study: Study, models: ModelSet, left_out: Sequence[str] = ()
+    ) -> Self:
+        """The result of new `labels`, which these models made of this study."""
+        from ..inference.assess import Assessment
+
+        has_searched = labels.of(models.organ).detection is not None
+        ran = (c for c in models.cards if has_searched or role_of(c) != "detect")
+        return cls(
+            models.organ,
+            labels,
+            study.reference.volume,
+            str(models.device),
+            tuple(map(_described, study.scans)) if has_searched else (),
+            tuple(left_out),
+            Assessment(study, models),
+            tuple(models.titles.get(card.weights_sha256, card.name) for card in ran),
+        )
 
     @property
     def findings(self) -> list[Finding]:
@@ -129,30 +152,13 @@ def detect(
         organ, saved = organ_named(organ).name, _saved_labels(known)
         stated = stated_phases(phases, found.sources, sources)
         loaded = _loaded(organ, models, device, full_precision, progress)
+        from ..inference import pipeline
         from ..inference.case import assemble_case
 
-        case = assemble_case(sources, loaded, stated, saved, progress)
-    _check_known(known, saved, [scan.record.identity for scan in case.scans])
-    return replace(detect_in(case, loaded, min_score, progress), left_out=tuple(found.left_out))
-
-
-def detect_in(
-    case: Case, models: ModelSet, min_score: float | None = None, progress: Progress = silent
-) -> Result:
-    """The second half of `detect`, for a caller that must first see which case it is."""
-    from ..inference import pipeline
-    from ..inference.assess import Assessment
-
-    labels, searched = pipeline.detect(case, models, min_score, progress), []
-    for scan in case.scans:
-        shift = scan.record.shift_mm
-        moved = f", moved by ({', '.join(f'{mm:g}' for mm in shift)}) mm" if any(shift) else ""
-        searched.append(f"{scan.source.name}: {scan.title}{moved}")
-    reference, device = case.scans[0], str(models.device)
-    detection = labels.of(models.organ).detection
-    segments = detection.segment_map.unpack() if detection and detection.segment_map else None
-    assess = Assessment(models, case.views, reference.view, reference.organ, segments)
-    return Result(models.organ, labels, reference.volume, device, tuple(searched), assess=assess)
+        study = assemble_case(sources, loaded, stated, saved, progress)
+    _check_known(known, saved, [scan.record.identity for scan in study.scans])
+    labels = pipeline.detect(study, loaded, min_score, progress)
+    return Result.of(labels, study, loaded, found.left_out)
 
 
 def classify(
@@ -195,10 +201,15 @@ def classify(
         sources = _chosen(found, volumes)
         stated = stated_phases(phases, found.sources, sources)
         loaded = _loaded(organ, models, device, False, progress)
-        labels, assess = classify_marked(sources, marks, loaded, stated, saved, progress)
+        labels, study = classify_marked(sources, marks, loaded, stated, saved, progress)
     _check_known(known, saved, [volume.identity for volume in labels.volumes])
-    reference = assess.reference.volume
-    return Result(organ, labels, reference, str(loaded.device), (), tuple(found.left_out), assess)
+    return Result.of(labels, study, loaded, found.left_out)
+
+
+def _described(scan: Scan) -> str:
+    shift = scan.record.shift_mm
+    moved = f", moved by ({', '.join(f'{mm:g}' for mm in shift)}) mm" if any(shift) else ""
+    return f"{scan.source.name}: {scan.title}{moved}"
 
 
 def _boxes(given: StrPath | Cuboid | Iterable[Cuboid]) -> Path | list[Cuboid]:

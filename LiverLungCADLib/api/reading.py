@@ -3,7 +3,6 @@
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
 
@@ -77,12 +76,7 @@ def _sources(image: object, name: str, folder: Path, orientation: str | None) ->
     if isinstance(image, Source):
         return [image]
     if isinstance(image, Volume):
-        columns, rows, slices = image.size.tolist()
-        read = image.voxels.copy  # Reading clips in place.
-        source = Source(name, slices, (columns, rows), image.affine, read, notes=image.notes)
-        return [
-            replace(source, instance_uids=image.instance_uids, image_numbers=image.image_numbers)
-        ]
+        return [Source.of(image, name)]
     import SimpleITK as sitk
 
     # By way of a file, so that an image gets the checks and the result that its file would.

@@ -157,7 +157,7 @@ def set_status(
     for folder in _cases(results, scans := as_paths(ct)):
         try:
             if scans:
-                found, *_ = SavedCase.read(folder, ct=scans).read_phases()
+                found = SavedCase.read(folder, ct=scans).read_study().reference
                 add_paths([path.absolute() for path in scans], folder, found.source)
             name = _set_status(folder, chosen, organ, reject_unreviewed, reader)
             unplaced = " To train on it, name its scan too." * (location_in(folder) is None)

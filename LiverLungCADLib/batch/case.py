@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
 from .. import __version__
-from ..api.detection import detect_in, load_models
+from ..api.detection import Result, load_models
 from ..core.errors import InputError, explain, explain_in_terminal
 from ..core.labels import CLOSED
 from ..core.lesion_types import OrganName
@@ -78,7 +78,7 @@ def do_case(given: CaseInput, settings: BatchSettings) -> CaseOutcome:
     """Search one case and save its results. Any failure is returned, and not raised."""
     try:
         with _ONE_AT_A_TIME:
-            return _detect(given, settings)
+            return _search_and_save(given, settings)
     except Exception as error:  # Whatever one case does, the others go on.
         full = isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT)
         return CaseOutcome(
@@ -90,7 +90,8 @@ class _Nameless(InputError):
     """Its message names no file and no patient."""
 
 
-def _detect(given: CaseInput, settings: BatchSettings) -> CaseOutcome:
+def _search_and_save(given: CaseInput, settings: BatchSettings) -> CaseOutcome:
+    from ..inference import pipeline
     from ..inference.case import assemble_case
 
     if not (settings.out / RECORDS).is_dir():
@@ -101,18 +102,18 @@ def _detect(given: CaseInput, settings: BatchSettings) -> CaseOutcome:
     with survey(given.paths, settings.orientation) as found:
         sources = _own_sources(found, given)
         phases = _stated_phases(sources, given)
-        case = assemble_case(sources, models, phases)
-        scans = [scan.record.identity for scan in case.scans]
+        study = assemble_case(sources, models, phases)
+        scans = [scan.record.identity for scan in study.scans]
         folder, *_ = case_folders(settings.out, scans) or [new_case_folder(settings.out, scans[0])]
         known = labels_in(folder)
         closed = known and known.of(settings.organ).review_status in CLOSED and not settings.again
-        if known and not closed and known.volumes != tuple(scan.record for scan in case.scans):
-            case = assemble_case(sources, models, phases, known)
+        if known and not closed and known.volumes != tuple(scan.record for scan in study.scans):
+            study = assemble_case(sources, models, phases, known)
     covers_all = not known or len(known.volumes) <= len(scans)
     _locate(given, sources[0], settings, folder, covers_all)
     if closed:
         return CaseOutcome("left as reviewed", folder.name)
-    detect_in(case, models, settings.min_score).save(folder)
+    Result.of(pipeline.detect(study, models, settings.min_score), study, models).save(folder)
     return CaseOutcome("detected", folder.name)
 
 
@@ -181,7 +182,7 @@ def _locate(
 
 
 def _problem(error: Exception, given: CaseInput, settings: BatchSettings) -> str:
-    from ..inference.case import NoOrgan
+    from ..imaging.study import NoOrgan
 
     if isinstance(error, _Nameless | MemoryError):
         return explain(error)

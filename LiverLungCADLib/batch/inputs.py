@@ -14,9 +14,8 @@ from ..core.grouping import grouped
 from ..core.phase import Phase
 from ..core.progress import Progress, silent
 from ..core.scratch import scratch_folder
-from ..imaging.readers.archives import FileLister
-from ..imaging.readers.dicom.frames import DamagedFile, UnusableFile, read_frames
-from ..imaging.readers.dicom.header import HeaderReader
+from ..imaging.readers.archives import FileLister, walk
+from ..imaging.readers.dicom.listing import DicomIndex
 from ..imaging.readers.volume_files import is_volume_file
 from ..labels.spreadsheet import Row, read_rows
 
@@ -105,9 +104,9 @@ def find_cases(
     """Also counts the files that were left out, by cause. `skip` is the folder for results."""
     search = _CaseSearch(top.absolute())
     folders = list(search.folders(skip.resolve()))
-    for number, (folder, names, is_leaf) in enumerate(folders):
+    for number, (folder, files, is_leaf) in enumerate(folders):
         progress("Looking for cases", number / len(folders))
-        search.add_folder(folder, [folder / name for name in names], is_leaf)
+        search.add_folder(folder, files, is_leaf)
     studies = (search.case(paths, study=key[0]) for key, paths in search.studies.items())
     return sorted([*search.cases, *studies], key=lambda given: given.name), search.left_out
 
@@ -125,43 +124,29 @@ class _CaseSearch:
         name = place.relative_to(self._top).as_posix() if inside else place.name
         return CaseInput(name, tuple(paths), study=study, member=member)
 
-    def folders(self, skip: Path) -> Iterator[tuple[Path, list[str], bool]]:
-        """Each with its files' names, and whether it has no folders of its own."""
-        if not self._top.is_dir():
-            yield self._top.parent, [self._top.name], False
-            return
-        visited = {skip} - {self._top.resolve()}
-        for name, folders, files in os.walk(self._top, onerror=self._unlisted, followlinks=True):
-            if (real := Path(name).resolve()) in visited:
-                folders.clear()
-                continue
-            visited.add(real)
-            is_leaf = not folders
-            folders[:] = sorted(
-                folder for folder in folders if not folder.startswith((".", "__MACOSX"))
-            )
-            yield Path(name), sorted(file for file in files if not file.startswith(".")), is_leaf
+    def folders(self, skip: Path) -> Iterator[tuple[Path, list[Path], bool]]:
+        """As `walk`, without hidden files and the folder `skip`."""
+        if self._top.is_dir():
+            yield from walk(self._top, self._unlisted, hidden=".", skip=skip)
+        else:
+            yield self._top.parent, [self._top], False
 
     def add_folder(self, folder: Path, files: list[Path], is_leaf: bool) -> None:
-        found: dict[tuple[str, Path | None], list[Path]] = defaultdict(list)
-        damaged, reader = [], HeaderReader()
+        others = {}
         for file in files:
             if is_volume_file(file):
-                is_leaf = False
                 self._add_volume_file(file)
             elif file.suffix.lower() == ".zip":
-                is_leaf = False
                 self._add_archive(file)
             elif file.is_file():
-                try:
-                    found[_study_of(file, folder, reader)].append(file)
-                except DamagedFile:
-                    damaged.append(file)
-                except UnusableFile as error:
-                    self.left_out[str(error)] += 1
+                others[file] = file.name
+        index = DicomIndex.of(others)
+        found, damaged = _studies(index, folder), index.damaged
+        self.left_out.update(str(e) for file, e in index.unusable.items() if file not in damaged)
+        is_one_study = is_leaf and len(found) == 1 and len(others) == len(files)
         # Damaged files go along, so that the case warns of missing slices, or fails visibly.
         for key, own in found.items():
-            self.studies[key] += [folder] if is_leaf and len(found) == 1 else own + damaged
+            self.studies[key] += [folder] if is_one_study else own + damaged
         if damaged and not found:
             self.cases.append(self.case(damaged))
 
@@ -173,20 +158,15 @@ class _CaseSearch:
 
     def _add_archive(self, archive: Path) -> None:
         with scratch_folder() as scratch:
-            lister, reader, studies = FileLister(scratch), HeaderReader(), {}
             try:
-                files = list(lister.files(archive, str(archive)))
+                files = dict(FileLister(scratch).files(archive, str(archive)))
             except InputError:  # Past a limit. Doing the case will say which.
-                files = []
-            for file, name in files:
-                if is_volume_file(file):
-                    self._add_volume_file(archive, name)
-                    continue
-                try:
-                    studies[_study_of(file, archive, reader)] = True
-                except UnusableFile as error:
-                    self.left_out[str(error)] += 1
-        for key in studies:
+                files = {}
+            for file in filter(is_volume_file, files):
+                self._add_volume_file(archive, files[file])
+            index = DicomIndex.of({f: name for f, name in files.items() if not is_volume_file(f)})
+        self.left_out.update(map(str, index.unusable.values()))
+        for key in _studies(index, archive):
             self.studies[key].append(archive)
         if not files:
             self.cases.append(self.case([archive]))
@@ -195,7 +175,7 @@ class _CaseSearch:
         self.cases.append(self.case([Path(error.filename)]))
 
 
-def _study_of(file: Path, place: Path, reader: HeaderReader) -> tuple[str, Path | None]:
-    patient, study = read_frames(file, file.name, reader)[0].series[:2]
-    # Without a study's UID, nothing says that two folders are of one patient.
-    return digest(patient, study), None if study else place
+def _studies(index: DicomIndex, place: Path) -> dict[tuple[str, Path | None], list[Path]]:
+    """Without a study's UID, nothing says that two folders are of one patient."""
+    by_study = index.files_by(lambda frame: frame.series[:2]).items()
+    return {(digest(patient, uid), None if uid else place): own for (patient, uid), own in by_study}

@@ -12,6 +12,9 @@ from typer import Argument, Exit, Option
 
 from ..core.errors import InputError
 from ..core.files import open_elsewhere_notice
+from ..registry.activation import select_models
+from ..registry.store import label_of
+from .findings import show_models
 from .options import (
     DeviceName,
     FullPrecision,
@@ -74,6 +77,7 @@ def batch(
                     if notes := work.summary_row(number)["notes"]:
                         what += f". {notes}"
                     say(f"[{count}/{len(cases)}] Input {number} {what}", error=True)
+    show_models(label_of(*member) for member in select_models(organ, models).items())
     _show_summary(work)
 
 

@@ -32,7 +32,7 @@ def demo(
     from ..labels.location import Location, write_location
     from ..labels.results import OVERVIEW_FILE, check_folder
     from ..labels.store import LABELS_FILE, read_labels
-    from ..labels.wording import type_in_words
+    from ..labels.summary import FindingSummary
     from ..organs.liver import PHANTOM_MODEL
     from ..registry.store import SHIPPED
     from ..synthetic.phantom import DEMO_LESIONS, DEMO_NODULES, make_phantom
@@ -51,11 +51,11 @@ def demo(
         files = {out / scan.name: scan.read_bytes() for scan in scans}
     write_atomically({**files, out / "overview-lung.png": lung_overview})
     write_location(Location(tuple(_SCANS.values())), out)
-    organs = read_labels(out / LABELS_FILE).organs.values()
-    findings = [finding for organ in organs for finding in organ.reported()]
+    organs = read_labels(out / LABELS_FILE).organs.items()
+    summaries = [FindingSummary.of(f, organ) for organ, its in organs for f in its.reported()]
     rows = []
     for lesion in (*DEMO_LESIONS, *DEMO_NODULES):
-        hits = ((f.cuboid.iou(lesion.cuboid), f.id, type_in_words(f)) for f in findings)
+        hits = ((s.finding.cuboid.iou(lesion.cuboid), s.finding.id, s.type) for s in summaries)
         iou, found, kind = max((hit for hit in hits if hit[0]), default=(0.0, "missed", ""))
         rows.append([lesion.name, millimetres(lesion.centre), found, f"{iou:.2f}", kind])
     show_table(["Lesion put in", "Centre (LPS mm)", "Found as", "IoU", "Type"], rows)

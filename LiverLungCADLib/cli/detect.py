@@ -7,7 +7,8 @@ from typer import Argument, Option
 
 from ..core.errors import InputError
 from ..core.files import newer_version, open_elsewhere_notice
-from .findings import show_results
+from ..registry.store import label_of
+from .findings import show_models, show_results
 from .options import (
     DeviceName,
     FullPrecision,
@@ -69,6 +70,7 @@ def detect(
     for line in result.left_out:
         say(f"Left out: {line}")
     show_results(labels.of(organ), organ, notices, out)
+    show_models(result.models)
 
 
 def classify(
@@ -109,6 +111,7 @@ def classify(
         )
     labels, notices = result.save(out)
     show_results(labels.of(organ), organ, notices, out)
+    show_models(result.models)
 
 
 def _classify_pictures(paths: list[Path], folders: list[Path], out: Path, device: str) -> None:
@@ -128,6 +131,7 @@ def _classify_pictures(paths: list[Path], folders: list[Path], out: Path, device
         rows = classify_pictures(pictures_in(paths), model, out, progress)
     show_table(["File", "Class", *model.card.classes], ([*map(str, row[:-1])] for row in rows))
     say(f"Note: {model.card.meaning}", "yellow")
+    show_models([label_of(*member) for member in cards.items()])
     say(f"Wrote slices.csv and a heat map for each picture to {out}")
     for path in (out / SLICES_FILE, *(out / str(row[-1]) for row in rows)):
         if newer_version(path).exists():

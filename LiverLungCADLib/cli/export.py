@@ -13,7 +13,7 @@ from .terminal import BAD_INPUT, SOME_FAILED, say
 Results = Annotated[
     Path, Argument(help="A results folder, or a workspace with a subfolder for each case.")
 ]
-Scan = Annotated[
+ScanPaths = Annotated[
     list[Path] | None,
     Option(help="The scan of one case, if its folder has no location.json. Repeatable."),
 ]
@@ -26,7 +26,7 @@ def export(
         list[str] | None,
         Option("--format", help=f"{', '.join(SUFFIXES)}. Repeatable. The default is html."),
     ] = None,
-    ct: Scan = None,
+    ct: ScanPaths = None,
     organ: OnlyOrgan = None,
     orientation: Orientation = None,
     unreviewed: Annotated[
@@ -63,7 +63,7 @@ def status(
             help="done, confirmed-normal, in-progress, second-opinion, unusable or unreviewed."
         ),
     ],
-    ct: Scan = None,
+    ct: ScanPaths = None,
     organ: OnlyOrgan = None,
     reject_unreviewed: Annotated[
         bool, Option("--reject-unreviewed", help="Reject the proposals that nobody has reviewed.")

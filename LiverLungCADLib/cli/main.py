@@ -17,7 +17,6 @@ from .batch import batch
 from .demo import demo
 from .detect import classify, detect
 from .export import export, status
-from .findings import naming_models
 from .follow_up import follow_up
 from .gpu import check_gpu
 from .learn import evaluate, train
@@ -28,9 +27,9 @@ from .volumes import convert, inspect
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 _COMMANDS: list[Callable[..., None]] = [
     demo,
-    naming_models(detect),
-    naming_models(classify),
-    naming_models(batch),
+    detect,
+    classify,
+    batch,
     follow_up,
     export,
     status,

@@ -10,26 +10,11 @@ from typing import Literal
 
 from .cuboid import Cuboid
 from .identity import ScanIdentity
+from .measurements import Size
 from .packed_maps import PackedWarp
 from .phase import Phase
 
 Presence = Literal["confirmed", "unreviewed", "gone", "not covered"]
-
-
-@dataclass(frozen=True)
-class Size:
-    """A lesion's size in one study. Of several pieces, it is the sum."""
-
-    long_axis_mm: float
-    short_axis_mm: float
-    volume_ml: float
-    estimated: bool = False
-    """It comes from a box, with no outline or calliper."""
-
-    @property
-    def mean_diameter_mm(self) -> float:
-        """The mean of the two axes."""
-        return round((self.long_axis_mm + self.short_axis_mm) / 2, 1)
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,6 @@
 """One lesion: what a model proposed, and what a reader made of it."""
 
+import math
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from typing import Literal, Self
@@ -8,7 +9,7 @@ from .cuboid import Cuboid, Point, require_within_reach
 from .form import Form
 from .lesion_types import BENIGN_TYPES, MALIGNANT_TYPES
 from .lesion_types import Question as Question
-from .measurements import Calliper, Measurements, length_mm, moved_line, shortened
+from .measurements import Calliper, Measurements, Size, length_mm, moved_line, shortened
 from .outline import Outline
 from .phase import Phase
 from .records import STORED_AS, require_share
@@ -174,6 +175,21 @@ class Finding:
     def is_estimated(self) -> bool:
         """Whether its volume, and any axis without a calliper, is only estimated from the box."""
         return self.measurements is not None and not self.measurements.outlined
+
+    @property
+    def size(self) -> Size:
+        """By its callipers or its outline, and else by its box. It says which are estimated."""
+        long_mm, short_mm = sorted(self.cuboid.size[:2], reverse=True)
+        long_mm = self.long_axis_mm or round(long_mm, 1)
+        is_boxed = self.is_estimated or not self.measurements
+        return Size(
+            long_mm,
+            self.short_axis_mm or min(long_mm, round(short_mm, 1)),
+            self.volume_ml or round(math.pi / 6000 * self.cuboid.volume_mm3, 4),
+            estimated=is_boxed and not self.calliper,
+            short_axis_estimated=is_boxed and not self.short_calliper,
+            volume_estimated=is_boxed,
+        )
 
     @property
     def awaits_outline(self) -> bool:

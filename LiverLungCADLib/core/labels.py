@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import count
-from typing import Literal
+from typing import Literal, Self
 
 import numpy as np
 
@@ -18,8 +18,9 @@ from .matching import BOXED_TWICE, IN_LABELS, overlapping
 from .packed_maps import PackedMask, SegmentMap, SliceReading
 from .phase import Phase, time_order, turns
 from .records import now
+from .volume import Volume
 
-LABELS_VERSION = 3
+LABELS_VERSION = 4
 
 ReviewStatus = Literal[
     "unreviewed", "in progress", "done", "confirmed normal", "unusable", "second opinion"
@@ -46,6 +47,15 @@ class CaseVolume:
     """A detection found it to show the same body, at the same sitting, as the reference."""
     image_numbers: ImageNumbers | None = None
     """If it came from DICOM."""
+    slice_mm: float = 0
+    """The distance between its axial slices. Zero in labels of version 3 or older."""
+
+    @classmethod
+    def of(cls, stored: Volume, phase: Phase | None = None) -> Self:
+        """The record of a volume as it was read, before it is aligned."""
+        slice_mm = round(float(stored.in_standard_order().affine[2, 2]), 2)
+        identity, numbers = ScanIdentity.of(stored), stored.image_numbers
+        return cls(identity, phase, image_numbers=numbers, slice_mm=slice_mm)
 
     def __post_init__(self) -> None:
         require_within_reach("a volume", self.shift_mm, *self.identity.corners)

@@ -91,3 +91,31 @@ class Measurements:
         """The same measurements in another frame."""
         short_axis = self.short_axis and moved_line(self.short_axis, shift_mm)
         return replace(self, long_axis=moved_line(self.long_axis, shift_mm), short_axis=short_axis)
+
+
+@dataclass(frozen=True)
+class Size:
+    """A lesion's size in one study. Of several pieces, it is the sum."""
+
+    long_axis_mm: float
+    short_axis_mm: float
+    volume_ml: float
+    estimated: bool = False
+    """Its long axis comes from a box, with no outline or calliper."""
+    short_axis_estimated: bool = False
+    volume_estimated: bool = False
+
+    @property
+    def has_estimated_axis(self) -> bool:
+        """Whether either axis, and so their mean, comes from a box."""
+        return self.estimated or self.short_axis_estimated
+
+    @property
+    def has_estimate(self) -> bool:
+        """Whether an axis or the volume comes from a box."""
+        return self.has_estimated_axis or self.volume_estimated
+
+    @property
+    def mean_diameter_mm(self) -> float:
+        """The mean of the two axes."""
+        return round((self.long_axis_mm + self.short_axis_mm) / 2, 1)

@@ -19,11 +19,11 @@ from ..core.volume import Volume
 from ..imaging.readers.volume_files import is_volume_file
 from ..imaging.survey import read_ct
 from ..inference.segment import SMALLEST_ORGAN_ML
-from ..labels.segment_names import organs_in
+from ..labels.segment_names import Meaning, organs_in
 from ..labels.segments import Segment, read_segments
 from ..organs import organ_named
 from .folds import case_name
-from .masks import Label, LabelNames, Meaning, check_grid, truth_of
+from .masks import Label, LabelNames, check_grid, truth_of
 from .scans import DataSet, GroundTruth, data_set_of
 
 INDEX_FILE = "dataset.json"
@@ -202,7 +202,8 @@ def _by_value(index: _Index, segments: list[Segment], path: Path) -> list[Label]
         Label(name, meaning, [segment.mask for segment in by_name.get(name, ())])
         for name, meaning in index.meanings.items()
     )
-    lesions = (Label(f"value {s.value}", Meaning("lesion"), [s.mask], True) for s in others)
+    lesion = Meaning("lesion", index.names.organ)
+    lesions = (Label(f"value {s.value}", lesion, [s.mask], True) for s in others)
     return [*named, *lesions]
 
 

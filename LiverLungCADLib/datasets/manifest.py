@@ -20,8 +20,9 @@ from ..imaging.crops import surroundings
 from ..imaging.pictures import PICTURE_SUFFIXES
 from ..imaging.readers.source import Source
 from ..imaging.resample import along_patient_axes
+from ..imaging.study import NoOrgan
 from ..imaging.survey import survey
-from ..inference.case import NoOrgan, assemble_case
+from ..inference.case import assemble_case
 from ..inference.model_set import ModelSet, shipped_segmenter
 from ..labels.spreadsheet import Row, read_rows
 from ..labels.table import COORDINATES, cuboid_in

@@ -1,10 +1,9 @@
 """From a scan's masks to its lesions, by what the masks' names mean."""
 
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
-from typing import Literal
 
 import numpy as np
 
@@ -14,37 +13,19 @@ from ..core.identity import ScanIdentity
 from ..core.lesion_types import OrganName
 from ..core.phase import Phase
 from ..core.volume import Volume
+from ..imaging.masks import separate_lesions
 from ..imaging.resample import along_patient_axes, mask_on_grid
 from ..inference.model_set import shipped_outline
 from ..labels.lesion_types import own_types
-from ..labels.segment_names import meaning_of, organs_in, type_in
+from ..labels.segment_names import BACKGROUND, Meaning, meaning_of, organs_in
 from ..labels.segments import Segment
 from ..labels.spreadsheet import read_rows
 from .folds import table_in
-from .scans import (
-    LESION,
-    ORGAN,
-    GroundTruth,
-    KnownLesion,
-    mask_from_cuboids,
-    separate_lesions,
-    with_outlines,
-)
+from .scans import LESION, ORGAN, GroundTruth, KnownLesion, mask_from_cuboids, with_outlines
 
 NAMES_FILE = "segments.csv"
-BACKGROUND = "background"
 _LEAST_IN_SCAN = 0.9
 _NEAR_ORGAN_MM = 5
-
-
-@dataclass(frozen=True)
-class Meaning:
-    """What a label stands for in the training of one organ."""
-
-    role: Literal["lesion", "ignored", "organ", "other", "background"]
-    type: str | None = None
-    may_lie_elsewhere: bool = False
-    """It is a lesion of no stated organ, among the labels of several organs."""
 
 
 @dataclass(frozen=True)
@@ -81,21 +62,17 @@ class LabelNames:
             raise InputError(f"{where} holds labels of the {min(organs)}, not the {self.organ}.")
 
     def _meaning(self, text: str, among_organs: bool, where: Path) -> Meaning:
-        if text.strip().lower() == BACKGROUND:
-            return Meaning("background")
-        if text.strip().lower() in ("ignore", "ignored"):
-            return Meaning("ignored")
-        kind, organs = meaning_of(text, self.own_types), organs_in(text)
-        if kind in (None, "unnamed"):
+        """A lesion is this organ's, unless it names none among the labels of several organs."""
+        meaning = meaning_of(text, self.organ, self.own_types)
+        if meaning.role in ("unknown", "unnamed"):
             raise InputError(
                 f"{where}: nothing says what the label {text!r} is. Rename it, or list it in "
                 f"{self.table} with the columns name and meaning: {self.organ}, lesion, a class, "
                 f"ignore or {BACKGROUND}."
             )
-        if kind == "lesion" and (self.organ in organs or not organs):
-            lesion_type = type_in(text, self.organ, self.own_types)
-            return Meaning("lesion", lesion_type, among_organs and not organs)
-        return Meaning("organ" if kind == self.organ else "other")
+        if meaning.organ not in (None, self.organ):
+            return Meaning("other")
+        return meaning if among_organs else replace(meaning, organ=self.organ)
 
     def labels_of(self, segments: Sequence[Segment], scan: Volume, path: Path) -> list[Label]:
         """Those of a Slicer segmentation or a DICOM SEG, whose grid need not be the scan's."""
@@ -170,6 +147,6 @@ def _why_no_lesion(piece: Volume, meaning: Meaning, mask: Volume, organ: OrganNa
     if (mask_on_grid(mask, piece)[piece.voxels > 0] == LESION).mean() > 0.5:
         return "it lies within another lesion"
     near = mask.cropped(piece.bounds.grown(_NEAR_ORGAN_MM)).voxels
-    if meaning.may_lie_elsewhere and ORGAN not in near:
+    if meaning.organ is None and ORGAN not in near:
         return f"it does not touch the {organ}"
     return None

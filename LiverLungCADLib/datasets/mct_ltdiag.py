@@ -12,7 +12,6 @@ from ..core.identity import ScanIdentity
 from ..core.phase import Phase
 from ..core.scratch import scratch_folder
 from ..core.volume import Volume
-from ..imaging.masks import crop_to_mask
 from ..imaging.registration import find_shift
 from ..imaging.resample import along_patient_axes, with_spacing
 from ..imaging.survey import read_ct, read_mask
@@ -102,9 +101,7 @@ def _unpacked(archive: Path, folder: Path) -> Path:
 def _aligned(volume: Volume, portal: Volume, mask: Volume) -> Volume | None:
     """Only the portal phase has a mask. It stands in for the other's, so shifts must be small."""
     coarse = with_spacing(mask, (4, 4, 5), (0, 1))
-    coarse = replace(coarse, voxels=(coarse.voxels >= 0.5).astype(np.uint8))
-    if not coarse.voxels.any():
+    if (liver := Volume((coarse.voxels >= 0.5).astype(np.uint8), coarse.affine).trimmed()) is None:
         return None
-    liver = crop_to_mask(coarse, coarse, (0, 0, 0))
     shift = find_shift(portal, liver, volume, liver, least_dice=0.6)
     return None if shift is None else volume.moved(shift)

@@ -12,7 +12,7 @@ from ..core.lesion_types import OrganName
 from ..core.volume import Volume
 from ..imaging.survey import survey
 from ..inference.model_set import shipped_outline
-from ..labels.location import read_location, read_volumes
+from ..labels.location import read_location, read_study
 from ..labels.store import LABELS_FILE, read_labels
 from ..labels.workspace import case_folders_in
 from .examples import Classes
@@ -79,12 +79,12 @@ def _patient(folder: Path, labels: Labels) -> str:
     with survey(paths, location.orientation) as found:
         patients = {source.patient for source in found.sources}
     if len(patients) > 1:
-        patients = {read_volumes(labels, location, folder)[0].source.patient}
+        patients = {read_study(labels, location, folder).reference.source.patient}
     return patient_key("".join(patients))
 
 
 def _read(folder: Path, labels: Labels, organ: OrganName) -> GroundTruth:
-    found, review = read_volumes(labels, read_location(folder), folder), labels.of(organ)
+    found, review = read_study(labels, read_location(folder), folder).scans, labels.of(organ)
     image, packed = found[0].volume, review.detection and review.detection.organ_mask
     outlines = [finding.outline for finding in review.confirmed() if finding.outline]
     boxes = [finding.cuboid for finding in review.confirmed() if not finding.outline]
@@ -99,7 +99,7 @@ def _read(folder: Path, labels: Labels, organ: OrganName) -> GroundTruth:
     lost = len(labels.volumes) - len(found)
     return GroundTruth(
         labels.volumes[0].identity,
-        tuple((volume.record.phase, volume.volume) for volume in found),
+        tuple((scan.phase, scan.volume) for scan in found),
         cache(mask),
         tuple(_lesion(finding, classes) for finding in review.confirmed()),
         rejected=tuple(rejected),

@@ -13,9 +13,8 @@ from ..core.cuboid import Cuboid
 from ..core.identity import ScanIdentity
 from ..core.phase import Phase
 from ..core.volume import Array, Volume
-from ..imaging.masks import filled_in_plane, radii_in
+from ..imaging.masks import filled_in_plane, radii_in, separate_lesions
 from ..imaging.resample import mask_on_grid
-from ..labels.segments import parts_by_value
 from .folds import CASES_FILE, patients_and_folds, split_by_fold, unknown_patients
 from .landmarks import Landmarks
 
@@ -143,12 +142,6 @@ def combined(parts: Sequence[DataSet]) -> DataSet:
     ]
     notes = tuple(note for part in parts for note in part.notes)
     return DataSet("; ".join(part.description for part in parts), tuple(scans), notes)
-
-
-def separate_lesions(mask: Volume) -> list[Volume]:
-    """A mask, cut to it, for each group of voxels above zero that touch, if only at a corner."""
-    groups, _ = ndimage.label(mask.voxels, np.ones((3, 3, 3)))
-    return [part for _, part in parts_by_value(Volume(groups, mask.affine))]
 
 
 def lesion_cuboids(mask: Volume) -> list[Cuboid]:

@@ -13,17 +13,17 @@ from pydicom.misc import is_dicom
 from ..core.errors import InputError
 from ..core.grouping import grouped
 from ..core.lesion_types import OrganName
-from ..core.progress import Progress, tracked
+from ..core.progress import Progress
+from ..imaging.readers.dicom.listing import DicomIndex
 from ..imaging.readers.source import Source
 from ..imaging.readers.volume_files import is_volume_file
 from ..imaging.survey import Survey, one_source, survey
-from ..labels.segments import Segment, read_segments
+from ..labels.segments import Segment, is_mask_file, read_segments
 from .folds import case_name
 from .masks import LabelNames, truth_of
 from .scans import DataSet, GroundTruth, data_set_of
 
 _SLICER_SUFFIX = ".seg.nrrd"
-_TAGS = ["Modality", "SeriesInstanceUID", "PatientID", "ReferencedSeriesSequence"]
 
 
 @dataclass(frozen=True)
@@ -38,12 +38,12 @@ def read_segmentations(folder: Path, organ: OrganName, progress: Progress) -> Da
     """None if there is no such file in or below the folder."""
     paths = (path for path in sorted(folder.rglob("[!.]*")) if path.is_file())
     by_kind = grouped(paths, is_volume_file)
-    volumes, images = by_kind.get(True, []), _DicomFiles(by_kind.get(False, []), progress)
-    cases = [*_slicer_cases(volumes, images), *images.cases()]
+    volumes, series = by_kind.get(True, []), _dicom_cases(by_kind.get(False, []), progress)
+    cases = [*_slicer_cases(volumes, series), *(case for case in series if case.masks)]
     if not cases:
         return None
     used = {path for case in cases for path in (*case.scan, *case.masks)}
-    unused = [*volumes, *(files[0] for files in images.series.values())]
+    unused = [*volumes, *(case.scan[0] for case in series)]
     notes = [
         f"The scan of {path} is left out: it has no labels." for path in unused if path not in used
     ]
@@ -54,42 +54,35 @@ def read_segmentations(folder: Path, organ: OrganName, progress: Progress) -> Da
     return data_set_of("Scans with segmentations", folder, readers, notes, tagged)
 
 
-class _DicomFiles:
-    """The CT series and the SEG files among some files, from one pass over their headers."""
-
-    def __init__(self, paths: Sequence[Path], progress: Progress) -> None:
-        self.series: dict[str, list[Path]] = defaultdict(list)
-        self.patients: dict[str, str] = {}
-        self.masks: dict[str, list[Path]] = defaultdict(list)
-        """By the series that they were made on."""
-        for path in filter(is_dicom, tracked(paths, "Reading headers", progress)):
-            try:
-                with warnings.catch_warnings(action="ignore"):
-                    self._add(path, pydicom.dcmread(path, specific_tags=_TAGS))
-            except Exception as error:  # pydicom raises whatever the broken bytes lead it to.
-                raise InputError(f"{path} is damaged, or a SEG that names no series.") from error
-
-    def _add(self, path: Path, tags: pydicom.Dataset) -> None:
-        if tags.get("Modality") == "SEG":
-            self.masks[tags.ReferencedSeriesSequence[0].SeriesInstanceUID].append(path)
-        elif tags.get("Modality") == "CT":
-            self.series[uid := tags.get("SeriesInstanceUID", "")].append(path)
-            self.patients[uid] = str(tags.get("PatientID") or "")
-
-    def cases(self) -> list[_Case]:
-        """One for each series that has a SEG."""
-        for uid in self.masks.keys() - self.series.keys():
-            raise InputError(f"The CT series that {self.masks[uid][0]} was made on is missing.")
-        return [_Case(own, self.series[uid], self.patients[uid]) for uid, own in self.masks.items()]
+def _dicom_cases(paths: Sequence[Path], progress: Progress) -> list[_Case]:
+    """One for each CT series among some files, with the SEG files that were made on it."""
+    index = DicomIndex.of({path: path.name for path in paths}, progress)
+    if damaged := next(filter(is_dicom, index.damaged), None):
+        raise InputError(f"{damaged} is damaged.")
+    series = index.files_by(lambda frame: frame.series[2])
+    patients = {f.series[2]: str(f.header.tags.get("PatientID") or "") for f in index.frames}
+    masks = grouped(filter(is_mask_file, index.unusable), _series_of)
+    if missing := masks.keys() - series.keys():
+        raise InputError(f"The CT series that {masks[min(missing)][0]} was made on is missing.")
+    return [_Case(masks.get(uid, ()), files, patients[uid]) for uid, files in series.items()]
 
 
-def _slicer_cases(volumes: Sequence[Path], images: _DicomFiles) -> list[_Case]:
+def _series_of(seg: Path) -> str:
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            tags = pydicom.dcmread(seg, specific_tags=["ReferencedSeriesSequence"])
+            return str(tags.ReferencedSeriesSequence[0].SeriesInstanceUID)
+    except Exception as error:  # pydicom raises whatever the broken bytes lead it to.
+        raise InputError(f"{seg} is damaged, or a SEG that names no series.") from error
+
+
+def _slicer_cases(volumes: Sequence[Path], series: Sequence[_Case]) -> list[_Case]:
     """A segmentation's scan has its name, or is the only one in and below its folder."""
     by_kind = grouped(volumes, lambda path: path.name.lower().endswith(_SLICER_SUFFIX))
     masks, files = by_kind.get(True, []), by_kind.get(False, [])
     scans = [_Case((), [path]) for path in files]
     by_name = grouped(scans, lambda scan: case_name(scan.scan[0].name).lower())
-    scans += [_Case((), own, images.patients[uid]) for uid, own in images.series.items()]
+    scans += series
     below: dict[Path, list[_Case]] = defaultdict(list)
     for scan in scans:
         for parent in scan.scan[0].parents:

@@ -47,7 +47,7 @@ class DetectorRun:
         if models.segmenter and not hashes.isdisjoint(models.segmenter.card.training.scans):
             self.seen_by_segmenter += 1
         if study.truth.organ_is_labelled and study.truth.mask.voxels.any():
-            found = study.scans[0][1] if study.scans else None
+            found = study.scans[0].mask if study.scans else None
             self.organ_dice.append(dice(found, study.truth.mask))
 
 

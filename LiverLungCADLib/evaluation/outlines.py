@@ -13,7 +13,8 @@ from ..core.lesion_types import OrganName
 from ..core.measurements import length_mm
 from ..core.prompt import Prompt
 from ..core.volume import Volume
-from ..datasets.scans import LESION, GroundTruth, separate_lesions
+from ..datasets.scans import LESION, GroundTruth
+from ..imaging.masks import separate_lesions
 from ..imaging.measure import axial_axes
 from ..inference.outline import outline_lesion
 from ..models.ready import ReadyModel

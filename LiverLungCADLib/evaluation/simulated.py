@@ -16,7 +16,7 @@ from ..core.volume import Array, Volume
 from ..datasets.folds import stable_number
 from ..datasets.scans import LESION, lesion_cuboids
 from ..imaging.resample import mask_on_grid
-from ..inference.classify import View
+from ..imaging.study import Scan
 from ..synthetic.paint import Look, fade_lesions, paint_lesion
 from ..synthetic.paste import Donor, find_place, paste
 from ..synthetic.patch import Patch, grain
@@ -38,20 +38,20 @@ def with_hard_lesions(study: LabelledStudy, seed: int) -> LabelledStudy:
     there is one. The painted masses come last among the lesions.
     """
     rng = np.random.default_rng([seed, stable_number(study.labels.name)])
-    patches = [_patch_of(study, view, organ) for view, organ in study.scans]
+    patches = [_patch_of(study, scan) for scan in study.scans]
     reference, grid = patches[0]
     for patch, _ in patches:
         fade_lesions(patch, rng, FADED_SHARE)
     painted: list[Cuboid] = []
-    has_arterial = any(view.phase == "arterial" for view, _ in study.scans)
+    has_arterial = any(scan.phase == "arterial" for scan in study.scans)
     for look in PAINTED_LOOKS:
         diameter = PAINTED_MM[0] * (PAINTED_MM[1] / PAINTED_MM[0]) ** rng.random()
         taken = [*study.labels.lesions, *study.labels.doubtful, *painted]
         if (centre := _free_place(reference, grid, diameter, taken, rng)) is None:
             continue
         before, shape_seed = reference.lesion > 0, rng.integers(2**32)
-        for (patch, own), (view, _) in zip(patches, study.scans, strict=True):
-            washed_out = look == "bright" and has_arterial and view.phase != "arterial"
+        for (patch, own), scan in zip(patches, study.scans, strict=True):
+            washed_out = look == "bright" and has_arterial and scan.phase != "arterial"
             place = (own.to_index(centre) * own.spacing)[::-1]
             same_shape = np.random.default_rng(shape_seed)
             paint_lesion(patch, place, diameter, "faint" if washed_out else look, same_shape)
@@ -74,7 +74,7 @@ def with_pasted_nodules(
     Its own lesions count for nothing. `note` is told where each donor went.
     """
     rng = np.random.default_rng([seed, stable_number(study.labels.name)])
-    patch, grid = _patch_of(study, *study.scans[0])
+    patch, grid = _patch_of(study, study.scans[0])
     largest = sorted(donors, key=lambda donor: -donor.diameter)[: len(donors) // 4 + 1]
     mass = largest[rng.integers(len(largest))]
     chosen = [(donors[n], 1.0) for n in rng.permutation(len(donors))[:PASTED_NODULES]]
@@ -96,11 +96,11 @@ def with_pasted_nodules(
     return _copy(study, [(patch, grid)], replace(study.labels, lesions=lesions, doubtful=doubtful))
 
 
-def _patch_of(study: LabelledStudy, view: View, organ: Volume) -> tuple[Patch, Volume]:
+def _patch_of(study: LabelledStudy, scan: Scan) -> tuple[Patch, Volume]:
     """A phase around its organ as a patch, and the grid on which that lies."""
-    grid = view.volume.cropped(organ.bounds.grown(_AROUND_ORGAN_MM))
+    grid = scan.volume.cropped(scan.organ.bounds.grown(_AROUND_ORGAN_MM))
     labels = mask_on_grid(study.truth.mask, grid)
-    inside = labels if study.truth.organ_is_labelled else mask_on_grid(organ, grid)
+    inside = labels if study.truth.organ_is_labelled else mask_on_grid(scan.organ, grid)
     image, in_organ, in_lesion = (
         layer.astype(np.float32) for layer in (grid.voxels, inside > 0, labels == LESION)
     )
@@ -125,7 +125,7 @@ def _copy(
     study: LabelledStudy, patches: Sequence[tuple[Patch, Volume]], labels: StudyLabels
 ) -> LabelledStudy:
     scans = [
-        (replace(view, volume=Volume(patch.image, grid.affine)), organ)
-        for (patch, grid), (view, organ) in zip(patches, study.scans, strict=True)
+        replace(scan, volume=Volume(patch.image, grid.affine))
+        for (patch, grid), scan in zip(patches, study.scans, strict=True)
     ]
     return replace(study, labels=labels, scans=scans)

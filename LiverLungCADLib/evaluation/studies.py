@@ -1,7 +1,7 @@
 """Searching a labelled study as `detect` does, with all its phases aligned and fused."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from ..core.cuboid import Cuboid, Point
@@ -12,10 +12,9 @@ from ..core.matching import ACROSS_PHASES
 from ..core.phase import PREFERRED_PHASES, Phase
 from ..core.volume import Volume
 from ..datasets.scans import GroundTruth, LabelledScan
-from ..imaging.masks import organ_median
 from ..imaging.readers.source import Source
+from ..imaging.study import Scan
 from ..inference.case import assemble_case
-from ..inference.classify import View
 from ..inference.model_set import ModelSet
 from ..inference.search import proposals_of, search_phases
 from ..inference.segment import segment_organ
@@ -47,7 +46,7 @@ class LabelledStudy:
     labels: StudyLabels
     truth: GroundTruth
     """Of the reference."""
-    scans: Sequence[tuple[View, Volume]]
+    scans: Sequence[Scan]
     """Each phase that can be searched, with the organ as the segmenter outlined it."""
     notes: Sequence[str] = ()
     """On the phases that could not be searched."""
@@ -69,7 +68,7 @@ class _Volume(NamedTuple):
     truth: GroundTruth
 
 
-_Prepared = tuple[list[tuple[View, Volume]], dict[GroundTruth, Point], Sequence[str]]
+_Prepared = tuple[Sequence[Scan], dict[GroundTruth, Point], Sequence[str]]
 """Each phase to search with its organ, the shifts of the labels into their frame, and notes."""
 
 
@@ -118,7 +117,7 @@ def _segmented(volumes: Sequence[_Volume], models: ModelSet) -> _Prepared:
     scans, notes = [], []
     for phase, volume, *_ in volumes:
         if organ := segment_organ(volume, models.organ, models.segmenter):
-            scans.append((View(phase, volume, organ_median(volume, organ)), organ))
+            scans.append(Scan.of(volume, phase, organ))
         else:
             notes.append(f"No {models.organ} was found in the {phase or 'only'} phase.")
     return scans, {}, notes
@@ -126,20 +125,14 @@ def _segmented(volumes: Sequence[_Volume], models: ModelSet) -> _Prepared:
 
 def _aligned(volumes: Sequence[_Volume], models: ModelSet) -> _Prepared:
     """Phases with labels of their own, put together as `detect` does it for a DICOM study."""
-    by_source = {_as_source(volume): volume for volume in volumes}
+    by_source = {replace(Source.of(v.volume, v.scan.name), study="one"): v for v in volumes}
     phases = {source: volume.phase for source, volume in by_source.items() if volume.phase}
     try:
         case = assemble_case(list(by_source), models, phases)
     except InputError as error:  # A study that is wrongly refused counts: its lesions are missed.
         return [], {}, [str(error)]
     shifts = {by_source[scan.source].truth: scan.record.shift_mm for scan in case.scans}
-    return [(scan.view, scan.organ) for scan in case.scans], shifts, case.notes
-
-
-def _as_source(labelled: _Volume) -> Source:
-    volume, name = labelled.volume, labelled.scan.name
-    columns, rows, slices = volume.size.tolist()
-    return Source(name, slices, (columns, rows), volume.affine, volume.voxels.copy, study="one")
+    return case.scans, shifts, case.notes
 
 
 def _others(known: Sequence[Cuboid], cuboids: Sequence[Cuboid]) -> list[Cuboid]:

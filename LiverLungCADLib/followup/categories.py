@@ -5,7 +5,7 @@ from ..core.form import Form
 from ..core.labels import OrganLabels
 from ..organs.organ import Organ
 from ..organs.reading import Category, Course, NoCategory, Observation
-from .lesions import TrackedLesion, size_of
+from .lesions import TrackedLesion
 
 
 def suggested_form(organ: Organ, lesion: TrackedLesion, finding: Finding) -> Form:
@@ -13,7 +13,7 @@ def suggested_form(organ: Organ, lesion: TrackedLesion, finding: Finding) -> For
     look = (finding.measurements and finding.measurements.suggested_form) or Form()
     course = None
     if lesion.change in ("matched", "new"):
-        course = Course(lesion.size or size_of(finding), lesion.prior_size, lesion.days)
+        course = Course(lesion.size or finding.size, lesion.prior_size, lesion.days)
     return Form(look.answers | organ.reading.suggest_course(course), dict(look.numbers))
 
 
@@ -29,16 +29,14 @@ def category_of(
         raise NoCategory("no indication is chosen")
     if finding.form is None or finding.status not in ("accepted", "drawn"):
         raise NoCategory("its look is not confirmed")
-    if size_of(finding).estimated or (
-        organ.sized_by_mean_diameter and finding.is_estimated and not finding.short_calliper
-    ):
+    if organ.is_diameter_estimated(finding.size):
         raise NoCategory("its size is only estimated from the box")
     enhancement = finding.measurements.enhancement if finding.measurements else ()
     others = (other.form or Form() for other in labels.confirmed() if other.id != finding.id)
     return guideline.categorise(
         Observation(
             finding.form,
-            size_of(finding),
+            finding.size,
             tuple(measured.phase for measured in enhancement),
             tuple(others),
             has_prior=lesion.change in ("matched", "new"),

@@ -11,10 +11,10 @@ from ..core.cuboid import Cuboid
 from ..core.errors import InputError
 from ..core.labels import Labels
 from ..core.lesion_types import OrganName
-from ..core.phase import Phase
 from ..core.volume import Volume
 from ..imaging.resample import with_spacing
 from ..imaging.sitting import Back, Match, match_backs
+from ..imaging.study import Scan
 from ..organs import organ_named
 from .alignment import GRID_MM, Alignment, align
 from .history import studies_up_to
@@ -27,20 +27,22 @@ _OVERRIDE = "--same-patient"
 
 
 @dataclass(frozen=True, eq=False)
-class StudyScan:
+class Timepoint:
     """One organ in one study: the labels, one volume, and what is known of whose it is."""
 
     organ: OrganName
     labels: Labels
-    volume: Volume
-    """Along the patient's axes, in the frame of the labels."""
-    phase: Phase | None = None
+    scan: Scan
+    """In the frame of the labels."""
     patient_key: str = ""
-    """The user's own."""
-    dicom_patient: str = ""
-    study_uid: str = ""
+    """The user's own. Like the date, it is empty if it is not known."""
     date: str = ""
-    """ISO. Like the three before it, it is empty if it is not known."""
+    """ISO."""
+
+    @property
+    def volume(self) -> Volume:
+        """The scan's voxels."""
+        return self.scan.volume
 
     @property
     def slice_mm(self) -> float:
@@ -71,7 +73,7 @@ class StudyScan:
 
 
 def compare(
-    current: StudyScan, prior: StudyScan, days: int | None = None, *, same_patient: bool = False
+    current: Timepoint, prior: Timepoint, days: int | None = None, *, same_patient: bool = False
 ) -> PriorComparison:
     """Register the prior's organ to this study's. `history.with_comparison` takes it in.
 
@@ -83,7 +85,8 @@ def compare(
         InputError: They are not two studies of one patient in this order, or do not align.
     """
     check_two_studies(current.labels, prior.labels)
-    if current.study_uid and (current.study_uid, current.date) == (prior.study_uid, prior.date):
+    study_uid = current.scan.source.study
+    if study_uid and (study_uid, current.date) == (prior.scan.source.study, prior.date):
         if days is None:  # An anonymiser may give all studies one UID and one date.
             raise InputError(
                 "The two scans belong to one study: they have the same study UID and date. If "
@@ -97,10 +100,15 @@ def compare(
     backs = match_backs(*(Back.of(scan.volume, scan.region) for scan in (current, prior)))
     notes = _check_images(current, prior, days, alignment, backs, same_patient)
     identity, covered = prior.labels.volumes[0].identity, prior.volume.bounds
-    study = EarlierStudy(identity, days, prior.phase, prior.slice_mm, covered, False, ())
+    study = EarlierStudy(identity, days, prior.scan.phase, prior.slice_mm, covered, False, ())
     studies = studies_up_to(study, prior.labels.of(prior.organ))
     return PriorComparison(
-        studies, alignment.warp, current.phase, current.slice_mm, current.volume.bounds, notes=notes
+        studies,
+        alignment.warp,
+        current.scan.phase,
+        current.slice_mm,
+        current.volume.bounds,
+        notes=notes,
     )
 
 
@@ -116,10 +124,10 @@ def check_two_studies(current: Labels, prior: Labels) -> None:
         )
 
 
-def _check_names(current: StudyScan, prior: StudyScan) -> None:
+def _check_names(current: Timepoint, prior: Timepoint) -> None:
     """The user's keys win over the tags, which differ between hospitals."""
     keys = current.patient_key, prior.patient_key
-    for now, before in (keys, (current.dicom_patient, prior.dicom_patient)):
+    for now, before in (keys, (current.scan.source.patient, prior.scan.source.patient)):
         if now and before:
             if now.casefold() == before.casefold():
                 return
@@ -130,7 +138,7 @@ def _check_names(current: StudyScan, prior: StudyScan) -> None:
             )
 
 
-def _interval(current: StudyScan, prior: StudyScan, days: int | None) -> int | None:
+def _interval(current: Timepoint, prior: Timepoint, days: int | None) -> int | None:
     if days is not None and not 0 < days <= _LONGEST_DAYS:
         raise InputError(
             f"The days between the studies must be from 1 to {_LONGEST_DAYS}, not {days}. The "
@@ -148,19 +156,19 @@ def _interval(current: StudyScan, prior: StudyScan, days: int | None) -> int | N
     return days or by_dates or None
 
 
-def _days_by_dates(current: StudyScan, prior: StudyScan) -> int:
+def _days_by_dates(current: Timepoint, prior: Timepoint) -> int:
     return (date.fromisoformat(current.date) - date.fromisoformat(prior.date)).days
 
 
-def _aligned(current: StudyScan, prior: StudyScan) -> Alignment:
+def _aligned(current: Timepoint, prior: Timepoint) -> Alignment:
     grid, (low, high) = current.coarse(), organ_named(current.organ).tissue.healthy_hu
     organ = current.mask or Volume((grid.voxels > low) & (grid.voxels < high), grid.affine)
     return align(grid, prior.coarse(), current.region, organ)
 
 
 def _check_images(
-    current: StudyScan,
-    prior: StudyScan,
+    current: Timepoint,
+    prior: Timepoint,
     days: int | None,
     alignment: Alignment,
     backs: Match,
@@ -180,7 +188,7 @@ def _check_images(
             f"The registration failed: the {current.organ} of the prior does not fit on this one, "
             "so no lesion was linked. Check that both scans show the same part of it."
         )
-    phases = [scan.phase for scan in (prior, current)]
+    phases = [prior.scan.phase, current.scan.phase]
     phases_differ = all(phases) and phases[0] != phases[1]
     if phases_differ and days is None and backs.is_same_sitting("unenhanced" in phases):
         raise InputError(

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from ..core.comparison import EarlierLesion, EarlierStudy, PriorComparison, Targets
 from ..core.labels import OrganLabels
-from .lesions import extent_of, lesions_in, size_of
+from .lesions import extent_of, lesions_in
 
 
 def lesions_to_keep(labels: OrganLabels) -> tuple[EarlierLesion, ...]:
@@ -19,7 +19,7 @@ def lesions_to_keep(labels: OrganLabels) -> tuple[EarlierLesion, ...]:
                     extent_of(finding),
                     "confirmed" if is_confirmed else "unreviewed",
                     finding.id,
-                    size_of(finding),
+                    finding.size,
                 )
             )
         if not lesion.findings:

@@ -8,11 +8,12 @@ from typing import Literal
 import numpy as np
 from scipy.sparse.csgraph import connected_components
 
-from ..core.comparison import EarlierLesion, PriorComparison, Size
+from ..core.comparison import EarlierLesion, PriorComparison
 from ..core.cuboid import Cuboid
 from ..core.finding import Finding
 from ..core.grouping import grouped
 from ..core.labels import OrganLabels
+from ..core.measurements import Size
 from ..core.packed_maps import PackedWarp
 from ..core.volume import Array
 from ..organs.organ import Organ
@@ -65,7 +66,7 @@ class TrackedLesion:
     @property
     def size(self) -> Size | None:
         """None if it is not marked in this study."""
-        return total([size_of(finding) for finding in self.findings])
+        return total([finding.size for finding in self.findings])
 
     @property
     def prior_size(self) -> Size | None:
@@ -131,18 +132,6 @@ def sizes_over_time(
     return [*earlier, (0, lesion.size)]
 
 
-def size_of(finding: Finding) -> Size:
-    """By its callipers or its outline, and else by its box."""
-    long_mm, short_mm = sorted(finding.cuboid.size[:2], reverse=True)
-    long_mm = finding.long_axis_mm or round(long_mm, 1)
-    return Size(
-        long_mm,
-        finding.short_axis_mm or min(long_mm, round(short_mm, 1)),
-        finding.volume_ml or round(math.pi / 6000 * finding.cuboid.volume_mm3, 4),
-        estimated=not finding.calliper and (finding.is_estimated or not finding.measurements),
-    )
-
-
 def total(sizes: Sequence[Size]) -> Size | None:
     """The sum of several pieces. None of none."""
     if not sizes:
@@ -152,6 +141,8 @@ def total(sizes: Sequence[Size]) -> Size | None:
         round(sum(size.short_axis_mm for size in sizes), 1),
         round(sum(size.volume_ml for size in sizes), 4),
         any(size.estimated for size in sizes),
+        any(size.short_axis_estimated for size in sizes),
+        any(size.volume_estimated for size in sizes),
     )
 
 
@@ -199,7 +190,7 @@ def _compared(
     lesions = []
     for rows, columns in _groups(earlier, match(places, extents, fixed)):
         rows.sort(key=lambda row: (not earlier[row].size, -earlier[row].cuboid.volume_mm3))
-        columns.sort(key=lambda column: -size_of(findings[column]).long_axis_mm)
+        columns.sort(key=lambda column: -findings[column].size.long_axis_mm)
         before, now = tuple(earlier[row] for row in rows), tuple(findings[c] for c in columns)
         numbers = tuple(sorted({number for lesion in before for number in lesion.numbers}))
         place = extents[columns[0]] if now else places[rows[0]]

@@ -165,7 +165,9 @@ def _visits(labels: Labels, organ: OrganName) -> list[_Visit]:
 
 def _all_visits(labels: Labels, organ: OrganName) -> list[_Visit]:
     its = labels.of(organ)
-    now = _Visit(labels.volumes[0].identity.short, lesions_to_keep(its), its.is_vouched_for)
+    reference = labels.volumes[0]
+    lesions, finished = lesions_to_keep(its), its.is_vouched_for
+    now = _Visit(reference.identity.short, lesions, finished, slice_mm=reference.slice_mm)
     if (comparison := its.comparison) is None:
         return [now]
     earlier = (

@@ -1,5 +1,8 @@
 """Operations on masks that organs and lesions share."""
 
+from collections.abc import Iterator
+from dataclasses import replace
+
 import numpy as np
 from scipy import ndimage
 
@@ -59,3 +62,21 @@ def radii_in(grid: Volume, cuboid: Cuboid) -> Array:
         ((np.arange(grid.size[axis]) - centre[axis]) / reach[axis]) ** 2 for axis in range(3)
     )
     return np.asarray(np.sqrt(z[:, None, None] + y[:, None] + x), np.float32)
+
+
+def parts_by_value(labels: Volume) -> Iterator[tuple[int, Volume]]:
+    """Each whole number above zero in a volume, with its mask, cut to it."""
+    for value, region in enumerate(ndimage.find_objects(labels.voxels), 1):
+        if region is not None:
+            part = labels.part(region)
+            yield value, replace(part, voxels=(part.voxels == value).astype(np.uint8))
+
+
+def number_lesions(inside: Array) -> Array:
+    """Number the lesions of a 3D mask from 1. Voxels that touch, if only at a corner, are one."""
+    return np.asarray(ndimage.label(inside, np.ones((3, 3, 3)))[0])
+
+
+def separate_lesions(mask: Volume) -> list[Volume]:
+    """A mask of 0 and 1 for each lesion that `number_lesions` finds, cut to its bounds."""
+    return [part for _, part in parts_by_value(Volume(number_lesions(mask.voxels), mask.affine))]

@@ -8,21 +8,19 @@ import numpy as np
 
 from ..core.cuboid import Point
 from ..core.errors import InputError
-from ..core.identity import ScanIdentity
 from ..core.labels import CaseVolume, Labels, with_turns
 from ..core.lesion_types import OrganName
-from ..core.phase import PREFERRED_PHASES, Phase, phase_in_words
+from ..core.phase import PREFERRED_PHASES, Phase
 from ..core.progress import Progress, silent
 from ..core.threads import in_background, in_parallel
 from ..core.volume import Volume
-from ..imaging.masks import organ_median
 from ..imaging.phases import Look, are_one_pass, look_of, name_phases, time_within_phase
 from ..imaging.readers.source import Source
 from ..imaging.resample import along_patient_axes
 from ..imaging.sitting import Back, match_backs
+from ..imaging.study import NoOrgan, Scan, Study
 from ..models.ready import ReadyModel
 from ..organs import organ_named
-from .classify import View
 from .model_set import ModelSet
 from .segment import SMALLEST_ORGAN_ML, segment_organ
 
@@ -32,18 +30,9 @@ _SAME_PHASE_HU = 10
 _DEEPEST_BREATH_MM = 30
 
 
-class NoOrgan(InputError):
-    """The volume is CT, but not of the organ."""
-
-
 @dataclass(frozen=True, eq=False)
-class Scan:
-    """One volume of a case, along the patient's axes."""
-
-    source: Source
-    record: CaseVolume
-    volume: Volume
-    organ: Volume
+class SegmentedScan(Scan):
+    """A scan that may join a study, with the evidence by which that is decided."""
 
     @cached_property
     def look(self) -> Look:
@@ -55,28 +44,16 @@ class Scan:
         """The spine and back, by which volumes of one sitting are known."""
         return Back.of(self.volume, self.organ.bounds)
 
-    @cached_property
-    def view(self) -> View:
-        """What the detectors and classifiers get of it."""
-        return View(self.record.phase, self.volume, organ_median(self.volume, self.organ))
-
-    @property
-    def title(self) -> str:
-        """Fit for saved notes: it holds nothing from the tags or the path."""
-        slices = f"{self.source.slices} slices"
-        phase = phase_in_words(self.record.phase, self.record.turn)
-        return f"{phase} phase ({slices})" if phase else f"scan of {slices}"
-
     @property
     def organ_ml(self) -> float:
         """How much of the organ is in view, in millilitres."""
         return float(self.organ.voxels.sum() * self.organ.voxel_ml)
 
-    def shares_study_with(self, other: "Scan") -> bool:
+    def shares_study_with(self, other: Scan) -> bool:
         """Whether both have the same DICOM study UID."""
         return bool(self.source.study) and self.source.study == other.source.study
 
-    def complements(self, other: "Scan") -> bool:
+    def complements(self, other: Scan) -> bool:
         """Whether each is cut off where the other goes on, as with a scan taken in two parts."""
         lower, upper = sorted((self, other), key=lambda scan: scan.organ.bounds.centre[2])
         top, bottom = lower.volume.bounds.high[2], upper.volume.bounds.low[2]
@@ -87,27 +64,22 @@ class Scan:
         return bool((is_cut & (beyond > _LEAST_PART * lengths)).all())
 
 
-def read_scan(source: Source, organ: OrganName, segmenter: ReadyModel | None) -> Scan:
+def read_scan(source: Source, organ: OrganName, segmenter: ReadyModel | None) -> SegmentedScan:
     """Read a volume and outline the organ in it. Raises NoOrgan if it shows none."""
     return _scan_of(source, source.read_ct(), organ, segmenter)
 
 
 def _scan_of(
     source: Source, stored: Volume, organ: OrganName, segmenter: ReadyModel | None
-) -> Scan:
-    record, volume = in_background(record_of, stored), along_patient_axes(stored)
+) -> SegmentedScan:
+    record, volume = in_background(CaseVolume.of, stored), along_patient_axes(stored)
     mask = segment_organ(volume, organ, segmenter)
     if mask is None:
         raise NoOrgan(
             f"No {organ} was found in {source.name} (at least {SMALLEST_ORGAN_ML} ml "
             "must be in view), so it was not searched."
         )
-    return Scan(source, record.result(), volume, mask)
-
-
-def record_of(stored: Volume) -> CaseVolume:
-    """What the labels keep of a volume as it was read, before its phase is known."""
-    return CaseVolume(ScanIdentity.of(stored), image_numbers=stored.image_numbers)
+    return SegmentedScan(source, record.result(), volume, mask)
 
 
 def read_scans(
@@ -116,10 +88,10 @@ def read_scans(
     phases: Mapping[Source, Phase],
     known: Labels | None = None,
     progress: Progress = silent,
-) -> tuple[list[Scan], list[str]]:
+) -> tuple[list[SegmentedScan], list[str]]:
     """The best reconstruction of each pass (for the lung, of all), and notes on the rest."""
     multiphase = organ_named(models.organ).multiphase
-    scans: list[Scan] = []
+    scans: list[SegmentedScan] = []
     notes: list[str] = []
     saved_volumes: list[CaseVolume] = []
     for scan in _showing_organ(sources, models, notes, progress):
@@ -143,7 +115,9 @@ def read_scans(
     return _with_phases(scans) if multiphase else scans, notes
 
 
-def _check_sitting(scan: Scan, earlier: Sequence[Scan], multiphase: bool) -> list[str]:
+def _check_sitting(
+    scan: SegmentedScan, earlier: Sequence[SegmentedScan], multiphase: bool
+) -> list[str]:
     """Refuse a scan that neither tags nor images tie to the earlier ones. Returns notes."""
     identity = scan.record.identity
     if not earlier or any(
@@ -156,7 +130,8 @@ def _check_sitting(scan: Scan, earlier: Sequence[Scan], multiphase: bool) -> lis
         match = match_backs(scan.back, other.back)
         if match.is_same_sitting(spans_injection(scan, other, multiphase)):
             return []
-        same_body += [other] * match.is_same_body
+        if match.is_same_body:
+            same_body.append(other)
     names = f"{(same_body or earlier)[0].source.name} and {scan.source.name}"
     if not same_body:
         raise InputError(
@@ -174,7 +149,7 @@ def _check_sitting(scan: Scan, earlier: Sequence[Scan], multiphase: bool) -> lis
     ]
 
 
-def spans_injection(scan: Scan, other: Scan, multiphase: bool) -> bool:
+def spans_injection(scan: SegmentedScan, other: SegmentedScan, multiphase: bool) -> bool:
     """Whether just one of the two is unenhanced."""
     if multiphase:
         return (scan.look.phase == "unenhanced") != (other.look.phase == "unenhanced")
@@ -192,7 +167,7 @@ def _check_labels_own(known: Labels, saved_volumes: Sequence[CaseVolume]) -> Non
 
 def _showing_organ(
     sources: Sequence[Source], models: ModelSet, notes: list[str], progress: Progress
-) -> Iterator[Scan]:
+) -> Iterator[SegmentedScan]:
     """One at a time, so that a study's spare reconstructions never fill the memory."""
     errors = []
     ordered = sorted(sources, key=lambda source: source.preference)
@@ -213,7 +188,7 @@ def _showing_organ(
             raise failure
 
 
-def _repeats(scan: Scan, other: Scan, multiphase: bool) -> bool:
+def _repeats(scan: SegmentedScan, other: SegmentedScan, multiphase: bool) -> bool:
     if scan.record.identity.matches(other.record.identity):
         return True
     if scan.complements(other):
@@ -229,7 +204,9 @@ def _repeats(scan: Scan, other: Scan, multiphase: bool) -> bool:
     )
 
 
-def _is_better(scan: Scan, twin: Scan, organ: OrganName, known: Labels | None) -> bool:
+def _is_better(
+    scan: SegmentedScan, twin: SegmentedScan, organ: OrganName, known: Labels | None
+) -> bool:
     """The twin came first, as the likelier choice. A volume that has labels stays in use."""
     is_saved, twin_is_saved = (
         bool(known and known.volume_matching(candidate.record.identity))
@@ -245,10 +222,10 @@ def _is_better(scan: Scan, twin: Scan, organ: OrganName, known: Labels | None) -
     return (shows_more or is_saved or scan.record.phase_from_user) and not twin_is_saved
 
 
-def _with_phases(scans: list[Scan]) -> list[Scan]:
+def _with_phases(scans: list[SegmentedScan]) -> list[SegmentedScan]:
     """Named, and numbered in the order of time."""
 
-    def look(scan: Scan) -> Look:
+    def look(scan: SegmentedScan) -> Look:
         """The parts of one pass go by the look of the first, since each shows other vessels."""
         parts = (other for other in scans if other is scan or other.complements(scan))
         return next(p.look for p in parts if abs(p.look.liver - scan.look.liver) <= _SAME_PHASE_HU)
@@ -261,24 +238,10 @@ def _with_phases(scans: list[Scan]) -> list[Scan]:
     ]
 
 
-def _settled(scans: list[Scan]) -> list[Scan]:
+def _settled(scans: list[SegmentedScan]) -> list[SegmentedScan]:
     """As the labels hold them: checked, and with turns that count only the volumes in use."""
     records = with_turns([replace(scan.record, same_sitting=True) for scan in scans])
     return [replace(scan, record=record) for scan, record in zip(scans, records, strict=True)]
-
-
-@dataclass(frozen=True)
-class Case:
-    """The volumes of one study that will be searched, and notes on those that will not."""
-
-    scans: tuple[Scan, ...]
-    """The reference first. All have been moved into its frame."""
-    notes: tuple[str, ...]
-
-    @property
-    def views(self) -> list[View]:
-        """In the order of acquisition."""
-        return [scan.view for scan in sorted(self.scans, key=lambda scan: scan.record.time_order)]
 
 
 def assemble_case(
@@ -287,11 +250,22 @@ def assemble_case(
     phases: Mapping[Source, Phase] | None = None,
     known: Labels | None = None,
     progress: Progress = silent,
-) -> Case:
-    """`phases` are the user's word. Labels already `known` keep their reference and phases."""
+) -> Study:
+    """Read the volumes, outline the organ in each, name their phases and align them.
+
+    Args:
+        sources: The volumes of one study, as `Survey.choose` gives them.
+        models: They name the organ, and hold its segmenter.
+        phases: The user's word, which wins over the guess.
+        known: The case's saved labels, whose reference and stated phases stay.
+        progress: Called with the name of a stage and how much of it is done, 0 to 1.
+
+    Raises:
+        InputError: No volume shows the organ, or they are not of one sitting.
+    """
     scans, notes = read_scans(sources, models, phases or {}, known, progress)
 
-    def precedence(scan: Scan) -> tuple[bool, int, float]:
+    def precedence(scan: SegmentedScan) -> tuple[bool, int, float]:
         is_reference = known is not None and known.volumes[0].identity.matches(scan.record.identity)
         # Of two arterial phases, the late one shows tumours best.
         lateness = scan.record.turn * (scan.record.phase == "arterial")
@@ -308,13 +282,11 @@ def assemble_case(
                 f"Aligning the {scan.title} on the {models.organ} failed; it was not used."
             )
             continue
-        volume, organ = scan.volume.moved(shift), scan.organ.moved(shift)
-        record = replace(scan.record, shift_mm=shift)
-        aligned.append(replace(scan, record=record, volume=volume, organ=organ))
-    return Case(tuple(_settled(aligned)), tuple(notes))
+        aligned.append(scan.placed(replace(scan.record, shift_mm=shift)))
+    return Study(tuple(_settled(aligned)), tuple(notes))
 
 
-def _shift(scan: Scan, reference: Scan) -> Point | None:
+def _shift(scan: SegmentedScan, reference: SegmentedScan) -> Point | None:
     from ..imaging.registration import find_shift  # SimpleITK is slow to import.
 
     shift = find_shift(reference.volume, reference.organ, scan.volume, scan.organ)

@@ -1,7 +1,6 @@
 """Asking classifiers about cuboids: each phase in turn, then a vote."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from functools import cache
 
 import numpy as np
@@ -12,10 +11,10 @@ from ..core.card import ClassifierCard, CropSpec
 from ..core.cuboid import Cuboid
 from ..core.finding import MASS, UNCERTAIN, Prediction
 from ..core.lesion_types import level_of
-from ..core.phase import Phase
 from ..core.volume import Array, Volume
 from ..imaging.crops import field_size, shown_size, surroundings
 from ..imaging.resample import overlap_weights
+from ..imaging.study import Scan
 from ..models.ready import ReadyClassifier
 from .familiar import is_familiar
 from .prepare import scale_to_window
@@ -23,36 +22,15 @@ from .prepare import scale_to_window
 _MIRRORS = ((-1, 1, 1), (1, -1, -1), (-1, -1, -1))
 
 
-@dataclass(frozen=True, eq=False)
-class View:
-    """One phase of a case, along the patient's axes and in the frame of its cuboids."""
-
-    phase: Phase | None
-    volume: Volume
-    """All of it, or just enough around a cuboid."""
-    organ_hu: float | None = None
-    """The organ's median, if the organ was found."""
-
-
-def predictions_of(
-    models: Sequence[ReadyClassifier],
-    views: Sequence[View],
-    cuboid: Cuboid,
-    diameter_mm: float | None,
-) -> tuple[Prediction, ...]:
-    """The prediction of each classifier that has one for the cuboid."""
-    return tuple(filter(None, (prediction_of(m, views, cuboid, diameter_mm) for m in models)))
-
-
 def prediction_of(
-    model: ReadyClassifier, views: Sequence[View], cuboid: Cuboid, diameter_mm: float | None = None
+    model: ReadyClassifier, scans: Sequence[Scan], cuboid: Cuboid, diameter_mm: float | None = None
 ) -> Prediction | None:
     """None if no phase that the model knows shows the cuboid."""
     card = model.card
     parts = [
-        surroundings(view.volume, cuboid, card.input, view.organ_hu)
-        for view in views
-        if card.knows(view.phase) and view.volume.bounds.contains(cuboid.centre)
+        surroundings(scan.volume, cuboid, card.input, scan.organ_hu)
+        for scan in scans
+        if card.knows(scan.phase) and scan.volume.bounds.contains(cuboid.centre)
     ]
     if not parts:
         return None

@@ -9,7 +9,8 @@ from ..core.phase import Phase, turns
 from ..core.progress import Progress, silent
 from ..imaging.phases import Look, are_one_pass, name_phases, time_within_phase
 from ..imaging.readers.source import Source
-from .case import NoOrgan, read_scan
+from ..imaging.study import NoOrgan
+from .case import read_scan
 from .model_set import shipped_segmenter
 
 

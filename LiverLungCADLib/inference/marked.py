@@ -14,12 +14,11 @@ from ..core.phase import Phase
 from ..core.progress import Progress, silent, tracked
 from ..core.prompt import PLAIN_BOX_MM, Prompt
 from ..imaging.readers.source import Source
-from ..imaging.resample import along_patient_axes
+from ..imaging.study import NoOrgan, Scan, Study
 from ..labels.exchange import import_findings
 from ..labels.points import read_points
 from .assess import Assessment, assess_all
-from .case import NoOrgan, assemble_case, record_of
-from .classify import View
+from .case import assemble_case
 from .model_set import ModelSet
 
 NOTHING_AT_CLICK = "No lesion was outlined at this click, so it has a plain box"
@@ -45,21 +44,19 @@ def classify_marked(
     phases: Mapping[Source, Phase],
     known: Labels | None = None,
     progress: Progress = silent,
-) -> tuple[Labels, Assessment]:
+) -> tuple[Labels, Study]:
     """New labels. A single crop around a lesion will do for a scan."""
     try:
-        case = assemble_case(sources, models, phases, known, progress)
-        source, records = case.scans[0].source, tuple(scan.record for scan in case.scans)
-        assess = Assessment.of(models, case.views, case.scans[0].view, case.scans[0].organ)
+        study = assemble_case(sources, models, phases, known, progress)
     except NoOrgan:
         if len(sources) > 1:
             raise
-        (source,) = sources
-        stored, phase = source.read_ct(), phases.get(source)
-        records = (replace(record_of(stored), phase=phase, phase_from_user=bool(phase)),)
-        view = View(phase, along_patient_axes(stored))
-        assess = Assessment.of(models, [view], view, None)
-    organ, scan, names = models.organ, assess.reference.volume.bounds, _names(source, marks.paths)
+        crop = Scan.of(sources[0].read_ct(), phases.get(sources[0]))
+        record = replace(crop.record, phase_from_user=crop.phase is not None)
+        study = Study((replace(crop, source=sources[0], record=record),))
+    assess, records = Assessment(study, models), tuple(scan.record for scan in study.scans)
+    organ, scan = models.organ, study.reference.volume.bounds
+    names = _names(study.reference.source, marks.paths)
     if marks.points:
         points = (
             read_points(marks.points, names) if isinstance(marks.points, Path) else marks.points
@@ -72,7 +69,7 @@ def classify_marked(
     numbered = [replace(finding, id=f"{organ}-{n}") for n, finding in enumerate(given.findings, 1)]
     findings = assess_all(numbered, assess.as_it_is if marks.points else assess, progress)
     result = replace(given, findings=findings, last_number=len(findings))
-    return Labels(records, {organ: result}), assess
+    return Labels(records, {organ: result}), study
 
 
 def _clicked(

@@ -1,7 +1,7 @@
 """The loaded models that work together on one organ."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
 from typing import Any, Self
@@ -14,7 +14,10 @@ from ..models.device import Device
 from ..models.ready import ReadyClassifier, ReadyModel, ready, ready_model
 from ..organs import organ_named
 from ..registry.activation import default_cards, select_models
+from ..registry.store import label_of
 from .segment import segment_organ
+
+_HEAT_THRESHOLD = 0.5
 
 
 @dataclass(frozen=True)
@@ -32,6 +35,8 @@ class ModelSet:
     outliner: ReadyModel | None = None
     segment_namer: ReadyModel | None = None
     """Suggests the organ's segments, such as Couinaud's."""
+    titles: dict[str, str] = field(default_factory=dict, compare=False)
+    """By each model's weights hash: its name, and what tells it from others of that name."""
 
     @classmethod
     def load(cls, organ: OrganName, device: Device, folders: Sequence[Path] = ()) -> Self:
@@ -59,6 +64,7 @@ class ModelSet:
             one("classify_slices"),
             one("outline"),
             one("name_segments"),
+            {card.weights_sha256: label_of(folder, card) for folder, card in model_set.items()},
         )
 
     def detectors_for(self, phase: Phase | None) -> list[ReadyModel]:
@@ -79,6 +85,10 @@ class ModelSet:
             )
             for sizes in ranges
         ]
+
+    def threshold_for(self, phase: Phase | None) -> float:
+        """The default score from which findings are shown, in a study led by this phase."""
+        return _HEAT_THRESHOLD if self.slice_model else self.detectors_for(phase)[0].card.threshold
 
     @property
     def cards(self) -> list[Card]:

@@ -6,34 +6,31 @@ from dataclasses import replace
 from ..core.finding import Proposal
 from ..core.threads import in_background
 from ..core.volume import Volume
+from ..imaging.study import Scan
 from .candidates import Candidate, extract_candidates
-from .classify import View
 from .detector import RawDetections, Report, run_detector
 from .merge import LOWEST_KEPT_SCORE, Search, merge_searches
 from .model_set import ModelSet
 
 
 def search_phases(
-    scans: Sequence[tuple[View, Volume]], models: ModelSet, report: Report = lambda _: None
+    scans: Sequence[Scan], models: ModelSet, report: Report = lambda _: None
 ) -> list[Search]:
-    """Each detector's candidates in each volume.
-
-    `scans` are aligned volumes with their organ masks, and the reference comes first.
-    """
+    """Run each detector on each of a study's scans, and give the candidates of each such run."""
     jobs = [
-        (number, view, organ, model)
-        for number, (view, organ) in enumerate(scans)
-        for model in models.detectors_for(view.phase)
+        (number, scan, model)
+        for number, scan in enumerate(scans)
+        for model in models.detectors_for(scan.phase)
     ]
     searches = []
-    for done, (number, view, organ, model) in enumerate(jobs):
+    for done, (number, scan, model) in enumerate(jobs):
 
         def step(share: float, done: int = done) -> None:
             report((done + share) / len(jobs))
 
-        raw = run_detector(view.volume, organ, model, step)
-        blank = Search(model.card, view.phase, view.volume.bounds, (), number)
-        searches.append(in_background(with_candidates, blank, raw, view.volume))
+        raw = run_detector(scan.volume, scan.organ, model, step)
+        blank = Search(model.card, scan.phase, scan.volume.bounds, (), number)
+        searches.append(in_background(with_candidates, blank, raw, scan.volume))
     return [search.result() for search in searches]
 
 

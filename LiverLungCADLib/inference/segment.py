@@ -9,7 +9,7 @@ from scipy.special import expit
 from ..core.errors import InputError
 from ..core.lesion_types import OrganName
 from ..core.volume import Array, Volume
-from ..imaging.masks import crop_to_mask, filled_in_plane
+from ..imaging.masks import filled_in_plane
 from ..models.ready import ReadyModel
 from ..models.windows import STRIDE
 from ..organs import organ_named
@@ -50,8 +50,7 @@ def find_organ(volume: Volume, segmenter: ReadyModel) -> Volume | None:
         return None
     # A cut through the dome, or a gap between slices, leaves the organ in pieces.
     inside = (sure >= 0.25 * sure.max())[parts]
-    mask = replace(seen, voxels=filled_in_plane(inside).astype(np.uint8))
-    return crop_to_mask(mask, mask, (0, 0, 0))
+    return replace(seen, voxels=filled_in_plane(inside).astype(np.uint8)).trimmed()
 
 
 def _probability(seen: Volume, segmenter: ReadyModel) -> Array:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from PIL import Image, ImageDraw
 
 from ..core.labels import Labels, OrganLabels
-from ..followup.compare import StudyScan
+from ..followup.compare import Timepoint
 from ..followup.lesions import TrackedLesion, lesions_in
 from ..organs import organ_named
 from ..organs.organ import Organ
@@ -53,13 +53,13 @@ def _row(organ: Organ, lesion: TrackedLesion) -> list[object]:
         before and before.volume_ml,
         now and now.volume_ml,
         lesion.volume_percent,
-        "yes" if any(size and size.estimated for size in sizes) else "no",
+        "yes" if any(size and size.has_estimate for size in sizes) else "no",
         "no" if "unreviewed" in states else "yes",
         *(round(mm, 1) for mm in lesion.place.centre),
     ]
 
 
-def pictured_pairs(labels: OrganLabels, current: StudyScan, prior: StudyScan) -> list[Image.Image]:
+def pictured_pairs(labels: OrganLabels, current: Timepoint, prior: Timepoint) -> list[Image.Image]:
     """For each lesion, its key image in the prior beside that in this study."""
     organ, earlier, pairs = organ_named(current.organ), prior.labels.of(prior.organ), []
     for lesion in changes_in(labels)[:_MOST_PICTURED]:

@@ -11,8 +11,8 @@ from ..core.labels import OrganLabels
 from ..core.volume import Volume
 from ..followup.lesions import TrackedLesion
 from ..organs.organ import Organ
-from ..organs.reading import whole_mm
 from .overview import FONT, TILE, edge_picture, slice_picture
+from .summary import axes_in_words, estimate_in_words
 
 _AXIAL = (0, 1)
 _SMALLEST_FIELD_MM = 110
@@ -63,10 +63,9 @@ def _key_image(
         for axis in filter(None, (finding.long_axis, finding.short_axis)):
             ends = (np.subtract(axis, place.centre)[:, :2] * scale + TILE / 2).ravel()
             draw.line(ends.tolist(), _CALLIPER)
-        lengths = filter(None, (finding.long_axis_mm, finding.short_axis_mm))
-        if size := " x ".join(str(whole_mm(mm)) for mm in lengths):
-            guess = ", estimated from the box" * (finding.is_estimated and not finding.calliper)
-            write((6, TILE - 6), f"{size} mm{guess}", _CALLIPER, "ls")
+        if finding.long_axis_mm:
+            parts = filter(None, [axes_in_words(finding.size), estimate_in_words(finding.size)])
+            write((6, TILE - 6), ", ".join(parts), _CALLIPER, "ls")
     if not findings:
         reach = place.axial_edge_mm / 2 * scale + 4
         for side in np.array([(1, 0), (-1, 0), (0, 1), (0, -1)]):

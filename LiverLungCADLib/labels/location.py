@@ -19,6 +19,7 @@ from ..core.records import MALFORMED, read_json, to_json
 from ..core.volume import Volume
 from ..imaging.readers.source import Source
 from ..imaging.resample import along_patient_axes
+from ..imaging.study import Scan, Study
 from ..imaging.survey import survey
 from .store import keep_copy, locked
 
@@ -57,17 +58,6 @@ class Location:
             _prepare_secret(workspace)
         pseudonym = pseudonym_of(source, workspace) or self.pseudonym
         return replace(self, pseudonym=pseudonym, study_date=date_of(source) or self.study_date)
-
-
-@dataclass(frozen=True, eq=False)
-class FoundVolume:
-    """A volume of a case, read again from its location."""
-
-    record: CaseVolume
-    source: Source
-    """Only its description can still be used."""
-    volume: Volume
-    """Along the patient's axes, in the frame of the labels."""
 
 
 def write_location(location: Location, folder: Path) -> None:
@@ -152,18 +142,17 @@ def location_in(folder: Path) -> Location | None:
         return None
 
 
-def read_volumes(labels: Labels, location: Location, folder: Path) -> list[FoundVolume]:
-    """The case's volumes that lie there, the reference first. They are known by their content."""
-    return [
-        FoundVolume(record, source, along_patient_axes(stored).moved(record.shift_mm))
-        for record, source, stored in read_stored_volumes(labels, location, folder)
-    ]
+def read_study(labels: Labels, location: Location, folder: Path) -> Study:
+    """Read the case's scans that lie at `location` again, into the frame of its labels."""
+    found = read_stored_volumes(labels, location, folder)
+    scans = (Scan(source, record, along_patient_axes(stored)) for record, source, stored in found)
+    return Study.as_labelled(labels, scans)
 
 
 def read_stored_volumes(
     labels: Labels, location: Location, folder: Path
 ) -> list[tuple[CaseVolume, Source, Volume]]:
-    """The same, each on its own grid and unmoved."""
+    """The case's volumes, each on its own grid, the reference first. Their content tells them."""
     found = {}
     paths = [folder / path for path in location.paths]
     wanted = {volume.identity.instances_sha256 for volume in labels.volumes}

@@ -15,7 +15,7 @@ from ..core.labels import Labels
 from ..core.merge import revision
 from ..core.records import MALFORMED, from_plain, once_per_record
 from .box import Box
-from .wording import prediction_in_words
+from .summary import prediction_in_words
 
 SCHEMA = (
     "https://raw.githubusercontent.com/slicer/slicer/master/Modules/Loadable/Markups/"

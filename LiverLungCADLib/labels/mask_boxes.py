@@ -6,7 +6,6 @@ from itertools import product
 from pathlib import Path
 
 import numpy as np
-from scipy import ndimage
 
 from ..core.cuboid import Cuboid
 from ..core.errors import InputError
@@ -15,11 +14,11 @@ from ..core.labels import CaseVolume, Labels
 from ..core.lesion_types import OrganName
 from ..core.outline import Outline
 from ..core.volume import Volume
+from ..imaging.masks import number_lesions, parts_by_value
 from ..imaging.resample import along_patient_axes
-from ..organs import organ_names
 from .box import MOST_BOXES, Box
-from .segment_names import LESION, UNNAMED, exported_as, meaning_of, organs_in, type_in
-from .segments import ESTIMATED, Segment, parts_by_value, read_segments
+from .segment_names import Meaning, exported_as, meaning_of
+from .segments import ESTIMATED, Segment, read_segments
 
 _SMALLEST_ORGAN_ML, _LARGEST_UNNAMED_LESION_ML = 300, 800
 _SLACK_MM, _THICKEST_SLICE_MM = 1, 10
@@ -39,35 +38,33 @@ def read_mask_boxes(
     if not (lesions := _lesions(segments, organ, own_types, path)):
         held = ", ".join(repr(s.name) if s.name else f"value {s.value}" for s in segments[:8])
         raise InputError(f"{path} holds no lesion" + (f", only {held}." if held else "."))
-    shift = _volume_of(lesions[0], into, names, path).shift_mm
+    shift = _volume_of(lesions[0][0], into, names, path).shift_mm
     return [
         box.moved(shift)
-        for segment in lesions
-        for box in _boxes(segment, organ, reader, own_types, path)
+        for segment, meaning in lesions
+        for box in _boxes(segment, meaning.organ or organ, meaning.type, reader, path)
     ]
 
 
 def _lesions(
     segments: Sequence[Segment], organ: OrganName, own_types: Sequence[str], path: Path
-) -> list[Segment]:
+) -> list[tuple[Segment, Meaning]]:
     lesions, has_organ = [], _first_is_organ(segments)
     for segment in segments:
-        meaning = meaning_of(segment.name, own_types)
-        if meaning is None:
+        meaning = meaning_of(segment.name, organ, own_types)
+        if meaning.role == "unknown":
             raise InputError(
                 f"{path} has a segment {segment.name!r}, which may or may not be a lesion. "
                 f"Name it '{segment.name} lesion', or remove it."
             )
-        if meaning == UNNAMED and not (has_organ and segment is segments[0]):
-            if not has_organ and _volume_ml(segment) > _LARGEST_UNNAMED_LESION_ML:
-                raise InputError(
-                    f"The value {segment.value} of {path} fills {_volume_ml(segment):,.0f} ml, so "
-                    f"it may be the {organ}. Save it as a .seg.nrrd whose segments have names."
-                )
-            lesions.append(segment)
-        organs = organs_in(segment.name)
-        if meaning == LESION and (not organs or organs & {*organ_names()}):
-            lesions.append(segment)
+        is_unnamed = meaning.role == "unnamed" and not (has_organ and segment is segments[0])
+        if is_unnamed and not has_organ and _volume_ml(segment) > _LARGEST_UNNAMED_LESION_ML:
+            raise InputError(
+                f"The value {segment.value} of {path} fills {_volume_ml(segment):,.0f} ml, so "
+                f"it may be the {organ}. Save it as a .seg.nrrd whose segments have names."
+            )
+        if is_unnamed or meaning.role == "lesion":
+            lesions.append((segment, meaning))
     return lesions
 
 
@@ -84,16 +81,14 @@ def _volume_ml(segment: Segment) -> float:
 
 
 def _boxes(
-    segment: Segment, organ: OrganName, reader: str, own_types: Sequence[str], path: Path
+    segment: Segment, organ: OrganName, kind: str | None, reader: str, path: Path
 ) -> Iterator[Box]:
     if exported := exported_as(segment.name):
         finding_id, organ, kind = exported.groups()
         parts = [segment.mask]
     else:
-        organ = min(organs_in(segment.name) & {*organ_names()}, default=organ)
-        finding_id, kind = "", type_in(segment.name, organ, own_types)
-        numbered, count = ndimage.label(segment.mask.voxels, np.ones((3, 3, 3)))
-        if count > MOST_BOXES:
+        finding_id, numbered = "", number_lesions(segment.mask.voxels)
+        if (count := numbered.max()) > MOST_BOXES:
             raise InputError(f"{path} has {count:,} separate parts; the limit is {MOST_BOXES}.")
         parts = [part for _, part in parts_by_value(Volume(numbered, segment.mask.affine))]
     for part in parts:

@@ -1,30 +1,29 @@
 """The one way to give a finding its measurements."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 
 from ..core.finding import Finding
 from ..core.lesion_types import OrganName
-from ..core.phase import Phase
 from ..core.volume import Volume
 from ..imaging.measure import measure
+from ..imaging.study import Study
 from ..organs import organ_named
 
 
 def measured(
     finding: Finding,
     organ: OrganName,
-    phases: Sequence[tuple[Phase | None, Volume]],
+    study: Study,
     organ_mask: Volume | None = None,
     segment_map: Volume | None = None,
-    *,
-    phases_aligned: bool = True,
 ) -> Finding:
     """The finding, measured from its outline or, if it has none, estimated from its box.
 
-    `phases` are in the order of time, along the patient's axes and in the finding's frame. A
-    finding that lies outside them all has no measurements.
+    The study and both masks lie in the finding's frame. A finding that lies outside all its scans
+    has no measurements.
     """
+    phases = [(scan.phase, scan.volume) for scan in study.in_time_order]
+    phases_aligned = not any(scan.record.awaits_alignment for scan in study.scans[1:])
     record = organ_named(organ)
     outline = finding.outline.unpack() if finding.outline else None
     sizes = measure(finding.cuboid, phases, organ_mask, record.tissue, outline, segment_map)

@@ -18,6 +18,7 @@ from ..core.phase import Phase
 from ..core.records import now, to_json
 from ..core.volume import Volume
 from ..imaging.readers.source import Source
+from ..imaging.study import Scan, Study
 from .location import add_paths
 from .measuring import measured
 from .overview import overview_png
@@ -34,8 +35,8 @@ class OpenCase:
         # Before the labels, so that a save in between shows as a conflict and is not missed.
         self._on_disk = stored_bytes(folder)
         self.labels = labels_in(folder) or blank
-        self.scans: list[tuple[ScanIdentity, Volume]] = []
-        """The volumes at hand for measuring, along the patient's axes."""
+        self.scans: list[Scan] = []
+        """Those at hand for measuring, unmoved."""
         self.paths: Sequence[Path] = ()
         """Where the scans were read from."""
         self.source: Source | None = None
@@ -163,7 +164,7 @@ class OpenCase:
         for states in (self._done, self._undone):
             states[:] = map(without, states)
         self.labels = without(self.labels)
-        self.scans = [item for item in self.scans if item[0] != scan]
+        self.scans = [own for own in self.scans if own.record.identity != scan]
         if self.labels.modified:
             self._become(self._measured(_unmeasured(self.labels)))
 
@@ -244,13 +245,14 @@ class OpenCase:
     def close(self) -> None:
         """Draw the picture that an edit removed, which takes too long to do after each."""
         is_due = OVERVIEW_FILE in self._exports and self._changed_here and self.labels.organs
-        if is_due and (volumes := self._volumes(self.labels)) and not self.changed_elsewhere:
+        volumes = [scan.volume for scan in Study.as_labelled(self.labels, self.scans).scans]
+        if is_due and volumes and not self.changed_elsewhere:
             organ, its = max(
                 self.labels.organs.items(),
                 key=lambda item: item[1].detection.at if item[1].detection else "",
             )
             centres = [finding.cuboid.centre for finding in its.reported()]
-            shown = max((v for _, v in volumes), key=lambda v: sum(map(v.bounds.contains, centres)))
+            shown = max(volumes, key=lambda v: sum(map(v.bounds.contains, centres)))
             self.save({OVERVIEW_FILE: overview_png(shown, organ, its)})
         self.scans = []
 
@@ -308,17 +310,8 @@ class OpenCase:
         self.labels, self._changed_here = replace(labels, modified=now()), True
         self.save()
 
-    def _volumes(self, labels: Labels) -> list[tuple[CaseVolume, Volume]]:
-        """Those at hand, in the labels' order and frame."""
-        known = [(record, v) for scan, v in self.scans if (record := labels.volume_matching(scan))]
-        known.sort(key=lambda item: labels.volumes.index(item[0]))
-        return [(record, volume.moved(record.shift_mm)) for record, volume in known]
-
     def _measured(self, labels: Labels) -> Labels:
-        known = self._volumes(labels)
-        aligned = not any(record.awaits_alignment for record, _ in known[1:])
-        known.sort(key=lambda item: item[0].time_order)
-        phases = [(record.phase, volume) for record, volume in known]
+        study = Study.as_labelled(labels, self.scans)
         for organ, old in labels.organs.items():
             findings, detection = list(old.findings), old.detection
             due = [
@@ -327,7 +320,7 @@ class OpenCase:
             packed = (detection.organ_mask, detection.segment_map) if detection and due else ()
             maps = [its.unpack() if its else None for its in packed]
             for n in due:
-                findings[n] = measured(findings[n], organ, phases, *maps, phases_aligned=aligned)
+                findings[n] = measured(findings[n], organ, study, *maps)
             labels = labels.with_organ(organ, replace(old, findings=tuple(findings)))
         return labels
 

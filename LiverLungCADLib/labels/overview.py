@@ -15,7 +15,8 @@ from ..core.lesion_types import OrganName
 from ..core.volume import Volume
 from ..organs import organ_named
 from .markups import status_rgb
-from .wording import DISCLAIMER, NO_FINDINGS, type_in_words
+from .summary import FindingSummary
+from .wording import DISCLAIMER, NO_FINDINGS
 
 PLANES = {"Axial": (0, 1, "RLAP"), "Sagittal": (1, 2, "APSI"), "Coronal": (0, 2, "RLSI")}
 """Each one's axes from left to right and from top to bottom, and the letters there."""
@@ -30,7 +31,8 @@ def overview_png(volume: Volume, organ: OrganName, labels: OrganLabels) -> bytes
     findings = labels.reported()
     heading = f"{len(findings)} {organ} finding(s)." if findings else NO_FINDINGS
     texts = [f"{heading} {DISCLAIMER}", *labels.notes]
-    return sheet_png(volume, organ, texts, [(finding, _caption(finding)) for finding in findings])
+    captioned = [(finding, FindingSummary.of(finding, organ).caption) for finding in findings]
+    return sheet_png(volume, organ, texts, captioned)
 
 
 def sheet_png(
@@ -113,17 +115,3 @@ def slice_picture(
         (TILE, TILE), Image.Transform.EXTENT, extent, Image.Resampling.BILINEAR
     )
     return (tile.transpose(Image.Transpose.FLIP_TOP_BOTTOM) if 2 in axes else tile).convert("RGB")
-
-
-def _caption(finding: Finding) -> str:
-    parts = [finding.id, finding.status]
-    if finding.score is not None:
-        parts.append(f"score {finding.score:.2f}")
-    if finding.long_axis_mm is not None:
-        guessed = finding.is_estimated and not finding.calliper
-        parts.append(
-            f"long axis {finding.long_axis_mm:.0f} mm" + " (estimated from the box)" * guessed
-        )
-    if finding.malignancy is not None:
-        parts.append(f"malignancy {finding.malignancy:.2f}")
-    return "   ".join([*parts, f"type: {type_in_words(finding)}"])

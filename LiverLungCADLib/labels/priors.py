@@ -15,11 +15,12 @@ from ..core.labels import CaseVolume, Labels
 from ..core.lesion_types import OrganName
 from ..core.phase import Phase
 from ..core.records import read_json, to_json
-from ..followup.compare import StudyScan, check_two_studies
+from ..followup.compare import Timepoint, check_two_studies
 from ..followup.history import refreshed
 from ..imaging.readers.source import Source
+from ..imaging.study import Scan
 from .export.case import SavedCase
-from .location import FoundVolume, Location, date_of, location_in, pseudonym_of
+from .location import Location, date_of, location_in, pseudonym_of
 from .workspace import case_folders, case_folders_in
 
 PRIORS_FILE = "priors.json"
@@ -68,7 +69,7 @@ def earlier_cases(
     return sorted(found, key=lambda case: case[1].study_date, reverse=True)
 
 
-def read_pair(case: SavedCase, prior: SavedCase, organ: OrganName) -> tuple[StudyScan, StudyScan]:
+def read_pair(case: SavedCase, prior: SavedCase, organ: OrganName) -> tuple[Timepoint, Timepoint]:
     """One volume of each that shows the organ, of the same phase if they share one."""
     check_two_studies(case.labels, prior.labels)
     if organ not in prior.labels.organs:
@@ -77,22 +78,21 @@ def read_pair(case: SavedCase, prior: SavedCase, organ: OrganName) -> tuple[Stud
         raise InputError(f"{prior.folder} does not say where its scan is.", "--prior-ct PATH")
     now = read_volume_showing(case, organ, [v.phase for v in _showing(prior.labels, organ)])
     then = read_volume_showing(prior, organ, [now.record.phase])
-    return _study_scan(case, organ, now), _study_scan(prior, organ, then)
+    return _timepoint(case, organ, now), _timepoint(prior, organ, then)
 
 
-def _study_scan(case: SavedCase, organ: OrganName, found: FoundVolume) -> StudyScan:
-    source, location = found.source, case.location
-    whose = (location.patient, source.patient, source.study, date_of(source) or location.study_date)
-    return StudyScan(organ, case.labels, found.volume, found.record.phase, *whose)
+def _timepoint(case: SavedCase, organ: OrganName, scan: Scan) -> Timepoint:
+    date = date_of(scan.source) or case.location.study_date
+    return Timepoint(organ, case.labels, scan, case.location.patient, date)
 
 
 def read_volume_showing(
     case: SavedCase, organ: OrganName, phases: Collection[Phase | None]
-) -> FoundVolume:
+) -> Scan:
     """A volume at hand that shows the organ, and if possible is of one of these phases."""
 
-    def read(volume: CaseVolume) -> FoundVolume:
-        return replace(case, labels=replace(case.labels, volumes=(volume,))).read_phases()[0]
+    def read(volume: CaseVolume) -> Scan:
+        return replace(case, labels=replace(case.labels, volumes=(volume,))).read_study().reference
 
     *better, last = sorted(_showing(case.labels, organ), key=lambda v: v.phase not in phases)
     for volume in better:

@@ -9,10 +9,11 @@ from functools import cached_property
 from pathlib import Path
 from typing import Self
 
-from ..core.comparison import PriorComparison, Size
+from ..core.comparison import PriorComparison
 from ..core.finding import Finding
 from ..core.labels import Labels, OrganLabels
 from ..core.lesion_types import MALIGNANT_TYPES
+from ..core.measurements import Size
 from ..core.phase import phase_in_words
 from ..followup.categories import category_of
 from ..followup.history import targets_of
@@ -23,18 +24,8 @@ from ..organs import organ_named
 from ..organs.organ import Organ
 from ..organs.reading import Category, NoCategory, whole_mm
 from .location import Location, date_of
-from .wording import (
-    DISCLAIMER,
-    TITLE,
-    counted,
-    enhancement_in_words,
-    facts,
-    listed,
-    look_in_words,
-    one_line,
-    place_in_words,
-    summary,
-)
+from .summary import FindingSummary, axes_in_words, estimate_in_words
+from .wording import DISCLAIMER, TITLE, counted, listed, one_line, plural, summary
 
 _MOST_LESION_LINES = 8
 """For all organs together."""
@@ -180,14 +171,12 @@ class OrganReport:
         finding, size = lesion.findings[0], lesion.size
         assert size is not None
         pieces = f"{len(lesion.findings)} pieces, together " * (len(lesion.findings) > 1)
-        where = [place_in_words(finding), pieces + self.size_in_words(size), self.image(finding)]
-        look = look_in_words(self.organ.name, finding)
-        if finding.measurements and not look:
-            look = enhancement_in_words(finding.measurements, self.organ.name)
+        words = FindingSummary(finding, self.organ)
+        where = [words.place, pieces + self.size_in_words(size), self.image(finding)]
         parts = [
             ", ".join(filter(None, where)),
             finding.type,
-            look,
+            words.features or words.enhancement,
             self.change_in_words(lesion),
             self.category_in_words(lesion),
             *(f'note: "{piece.note.strip()}"' for piece in lesion.findings if piece.note.strip()),
@@ -201,7 +190,7 @@ class OrganReport:
         lines = {
             "Lesion": lesion.name + " (RECIST target)" * self.is_target(lesion),
             "Image": self.image(finding),
-            **facts(self.organ.name, finding),
+            **FindingSummary(finding, self.organ).facts,
             "Change": self.change_in_words(lesion),
             "Category": self.category_in_words(lesion),
         }
@@ -213,10 +202,13 @@ class OrganReport:
 
     def size_in_words(self, size: Size) -> str:
         """Both axes in whole millimetres. A nodule's mean diameter follows, to a tenth."""
-        remarks = [f"mean {size.mean_diameter_mm:g} mm"] * self.organ.sized_by_mean_diameter
-        remarks += ["estimated from the box"] * size.estimated
-        axes = f"{whole_mm(size.long_axis_mm)} x {whole_mm(size.short_axis_mm)} mm"
-        return f"{axes} ({', '.join(remarks)})" if remarks else axes
+        mean = f"mean {size.mean_diameter_mm:g} mm" if self.organ.sized_by_mean_diameter else ""
+        remarks = ", ".join(filter(None, [mean, estimate_in_words(size)]))
+        return f"{axes_in_words(size)} ({remarks})" if remarks else axes_in_words(size)
+
+    def place(self, finding: Finding) -> str:
+        """Its segment, lobe or side."""
+        return FindingSummary(finding, self.organ).place
 
     def image(self, finding: Finding) -> str:
         """Such as "series 4, image 37". Empty unless the scan came from DICOM."""
@@ -292,7 +284,7 @@ class OrganReport:
 def _named(names: Sequence[str]) -> str:
     if len(names) > _MOST_NAMED:
         return counted(len(names), "lesion")
-    return f"lesion{'s' * (len(names) > 1)} {listed(names)}"
+    return f"{plural('lesion', len(names))} {listed(names)}"
 
 
 def organ_reports(labels: Labels, subject: Subject) -> list[OrganReport]:
@@ -307,7 +299,7 @@ def technique(labels: Labels) -> str:
     """Such as "Phases: arterial and portal." Empty if none is named."""
     volumes = sorted(labels.volumes, key=lambda volume: volume.time_order)
     phases = [phase_in_words(volume.phase, volume.turn) for volume in volumes if volume.phase]
-    return f"Phase{'s' * (len(phases) > 1)}: {listed(phases)}." if phases else ""
+    return f"{plural('Phase', len(phases))}: {listed(phases)}." if phases else ""
 
 
 def impression(labels: Labels, reports: Sequence[OrganReport]) -> list[str]:

@@ -36,7 +36,7 @@ TABLE_FILE, MARKUPS_FILE, OVERVIEW_FILE = "findings.csv", "findings.mrk.json", "
 SLICES_FILE = "slices.csv"
 _LISTS = {TABLE_FILE: findings_csv, MARKUPS_FILE: findings_markups}
 
-Assessor = Callable[[Finding], Finding]
+AssessFinding = Callable[[Finding], Finding]
 """Outlines, measures and classifies a finding on the scans of some results, in their frame."""
 
 
@@ -71,7 +71,7 @@ def write_results(
     organ: OrganName,
     reference: Volume,
     folder: Path,
-    assess: Assessor | None = None,
+    assess: AssessFinding | None = None,
 ) -> Saved:
     """Merge into the labels that the folder holds by now, and write all four files.
 
@@ -94,7 +94,7 @@ def write_results(
                 return save_labels(replace(labels, modified=now()), folder, files)
 
 
-def _assessed(labels: Labels, organ: OrganName, assess: Assessor, shift: Point) -> Labels:
+def _assessed(labels: Labels, organ: OrganName, assess: AssessFinding, shift: Point) -> Labels:
     back = (-shift[0], -shift[1], -shift[2])
 
     def fresh(finding: Finding) -> Finding:

@@ -2,12 +2,15 @@
 
 import re
 from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Final, Literal
 
 from ..core.lesion_types import HEALTHY, LESION_CLASS, OrganName
 from ..organs import organ_named, organ_names
 from .segments import ESTIMATED
 
-LESION, ANATOMY, UNNAMED = "lesion", "anatomy", "unnamed"
+Role = Literal["lesion", "ignored", "organ", "other", "background", "unnamed", "unknown"]
+BACKGROUND: Final = "background"
 
 _LESIONS = re.compile(
     r"\b(tumou?rs?|lesions?|nodules?|mass(es)?|cancers?|\w*carcinomas?|neoplasms?|mets|gtv[pn]?|ggo)\b"
@@ -36,23 +39,35 @@ _OTHER_ORGANS = {
 }
 
 
-def meaning_of(name: str, own_types: Iterable[str] = ()) -> str | None:
-    """`LESION`, the name of one of our organs, other `ANATOMY`, or `UNNAMED` as for "Segment_1".
+@dataclass(frozen=True)
+class Meaning:
+    """What the name of a segment or of a label value stands for. Import and training share it."""
 
-    None if the name does not tell. `organs_in` says whose lesion it is.
-    """
+    role: Role
+    """Any other anatomy is "other", and so are the lesions of organs that we do not know. A name
+    such as "Segment_1" is "unnamed", and one that does not tell is "unknown"."""
+    organ: OrganName | None = None
+    """The one of ours that it names."""
+    type: str | None = None
+
+
+def meaning_of(name: str, organ: OrganName, own_types: Iterable[str] = ()) -> Meaning:
+    """Read a name such as "Liver tumour 2". `organ` is assumed where it names none, or several."""
+    if (plain := name.strip().lower()) in (BACKGROUND, "ignore", "ignored"):
+        return Meaning(BACKGROUND if plain == BACKGROUND else "ignored")
     own_types, words = tuple(own_types), _WITHOUT_LESIONS.sub("", _words(name))
-    if (
-        exported_as(name)
-        or _LESIONS.search(words)
-        or any(type_in(words, organ, own_types) for organ in organ_names())
-    ):
-        return LESION
+    organs = organs_in(words)
+    ours = organ if organ in organs else min(organs & {*organ_names()}, default=None)
+    names_a_type = any(type_in(words, known, own_types) for known in organ_names())
+    if exported_as(name) or _LESIONS.search(words) or names_a_type:
+        if organs and not ours:
+            return Meaning("other")
+        return Meaning("lesion", ours, type_in(name, ours or organ, own_types))
     if _UNNAMED.fullmatch(words):
-        return UNNAMED
-    if len(organs := organs_in(words)) == 1 and organs <= {*organ_names()}:
-        return ANATOMY if _ANATOMY.search(words.replace("tissue", "")) else organs.pop()
-    return ANATOMY if organs or _ANATOMY.search(words) else None
+        return Meaning("unnamed")
+    if organs == {ours} and not _ANATOMY.search(words.replace("tissue", "")):
+        return Meaning("organ", ours)
+    return Meaning("other" if organs or _ANATOMY.search(words) else "unknown")
 
 
 def exported_as(name: str) -> re.Match[str] | None:

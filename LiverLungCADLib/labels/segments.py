@@ -5,7 +5,7 @@ import re
 import warnings
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -13,13 +13,13 @@ import numpy as np
 import pydicom
 from pydicom.misc import is_dicom
 from pydicom.pixels.utils import iter_pixels
-from scipy import ndimage
 
 from ..core.cuboid import Cuboid
 from ..core.errors import InputError
 from ..core.files import read_limited
 from ..core.records import MALFORMED
 from ..core.volume import Array, Volume
+from ..imaging.masks import parts_by_value
 from ..imaging.readers.limits import check_size
 from ..imaging.readers.volume_files import is_volume_file, volume_file_sources
 
@@ -98,14 +98,6 @@ def _label_map_segments(path: Path) -> Iterator[Segment]:
         drawn_on = DrawnOn(values.bounds, scan=scan)
         for value, mask in parts_by_value(_as_labels(values, path)):
             yield Segment(names.get((layer, value), ""), value, mask, drawn_on)
-
-
-def parts_by_value(labels: Volume) -> Iterator[tuple[int, Volume]]:
-    """Each whole number above zero in a volume, with its mask, cut to it."""
-    for value, region in enumerate(ndimage.find_objects(labels.voxels), 1):
-        if region is not None:
-            part = labels.part(region)
-            yield value, replace(part, voxels=(part.voxels == value).astype(np.uint8))
 
 
 def _as_labels(values: Volume, path: Path) -> Volume:

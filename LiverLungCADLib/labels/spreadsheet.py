@@ -24,7 +24,7 @@ _THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}([.,])\d{3}")
 _SUMMARIES = {"total", "totals", "grand total", "sum", "mean", "average"}
 _MOST_TITLE_LINES = 100
 YES_NO = {"1": True, "yes": True, "true": True, "0": False, "no": False, "false": False}
-Meaning = TypeVar("Meaning")
+Choice = TypeVar("Choice")
 _MARKDOWN_FENCE = re.compile(r"`{3,}|~{3,}")
 
 
@@ -66,7 +66,7 @@ class Row:
             raise InputError(f"{self.where}: phase must be empty or one of {', '.join(PHASES)}.")
         return phase
 
-    def choice(self, column: str, meanings: Mapping[str, Meaning]) -> Meaning:
+    def choice(self, column: str, meanings: Mapping[str, Choice]) -> Choice:
         """What a cell means, by `meanings` in lower case. "1.0" is taken for "1"."""
         typed = self.text(column).lower().removesuffix(".0").removesuffix(",0")
         if typed not in meanings:

@@ -17,13 +17,7 @@ from ..organs import organ_names
 from .box import Box
 from .own_rows import own_rows
 from .spreadsheet import Row, csv_line, read_rows, to_csv
-from .wording import (
-    NOT_ASSESSED,
-    enhancement_in_words,
-    prediction_in_words,
-    size_source,
-    type_in_words,
-)
+from .summary import NOT_ASSESSED, FindingSummary, prediction_in_words
 
 _READER = "reader"
 COORDINATES = ("min_l", "min_p", "min_s", "max_l", "max_p", "max_s")
@@ -54,12 +48,13 @@ def _line(finding: Finding, organ: OrganName, volumes: tuple[CaseVolume, ...]) -
 
 def finding_cells(finding: Finding, organ: OrganName, labels: Labels) -> dict[str, object]:
     """A finding's row, by the `COLUMNS`. Those that do not apply may be absent."""
+    words = FindingSummary.of(finding, organ)
     cells: dict[str, object] = {
         "id": finding.id,
         "organ": organ,
         "status": finding.status,
         "score": finding.score,
-        "type": type_in_words(finding),
+        "type": words.type,
         "malignancy": finding.malignancy,
         **dict(zip(COORDINATES, (*finding.cuboid.low, *finding.cuboid.high), strict=True)),
         "long_axis_mm": finding.long_axis_mm,
@@ -69,7 +64,7 @@ def finding_cells(finding: Finding, organ: OrganName, labels: Labels) -> dict[st
         "seen_in": " ".join(finding.proposal.phases) if finding.proposal else "",
         "note": finding.note,
         "scan": labels.volumes[0].identity.short,
-        "size_from": size_source(finding),
+        "size_from": words.size_source,
         "revision": revision(finding),
         "lobe": finding.lobe,
         "segment": "+".join(map(str, finding.segments)),
@@ -86,7 +81,7 @@ def finding_cells(finding: Finding, organ: OrganName, labels: Labels) -> dict[st
     if (prediction := finding.prediction_on("lesion")) and not prediction.simulated:
         cells["second_opinion"] = prediction.probabilities.get("lesion")
     if sizes := finding.measurements:
-        cells |= {"side": sizes.side, "enhancement": enhancement_in_words(sizes, organ)}
+        cells |= {"side": sizes.side, "enhancement": words.enhancement}
         reference = labels.volumes[0]
         for enhancement in sizes.enhancement:  # Of several volumes of a phase, the last stays.
             leads = enhancement.phase == reference.phase and reference.turn in (0, enhancement.turn)

@@ -5,10 +5,9 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Literal
 
-from ..core.comparison import Size
 from ..core.cuboid import Point
 from ..core.lesion_types import HEALTHY
-from ..core.measurements import Side
+from ..core.measurements import Side, Size
 from ..core.volume import Volume
 from ..imaging.measure import Tissue
 from .reading import Reading
@@ -93,6 +92,10 @@ class Organ:
     has_portal_veins: bool = False
     """Training may empty them, and so imitate an earlier phase."""
     appearance: Appearance = field(default_factory=Appearance)
+
+    def is_diameter_estimated(self, size: Size) -> bool:
+        """Whether `diameter_mm` rests, even in part, on the edges of a box."""
+        return size.has_estimated_axis if self.sized_by_mean_diameter else size.estimated
 
     def diameter_mm(self, size: Size) -> float:
         """The one by which its lesions are sized."""

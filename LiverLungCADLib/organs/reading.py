@@ -4,11 +4,10 @@ import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from ..core.comparison import Size
 from ..core.finding import Finding
 from ..core.form import Form
 from ..core.lesion_types import BENIGN_TYPES
-from ..core.measurements import Measurements
+from ..core.measurements import Measurements, Size
 from ..core.phase import Phase
 from ..core.volume import Volume
 

@@ -1,64 +1,31 @@
 """What Slicer and its worker say to each other, one line of JSON at a time."""
 
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import NamedTuple, Self
 
 from ..core.cuboid import Cuboid
 from ..core.finding import Prediction
-from ..core.image_numbers import ImageNumbers
-from ..core.labels import Labels
+from ..core.labels import CaseVolume, Labels
 from ..core.lesion_types import OrganName
 from ..core.outline import Outline
+from ..core.packed_maps import PackedMask
 from ..core.phase import Phase
 from ..core.prompt import Prompt
-from ..core.records import stored_values
+from ..core.records import from_plain, stored_values
+from ..imaging.readers.acquisition import Acquisition
 from ..labels.export import ExportFormat
 from ..registry.activation import ModelCards, select_models
 from ..registry.comparison import Comparison
 
 
-@dataclass(frozen=True, kw_only=True)
 class Job:
-    """A new kind needs only a subclass, and a row in the worker's table."""
-
-    folder: str | None = None
-    """Temporary. The worker removes it, so that no scan is left behind if Slicer is killed."""
+    """A new kind needs only a dataclass that derives from this, and a row in the worker's table."""
 
 
-@dataclass(frozen=True)
-class Grid:
-    """A volume on its way to the worker. `affine` is as a `Volume`'s."""
-
-    file: str
-    """A .npy file in the job's folder."""
-    affine: tuple[tuple[float, ...], ...]
-
-
-@dataclass(frozen=True)
-class JobVolume:
-    """A whole scan as Slicer holds it, with what a `Source` would say of it."""
-
-    grid: Grid
-    name: str
-    instance_uids: tuple[str, ...]
-    notes: tuple[str, ...]
-    study: str
-    acquisition: dict[str, Any]
-    image_numbers: ImageNumbers | None = None
-
-
-@dataclass(frozen=True)
-class HeldVolume:
-    """A whole phase that the worker keeps in memory, so that it need travel only once."""
-
-    key: str
-    """Names its voxels, as their hash does."""
-    affine: tuple[tuple[float, ...], ...]
-    """Along the patient's axes, in the frame of the labels."""
-    file: str | None = None
-    """As a `Grid`'s. Needed only after a reply has named the key in `lacks`."""
+class Reply:
+    """What the worker says of a job: `Progressed` any number of times, and then one other."""
 
 
 @dataclass(frozen=True)
@@ -76,63 +43,77 @@ class ModelSelection:
 
 
 @dataclass(frozen=True)
-class DetectJob(Job):
-    """Search a case for lesions. The reply holds `results`."""
+class JobVolume:
+    """A scan as Slicer holds it. Its voxels travel in a file, and the worker then keeps them."""
+
+    key: str
+    """Names the voxels. Their file in the request's folder is KEY.npy."""
+    affine: tuple[tuple[float, ...], ...]
+    """As a `Volume`'s, unmoved."""
+    record: CaseVolume
+    name: str = ""
+    study: str = ""
+    acquisition: Acquisition = field(default_factory=Acquisition)
+    instance_uids: tuple[str, ...] = ()
+    notes: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class ScanJob(Job):
+    """A job on some of a case's scans."""
+
+    volumes: tuple[JobVolume, ...]
+
+
+@dataclass(frozen=True)
+class DetectJob(ScanJob):
+    """Search a case for lesions. The answer is `Detected`."""
 
     choice: ModelSelection
-    volumes: tuple[JobVolume, ...]
     known: Labels | None
     """The case's saved volumes, which fix its reference and the phases that the user named."""
 
 
 @dataclass(frozen=True)
-class JobView:
-    """One phase around a cuboid, and the organ's median in it."""
+class AssessJob(ScanJob):
+    """Make the models ready for a study, whose reference comes first. The answer is `Assessed`."""
 
-    grid: Grid
-    """Along the patient's axes, in the frame of the labels."""
-    phase: Phase | None
-    organ_hu: float | None
+    choice: ModelSelection
+    organ_mask: PackedMask | None
+    """Without one, the worker outlines the organ itself."""
 
 
 @dataclass(frozen=True)
-class PredictionJob(Job):
-    """Classify one cuboid. The reply holds `predictions`."""
+class OutlineJob(AssessJob):
+    """Outline one lesion."""
 
-    choice: ModelSelection
-    views: tuple[JobView, ...]
+    prompt: Prompt
+    seen_in: tuple[Phase, ...] = ()
+
+
+@dataclass(frozen=True)
+class PredictionJob(AssessJob):
+    """Classify one cuboid."""
+
     cuboid: Cuboid
     diameter_mm: float | None
-    find_organ: bool = False
-    """The one view is a whole scan, whose organ's median is not known yet."""
 
 
 @dataclass(frozen=True)
-class OutlineJob(Job):
-    """Outline one lesion. The reply holds an `outline`, or none for plain tissue."""
+class ExportJob(ScanJob):
+    """Write a case in one format. The answer is `Exported`."""
 
-    choice: ModelSelection
-    volumes: tuple[HeldVolume, ...]
-    """The phases that show it. The outline lies on the voxels of the first."""
-    prompt: Prompt | None
-    """Without one, the worker only gets ready for the first click."""
-
-
-@dataclass(frozen=True)
-class ExportJob(Job):
-    """Its folder holds the labels as the reader sees them, saved or not."""
-
+    labels: Labels
+    """As the reader sees them, saved or not."""
     form: ExportFormat
     path: str
     case_folder: str
     scan_paths: tuple[str, ...]
-    volumes: dict[str, JobVolume]
-    """Those that the format needs, by the hash of their voxels in the labels."""
 
 
 @dataclass(frozen=True)
 class TrainJob(Job):
-    """Run or resume a training. The reply holds `models`."""
+    """Run or resume a training. The answer is `Trained`, or `NeedsDownload`."""
 
     run: str
     """The folder that holds its plan."""
@@ -143,7 +124,7 @@ class TrainJob(Job):
 
 @dataclass(frozen=True)
 class CompareJob(Job):
-    """Compare a new model with old ones. The reply holds a `comparison`."""
+    """Compare a new model with old ones. The answer is `Compared`."""
 
     new: str
     old: tuple[str, ...]
@@ -154,46 +135,103 @@ class CompareJob(Job):
 
 @dataclass(frozen=True)
 class ActivateJob(Job):
-    """Check a model and make it the default."""
+    """Check a model and make it the default. The answer is `Activated`."""
 
     model: str
 
 
 @dataclass(frozen=True)
-class Request:
-    """Jobs are served in turn. A request without one cancels the job of its number."""
+class Progressed(Reply):
+    """The job goes on."""
 
-    number: int
-    kind: str = ""
-    """The name of the job's class."""
-    job: Any = None
+    stage: str
+    done: float
 
 
 @dataclass(frozen=True)
-class Reply:
-    """Progress if it names a stage; otherwise the job's answer or its error."""
+class Failed(Reply):
+    """The job has ended without an answer."""
 
-    number: int = 0
-    stage: str = ""
-    done: float = 0.0
-    error: str | None = None
-    results: Labels | None = None
-    device: str = ""
-    predictions: tuple[Prediction, ...] = ()
-    organ_hu: float | None = None
-    notes: tuple[str, ...] = ()
-    models: tuple[str, ...] = ()
-    """Their names in the store."""
-    comparison: Comparison | None = None
-    download: str = ""
-    """What the job would have to fetch. It did nothing."""
-    lacks: tuple[str, ...] = ()
-    """The keys of the `HeldVolume`s that must be sent with their files. It did nothing."""
-    missing: str = ""
-    """With an error: the package that the job needs, by the name under which it is imported."""
+    cause: str
+
+
+@dataclass(frozen=True)
+class LacksVolumes(Reply):
+    """The job did nothing, and must be sent again with all its voxels."""
+
+
+@dataclass(frozen=True)
+class Detected(Reply):
+    """New labels, and the processor that made them, in words."""
+
+    labels: Labels
+    device: str
+
+
+@dataclass(frozen=True)
+class Assessed(Reply):
+    """What was asked for. Plain tissue gives no outline."""
+
     outline: Outline | None = None
+    predictions: tuple[Prediction, ...] = ()
 
 
-def to_line(message: Request | Reply) -> bytes:
-    """A message as one line of JSON."""
-    return json.dumps(message, default=stored_values).encode() + b"\n"
+@dataclass(frozen=True)
+class Exported(Reply):
+    """The file is written."""
+
+    notes: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Trained(Reply):
+    """The new models are in the store, under these names."""
+
+    models: tuple[str, ...]
+    device: str
+    notes: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class NeedsDownload(Reply):
+    """The training did nothing, since it would have to fetch these weights."""
+
+    source: str
+
+
+@dataclass(frozen=True)
+class Compared(Reply):
+    """How the new model did against the old ones."""
+
+    comparison: Comparison
+
+
+@dataclass(frozen=True)
+class Activated(Reply):
+    """The model is the default."""
+
+
+@dataclass(frozen=True)
+class Cancel(Job):
+    """Ends the job that has the same number."""
+
+
+class Message(NamedTuple):
+    """One line of JSON. Jobs are served in turn, and each reply bears its job's number."""
+
+    number: int
+    content: Job | Reply
+    folder: str = ""
+    """A job's temporary one. The worker removes it, so that no scan stays if Slicer is killed."""
+
+    def to_line(self) -> bytes:
+        """The message as it goes through the pipe."""
+        kind = type(self.content).__name__
+        return json.dumps(self._asdict() | {"kind": kind}, default=stored_values).encode() + b"\n"
+
+    @classmethod
+    def from_line(cls, line: bytes) -> Self:
+        """The reverse of `to_line`."""
+        values = json.loads(line)
+        content = from_plain(globals()[values["kind"]], values["content"])
+        return cls(values["number"], content, values["folder"])

@@ -1,27 +1,28 @@
 """The process that works for Slicer. It stays warm, and ends when its input closes."""
 
-import json
 import os
 import queue
 import shutil
+import tempfile
 import threading
 import traceback
 from collections.abc import Callable
-from dataclasses import replace
+from contextlib import suppress
+from pathlib import Path
 from typing import Any, BinaryIO
 
 from ..core.errors import InputError, explain
 from ..core.progress import Progress
-from ..core.records import from_plain
 from ..inference.startup import tune_process
 from ..models.device import MissingPackage
 from . import jobs, protocol
-from .protocol import Job, Reply, Request, to_line
+from .protocol import Cancel, Failed, Job, LacksVolumes, Message, Progressed, Reply, ScanJob
 
 _HANDLERS: dict[type[Job], Callable[[Any, Progress], Reply]] = {
-    protocol.DetectJob: jobs.detect,
-    protocol.PredictionJob: jobs.predict,
-    protocol.OutlineJob: jobs.outline,
+    protocol.DetectJob: jobs.search,
+    protocol.AssessJob: jobs.assess,
+    protocol.OutlineJob: jobs.assess,
+    protocol.PredictionJob: jobs.assess,
     protocol.ExportJob: jobs.export,
     protocol.TrainJob: jobs.train,
     protocol.CompareJob: jobs.compare,
@@ -29,8 +30,8 @@ _HANDLERS: dict[type[Job], Callable[[Any, Progress], Reply]] = {
 }
 
 
-class _Cancelled(Exception):
-    pass
+class _Cancelled(BaseException):
+    """Unwinds a job from its next report of progress, past every handler of errors."""
 
 
 def main() -> None:
@@ -41,56 +42,52 @@ def main() -> None:
     requests, replies = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     os.dup2(2, 1)
-    waiting: queue.Queue[tuple[int, Job]] = queue.Queue()
+    waiting: queue.Queue[Message] = queue.Queue()
     cancelled: set[int] = set()
     threading.Thread(target=_listen, args=(requests, waiting, cancelled), daemon=True).start()
-
-    def send(reply: Reply) -> None:
-        replies.write(to_line(reply))
-        replies.flush()
-
     while True:
-        _serve(*waiting.get(), send, cancelled)
+        number, job, folder = waiting.get()
+
+        def send(reply: Reply, number: int = number) -> None:
+            if number in cancelled:
+                raise _Cancelled
+            replies.write(Message(number, reply).to_line())
+            replies.flush()
+
+        assert isinstance(job, Job)
+        # Training caches prepared scans there, so they go even if it is stopped midway.
+        tempfile.tempdir = folder
+        with suppress(_Cancelled):
+            send(serve(job, Path(folder), lambda stage, done: send(Progressed(stage, done))))
 
 
-def _listen(requests: BinaryIO, waiting: queue.Queue[tuple[int, Job]], cancelled: set[int]) -> None:
-    kinds, folders = {kind.__name__: kind for kind in _HANDLERS}, []
+def _listen(requests: BinaryIO, waiting: queue.Queue[Message], cancelled: set[int]) -> None:
+    folders = []
     try:
-        for line in requests:
-            request = from_plain(Request, json.loads(line))
-            if request.job is None:
-                cancelled.add(request.number)
-                continue
-            job = from_plain(kinds[request.kind], request.job)
-            folders += [job.folder] if job.folder else []
-            waiting.put((request.number, job))
+        for message in map(Message.from_line, requests):
+            if isinstance(message.content, Cancel):
+                cancelled.add(message.number)
+            else:
+                folders.append(message.folder)
+                waiting.put(message)
     finally:
         for folder in folders:
             shutil.rmtree(folder, ignore_errors=True)
         os._exit(0)  # At once, even in the middle of a network.
 
 
-def _serve(number: int, job: Job, send: Callable[[Reply], None], cancelled: set[int]) -> None:
-    def progress(stage: str, done: float) -> None:
-        if number in cancelled:
-            raise _Cancelled
-        send(Reply(number, stage, done))
-
+def serve(job: Job, folder: Path, progress: Progress) -> Reply:
+    """Do a job, remove its temporary folder, and return its answer or its failure."""
     try:
         progress("Starting", 0)
-        reply = replace(_HANDLERS[type(job)](job, progress), number=number)
-    except _Cancelled:
-        return
-    except jobs.LacksVolumes as lack:
-        reply = Reply(number, lacks=lack.args)
+        if isinstance(job, ScanJob) and not jobs.hold(job.volumes, folder):
+            return LacksVolumes()
+        return _HANDLERS[type(job)](job, progress)
     except (MissingPackage, ModuleNotFoundError) as error:
-        package = str(error.name).partition(".")[0]
-        reply = Reply(number, error=f"This needs {package} to be installed.", missing=package)
+        return Failed(f"This needs {str(error.name).partition('.')[0]} to be installed.")
     except Exception as error:
         if not isinstance(error, InputError):
             traceback.print_exc()
-        reply = Reply(number, error=explain(error))
+        return Failed(explain(error))
     finally:
-        if job.folder:
-            shutil.rmtree(job.folder, ignore_errors=True)
-    send(reply)
+        shutil.rmtree(folder, ignore_errors=True)

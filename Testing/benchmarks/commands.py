@@ -1,31 +1,21 @@
-"""Every command that reads a scan, cold, and the worker's jobs, warm. Usage: commands CT ORGAN
+"""The time and memory of each command, cold. Usage: commands [CT ORGAN]
 
-Run it on a small and a large scan that shows a lesion. Times in brackets are the processor's.
+Without a scan it takes the phantom as DICOM of 512 x 512 x 300: the liver in one phase and in
+three, and the lung. The stages of `detect` are those that it reports. Times in brackets are the
+processor's.
 """
 
+import subprocess
 import sys
 import time
 from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-import numpy as np
-
 import LiverLungCADLib as cad
-from benchmarks.common import in_new_process
-from LiverLungCADLib.core.progress import silent
-from LiverLungCADLib.core.prompt import Prompt
-from LiverLungCADLib.worker import jobs, protocol
-
-ct, organ = Path(sys.argv[1]).resolve(), sys.argv[2]
-
-
-def warm(name, action):
-    action()
-    began, used = time.perf_counter(), time.process_time()
-    answer = action()
-    print(f"{name}: {time.perf_counter() - began:.2f} s ({time.process_time() - used:.2f})")
-    return answer
+from benchmarks.common import clinical_size_scan, in_new_process
+from LiverLungCADLib.core.volume import grid_affine
+from made_ct import dicom_images, write_dicom
 
 
 def cold(name, *arguments):
@@ -33,27 +23,52 @@ def cold(name, *arguments):
     print(f"{name}: {taken:.2f} s ({used:.2f}), {peak:.2f} GB")
 
 
-models = warm("load_models", lambda: cad.load_models(organ))
-result = warm("detect, models loaded", lambda: cad.detect(ct, organ, models=models))
-largest = max(result.findings, key=lambda finding: finding.cuboid.volume_mm3).cuboid
-print(f"{len(result.labels.of(organ).findings)} proposals, the largest {largest.axial_edge_mm} mm")
-with TemporaryDirectory() as name:
-    folder, choice = Path(name), protocol.ModelSelection(organ)
-    np.save(folder / "scan.npy", result.reference.voxels)
-    held = protocol.HeldVolume("scan", result.reference.affine.tolist(), "scan.npy")
-    job = protocol.OutlineJob(choice, (held,), Prompt((largest.centre,)), folder=name)
-    warm("worker, a click", lambda: jobs.outline(job, silent))
-    warm("worker, a box", lambda: jobs.outline(replace(job, prompt=Prompt(box=largest)), silent))
+def time_stages(*arguments):
+    command, stage = [sys.executable, "-m", "LiverLungCADLib", *arguments], "Starting"
+    pipes = {"stdout": subprocess.DEVNULL, "stderr": subprocess.PIPE, "text": True}
+    began = time.perf_counter()
+    with subprocess.Popen(command, **pipes) as process:
+        for line in process.stderr:
+            print(f"  {stage}: {(now := time.perf_counter()) - began:.2f} s")
+            stage, began = line.strip(".\n"), now
+    print(f"  {stage}, and leaving: {time.perf_counter() - began:.2f} s")
 
-    (points := folder / "points.csv").write_text("l,p,s\n{},{},{}\n".format(*largest.centre))
-    case = (ct, "--organ", organ, "--out")
-    cold("detect", "detect", *case, found := folder / "found")
-    cold("classify --points", "classify", *case, folder / "clicked", "--points", points)
+
+def time_commands(ct, organ, folder):
+    case, found, clicked = (ct, "--organ", organ, "--out"), folder / "found", folder / "clicked"
+    cold(f"detect, {organ}", "detect", *case, found)
+    time_stages("detect", *case, folder / "stages")
+    best = cad.load_labels(found).of(organ).reported()[0].cuboid
+    (points := folder / "points.csv").write_text("l,p,s\n{},{},{}\n".format(*best.centre))
+    cold("classify --points", "classify", *case, clicked, "--points", points)
     cold("classify --boxes", "classify", *case, folder / "boxed", "--boxes", found / "findings.csv")
     cold("batch", "batch", *case, folder / "batch")
     cold("inspect", "inspect", ct)
     cold("convert", "convert", ct, folder / "ct.nii.gz", "--volume", 1)
     for form in ("html", "csv", "outlines"):
-        arguments = (folder / "clicked", "--ct", ct, "--format", form, "--out", folder / form)
+        arguments = (clicked, "--ct", ct, "--format", form, "--out", folder / form)
         cold(f"export --format {form}", "export", *arguments)
     cold("models list", "models", "list")
+
+
+def time_phantom(organ, folder):
+    scan, tags = clinical_size_scan(organ), {"StudyDate": "20260201", "StudyInstanceUID": "2.25.2"}
+    time_commands(ct := write_dicom(dicom_images(scan, **tags), folder / "ct" / "1"), organ, folder)
+    earlier = replace(scan, affine=grid_affine((0.98, 1.02, 1.05), (8, -6, -25)) @ scan.affine)
+    images = dicom_images(earlier, StudyDate="20260101", StudyInstanceUID="2.25.1")
+    cad.detect(prior := write_dicom(images, folder / "prior-ct"), organ).save(folder / "prior")
+    scans = ("--prior-ct", prior, "--ct", ct)
+    cold("follow-up", "follow-up", folder / "prior", folder / "found", *scans)
+    if organ == "liver":
+        for number, phase in enumerate(("arterial", "unenhanced"), 2):
+            images = dicom_images(clinical_size_scan(phase=phase), SeriesNumber=number, **tags)
+            write_dicom(images, ct.parent / phase)
+        cold("detect, three phases", "detect", ct.parent, "--organ", organ, "--out", folder / "3")
+
+
+for organ in sys.argv[2:] or ("liver", "lung"):
+    with TemporaryDirectory() as name:
+        if sys.argv[1:]:
+            time_commands(Path(sys.argv[1]).resolve(), organ, Path(name))
+        else:
+            time_phantom(organ, Path(name))

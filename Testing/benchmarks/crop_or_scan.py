@@ -8,7 +8,8 @@ from pathlib import Path
 
 from LiverLungCADLib.datasets.layouts import read_data_set
 from LiverLungCADLib.datasets.nodule_crops import read_nodule_crops
-from LiverLungCADLib.inference.classify import View, prediction_of
+from LiverLungCADLib.imaging.study import Scan
+from LiverLungCADLib.inference.classify import prediction_of
 from LiverLungCADLib.models.device import choose_device
 from LiverLungCADLib.models.ready import ready_classifier
 from LiverLungCADLib.registry.store import SHIPPED
@@ -19,7 +20,7 @@ for crop in (crop for crop in read_nodule_crops(Path(sys.argv[2])) if crop.patie
     truth = scans[crop.patient].read()
     theirs = max([*truth.cuboids, *truth.doubtful], key=crop.cuboid.iou)
     answers = (
-        prediction_of(model, [View(None, volume)], box, crop.diameter_mm).probabilities["malignant"]
+        prediction_of(model, [Scan.of(volume)], box, crop.diameter_mm).probabilities["malignant"]
         for volume, box in (
             (crop.image, crop.cuboid),
             (truth.image, crop.cuboid),

@@ -24,12 +24,13 @@ from LiverLungCADLib.core.identity import ScanIdentity
 from LiverLungCADLib.core.labels import CaseVolume, Detection, Labels, OrganLabels
 from LiverLungCADLib.core.packed_maps import PackedMask, PackedWarp
 from LiverLungCADLib.core.volume import Volume
-from LiverLungCADLib.followup.compare import StudyScan, compare
+from LiverLungCADLib.followup.compare import Timepoint, compare
 from LiverLungCADLib.followup.history import with_comparison
 from LiverLungCADLib.followup.lesions import lesions_in
 from LiverLungCADLib.followup.places import to_prior
 from LiverLungCADLib.imaging.masks import radii_in
 from LiverLungCADLib.imaging.resample import along_patient_axes, mask_on_grid, with_spacing
+from LiverLungCADLib.imaging.study import Scan
 from LiverLungCADLib.imaging.survey import read_ct, read_mask
 from LiverLungCADLib.organs import organ_named
 
@@ -57,7 +58,7 @@ def study_scan(organ, volume, mask, cuboids):
     labels = Labels(
         (CaseVolume(ScanIdentity.of(volume)),), {organ: OrganLabels(findings, detection)}
     )
-    return StudyScan(organ, labels, volume)
+    return Timepoint(organ, labels, Scan.of(volume))
 
 
 def bending(inside, largest_mm, rng):

@@ -7,6 +7,7 @@ model-labelled and the SIMULATED masses count too. A click lies within the inner
 
 import sys
 from collections import defaultdict
+from dataclasses import replace
 
 import numpy as np
 
@@ -14,7 +15,8 @@ from benchmarks.held_out import fitted_models, held_out
 from LiverLungCADLib.core.prompt import Prompt
 from LiverLungCADLib.evaluation.simulated import with_hard_lesions
 from LiverLungCADLib.evaluation.studies import assemble_study
-from LiverLungCADLib.inference.assess import LesionsInView, outline_at
+from LiverLungCADLib.imaging.study import Study
+from LiverLungCADLib.inference.assess import Assessment
 
 SMALLEST_MM, NEAR, SEED = 20, 0.25, 10
 data, runs = sys.argv[1:]
@@ -22,12 +24,15 @@ rng, errors = np.random.default_rng(0), defaultdict(list)
 
 
 def click_on(study, lesions, models, group):
-    volumes = [view.volume for view, _ in study.scans]
-    with_detector, alone = LesionsInView(volumes, models), LesionsInView((), models)
+    scans = Study(tuple(study.scans))
+    with_detector, alone = (
+        Assessment(scans, models),
+        Assessment(scans, replace(models, detectors=())),
+    )
     for box in (box for box in lesions if box.axial_edge_mm >= SMALLEST_MM):
         click = Prompt((tuple(box.centre + rng.uniform(-1, 1, 3) * box.size / 6),))
         asked = ((click, with_detector), (click, alone), (Prompt(box=box.grown(3)), alone))
-        outlines = (outline_at(prompt, volumes, models, seen) for prompt, seen in asked)
+        outlines = (assess.outline(prompt) for prompt, assess in asked)
         edges = [own.unpack().bounds.axial_edge_mm if own else 0 for own in outlines]
         errors[group].append(np.divide(edges, box.axial_edge_mm) - 1)
 

@@ -11,7 +11,7 @@ import sys
 from pathlib import Path
 
 import LiverLungCADLib as cad
-from LiverLungCADLib.labels.wording import look_in_words, suggestion
+from LiverLungCADLib.labels.summary import FindingSummary
 from LiverLungCADLib.organs.liver import ORGAN, PHANTOM_MODEL
 
 data = Path(sys.argv[1])
@@ -34,5 +34,6 @@ for case, scans in studies.items():
     ]
     for finding in cad.classify(scans, "liver", boxes, models=models).findings:
         form = finding.measurements.suggested_form
-        print(f"{case}, {finding.long_axis_mm:.0f} mm: {suggestion(finding) or 'no answer'}")
-        print(f"    {look_in_words('liver', finding)} [{form and ORGAN.reading.evidence(form)}]")
+        words = FindingSummary(finding, ORGAN)
+        print(f"{case}, {words.long_axis}: {words.opinions or 'no answer'}")
+        print(f"    {words.features} [{form and ORGAN.reading.evidence(form)}]")

@@ -56,11 +56,11 @@ def raw_detections(folds):
         (model,) = models.detectors
         seen = [
             (
-                merge.Search(model.card, view.phase, view.volume.bounds, (), number),
-                run_detector(view.volume, organ, model),
-                view.volume,
+                merge.Search(model.card, scan.phase, scan.volume.bounds, (), number),
+                run_detector(scan.volume, scan.organ, model),
+                scan.volume,
             )
-            for number, (view, organ) in enumerate(study.scans)
+            for number, scan in enumerate(study.scans)
         ]
         yield study.labels, is_simulated, seen
 

@@ -14,14 +14,16 @@ from LiverLungCADLib.datasets.layouts import read_data_set
 from LiverLungCADLib.datasets.scans import LESION
 from LiverLungCADLib.imaging.measure import segments_of
 from LiverLungCADLib.imaging.resample import mask_on_grid
-from LiverLungCADLib.inference.assess import segments_in
+from LiverLungCADLib.imaging.study import Scan, Study
+from LiverLungCADLib.inference.assess import Assessment
 from LiverLungCADLib.inference.model_set import shipped_outline
 from LiverLungCADLib.training.couinaud import read_segments
 
 data, models, shares, is_largest = Path(sys.argv[1]), cad.load_models("liver"), [], []
 for scan in read_data_set(data / "liver-lits").scans:
     truth, true = scan.read(), read_segments(data / "liver-segments" / f"{scan.name}.nii.gz")
-    suggested = segments_in(shipped_outline(truth.image, "liver"), models)
+    study = Study((Scan.of(truth.image, mask=shipped_outline(truth.image, "liver")),))
+    suggested = Assessment(study, models).segments
     for part in (truth.mask.cropped(box) for box in truth.cuboids if box.axial_edge_mm >= 10):
         lesion = Volume(part.voxels == LESION, part.affine)
         counts = np.bincount(mask_on_grid(true, lesion)[lesion.voxels], minlength=9)[1:]

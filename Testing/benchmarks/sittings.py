@@ -9,8 +9,9 @@ from pathlib import Path
 from types import SimpleNamespace
 
 from LiverLungCADLib.imaging.sitting import match_backs
+from LiverLungCADLib.imaging.study import NoOrgan
 from LiverLungCADLib.imaging.survey import survey
-from LiverLungCADLib.inference.case import NoOrgan, read_scan, spans_injection
+from LiverLungCADLib.inference.case import read_scan, spans_injection
 from LiverLungCADLib.inference.model_set import shipped_segmenter
 
 data, organ = Path(sys.argv[1]), sys.argv[2]

@@ -10,9 +10,9 @@ import numpy as np
 
 from benchmarks.common import clinical_size_scan, seconds
 from LiverLungCADLib.core.cuboid import Cuboid
-from LiverLungCADLib.core.identity import ScanIdentity
 from LiverLungCADLib.core.labels import Labels
 from LiverLungCADLib.imaging.readers.volume_files import write_volume
+from LiverLungCADLib.imaging.study import Scan
 from LiverLungCADLib.labels.location import Location, write_location
 from LiverLungCADLib.labels.open_case import OpenCase
 from made_labels import results_for
@@ -28,7 +28,7 @@ with TemporaryDirectory() as name:
     cuboids = [Cuboid.centred(place, rng.uniform(8, 40, 3)) for place in places]
     results = results_for(scan, cuboids, np.linspace(1, 0.1, 20).tolist())
     first = OpenCase(folder / "first", Labels(results.volumes))
-    first.scans = [(ScanIdentity.of(scan), scan)]
+    first.scans = [Scan.of(scan)]
     first.merge(results)
     location = Location((str(folder / "scan.nrrd"),))
     for number in range(2000):

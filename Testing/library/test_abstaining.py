@@ -6,7 +6,8 @@ import pytest
 from LiverLungCADLib.core.cuboid import Cuboid
 from LiverLungCADLib.core.volume import Volume, grid_affine
 from LiverLungCADLib.imaging.masks import radii_in
-from LiverLungCADLib.inference.classify import View, prediction_of
+from LiverLungCADLib.imaging.study import Scan
+from LiverLungCADLib.inference.classify import prediction_of
 from LiverLungCADLib.models.device import choose_device
 from LiverLungCADLib.models.ready import ready_classifier
 from LiverLungCADLib.registry.store import SHIPPED
@@ -35,6 +36,6 @@ def test_malignancy_is_given_only_for_what_looks_like_a_nodule(
     grid = Volume(np.zeros((30, 70, 70)), grid_affine((1, 1, 2), (-35, -35, -30)))
     cuboid = Cuboid.centred((0, 0, 0), [edge_mm] * 3)
     scan = Volume(np.where(radii_in(grid, cuboid) <= 1, inside_hu, around_hu), grid.affine)
-    prediction = prediction_of(model, [View(None, scan)], cuboid)
+    prediction = prediction_of(model, [Scan.of(scan)], cuboid)
     assert bool(prediction.probabilities) == rated
     assert rated or prediction.answer == "uncertain"

@@ -8,15 +8,25 @@ import pytest
 
 import LiverLungCADLib as cad
 from LiverLungCADLib.core.card import InputSpec
+from LiverLungCADLib.core.labels import CaseVolume
+from LiverLungCADLib.core.progress import silent
 from LiverLungCADLib.core.prompt import PLAIN_BOX_MM, Prompt
 from LiverLungCADLib.core.volume import grid_affine
+from LiverLungCADLib.imaging.study import Scan, Study
 from LiverLungCADLib.inference.assess import Assessment
-from LiverLungCADLib.inference.classify import View
 from LiverLungCADLib.inference.marked import NOTHING_AT_CLICK
 from LiverLungCADLib.models.device import MissingPackage
 from LiverLungCADLib.models.ready import Ready
 from LiverLungCADLib.worker import jobs, server
-from LiverLungCADLib.worker.protocol import HeldVolume, ModelSelection, OutlineJob
+from LiverLungCADLib.worker.protocol import (
+    Assessed,
+    AssessJob,
+    JobVolume,
+    LacksVolumes,
+    Message,
+    ModelSelection,
+    OutlineJob,
+)
 from made_ct import MARKERS, dicom_images, render, write_dicom
 
 SCAN = render(grid_affine((1, 1, 1.5), (-40, -20, -100)), (96, 100, 40))
@@ -100,8 +110,8 @@ def test_only_the_thin_phases_that_show_a_lesion_outline_it(models):
 
     thick = render(grid_affine((1, 1, 6), (-40, -20, -97)), (96, 100, 10))
     arterial = render(grid_affine((2, 2, 2), (-40, -20, -99)), (48, 50, 30))
-    views = [View("unenhanced", thick), View("arterial", arterial), View("portal", SCAN)]
-    assess = Assessment.of(with_outliner(models, network), views, views[2], None)
+    scans = Scan.of(SCAN, "portal"), Scan.of(arterial, "arterial"), Scan.of(thick, "unenhanced")
+    assess = Assessment(Study(scans), with_outliner(models, network))
     prompt = Prompt(box=cad.Cuboid.centred(MARKERS[1500], [14] * 3))
     grids = [
         assess.outline(prompt, seen).mask.spacing[2] for seen in ((), ["arterial"], ["unenhanced"])
@@ -109,33 +119,30 @@ def test_only_the_thin_phases_that_show_a_lesion_outline_it(models):
     assert batches == [2, 1, 1] and grids == [1.5, 2, 6]
 
 
-def answer_to(job):
-    replies = []
-    server._serve(1, job, replies.append, set())
-    return replies[-1]
-
-
 def test_the_worker_needs_a_scan_only_once(bright, tmp_path, monkeypatch):
-    monkeypatch.setattr(jobs, "_models", lambda choice: bright)
-    monkeypatch.setattr(jobs, "_held", {})
-    held, click = HeldVolume("a", SCAN.affine.tolist()), Prompt((MARKERS[1000],))
-    job = OutlineJob(ModelSelection("liver"), (held,), click)
-    assert answer_to(job).lacks == ("a",)
-    np.save(tmp_path / "a.npy", SCAN.voxels)
-    sent = (replace(held, file="a.npy"),)
-    assert answer_to(replace(job, volumes=sent, prompt=None, folder=str(tmp_path))).error is None
-    assert not tmp_path.exists()
+    def answer_to(job):
+        sent = Message.from_line(Message(1, job).to_line()).content
+        return server.serve(sent, tmp_path, silent)
+
+    monkeypatch.setattr(jobs.detection, "load_models", lambda *_, **__: bright)
+    volume = JobVolume("once", tuple(map(tuple, SCAN.affine.tolist())), CaseVolume.of(SCAN))
+    click = Prompt((MARKERS[1000],))
+    job = OutlineJob((volume,), ModelSelection("liver", device="for this test"), None, click)
+    assert answer_to(job) == LacksVolumes() and not tmp_path.exists()
+    tmp_path.mkdir()
+    np.save(tmp_path / "once.npy", SCAN.voxels)
+    assert answer_to(AssessJob(job.volumes, job.choice, None)) == Assessed()
     outline = answer_to(job).outline
     assert outline.prompt == click and outline.cuboid.contains(MARKERS[1000])
     assert answer_to(replace(job, prompt=Prompt((PLAIN,)))).outline is None
-    assert "in air" in answer_to(replace(job, prompt=Prompt((AIR,)))).error
+    assert "in air" in answer_to(replace(job, prompt=Prompt((AIR,)))).cause
 
 
 @pytest.mark.parametrize("kind", [MissingPackage, ModuleNotFoundError])
-def test_the_worker_names_a_package_that_it_lacks(kind, monkeypatch):
-    def load(choice):
+def test_the_worker_names_a_package_that_it_lacks(kind, tmp_path, monkeypatch):
+    def load(*_, **__):
         raise kind("No such module", name="torch")
 
-    monkeypatch.setattr(jobs, "_models", load)
-    reply = answer_to(OutlineJob(ModelSelection("liver"), (), Prompt((PLAIN,))))
-    assert reply.missing == "torch" and "needs torch" in reply.error
+    monkeypatch.setattr(jobs.detection, "load_models", load)
+    job = AssessJob((), ModelSelection("liver", device="without torch"), None)
+    assert "needs torch" in server.serve(job, tmp_path, silent).cause

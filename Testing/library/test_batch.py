@@ -25,7 +25,7 @@ from LiverLungCADLib.core.edits import Editor
 from LiverLungCADLib.core.errors import InputError
 from LiverLungCADLib.core.threads import cores
 from LiverLungCADLib.imaging.readers.volume_files import write_volume
-from LiverLungCADLib.labels.location import read_location, read_volumes
+from LiverLungCADLib.labels.location import read_location, read_study
 from LiverLungCADLib.labels.spreadsheet import read_rows
 from LiverLungCADLib.labels.store import read_labels, write_labels
 from LiverLungCADLib.registry.store import SHIPPED
@@ -147,7 +147,7 @@ def test_bad_cases_stop_nothing_and_no_patient_is_named(batch, scans, out, tmp_p
     assert not [word for word in ("Roe", "Jane", "MRN4711", "MADE-1") if word in "".join(texts)]
     for folder in proposals(out):
         labels = read_labels(out / folder / "labels.json")
-        assert len(read_volumes(labels, read_location(out / folder), out / folder)) == 1
+        assert len(read_study(labels, read_location(out / folder), out / folder).scans) == 1
         assert len(labels.volumes) == 1 and labels.of("liver").reported()
 
 
@@ -166,7 +166,7 @@ def test_a_list_joins_phases_and_keeps_the_patients_key(batch, scans, out, tmp_p
     (path,) = moved.glob("out/*/labels.json")
     location = read_location(path.parent)
     assert (location.name, location.patient) == ("=1", "007")
-    volumes = read_volumes(read_labels(path), location, path.parent)
+    volumes = read_study(read_labels(path), location, path.parent).scans
     assert [one.record.phase for one in volumes] == ["portal", "delayed"]
 
 

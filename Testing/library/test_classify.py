@@ -16,9 +16,10 @@ from LiverLungCADLib.core.lesion_types import MALIGNANT_TYPES
 from LiverLungCADLib.core.volume import Volume, grid_affine
 from LiverLungCADLib.imaging.crops import surroundings
 from LiverLungCADLib.imaging.readers.volume_files import write_volume
-from LiverLungCADLib.inference.classify import View, best_class, frame, prediction_of
+from LiverLungCADLib.imaging.study import Scan
+from LiverLungCADLib.inference.classify import best_class, frame, prediction_of
+from LiverLungCADLib.labels.summary import FindingSummary, prediction_in_words
 from LiverLungCADLib.labels.table import COORDINATES, read_csv_boxes
-from LiverLungCADLib.labels.wording import prediction_in_words, type_in_words
 from LiverLungCADLib.models.device import choose_device
 from LiverLungCADLib.models.ready import ready_classifier
 from LiverLungCADLib.registry.store import SHIPPED
@@ -79,10 +80,11 @@ def test_the_phases_vote_by_their_mean():
     plain = replace(model.card.calibration, temperatures=(1.0,), sure_from=1.0)
     model = replace(model, card=replace(model.card, calibration=plain))
     views = [
-        View(p, make_phantom(phase=p, spacing=(2.5, 2.5, 5)).volume) for p in ("arterial", "portal")
+        Scan.of(make_phantom(phase=p, spacing=(2.5, 2.5, 5)).volume, p)
+        for p in ("arterial", "portal")
     ]
     alone = [list(prediction_of(model, [view], cuboid).probabilities.values()) for view in views]
-    both = prediction_of(model, [*views, replace(views[0], phase="delayed")], cuboid)
+    both = prediction_of(model, [*views, Scan.of(views[0].volume, "delayed")], cuboid)
     assert list(both.probabilities.values()) == pytest.approx(np.mean(alone, axis=0), abs=1e-3)
     assert prediction_in_words(both) == "uncertain (simulated)"
 
@@ -122,14 +124,21 @@ def test_the_readers_type_wins_and_a_moved_box_loses_its_opinions():
     finding = Finding(
         "liver-1", "unreviewed", Proposal(NODULE, 0.9, "d"), predictions=(prediction,)
     )
-    assert (type_in_words(finding), finding.malignancy, finding.has_readers_work) == (
+    assert (
+        FindingSummary.of(finding, "liver").type,
+        finding.malignancy,
+        finding.has_readers_work,
+    ) == (
         "HCC",
         0.8,
         False,
     )
     editor = Editor("liver", OrganLabels((finding,)), "reader")
-    assert type_in_words(editor.set_type("liver-1", "cyst").findings[0]) == "cyst"
-    assert type_in_words(editor.reshape("liver-1", NODULE.grown(2)).findings[0]) == "not assessed"
+    assert FindingSummary.of(editor.set_type("liver-1", "cyst").findings[0], "liver").type == "cyst"
+    assert (
+        FindingSummary.of(editor.reshape("liver-1", NODULE.grown(2)).findings[0], "liver").type
+        == "not assessed"
+    )
 
 
 def test_a_nodule_gets_one_answer_as_a_crop_and_in_its_scan(phantom, classify, tmp_path):

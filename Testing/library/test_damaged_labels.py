@@ -14,9 +14,10 @@ from LiverLungCADLib.core.errors import InputError
 from LiverLungCADLib.core.files import LARGEST_TEXT_MB
 from LiverLungCADLib.core.labels import LABELS_VERSION, Labels
 from LiverLungCADLib.core.records import to_json
+from LiverLungCADLib.imaging.study import Scan
 from LiverLungCADLib.labels.exchange import import_findings
 from LiverLungCADLib.labels.export.formats import export_case
-from LiverLungCADLib.labels.location import read_location, read_volumes
+from LiverLungCADLib.labels.location import read_location, read_study
 from LiverLungCADLib.labels.markups import findings_markups
 from LiverLungCADLib.labels.open_case import OpenCase
 from LiverLungCADLib.labels.results import write_results
@@ -72,7 +73,7 @@ def work_on(folder):
     """What a reader, a detection and an export do with a case's labels."""
     read_entry(folder, "liver")
     case = OpenCase(folder, RESULTS)
-    case.scans = [(case.labels.volumes[0].identity, SCAN)]
+    case.scans = [Scan.of(SCAN)]
     case.edit("liver", Editor("liver", case.labels.of("liver"), "reader").draw(CUBOIDS[0]))
     assert case.save_error is None
     for organ in case.labels.organs:
@@ -95,7 +96,7 @@ def use_labels(folder, content):
 def use_boxes(folder, content, name="a.mrk.json"):
     (folder / name).write_bytes(content)
     case = OpenCase(folder, RESULTS)
-    case.scans = [(RESULTS.volumes[0].identity, SCAN)]
+    case.scans = [Scan.of(SCAN)]
     with suppress(InputError):
         case.merge(import_findings(folder / name, RESULTS, "liver", SCAN.bounds, "reader", ["ct"]))
         work_on(folder)
@@ -104,7 +105,7 @@ def use_boxes(folder, content, name="a.mrk.json"):
 def use_location(folder, content):
     (folder / "location.json").write_bytes(content)
     with pytest.raises((InputError, OSError)):  # Its scan is nowhere.
-        read_volumes(RESULTS, read_location(folder), folder)
+        read_study(RESULTS, read_location(folder), folder)
 
 
 def use_history(store, content):

@@ -19,8 +19,8 @@ from LiverLungCADLib.inference.model_set import ModelSet
 from LiverLungCADLib.inference.segment import find_organ
 from LiverLungCADLib.labels.markups import read_markup_boxes
 from LiverLungCADLib.labels.store import read_labels, write_labels
+from LiverLungCADLib.labels.summary import FindingSummary
 from LiverLungCADLib.labels.table import read_csv_boxes
-from LiverLungCADLib.labels.wording import type_in_words
 from LiverLungCADLib.models.device import choose_device
 from LiverLungCADLib.registry.store import SHIPPED
 from LiverLungCADLib.synthetic.phantom import DEMO_NODULES
@@ -69,7 +69,9 @@ def test_the_demo_covers_the_lung_and_the_types(demo):
         DEMO_NODULES, sorted(reported(demo, "lung")[:2], key=lambda f: f.cuboid.low), strict=True
     ):
         assert finding.cuboid.iou(nodule.cuboid) > 0.5 and finding.malignancy is not None
-    assert "cyst (simulated)" in {type_in_words(finding) for finding in reported(demo)}
+    assert "cyst (simulated)" in {
+        FindingSummary.of(finding, "liver").type for finding in reported(demo)
+    }
 
 
 def test_the_four_files_agree(demo):

@@ -3,9 +3,9 @@
 import numpy as np
 import pytest
 
-from LiverLungCADLib.core.comparison import Size
 from LiverLungCADLib.core.finding import Finding
 from LiverLungCADLib.core.form import Form
+from LiverLungCADLib.core.measurements import Size
 from LiverLungCADLib.core.outline import Outline
 from LiverLungCADLib.core.volume import Volume, grid_affine
 from LiverLungCADLib.followup.categories import category_of, suggested_form

@@ -17,11 +17,12 @@ from LiverLungCADLib.core.labels import CaseVolume, Labels
 from LiverLungCADLib.core.merge import merge_results
 from LiverLungCADLib.core.packed_maps import PackedMask
 from LiverLungCADLib.core.phase import phase_named
+from LiverLungCADLib.imaging.study import Scan
 from LiverLungCADLib.labels.location import Location, write_location
 from LiverLungCADLib.labels.open_case import OpenCase
 from LiverLungCADLib.labels.results import write_results
 from LiverLungCADLib.labels.store import read_labels, write_labels
-from LiverLungCADLib.labels.wording import enhancement_in_words
+from LiverLungCADLib.labels.summary import FindingSummary
 from LiverLungCADLib.labels.workspace import case_folders, new_case_folder
 from made_ct import render
 from made_files import held_open
@@ -46,7 +47,7 @@ steps = st.lists(st.tuples(st.sampled_from(sorted(EDITS)), st.integers(1, 3)), m
 
 def opened(folder):
     case = OpenCase(folder, Labels(RESULTS.volumes))
-    case.scans = [(IDENTITY, SCAN)]
+    case.scans = [Scan.of(SCAN)]
     return case
 
 
@@ -232,12 +233,12 @@ def test_a_box_drawn_before_the_phases_were_aligned_is_measured_again(tmp_path):
     first, second = ScanIdentity.of(plain), ScanIdentity.of(breathed)
     volumes = (CaseVolume(first, "portal"), CaseVolume(second, "arterial", awaits_alignment=True))
     case = OpenCase(tmp_path, Labels(volumes))
-    case.scans = [(first, plain), (second, breathed)]
+    case.scans = [Scan.of(plain), Scan.of(breathed)]
     case.edit("liver", Editor("liver", case.labels.of("liver"), "reader").draw(CUBOIDS[1]))
     before = case.labels
 
     def look():
-        return enhancement_in_words(case.labels.of("liver").findings[0].measurements, "liver")
+        return FindingSummary.of(case.labels.of("liver").findings[0], "liver").enhancement
 
     assert look() == "similar to liver in arterial and portal (phases not aligned)"
     aligned = (volumes[0], CaseVolume(second, "arterial", (0, 0, -15)))

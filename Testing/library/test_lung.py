@@ -13,7 +13,7 @@ from LiverLungCADLib.imaging.masks import radii_in
 from LiverLungCADLib.imaging.readers.volume_files import write_volume
 from LiverLungCADLib.imaging.resample import mask_on_grid
 from LiverLungCADLib.labels.store import read_labels
-from LiverLungCADLib.labels.wording import type_in_words
+from LiverLungCADLib.labels.summary import FindingSummary
 from LiverLungCADLib.organs.lung.segment import airless_notes, find_lungs, side_of
 from LiverLungCADLib.synthetic.paste import as_donor, paste
 from LiverLungCADLib.synthetic.patch import Patch
@@ -78,7 +78,11 @@ def test_nodules_and_a_mass_on_the_pleura_are_one_finding_each(detect):
     for lesion, side in ((DEMO_NODULES[0], "right"), (mass, "left")):
         (found,) = (one for one in labels.reported() if one.cuboid.overlap_mm3(lesion.cuboid))
         assert found.cuboid.iou(lesion.cuboid) > 0.3 and found.measurements.side == side
-        assert (found.malignancy is None) == (type_in_words(found) == "mass") == (lesion is mass)
+        assert (
+            (found.malignancy is None)
+            == (FindingSummary.of(found, "lung").type == "mass")
+            == (lesion is mass)
+        )
     assert any("not pathology" in note for note in labels.notes)
 
 

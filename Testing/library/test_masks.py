@@ -23,7 +23,7 @@ from LiverLungCADLib.imaging.resample import along_patient_axes, as_itk_image, m
 from LiverLungCADLib.imaging.survey import read_ct
 from LiverLungCADLib.labels.exchange import import_findings
 from LiverLungCADLib.labels.export.formats import export_case
-from LiverLungCADLib.labels.segment_names import meaning_of, organs_in, type_in
+from LiverLungCADLib.labels.segment_names import Meaning, meaning_of
 from LiverLungCADLib.labels.segments import read_segments
 from LiverLungCADLib.labels.store import read_labels
 from made_cases import reviewed, run_export, save_case
@@ -242,20 +242,21 @@ def test_a_seg_that_is_cut_short_is_refused(tmp_path, scan):
 
 
 @pytest.mark.parametrize(
-    ("name", "meaning", "organs", "kind"),
+    ("name", "meaning"),
     [
-        ("LiverTumor_2", "lesion", {"liver"}, None),
-        ("HCC2", "lesion", set(), "HCC"),
-        ("kidney cyst", "lesion", {"kidney"}, "cyst"),
-        ("non-tumour liver", "liver", {"liver"}, None),
-        ("left lung", "lung", {"lung"}, None),
-        ("hepatic vessel", "anatomy", {"liver"}, None),
-        ("Segment_1", "unnamed", set(), None),
-        ("sphere", None, set(), None),
+        ("LiverTumor_2", Meaning("lesion", "liver")),
+        ("HCC2", Meaning("lesion", None, "HCC")),
+        ("kidney cyst", Meaning("other")),
+        ("non-tumour liver", Meaning("organ", "liver")),
+        ("left lung", Meaning("organ", "lung")),
+        ("hepatic vessel", Meaning("other")),
+        ("Segment_1", Meaning("unnamed")),
+        ("Ignore", Meaning("ignored")),
+        ("sphere", Meaning("unknown")),
     ],
 )
-def test_what_a_segments_name_means(name, meaning, organs, kind):
-    assert (meaning_of(name), organs_in(name), type_in(name, "liver")) == (meaning, organs, kind)
+def test_what_a_segments_name_means(name, meaning):
+    assert meaning_of(name, "liver") == meaning
 
 
 @needs_shared_data

@@ -92,7 +92,7 @@ def test_a_third_organ_is_one_new_folder(spleen, data, tmp_path):
     assert [model.name for model in results.of("spleen").detection.models] == ["spleen-detector"]
 
     work = OpenCase(tmp_path / "case", results)
-    work.scans = [(results.volumes[0].identity, case.scans[0].volume)]
+    work.scans = list(case.scans)
     work.edit(
         "spleen", Editor("spleen", work.labels.of("spleen"), "me").draw(DEMO_LESIONS[0].cuboid)
     )

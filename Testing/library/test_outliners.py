@@ -10,12 +10,19 @@ import LiverLungCADLib as cad
 from LiverLungCADLib.core.prompt import Prompt
 from LiverLungCADLib.core.volume import Volume, grid_affine
 from LiverLungCADLib.imaging.resample import as_itk_image, framed, mask_on_grid
-from LiverLungCADLib.inference.assess import outline_at, segments_in
+from LiverLungCADLib.imaging.study import Scan, Study
+from LiverLungCADLib.inference.assess import Assessment
 from LiverLungCADLib.inference.model_set import shipped_outline
+from LiverLungCADLib.inference.segment import segment_organ
 from LiverLungCADLib.registry.store import card_in
 
 AFFINE = grid_affine((0.8, 0.8, 2), (-50, -50, -40))
 PLACES = Volume(np.empty((41, 126, 126)), AFFINE).to_patient(np.indices((126, 126, 41)).T)
+
+
+def outline_at(prompt, volume, models):
+    mask = segment_organ(volume, models.organ, models.segmenter)
+    return Assessment(Study((Scan.of(volume, mask=mask),)), models).outline(prompt)
 
 
 def with_ball(diameter, lesion_hu, organ_hu):
@@ -52,7 +59,7 @@ def test_a_ball_is_measured_from_a_click_and_from_a_loose_box(organ, diameter, v
     scan, models = with_ball(diameter, *values), cad.load_models(organ)
     loose = cad.Cuboid.centred((0, 0, 0), [diameter + 6] * 3)
     for prompt in (Prompt(((diameter / 6, 0, 0),)), Prompt(box=loose)):
-        size = outline_at(prompt, [scan], models).cuboid.axial_edge_mm
+        size = outline_at(prompt, scan, models).cuboid.axial_edge_mm
         assert size == pytest.approx(diameter, rel=0.15, abs=2)
 
 
@@ -68,16 +75,19 @@ def test_a_click_on_plain_tissue_invents_no_large_lesion(organ, organ_hu):
 def test_further_clicks_add_and_remove_a_part(organ, values):
     scan, models = with_ball(24, *values), cad.load_models(organ)
     centre, rim, beside = (0, 0, 0), (9.5, 0, 0), (0, 16, 0)
-    plain = outline_at(Prompt((centre,)), [scan], models)
+    plain = outline_at(Prompt((centre,)), scan, models)
     assert holds(plain, rim) and not holds(plain, beside)
-    corrected = outline_at(Prompt((centre, beside), (rim,)), [scan], models)
+    corrected = outline_at(Prompt((centre, beside), (rim,)), scan, models)
     assert [holds(corrected, point) for point in (centre, beside, rim)] == [True, True, False]
-    assert holds(outline_at(Prompt((beside,), box=plain.cuboid), [scan], models), beside)
+    assert holds(outline_at(Prompt((beside,), box=plain.cuboid), scan, models), beside)
 
 
 def test_segments_lie_on_their_sides_of_the_liver(models, phantom):
     liver = shipped_outline(phantom.volume, "liver")
-    numbers = mask_on_grid(segments_in(liver, models), liver) * liver.voxels
+    numbers = (
+        mask_on_grid(Assessment(Study((Scan.of(liver, mask=liver),)), models).segments, liver)
+        * liver.voxels
+    )
     left, back, up = np.transpose(
         [np.argwhere(numbers == n).mean(0)[::-1] for n in (2, 4, 5, 7, 8)]
     )

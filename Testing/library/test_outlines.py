@@ -25,6 +25,7 @@ from LiverLungCADLib.core.packed_maps import PackedMask, SegmentMap
 from LiverLungCADLib.core.records import from_json, to_json
 from LiverLungCADLib.core.volume import Volume, grid_affine
 from LiverLungCADLib.imaging.measure import measure
+from LiverLungCADLib.imaging.study import Scan
 from LiverLungCADLib.labels.measuring import measured
 from LiverLungCADLib.labels.open_case import OpenCase
 from LiverLungCADLib.labels.store import labels_in, read_labels, write_labels
@@ -46,7 +47,7 @@ def detected():
 @pytest.fixture
 def case(tmp_path):
     case = OpenCase(tmp_path / "case", Labels(results_for(SCAN).volumes))
-    case.scans = [(ScanIdentity.of(SCAN), SCAN)]
+    case.scans = [Scan.of(SCAN)]
     case.merge(detected())
     return case
 

@@ -18,7 +18,7 @@ from LiverLungCADLib.imaging.survey import survey
 from LiverLungCADLib.inference.case import assemble_case
 from LiverLungCADLib.inference.segment import find_organ
 from LiverLungCADLib.labels.store import read_labels
-from LiverLungCADLib.labels.wording import enhancement_in_words
+from LiverLungCADLib.labels.summary import FindingSummary
 from LiverLungCADLib.synthetic.phantom import DEMO_LESIONS, make_phantom
 from made_ct import SHARED, dicom_images, needs_shared_data, write_dicom
 
@@ -141,7 +141,7 @@ def test_two_arterial_phases_are_named_and_ordered_by_time(tmp_path, phases, run
     first, second, _ = hcc.measurements.enhancement
     assert first.lesion_hu < second.lesion_hu - 15
     words = "brighter than liver in early arterial and late arterial, darker in portal"
-    assert enhancement_in_words(hcc.measurements, "liver") == words
+    assert FindingSummary.of(hcc, "liver").enhancement == words
 
 
 def test_a_liver_scanned_in_two_parts_is_one_phase(tmp_path, phases, run):
@@ -212,7 +212,7 @@ def test_phases_give_one_finding_a_lesion_with_its_enhancement(tmp_path, phases,
     assert [len(match) for match in matches] == [1, 1, 1]
     _, (like_cyst,), (like_hcc,) = matches
     assert like_cyst.proposal.phases == ("arterial", "portal")
-    words = enhancement_in_words(like_hcc.measurements, "liver")
+    words = FindingSummary.of(like_hcc, "liver").enhancement
     assert words == "brighter than liver in arterial, darker in portal"
 
     assert "delayed phase are not validated" in run(*command, "--phase", "1=Delayed").output

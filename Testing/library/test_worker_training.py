@@ -16,7 +16,7 @@ from LiverLungCADLib.registry.activation import history
 from LiverLungCADLib.registry.store import SHIPPED
 from LiverLungCADLib.registry.training_runs import Plan, TrainingRun, list_runs
 from LiverLungCADLib.worker import jobs
-from LiverLungCADLib.worker.protocol import ActivateJob, TrainJob
+from LiverLungCADLib.worker.protocol import ActivateJob, NeedsDownload, TrainJob
 from made_ct import render
 from made_labels import CUBOIDS, results_for
 from made_workspace import correct
@@ -32,9 +32,9 @@ def test_training_that_would_download_does_not_begin_unasked(tmp_path, monkeypat
     begun = []
     monkeypatch.setattr("LiverLungCADLib.training.train.train", lambda *_: begun.append(1) or [])
     plan = Plan("lung-vgg16", str(tmp_path))
-    assert train(plan).download == "timm/vgg16.tv_in1k" and not begun
-    assert not train(plan, may_download=True).download
-    assert not train(replace(plan, settings=(f"optimisation.pretrained={tmp_path}",))).download
+    assert train(plan) == NeedsDownload("timm/vgg16.tv_in1k") and not begun
+    train(plan, may_download=True)
+    train(replace(plan, settings=(f"optimisation.pretrained={tmp_path}",)))
     assert len(begun) == 2
 
 

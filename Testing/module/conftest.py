@@ -2,7 +2,6 @@
 
 import os
 import sys
-import tempfile
 from types import SimpleNamespace
 
 import numpy as np
@@ -13,7 +12,7 @@ from LiverLungCADLib.core.cuboid import Cuboid
 from LiverLungCADLib.core.outline import Outline
 from LiverLungCADLib.core.volume import Volume, grid_affine
 from LiverLungCADLib.imaging.masks import radii_in
-from LiverLungCADLib.worker.protocol import Reply
+from LiverLungCADLib.worker.protocol import Assessed, OutlineJob
 
 os.environ.setdefault("QT_QPA_PLATFORM", "offscreen")
 
@@ -40,7 +39,7 @@ def window(main_window, tmp_path, monkeypatch):
     import qt
     import slicer
 
-    from LiverLungCADUI.logic import outlining, predictions
+    from LiverLungCADUI.logic import assessing
     from LiverLungCADUI.scene.views import set_slab
     from LiverLungCADUI.selftests.log import clean_log
 
@@ -48,8 +47,7 @@ def window(main_window, tmp_path, monkeypatch):
     errors = []
     monkeypatch.setattr(sys, "excepthook", lambda kind, error, trace: errors.append(error))
     # As without ONNX Runtime, or every test that shows a box would start a worker.
-    for module in (predictions, outlining):
-        monkeypatch.setattr(module, "for_detection", lambda: SimpleNamespace(is_met=False))
+    monkeypatch.setattr(assessing, "for_detection", lambda: SimpleNamespace(is_met=False))
     main_window.dock.selectModule("LiverLungCAD")
     slicer.mrmlScene.Clear(0)
     main_window.logic.getParameterNode().UnsetAllParameters()
@@ -65,18 +63,18 @@ def window(main_window, tmp_path, monkeypatch):
 
 @pytest.fixture
 def with_runtime(window, monkeypatch):
-    from LiverLungCADUI.logic import install, predictions
+    from LiverLungCADUI.logic import assessing, install
 
-    monkeypatch.setattr(predictions, "for_detection", install.for_detection)
+    monkeypatch.setattr(assessing, "for_detection", install.for_detection)
 
 
 class BallWorker:
     """Stands in for the outliner: a ball in a box, or one of 12 mm at each click."""
 
     def __init__(self):
-        self.jobs, self.held, self.waiting, self.is_paused = [], set(), [], False
+        self.jobs, self.waiting, self.is_paused = [], [], False
 
-    def submit(self, job, on_reply):
+    def submit(self, job, on_reply, scans=()):
         self.jobs.append(job)
         self.waiting.append((job, on_reply))
         QtCore.QTimer.singleShot(0, lambda: self.is_paused or self.answer())
@@ -90,11 +88,9 @@ class BallWorker:
             on_reply(self._reply(job))
 
     def _reply(self, job):
-        self.held |= {volume.key for volume in job.volumes if volume.file}
-        if lacks := tuple({volume.key for volume in job.volumes} - self.held):
-            return Reply(lacks=lacks)
-        if (prompt := job.prompt) is None:
-            return Reply()
+        if not isinstance(job, OutlineJob):
+            return Assessed()
+        prompt = job.prompt
         balls = [Cuboid.centred(click, (12, 12, 12)) for click in prompt.inside]
         balls += [prompt.box] if prompt.box else []
         around = Cuboid.around(np.concatenate([ball.corners for ball in balls]))
@@ -104,18 +100,14 @@ class BallWorker:
         for click in prompt.outside:
             inside &= radii_in(grid, Cuboid.centred(click, (14, 14, 14))) > 1
         mask, clicks = Volume(inside, grid.affine), prompt if prompt.inside else None
-        return Reply(
+        return Assessed(
             outline=Outline.of(mask, model="balls", prompt=clicks) if inside.any() else None
         )
 
 
 @pytest.fixture
-def outliner(logic, tmp_path, monkeypatch):
-    from LiverLungCADUI.logic import install, outlining
-
-    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
-    monkeypatch.setattr(outlining, "for_detection", install.for_detection)
-    monkeypatch.setattr(logic.outliner, "_worker", worker := BallWorker())
+def outliner(logic, with_runtime, monkeypatch):
+    monkeypatch.setattr(logic.assessor, "_worker", worker := BallWorker())
     return worker
 
 
@@ -148,4 +140,4 @@ def outlined(logic, outliner, scan):
     """The two listed proposals, once their boxes have been outlined."""
     from slicer_host.hands import wait_until
 
-    wait_until(lambda: logic.outliner.is_settled, 10)
+    wait_until(lambda: logic.assessor.is_settled, 10)

@@ -15,7 +15,13 @@ import slicer
 from LiverLungCADLib.core.labels import CaseVolume, Detection, OrganLabels
 from LiverLungCADLib.core.packed_maps import PackedMask
 from LiverLungCADLib.labels.store import read_labels
-from LiverLungCADLib.worker.protocol import ActivateJob, Reply
+from LiverLungCADLib.worker.protocol import (
+    ActivateJob,
+    Assessed,
+    AssessJob,
+    Detected,
+    ModelSelection,
+)
 from made_ct import render
 from made_labels import CUBOIDS, results_for
 from slicer_host.hands import choose, click, drag, mouse, press, settle, wait_until
@@ -27,8 +33,8 @@ ROOT = Path(__file__).parents[2]
 class HeldWorker:
     """Answers when the test says so."""
 
-    def submit(self, job, on_reply):
-        self.answer = lambda results: on_reply(Reply(1, results=results, device="test"))
+    def submit(self, job, on_reply, scans=()):
+        self.answer = lambda results: on_reply(Detected(results, "test"))
 
     def close(self):
         pass
@@ -204,6 +210,20 @@ def test_a_worker_and_its_copy_of_the_scan_do_not_outlive_slicer(
     assert not copy.exists()
 
 
+def test_a_scan_travels_once_and_again_to_a_worker_that_let_go_of_it(logic, scan, monkeypatch):
+    from LiverLungCADUI.scene.volume import SceneVolume, add_scan
+
+    saved, save = [], np.save
+    monkeypatch.setattr(np, "save", lambda path, voxels: saved.append(path) or save(path, voxels))
+    volumes, replies = [SceneVolume(add_scan(render(body=hu), "made")) for hu in range(5)], []
+    described = logic.cases.current.for_job(logic.cases.current.volumes)[0]
+    for volume in [volumes[0], *volumes, volumes[0]]:
+        job = AssessJob((replace(described, key=volume.key),), ModelSelection("lung"), None)
+        logic.worker.submit(job, replies.append, [volume])
+    wait_until(lambda: not logic.worker.busy)
+    assert replies.count(Assessed()) == 7 and len(saved) == 6
+
+
 def test_the_worker_starts_with_the_library_not_installed():
     from LiverLungCADUI.logic.worker_client import _START
 
@@ -230,7 +250,7 @@ def test_a_worker_that_is_still_starting_does_not_hold_up_slicer(logic, tmp_path
         qt.QSettings().remove("LiverLungCAD/Python")
     gate.write_text("go\n")
     wait_until(lambda: not logic.worker.busy)
-    assert replies[0].stage and "stopped" not in replies[-1].error
+    assert replies[0].stage and "stopped" not in replies[-1].cause
 
 
 def test_slicers_process_imports_only_the_layers_that_need_no_install():

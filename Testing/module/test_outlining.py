@@ -8,7 +8,7 @@ from PyQt5 import QtCore
 from LiverLungCADLib.core.cuboid import Cuboid
 from LiverLungCADLib.core.errors import InputError
 from LiverLungCADLib.synthetic.phantom import DEMO_NODULES
-from LiverLungCADLib.worker.protocol import Reply
+from LiverLungCADLib.worker.protocol import Assessed
 from made_ct import render
 from made_labels import CUBOIDS
 from slicer_host.hands import click, drag, paint, press, settle, wait_until
@@ -31,7 +31,7 @@ def beside(*shift):
 def click_at(window, key, lps):
     press(window, key)
     click(view := window.views["Red"], view.pixel_of(ras(lps)))
-    wait_until(lambda: window.logic.outliner.is_settled, 10)
+    wait_until(lambda: window.logic.assessor.is_settled, 10)
 
 
 def assert_same_box(box, other, within_mm=0.01):
@@ -93,13 +93,6 @@ def test_a_line_cuts_a_finding_in_two_as_one_step(window, logic, outlined, name,
     assert saved_findings(logic)["liver-1"] == before and "liver-4" not in saved_findings(logic)
 
 
-def test_the_scan_travels_once_and_again_to_a_new_worker(logic, outliner, outlined):
-    logic.click(PLACE)
-    assert sum(bool(job.volumes[0].file) for job in outliner.jobs) == 1
-    outliner.held.clear()
-    assert logic.click(beside(0, 0, 20)).outline
-
-
 def test_further_clicks_add_and_remove_a_part(window, logic, outlined):
     click_at(window, "Space", PLACE)
     click_at(window, "Shift+A", beside(10, 0, 0))
@@ -125,7 +118,7 @@ def test_the_click_can_be_given_up_and_ends_with_the_module(window, logic, outli
 
 def test_a_click_that_is_not_answered_yet_is_kept_as_a_box(logic, outliner, outlined):
     outliner.is_paused = True
-    logic.outliner.click(tuple(PLACE), "lesion")
+    logic.assessor.click(tuple(PLACE), "lesion")
     logic.cases.close()
     assert saved_findings(logic)["liver-4"].cuboid.contains(PLACE)
 
@@ -145,8 +138,8 @@ def test_a_changed_box_is_estimated_until_its_own_outline_comes(panel, logic, ou
 
 
 def test_a_box_in_which_the_model_sees_nothing_says_so(panel, logic, outliner, scan, monkeypatch):
-    monkeypatch.setattr(outliner, "_reply", lambda job: Reply())
-    wait_until(lambda: logic.outliner.is_settled, 10)
+    monkeypatch.setattr(outliner, "_reply", lambda job: Assessed())
+    wait_until(lambda: logic.assessor.is_settled, 10)
     assert "Not outlined" in panel.ui.sizeLabel.text and len(outliner.jobs) == 2
     with pytest.raises(InputError, match="No lesion was found"):
         logic.click(PLACE)
@@ -178,7 +171,7 @@ def test_a_correction_is_saved_and_undoable_and_no_model_changes_it(window, logi
     press(window, "Shift+A")
     assert "only Segment Editor" in logic.cases.message
     logic.review.grow(2)
-    wait_until(lambda: logic.outliner.is_settled, 10)
+    wait_until(lambda: logic.assessor.is_settled, 10)
     assert logic.review.current.outline == corrected.outline
     for _ in range(3):
         press(window, "Z")

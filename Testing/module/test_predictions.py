@@ -3,22 +3,19 @@
 import shutil
 import subprocess
 import sys
-import tempfile
 from dataclasses import replace
 from pathlib import Path
 
-import numpy as np
 import pytest
 import slicer
 
-from LiverLungCADLib.core.card import CropSpec
 from LiverLungCADLib.core.finding import Prediction
 from LiverLungCADLib.labels.open_case import OpenCase
 from LiverLungCADLib.organs.liver import PHANTOM_MODEL
 from LiverLungCADLib.registry.activation import activate
 from LiverLungCADLib.registry.store import SHIPPED
 from LiverLungCADLib.synthetic.phantom import DEMO_LESIONS, DEMO_NODULES, make_phantom
-from LiverLungCADLib.worker.protocol import PredictionJob, Reply
+from LiverLungCADLib.worker.protocol import Assessed, Failed, PredictionJob
 from made_ct import render
 from made_labels import CUBOIDS, results_for
 from slicer_host.hands import choose, press, settle, wait_until
@@ -34,8 +31,11 @@ class ScriptedWorker:
     def __init__(self):
         self.held = []
 
-    def submit(self, job, on_reply):
-        self.held.append((job, on_reply))
+    def submit(self, job, on_reply, scans=()):
+        if isinstance(job, PredictionJob):
+            self.held.append((job, on_reply))
+        else:
+            on_reply(Assessed())
 
     def cancel(self, job):
         """Too late: the answer is on its way."""
@@ -43,14 +43,18 @@ class ScriptedWorker:
     def next_question(self):
         wait_until(lambda: self.held, 10)
         job, on_reply = self.held.pop(0)
-        return job, lambda **answer: (on_reply(Reply(**answer)), settle(0.3))
+
+        def answer(error=None, predictions=()):
+            on_reply(Failed(error) if error else Assessed(predictions=predictions))
+            settle(0.3)
+
+        return job, answer
 
 
 @pytest.fixture
-def worker(logic, with_runtime, tmp_path, monkeypatch):
-    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
-    monkeypatch.setattr(logic.predictions, "_worker", scripted := ScriptedWorker())
-    monkeypatch.setattr(logic.models, "crop_specs", lambda choice: [CropSpec((0, 1), (1, 8, 8))])
+def worker(logic, with_runtime, monkeypatch):
+    monkeypatch.setattr(logic.assessor, "_worker", scripted := ScriptedWorker())
+    monkeypatch.setattr(logic.models, "classifies", lambda choice: True)
     return scripted
 
 
@@ -77,7 +81,6 @@ def test_a_suggestion_is_shown_and_marked_and_is_no_work_of_the_readers(
 ):
     job, answer = worker.next_question()
     assert job.cuboid == CUBOIDS[0]
-    assert np.load(Path(job.folder, job.views[0].grid.file)).size < render().voxels.size / 5
     answer(predictions=(LESION, HCC))
     assert type_cell(panel) == "HCC? (sim.)" and "Only simulated." in panel.ui.meaningLabel.text
     assert panel.ui.adviceLabel.text.replace("\xa0", " ").splitlines() == [
@@ -148,12 +151,12 @@ def test_a_failure_is_shown_and_not_asked_again(panel, logic, worker, scan):
     worker.next_question()[1](error="The weights are damaged.")
     assert "The weights are damaged." in panel.ui.adviceLabel.text
     worker.next_question()[1]()
-    assert logic.predictions.is_settled and not worker.held
+    assert logic.assessor.is_settled and not worker.held
 
 
 def test_without_a_runtime_nothing_is_started_or_offered(window, panel, logic, scan):
     press(window, ".")
-    wait_until(lambda: logic.predictions.is_settled, 10)
+    wait_until(lambda: logic.assessor.is_settled, 10)
     assert logic.worker.process is None and type_cell(panel) == "not assessed"
     assert not panel.messages.text and not panel.ui.adviceLabel.text
 
@@ -190,27 +193,22 @@ def test_a_drawn_box_gets_the_answer_of_detection_from_the_models_as_they_are_no
 ):
     def drawn(cuboid):
         logic.review.draw(cuboid)
-        wait_until(lambda: logic.predictions.is_settled)
+        wait_until(lambda: logic.assessor.is_settled)
         assert logic.review.current.predictions, panel.ui.adviceLabel.text
         return logic.review.current.prediction_on("type").probabilities
 
     pick_folder(panel, monkeypatch, shutil.copytree(models / "types", tmp_path / "mine"))
     logic.opener.open_demo(["portal", "arterial"])
-    client, kinds = logic.worker, []
-    submit = client.submit
-    monkeypatch.setattr(client, "submit", lambda job, hear: kinds.append(job) or submit(job, hear))
     drawn(DEMO_LESIONS[0].cuboid.moved((0, -60, 0)))
     panel.ui.detectButton.click()
     logic.review.grow(1)  # Its question must not cancel the detection.
-    wait_until(lambda: logic.detection.progress is None and logic.predictions.is_settled)
+    wait_until(lambda: logic.detection.progress is None and logic.assessor.is_settled)
     assert "ran on" in panel.ui.deviceLabel.text
     found = [one for one in logic.review.shown if one.proposal]
     answers = [one.prediction_on("type").probabilities for one in found]
     assert answers[0] != pytest.approx(answers[1], abs=0.005)
     for finding, probabilities in zip(found, answers, strict=True):
         assert drawn(finding.cuboid) == pytest.approx(probabilities, abs=1e-3)
-    whole_scans = [job.find_organ for job in kinds if isinstance(job, PredictionJob)]
-    assert whole_scans[0] and not any(whole_scans[1:])
     shutil.copytree(models / "retrained", tmp_path / "mine", dirs_exist_ok=True)
     assert drawn(found[0].cuboid.grown(0.001)) != pytest.approx(answers[0], abs=0.005)
 
@@ -218,7 +216,7 @@ def test_a_drawn_box_gets_the_answer_of_detection_from_the_models_as_they_are_no
     activate(models / "lung")
     for nodule, rated in zip(DEMO_NODULES, (True, False), strict=True):
         logic.review.draw(nodule.cuboid)
-        wait_until(lambda: logic.predictions.is_settled)
+        wait_until(lambda: logic.assessor.is_settled)
         assert (logic.review.current.malignancy is not None) == rated
         assert ("It is a mass" in panel.ui.adviceLabel.text) != rated
         assert panel.ui.sizeLabel.text.startswith("mean diameter")

@@ -20,7 +20,7 @@ from LiverLungCADLib.registry.activation import activate, history
 from LiverLungCADLib.registry.store import SHIPPED
 from LiverLungCADLib.registry.training_runs import list_runs
 from LiverLungCADLib.synthetic.phantom import DEMO_LESIONS, make_phantom
-from LiverLungCADLib.worker.protocol import Reply
+from LiverLungCADLib.worker.protocol import Failed, NeedsDownload, Progressed
 from made_ct import render
 from made_labels import results_for
 from slicer_host.hands import choose, click_row, settle, tick_row, wait_until
@@ -48,9 +48,9 @@ class NotingWorker:
     def __init__(self):
         self.jobs = []
 
-    def submit(self, job, on_reply):
+    def submit(self, job, on_reply, scans=()):
         self.jobs.append(job)
-        self.answer = lambda **fields: on_reply(Reply(1, **fields))
+        self.answer = on_reply
 
     def close(self):
         pass
@@ -205,7 +205,7 @@ def test_a_recipe_starts_only_from_its_own_kind_of_network(training):
 def test_a_failed_start_leaves_no_run_but_a_failed_resume_keeps_it(training, monkeypatch):
     worker = training.activity._worker
     training.ui.trainButton.click()
-    worker.answer(error="<b>Too few</b>")
+    worker.answer(Failed("<b>Too few</b>"))
     assert training.messages.text == "<b>Too few</b>" and not list_runs()
     assert not training.ui.trainSection.collapsed
     training.ui.trainButton.click()
@@ -232,7 +232,7 @@ def test_weights_are_fetched_only_with_consent(training, tmp_path, monkeypatch, 
     training.ui.folderButton.click()
     training.ui.trainButton.click()
     assert (list_runs()[0].plan.data, list_runs()[0].plan.cases) == (str(tmp_path), ())
-    worker.answer(download="timm/some-weights")
+    worker.answer(NeedsDownload("timm/some-weights"))
     assert "huggingface.co/timm/some-weights" in questions[0]
     assert [job.may_download for job in worker.jobs] == [False, True][: 1 + consent]
 
@@ -268,7 +268,7 @@ def test_a_running_training_fits_the_dock_and_never_widens_it(window, training, 
         Image.new("RGB", (1100, 700), (epoch, 0, 0)).save(
             training.runs.chosen.folder / "curves.png"
         )
-        training.activity._worker.answer(stage=f"Epoch {epoch} " * 20, done=epoch / 8)
+        training.activity._worker.answer(Progressed(f"Epoch {epoch} " * 20, epoch / 8))
         settle()
     assert 300 < training.ui.curvesLabel.pixmap.width() <= training.ui.curvesLabel.width
     assert_fits(window)

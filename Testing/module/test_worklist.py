@@ -11,7 +11,7 @@ import slicer
 from LiverLungCADLib.core.edits import Editor
 from LiverLungCADLib.core.records import now
 from LiverLungCADLib.imaging.readers.volume_files import write_volume
-from LiverLungCADLib.labels.location import Location, read_location, read_volumes, write_location
+from LiverLungCADLib.labels.location import Location, read_location, read_study, write_location
 from LiverLungCADLib.labels.open_case import OpenCase
 from LiverLungCADLib.labels.store import read_labels, write_labels
 from made_ct import dicom_images, render, write_dicom
@@ -224,7 +224,7 @@ def test_a_case_that_is_saved_says_where_its_scan_is(panel, logic, tmp_path, mon
     assert not logic.cases.workspace.exists()
     logic.review.draw(CUBOIDS[0])
     (folder,) = logic.worklist.entries
-    assert read_volumes(read_labels(folder / "labels.json"), read_location(folder), folder)
+    assert read_study(read_labels(folder / "labels.json"), read_location(folder), folder).scans
     slicer.mrmlScene.Clear(0)
     panel.ui.nextCaseButton.click()
     assert scan_in_the_views() == 40 and logic.review.shown[0].cuboid == CUBOIDS[0]

@@ -1,17 +1,16 @@
 """The one job that the training module runs at a time, and what it tells the user."""
 
 from collections.abc import Callable
-from dataclasses import replace
 from functools import partial
 
 from slicer.i18n import tr as _
 
 from LiverLungCADLib.core.errors import InputError, explain
-from LiverLungCADLib.worker.protocol import Job, Reply
+from LiverLungCADLib.worker.protocol import Job, Progressed, Reply, Trained
 
 from ..scene.observers import Signal
 from .install import Installer
-from .worker_client import JobDirectory, WorkerClient
+from .worker_client import WorkerClient
 
 
 class Activity:
@@ -39,9 +38,7 @@ class Activity:
 
     def start(self, job: Job, on_end: Callable[[Reply], str]) -> None:
         """`on_end` hears the answer or the error, and says what to tell the user."""
-        with JobDirectory() as directory:
-            job = replace(job, folder=directory.folder)
-            self._worker.submit(job, partial(self._on_reply, on_end))
+        self._worker.submit(job, partial(self._on_reply, on_end))
         self.job, self.stage, self.done, self.notes = job, _("Starting"), 0.0, ()
         self.tell("")
 
@@ -51,12 +48,12 @@ class Activity:
         self.job = None
 
     def _on_reply(self, on_end: Callable[[Reply], str], reply: Reply) -> None:
-        if reply.stage:
+        if isinstance(reply, Progressed):
             self.stage, self.done = reply.stage, reply.done
             self.progressed.emit()
             return
         self.end()
-        self.notes = reply.notes
+        self.notes = reply.notes if isinstance(reply, Trained) else ()
         try:
             self.tell(on_end(reply))
         except (InputError, OSError) as error:

@@ -4,11 +4,11 @@ from dataclasses import replace
 from pathlib import Path
 
 from LiverLungCADLib.core.edits import Editor
-from LiverLungCADLib.core.identity import ScanIdentity
-from LiverLungCADLib.core.labels import CaseVolume, Labels
+from LiverLungCADLib.core.labels import Labels
 from LiverLungCADLib.core.outline import Outline
 from LiverLungCADLib.imaging.measure import ellipsoid_in
 from LiverLungCADLib.imaging.readers.volume_files import write_volume
+from LiverLungCADLib.imaging.study import Scan
 from LiverLungCADLib.labels.location import Location, write_location
 from LiverLungCADLib.labels.open_case import OpenCase
 from LiverLungCADLib.labels.store import LABELS_FILE
@@ -25,9 +25,9 @@ def demo_prior(workspace: Path) -> Path:
     phantom = prior_phantom()
     write_location(Location((_SCAN,), name="Phantom, prior"), folder)
     write_volume(phantom.volume, folder / _SCAN)
-    scan = ScanIdentity.of(phantom.volume)
-    work = OpenCase(folder, Labels((CaseVolume(scan, "portal"),)))
-    work.scans, nodules = [(scan, phantom.volume)], -len(DEMO_NODULES)
+    scan = Scan.of(phantom.volume, "portal")
+    work = OpenCase(folder, Labels((scan.record,)))
+    work.scans, nodules = [scan], -len(DEMO_NODULES)
     for organ, lesions in ("liver", phantom.lesions[:nodules]), ("lung", phantom.lesions[nodules:]):
         editor = Editor(organ, work.labels.of(organ), _READER)
         for lesion in lesions:

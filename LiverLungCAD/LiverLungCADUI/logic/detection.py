@@ -8,14 +8,21 @@ from slicer.i18n import tr as _
 from LiverLungCADLib.core.errors import InputError, explain
 from LiverLungCADLib.core.identity import ScanIdentity
 from LiverLungCADLib.core.labels import Labels
-from LiverLungCADLib.core.volume import Volume
+from LiverLungCADLib.imaging.study import Scan
 from LiverLungCADLib.labels.open_case import OpenCase
 from LiverLungCADLib.organs import organ_named
-from LiverLungCADLib.worker.protocol import DetectJob, ModelSelection, Reply
+from LiverLungCADLib.worker.protocol import (
+    Detected,
+    DetectJob,
+    Failed,
+    ModelSelection,
+    Progressed,
+    Reply,
+)
 
 from ..scene.observers import Signal, timer
 from .cases import Cases
-from .worker_client import JobDirectory, WorkerClient
+from .worker_client import WorkerClient
 
 
 class DetectionRunner:
@@ -33,7 +40,7 @@ class DetectionRunner:
         """Why the latest search gave no results."""
         self.progressed, self.arrived = Signal(), Signal()
         self._answer: tuple[OpenCase, Reply] | None = None
-        self._sent: list[tuple[ScanIdentity, Volume]] = []
+        self._sent: list[Scan] = []
         self._job: DetectJob | None = None
         self._wait = timer(100, self._deliver_when_idle)
 
@@ -43,10 +50,8 @@ class DetectionRunner:
         if case is None or self.progress is not None:
             return
         known = Labels(case.labels.volumes) if case.labels.modified else None
-        with JobDirectory() as directory:
-            volumes = tuple(map(directory.scan, case.volumes))
-            self._job = DetectJob(choice, volumes, known, folder=directory.folder)
-            self._worker.submit(self._job, partial(self._on_reply, case.work))
+        self._job = DetectJob(case.for_job(case.volumes), choice, known)
+        self._worker.submit(self._job, partial(self._on_reply, case.work), case.volumes)
         self._sent = list(case.work.scans)
         self.progress, self.error = (_("Starting"), 0.0), None
         self._cases.tell("")
@@ -65,7 +70,7 @@ class DetectionRunner:
         self._cases.tell(cause)
 
     def _on_reply(self, work: OpenCase, reply: Reply) -> None:
-        if reply.stage:
+        if isinstance(reply, Progressed):
             self.progress = (reply.stage, reply.done)
             self.progressed.emit()
         else:
@@ -80,13 +85,14 @@ class DetectionRunner:
             return
         (work, reply), self._answer, self.progress = self._answer, None, None
         sent, self._sent = self._sent, []
-        if reply.results is None:
-            self._fail(reply.error or "")
+        if isinstance(reply, Failed):
+            self._fail(reply.cause)
             return
+        assert isinstance(reply, Detected)
         at_hand = work.scans
         work.scans = at_hand or sent  # Boxes are measured again, even in a case that was left.
         try:
-            work.merge(reply.results)
+            work.merge(reply.labels)
         except InputError as error:
             self._fail(explain(error))
             return
@@ -95,9 +101,9 @@ class DetectionRunner:
                 work.close()
         if self._cases.current is not None and self._cases.current.work is work:
             # The lungs are searched in one volume, which says nothing against the others.
-            if any(organ_named(organ).multiphase for organ in reply.results.organs):
-                self._drop_strangers(reply.results, [scan for scan, _volume in sent])
-            self.device, self._cases.message = reply.device, " ".join(reply.notes)
+            if any(organ_named(organ).multiphase for organ in reply.labels.organs):
+                self._drop_strangers(reply.labels, [scan.record.identity for scan in sent])
+            self.device, self._cases.message = reply.device, ""
             self.arrived.emit()
         else:
             self._cases.message = _("Detection finished for the case that you left.")

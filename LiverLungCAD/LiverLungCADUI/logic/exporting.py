@@ -10,19 +10,16 @@ import slicer
 from slicer.i18n import tr as _
 
 from LiverLungCADLib.core.errors import InputError, explain
-from LiverLungCADLib.core.labels import LABELS_VERSION
-from LiverLungCADLib.core.records import to_json
 from LiverLungCADLib.labels.export import SUFFIXES, ExportFormat
 from LiverLungCADLib.labels.location import location_in
 from LiverLungCADLib.labels.priors import up_to_date
 from LiverLungCADLib.labels.report import Subject, report_text
-from LiverLungCADLib.labels.store import LABELS_FILE
-from LiverLungCADLib.worker.protocol import ExportJob, Reply
+from LiverLungCADLib.worker.protocol import Exported, ExportJob, Failed, Reply
 
 from ..scene import dicom_database
 from .cases import Cases
 from .review import ReviewSession
-from .worker_client import JobDirectory, WorkerClient
+from .worker_client import WorkerClient
 
 _VOLUMES_NEEDED: dict[str, int | None] = {"html": None, "labelmap": 1, "outlines": 1, "monai": 1}
 """None stands for all."""
@@ -92,25 +89,19 @@ class Exporter:
         labels = case.labels
         if form == "monai":
             labels = replace(labels, organs={organ: labels.of(organ)})
-        with JobDirectory() as directory:
-            Path(directory.folder, LABELS_FILE).write_bytes(to_json(labels, LABELS_VERSION))
-            volumes = {
-                case.record(volume).identity.voxels_sha256: directory.scan(volume)
-                for volume in case.volumes[: _VOLUMES_NEEDED.get(form, 0)]
-            }
-            places = (str(path), str(case.work.folder), tuple(map(str, case.work.paths)))
-            job = ExportJob(form, *places, volumes, folder=directory.folder)
-            self.worker.submit(job, partial(self._on_reply, path, on_written))
+        scans = case.volumes[: _VOLUMES_NEEDED.get(form, 0)]
+        places = (str(path), str(case.work.folder), tuple(map(str, case.work.paths)))
+        job = ExportJob(case.for_job(scans), labels, form, *places)
+        self.worker.submit(job, partial(self._on_reply, path, on_written), scans)
         self.error = None
         self._cases.tell(_("Exporting {name}...").format(name=path.name))
 
     def _on_reply(self, path: Path, on_written: Callable[[], str], reply: Reply) -> None:
-        if reply.stage:
-            return
         try:
-            if reply.error is not None:
-                raise InputError(reply.error)
-            self._cases.tell(" ".join([on_written(), *reply.notes]))
+            if isinstance(reply, Failed):
+                raise InputError(reply.cause)
+            if isinstance(reply, Exported):
+                self._cases.tell(" ".join([on_written(), *reply.notes]))
         except (InputError, OSError) as error:
             text = _("{path} was NOT exported. {cause}")
             self.error = text.format(path=path.name, cause=explain(error))

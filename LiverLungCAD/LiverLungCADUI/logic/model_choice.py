@@ -5,7 +5,7 @@ from pathlib import Path
 
 from slicer.i18n import tr as _
 
-from LiverLungCADLib.core.card import Card, ClassifierCard, CropSpec
+from LiverLungCADLib.core.card import Card, ClassifierCard
 from LiverLungCADLib.core.errors import InputError
 from LiverLungCADLib.core.lesion_types import OrganName
 from LiverLungCADLib.organs import organ_named, organ_names
@@ -82,10 +82,9 @@ class ModelChoice:
             names.append(str(SHIPPED / phantom_model))
         return ModelSelection(organ, self.device, (*names, *self.always))
 
-    def crop_specs(self, choice: ModelSelection) -> list[CropSpec]:
-        """How far each classifier of a choice looks around a cuboid, as its card says now."""
-        cards = choice.cards().values()
-        return [c.input for c in cards if isinstance(c, ClassifierCard) and c.task == "classify"]
+    def classifies(self, choice: ModelSelection) -> bool:
+        """Whether a choice holds a classifier of lesions, as the cards are now."""
+        return any(card.task == "classify" for card in choice.cards().values())
 
     def _offer(self, organ: OrganName, folder: Path) -> None:
         cards = list(cards_in([folder]).values())

@@ -22,6 +22,7 @@ from LiverLungCADLib.worker.protocol import ModelSelection
 from ..scene.observers import wait_until
 from ..scene.views import wait_cursor
 from .arrivals import Arrivals
+from .assessing import Assessor, ClickKind
 from .cases import Cases
 from .demo_prior import demo_prior
 from .detection import DetectionRunner
@@ -31,10 +32,8 @@ from .install import Installer, Need, for_detection, for_models
 from .look import LookForm
 from .model_choice import ModelChoice
 from .opening import ScanOpener
-from .outlining import ClickKind, OutlineRequests
 from .overlay import Overlay
 from .parameters import Parameters
-from .predictions import Predictions
 from .prior_view import PriorView
 from .review import ReviewSession
 from .settings import saved_reader, saved_workspace
@@ -59,11 +58,11 @@ class LiverLungCADLogic(ScriptedLoadableModuleLogic):
         self.review = review = ReviewSession(cases, self.parameters, reader or saved_reader())
         self.models = ModelChoice(self.parameters)
         self.worker = WorkerClient()
-        self.outliner = OutlineRequests(cases, review, self.models, self.worker, self._is_outlining)
+        self.assessor = Assessor(cases, review, self.models, self.worker, self._is_outlining)
         self.follow_up = FollowUpSession(cases, review)
         self.look = LookForm(review, self.follow_up)
         self.windows = Windows(cases, review)
-        self.overlay = Overlay(cases, review, self.outliner, self.follow_up)
+        self.overlay = Overlay(cases, review, self.assessor, self.follow_up)
         self.prior_view = PriorView(cases, review, self.follow_up, self.overlay)
         self.opener = ScanOpener(cases)
         self._arrivals = Arrivals(cases, self.opener)
@@ -71,10 +70,9 @@ class LiverLungCADLogic(ScriptedLoadableModuleLogic):
         self.installer = Installer(cases.tell, self.worker)
         self.busy_checks: list[Callable[[], bool]] = [lambda: self.overlay.reader_is_busy]
         """Results wait while any of these says that the reader is in the middle of an edit."""
-        self.predictions = Predictions(cases, review, self.models, self.worker, self._is_busy)
         self.detection = DetectionRunner(cases, self.worker, self._is_busy)
         self.exporter = Exporter(cases, review)
-        self.detection.arrived.connect(self.predictions.follow_detection)
+        self.detection.arrived.connect(self.assessor.follow_detection)
         self.detection.arrived.connect(self.windows.follow_detection)
         self.detection.arrived.connect(self.overlay.show_results)
         self.parameters.changed.connect(cases.changed.emit)
@@ -89,9 +87,7 @@ class LiverLungCADLogic(ScriptedLoadableModuleLogic):
     @property
     def is_settled(self) -> bool:
         """Whether no search runs, and no box awaits its outline or its predictions."""
-        return (
-            not self.detection.progress and self.outliner.is_settled and self.predictions.is_settled
-        )
+        return not self.detection.progress and self.assessor.is_settled
 
     @property
     def detection_need(self) -> Need:
@@ -133,10 +129,10 @@ class LiverLungCADLogic(ScriptedLoadableModuleLogic):
         With "add" or "remove", the selected finding gains or loses the part at that point.
         """
         for_detection().require()
-        self.outliner.click(as_point(point), kind)
-        wait_until(lambda: not self.outliner.has_clicks)
-        if self.outliner.error is not None:
-            raise InputError(self.outliner.error)
+        self.assessor.click(as_point(point), kind)
+        wait_until(lambda: not self.assessor.has_clicks)
+        if self.assessor.error is not None:
+            raise InputError(self.assessor.error)
         return self.review.required()
 
     def compare(
@@ -198,8 +194,7 @@ class LiverLungCADLogic(ScriptedLoadableModuleLogic):
         self.exporter.worker.close()
         self.worklist.loader.close()
         self.cases.shut_down()
-        self.outliner.close()
-        self.predictions.close()
+        self.assessor.close()
         self.overlay.close()
         self._arrivals.close()
         self.opener.give_up()

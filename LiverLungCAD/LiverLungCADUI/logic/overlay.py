@@ -28,9 +28,9 @@ from ..scene.surfaces import BoxSurface, Overview
 from ..scene.tools import ClickTool, CutTool, DrawTool
 from ..scene.volume import SceneVolume
 from ..words import phase_name
+from .assessing import Assessor, ClickKind
 from .cases import Cases
 from .follow_up import FollowUpSession
-from .outlining import ClickKind, OutlineRequests
 from .review import ReviewSession
 
 
@@ -41,11 +41,11 @@ class Overlay:
         self,
         cases: Cases,
         review: ReviewSession,
-        outliner: OutlineRequests,
+        assessor: Assessor,
         follow_up: FollowUpSession,
     ) -> None:
         self._cases, self._review = cases, review
-        self._outliner, self._follow_up = outliner, follow_up
+        self._assessor, self._follow_up = assessor, follow_up
         self.hidden = self.calliper_shown = False
         self.boxes = Boxes(
             lambda finding_id: review.select([finding_id], go_there=False), self._on_boxes_changed
@@ -157,7 +157,7 @@ class Overlay:
         if self.clicking == kind:
             self._stop_tools()
             return
-        self._outliner.check(kind)
+        self._assessor.check(kind)
         self._click_kind = kind
         hints = {
             "lesion": _("Click on the lesion."),
@@ -165,7 +165,7 @@ class Overlay:
             "remove": _("Click on the part to remove."),
         }
         self._start(self._click_tool, hints[kind])
-        self._outliner.warm_up()
+        self._assessor.warm_up()
 
     def correct_outline(self) -> None:
         """Turn to Segment Editor. Each stroke there is an edit of the selected finding."""
@@ -384,7 +384,7 @@ class Overlay:
             elif isinstance(placed, Plane):
                 self._review.cut(placed)
             else:
-                self._outliner.click(placed, self._click_kind, volume)
+                self._assessor.click(placed, self._click_kind, volume)
         except InputError as error:
             self._cases.tell(explain(error))
 

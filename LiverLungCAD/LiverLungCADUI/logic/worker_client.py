@@ -1,6 +1,5 @@
 """Starting the worker, giving it jobs, and hearing from it without blocking Slicer."""
 
-import json
 import os
 import queue
 import shutil
@@ -9,21 +8,29 @@ import tempfile
 import threading
 import time
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
-from typing import IO, Self
+from typing import IO
 
 import numpy as np
 import slicer
 from slicer.i18n import tr as _
 
 import LiverLungCADLib
-from LiverLungCADLib.core.errors import InputError
-from LiverLungCADLib.core.records import from_plain
-from LiverLungCADLib.core.volume import Volume
+from LiverLungCADLib.core.errors import InputError, explain
+from LiverLungCADLib.core.volume import Array
 from LiverLungCADLib.registry.store import STORE_VARIABLE
-from LiverLungCADLib.worker.protocol import Grid, Job, JobVolume, Reply, Request, to_line
+from LiverLungCADLib.worker.protocol import (
+    Cancel,
+    Failed,
+    Job,
+    LacksVolumes,
+    Message,
+    Progressed,
+    Reply,
+)
 
 from ..scene.observers import timer
 from ..scene.volume import SceneVolume
@@ -33,6 +40,14 @@ _START = (
     "import sys; sys.path[0] = sys.argv[1]; from LiverLungCADLib.worker.server import main; main()"
 )
 _PATIENCE_SECONDS = 0.05
+
+
+@dataclass(frozen=True)
+class _Request:
+    job: Job
+    on_reply: Callable[[Reply], None]
+    voxels: Mapping[str, Array]
+    folder: str
 
 
 class WorkerClient:
@@ -45,28 +60,28 @@ class WorkerClient:
         self._log: deque[bytes] = deque(maxlen=5)
         self._other_python = ""
         self._number = 0
-        self._open: dict[int, tuple[Job, Callable[[Reply], None]]] = {}
+        self._open: dict[int, _Request] = {}
+        self._sent: set[str] = set()
+        """The keys of the voxels that this process has had. It may have let go of some."""
         self._poll = timer(40, self._drain, repeating=True)
 
     @property
     def busy(self) -> bool:
         return bool(self._open)
 
-    def submit(self, job: Job, on_reply: Callable[[Reply], None]) -> None:
-        """`on_reply` hears of its progress, and then of its answer or error."""
-        # While jobs are open, `_drain` is still to report the death to them.
-        if self.process and (self.process.poll() is not None or self._is_outdated):
-            self.retire()
-        if self.process is None:
-            self._start()
-        self._number += 1
-        self._open[self._number] = (job, on_reply)
-        self._send(to_line(Request(self._number, type(job).__name__, job)))
+    def submit(
+        self, job: Job, on_reply: Callable[[Reply], None], scans: Iterable[SceneVolume] = ()
+    ) -> None:
+        """`on_reply` hears of its progress, and then of its answer or failure.
+
+        `scans` are those of the job's volumes. Each travels only if the worker lacks it.
+        """
+        self._submit(job, on_reply, {scan.key: scan.volume.voxels for scan in scans})
 
     def cancel(self, job: Job) -> None:
         """Nothing more is heard of it. Other jobs go on."""
-        for number in [number for number, (its_job, _hear) in self._open.items() if its_job is job]:
-            self._send(to_line(Request(number)))
+        for number in [number for number, request in self._open.items() if request.job is job]:
+            self._send(Message(number, Cancel()))
             self._finish(number)
 
     def retire(self) -> None:
@@ -88,7 +103,28 @@ class WorkerClient:
     def _is_outdated(self) -> bool:
         return self._other_python != OTHER_PYTHON.get()
 
+    def _submit(
+        self, job: Job, on_reply: Callable[[Reply], None], voxels: Mapping[str, Array]
+    ) -> None:
+        # While jobs are open, `_drain` is still to report the death to them.
+        if self.process and (self.process.poll() is not None or self._is_outdated):
+            self.retire()
+        if self.process is None:
+            self._start()
+        self._number += 1
+        folder = tempfile.mkdtemp(prefix="liverlungcad-")
+        self._open[self._number] = _Request(job, on_reply, voxels, folder)
+        try:
+            for key in voxels.keys() - self._sent:
+                np.save(Path(folder, f"{key}.npy"), voxels[key])
+        except OSError:
+            self._finish(self._number)
+            raise
+        self._sent |= voxels.keys()
+        self._send(Message(self._number, job, folder))
+
     def _start(self) -> None:
+        self._sent = set()
         self._other_python = OTHER_PYTHON.get()
         library, pipe = str(Path(LiverLungCADLib.__file__).parents[1]), subprocess.PIPE
         self.process = start_python(self._other_python, ["-c", _START, library], stdin=pipe)
@@ -100,9 +136,9 @@ class WorkerClient:
         ):
             threading.Thread(target=work, args=arguments, daemon=True).start()
 
-    def _send(self, line: bytes) -> None:
+    def _send(self, message: Message) -> None:
         """From a thread, because a worker that is still starting does not empty its pipe."""
-        self._outbox.put(line)
+        self._outbox.put(message.to_line())
         self._poll.start()
 
     def _drain(self) -> None:
@@ -114,25 +150,33 @@ class WorkerClient:
             if not (line := self._lines.get()):
                 self._report_death()
             elif line.startswith(b'{"number"') and line.endswith(b"\n"):
-                reply = from_plain(Reply, json.loads(line))
-                if reply.number in self._open:
-                    _job, on_reply = self._open[reply.number]
-                    if not reply.stage:
-                        self._finish(reply.number)
-                    on_reply(reply)
+                number, reply, _folder = Message.from_line(line)
+                if number in self._open and isinstance(reply, Reply):
+                    self._deliver(number, reply)
+
+    def _deliver(self, number: int, reply: Reply) -> None:
+        request = self._open[number]
+        if not isinstance(reply, Progressed):
+            self._finish(number)
+        if isinstance(reply, LacksVolumes):
+            self._sent -= request.voxels.keys()
+            try:
+                self._submit(request.job, request.on_reply, request.voxels)
+            except (InputError, OSError) as error:
+                request.on_reply(Failed(explain(error)))
+        else:
+            request.on_reply(reply)
 
     def _report_death(self) -> None:
         log = b"".join(self._log).decode(errors="replace").strip()
         message = _("The background process stopped. It starts afresh when you try again.")
-        lost = dict(self._open)
+        lost = list(self._open.values())
         self.close()
-        for number, (_job, on_reply) in lost.items():
-            on_reply(Reply(number, error=f"{message}\n{log}".strip()))
+        for request in lost:
+            request.on_reply(Failed(f"{message}\n{log}".strip()))
 
     def _finish(self, number: int) -> None:
-        job, _on_reply = self._open.pop(number)
-        if job.folder:
-            shutil.rmtree(job.folder, ignore_errors=True)
+        shutil.rmtree(self._open.pop(number).folder, ignore_errors=True)
 
 
 def start_python(other: str, arguments: list[str], stdin: int) -> subprocess.Popen[bytes]:
@@ -169,25 +213,3 @@ def _pump(pipe: IO[bytes], deliver: Callable[[bytes], None]) -> None:
         for line in pipe:
             deliver(line)
     deliver(b"")
-
-
-class JobDirectory:
-    """Pack it in a `with` block, which leaves nothing behind if the job cannot be sent."""
-
-    def __enter__(self) -> Self:
-        self.folder, self._count = tempfile.mkdtemp(prefix="liverlungcad-"), 0
-        return self
-
-    def __exit__(self, failure: object, *_details: object) -> None:
-        if failure is not None:
-            shutil.rmtree(self.folder, ignore_errors=True)
-
-    def grid(self, volume: Volume) -> Grid:
-        self._count += 1
-        np.save(Path(self.folder, file := f"{self._count}.npy"), volume.voxels)
-        return Grid(file, tuple(map(tuple, volume.affine.tolist())))
-
-    def scan(self, volume: SceneVolume) -> JobVolume:
-        ct, tags = volume.volume, (volume.study.uid, vars(volume.acquisition))
-        grid, numbers = self.grid(ct), ct.image_numbers
-        return JobVolume(grid, volume.name, ct.instance_uids, ct.notes, *tags, numbers)

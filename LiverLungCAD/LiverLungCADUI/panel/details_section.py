@@ -130,14 +130,14 @@ class DetailsSection:
 
     def _sizes(self, finding: Finding) -> str:
         text = describe_finding(finding, self._review.organ)
-        if cause := self._logic.outliner.failure(finding):
+        if cause := self._logic.assessor.why_no_outline(finding):
             text += "\n" + _("Not outlined: {cause}").format(cause=cause)
         if same := self._review.labels.duplicates.get(finding.id):
             text += "\n" + _("It is the same lesion as {id}, and counts once.").format(id=same)
         return text
 
     def _advice(self, finding: Finding) -> str:
-        cause = self._logic.predictions.failure(finding)
+        cause = self._logic.assessor.why_no_prediction(finding)
         failure = cause and _("Not classified: {cause}").format(cause=cause)
         return "\n".join(filter(None, [describe_predictions(finding), failure]))
 

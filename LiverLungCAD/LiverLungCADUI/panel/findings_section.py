@@ -9,9 +9,9 @@ from slicer.i18n import tr as _
 from LiverLungCADLib.core.finding import Finding
 from LiverLungCADLib.labels.markups import status_rgb
 
+from ..logic.assessing import ClickKind
 from ..logic.install import for_detection
 from ..logic.module_logic import LiverLungCADLogic
-from ..logic.outlining import ClickKind
 from ..logic.review import ReviewSession
 from ..logic.windows import MEDIASTINAL_WINDOW_HU
 from ..scene import views

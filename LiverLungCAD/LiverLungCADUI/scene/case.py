@@ -1,6 +1,6 @@
 """A case whose volumes are in the scene, and its record in saved scenes."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -16,6 +16,7 @@ from LiverLungCADLib.labels.export.case import LoadedCase
 from LiverLungCADLib.labels.location import Location, location_in
 from LiverLungCADLib.labels.open_case import OpenCase
 from LiverLungCADLib.organs import organ_named
+from LiverLungCADLib.worker.protocol import JobVolume
 
 from ..words import patient_name, short_name
 from .frame import SceneFrame
@@ -36,7 +37,7 @@ class SceneCase:
         self._volumes, self.work, self.left_out = list(volumes), work, left_out
         self.record_node: Any = None
         self._recorded: Labels | None = None
-        work.scans = [(volume.identity, volume.aligned) for volume in volumes]
+        work.scans = [volume.as_scan() for volume in volumes]
         first, paths = self.volumes[0], (path for volume in self.volumes for path in volume.paths)
         work.locate(list(dict.fromkeys(paths)), first.source)
         location = location_in(work.folder)
@@ -101,6 +102,33 @@ class SceneCase:
         """A phase's short identity if it awaits alignment, so that a box on it can follow that."""
         record = volume and self.record(volume)
         return record.identity.short if record and record.awaits_alignment else ""
+
+    def searched(self, organ: OrganName, drawn_on: str = "") -> list[SceneVolume]:
+        """The volumes that the models see of a finding: those that a detection used.
+
+        `drawn_on` is the finding's. A box on a phase that is not aligned yet fits that one alone.
+        """
+        own = [volume for volume in self.volumes if drawn_on and self.unaligned(volume) == drawn_on]
+        aligned = [volume for volume in self.volumes if not self.unaligned(volume)]
+        if own or not (aligned and organ_named(organ).multiphase):
+            return own or [self.leading(organ)]
+        return aligned
+
+    def for_job(self, volumes: Iterable[SceneVolume]) -> tuple[JobVolume, ...]:
+        """Their descriptions for the worker."""
+        return tuple(
+            JobVolume(
+                volume.key,
+                tuple(map(tuple, volume.volume.affine.tolist())),
+                self.record(volume),
+                volume.name,
+                volume.study.uid,
+                volume.acquisition,
+                volume.volume.instance_uids,
+                volume.volume.notes,
+            )
+            for volume in volumes
+        )
 
     def as_saved(self) -> LoadedCase:
         """As the library's follow-up takes a case, with the volumes at hand."""

@@ -11,7 +11,7 @@ _DATE = "DICOM.StudyDate"
 
 
 @dataclass(frozen=True)
-class Study:
+class DicomStudy:
     """Whose a scan is, as its DICOM tags say. For the screen, and to keep studies apart."""
 
     uid: str = ""
@@ -40,14 +40,14 @@ def put_under(parent: int, node: Any) -> None:
     _tree().CreateItem(parent, node)
 
 
-def study_of(node: Any) -> Study:
+def study_of(node: Any) -> DicomStudy:
     """For a volume that Slicer's DICOM module loaded. It is empty for one that lies in no study."""
     tree, item = _tree(), parent_item(node)
     if not (uid := tree.GetItemUID(item, "DICOM")):
-        return Study()
+        return DicomStudy()
     tags = ("DICOM.PatientName", "DICOM.PatientID")
     patient = " ".join(tree.GetItemAttribute(tree.GetItemParent(item), tag) for tag in tags)
-    return Study(uid, patient.strip(), tree.GetItemAttribute(item, _DATE))
+    return DicomStudy(uid, patient.strip(), tree.GetItemAttribute(item, _DATE))
 
 
 def series_of(node: Any) -> str:
@@ -56,7 +56,7 @@ def series_of(node: Any) -> str:
     return str(_tree().GetItemUID(item, "DICOM")) if item else ""
 
 
-def put_in_study(node: Any, study: Study) -> None:
+def put_in_study(node: Any, study: DicomStudy) -> None:
     """Under its patient and study, as Slicer's DICOM module would."""
     tree = _tree()
     if not (item := tree.GetItemByUID("DICOM", study.uid)):

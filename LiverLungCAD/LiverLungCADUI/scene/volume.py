@@ -2,6 +2,7 @@
 
 import json
 import weakref
+import zlib
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -25,11 +26,12 @@ from LiverLungCADLib.imaging.readers.source import Source, as_hounsfield
 from LiverLungCADLib.imaging.readers.stacking import Stacking
 from LiverLungCADLib.imaging.readers.volume_files import is_volume_file
 from LiverLungCADLib.imaging.resample import along_patient_axes
+from LiverLungCADLib.imaging.study import Scan
 from LiverLungCADLib.synthetic.phantom import make_phantom
 
 from .dicom_database import files_of, image_numbers_of
 from .frame import between, flipped, flipped_affine
-from .hierarchy import Study, parent_item, put_in_study, remove_if_empty, study_of
+from .hierarchy import DicomStudy, parent_item, put_in_study, remove_if_empty, study_of
 from .observers import remove_nodes
 
 _UIDS = "DICOM.instanceUIDs"
@@ -50,7 +52,7 @@ def add_scan(
         return node
     note_source(node, source, paths)
     if source.study:
-        put_in_study(node, Study(source.study, source.patient, source.study_date))
+        put_in_study(node, DicomStudy(source.study, source.patient, source.study_date))
     return node
 
 
@@ -121,7 +123,7 @@ class SceneVolume:
             raise InputError(_("{name} holds no grey image.").format(name=self.name))
         check_size(self.name, node.GetImageData().GetDimensions())
         facts = json.loads(node.GetAttribute(_SOURCE) or "{}")
-        noted = Study(*(str(facts.get(key, "")) for key in ("study", "patient", "date")))
+        noted = DicomStudy(*(str(facts.get(key, "")) for key in ("study", "patient", "date")))
         self.study = noted if noted.uid else study_of(node)
         self.acquisition = from_plain(
             Acquisition, facts.get("acquisition", {"description": self.name})
@@ -143,7 +145,10 @@ class SceneVolume:
             normal = np.cross(*self.volume.affine[:3, :2].T)
             self.volume = replace(self.volume, image_numbers=image_numbers_of(uids, normal))
         self.aligned = along_patient_axes(self.volume)
-        self.identity = ScanIdentity.of(self.volume)
+        self._record = CaseVolume.of(self.volume)
+        self.identity = self._record.identity
+        self.key = f"{self.identity.voxels_sha256}-{zlib.crc32(self.volume.affine.tobytes())}"
+        """Names its voxels as they lie in memory. The identity is the same in any axis order."""
         # By its voxels, since a node can be filled with a patient's scan.
         self.is_phantom = bool(node.GetAttribute(_PHANTOM) == self.identity.voxels_sha256)
         self._state = self._current_state()
@@ -169,8 +174,11 @@ class SceneVolume:
 
     def new_record(self, phase: Phase | None = None) -> CaseVolume:
         """Its entry in labels that do not know it yet."""
-        numbers = self.volume.image_numbers
-        return CaseVolume(self.identity, phase, awaits_alignment=True, image_numbers=numbers)
+        return replace(self._record, phase=phase, awaits_alignment=True)
+
+    def as_scan(self) -> Scan:
+        """As the library measures on it, unmoved."""
+        return Scan(self.source, self._record, self.aligned)
 
     @property
     def user_transform(self) -> Any:

@@ -16,7 +16,7 @@ from LiverLungCADLib.registry.archive import export_model, import_model
 from LiverLungCADLib.registry.comparison import Comparison
 from LiverLungCADLib.registry.recipes import purpose_of
 from LiverLungCADLib.registry.store import label_of
-from LiverLungCADLib.worker.protocol import ActivateJob, CompareJob, Reply
+from LiverLungCADLib.worker.protocol import ActivateJob, Compared, CompareJob, Failed, Reply
 
 from ..logic.activity import Activity
 from ..logic.install import for_models, for_training
@@ -136,9 +136,9 @@ class ModelSection:
         self._activity.installer.ensure(need, partial(self._activity.start, job, on_end))
 
     def _on_compared(self, folder: Path, reply: Reply) -> str:
-        if reply.comparison:
+        if isinstance(reply, Compared):
             self._comparisons[folder], self.selected_name = reply.comparison, folder.name
-        return reply.error or ""
+        return reply.cause if isinstance(reply, Failed) else ""
 
     def _activate(self) -> None:
         if (model := self.selected) is None:
@@ -152,10 +152,12 @@ class ModelSection:
     def make_default(self, model: ListedModel) -> None:
         """The worker tries the model first."""
         done = _("{model} is now the default.").format(model=model.folder.name)
-        self._activity.installer.ensure(
-            for_models({model.folder: model.card}),
-            lambda: self._activity.start(ActivateJob(str(model.folder)), lambda r: r.error or done),
-        )
+
+        def on_end(reply: Reply) -> str:
+            return reply.cause if isinstance(reply, Failed) else done
+
+        start = partial(self._activity.start, ActivateJob(str(model.folder)), on_end)
+        self._activity.installer.ensure(for_models({model.folder: model.card}), start)
 
     def _roll_back(self) -> None:
         self._activity.tell(_("Rolled back {model}.").format(model=roll_back().model))

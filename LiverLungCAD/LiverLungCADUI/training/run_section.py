@@ -12,7 +12,7 @@ import slicer
 from slicer.i18n import tr as _
 
 from LiverLungCADLib.registry.training_runs import Plan, TrainingRun, list_runs
-from LiverLungCADLib.worker.protocol import Reply, TrainJob
+from LiverLungCADLib.worker.protocol import Failed, NeedsDownload, Reply, Trained, TrainJob
 
 from ..logic.activity import Activity
 from ..logic.install import allows_download, for_training
@@ -85,11 +85,11 @@ class RunSection:
         self._activity.start(job, partial(self._on_end, run, is_new))
 
     def _on_end(self, run: TrainingRun, is_new: bool, reply: Reply) -> str:
-        if reply.models:
+        if isinstance(reply, Trained):
             self._on_trained(reply.models[0])
             done = _("Trained {model} on the {device}. Compare it before you activate it.")
             return str(done.format(model=", ".join(reply.models), device=reply.device))
-        if reply.download and allows_download(reply.download):
+        if isinstance(reply, NeedsDownload) and allows_download(reply.source):
             self._start(run, is_new=is_new, may_download=True)
             return ""
         if is_new and run.curves is None:
@@ -99,7 +99,7 @@ class RunSection:
             "Nothing was downloaded. If you have these weights in a folder, write "
             "optimisation.pretrained=FOLDER under Settings."
         )
-        return reply.error or str(declined)
+        return reply.cause if isinstance(reply, Failed) else str(declined)
 
     def _on_chosen(self) -> None:
         self._chosen = self._runs[self._ui.runBox.currentIndex].folder

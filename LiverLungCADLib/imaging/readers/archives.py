@@ -5,7 +5,7 @@ import os
 import shutil
 import zipfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 from tempfile import mkdtemp
@@ -14,6 +14,25 @@ from ...core.errors import InputError
 from . import limits
 
 _DEEPEST_ARCHIVE = 3
+
+
+def walk(
+    top: Path, on_error: Callable[[OSError], None], hidden: str = "._", skip: Path | None = None
+) -> Iterator[tuple[Path, list[Path], bool]]:
+    """Each folder once, also through links: its path, its files, and whether it has no folders.
+
+    Names that start with `hidden` are left out, and so is the folder `skip`.
+    """
+    visited = {skip} - {top.resolve()}
+    for name, folders, files in os.walk(top, onerror=on_error, followlinks=True):
+        if (real := Path(os.path.realpath(name))) in visited:
+            folders.clear()
+            continue
+        visited.add(real)
+        is_leaf = not folders
+        folders[:] = sorted(own for own in folders if not own.startswith((hidden, "__MACOSX")))
+        shown = (Path(name, file) for file in sorted(files) if not file.startswith(hidden))
+        yield Path(name), list(shown), is_leaf
 
 
 @dataclass
@@ -43,15 +62,7 @@ class FileLister:
         def note(error: OSError) -> None:
             self.unreadable.append((str(error.filename), str(error.strerror)))
 
-        visited = set()
-        for folder, folders, files in os.walk(top, onerror=note, followlinks=True):
-            if (real := os.path.realpath(folder)) in visited:
-                folders.clear()
-                continue
-            visited.add(real)
-            folders[:] = sorted(name for name in folders if name != "__MACOSX")
-            paths = (Path(folder, name) for name in sorted(files) if not name.startswith("._"))
-            yield from (path for path in paths if path.is_file())
+        return (file for _, files, _ in walk(top, note) for file in files if file.is_file())
 
     def _unpack(self, path: Path, name: str) -> Path | None:
         folder = Path(mkdtemp(dir=self.scratch))

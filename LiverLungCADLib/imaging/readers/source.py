@@ -5,6 +5,7 @@ from concurrent.futures import Future, wait
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 
@@ -14,6 +15,9 @@ from ...core.threads import in_background
 from ...core.volume import AIR_HU, Array, Volume
 from .acquisition import Acquisition
 from .limits import FARTHEST_MM, FINEST_SPACING_MM, LONGEST_EDGE_MM
+
+if TYPE_CHECKING:
+    from .dicom.frames import Frame
 
 LOWEST_HU = -1024
 
@@ -86,7 +90,24 @@ class Source:
     instance_uids: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()
     image_numbers: ImageNumbers | None = None
+    frames: Sequence["Frame"] = field(default=(), repr=False)
+    """Its DICOM images, in order along the stack."""
     _ahead: list[Future[Volume]] = field(default_factory=list, init=False, repr=False)
+
+    @classmethod
+    def of(cls, volume: Volume, name: str) -> Self:
+        """The source of a volume in memory. Reading gives a copy, since it clips in place."""
+        columns, rows, slices = volume.size.tolist()
+        return cls(
+            name,
+            slices,
+            (columns, rows),
+            volume.affine,
+            volume.voxels.copy,
+            instance_uids=volume.instance_uids,
+            notes=volume.notes,
+            image_numbers=volume.image_numbers,
+        )
 
     @property
     def spacing(self) -> Array:

@@ -13,16 +13,10 @@ from ...core.lesion_types import OrganName
 from ...core.volume import Volume
 from ...imaging.readers.source import Source
 from ...imaging.resample import along_patient_axes
+from ...imaging.study import Scan, Study
 from ...imaging.survey import survey
 from ...organs import organ_named
-from ..location import (
-    LOCATION_FILE,
-    FoundVolume,
-    Location,
-    read_location,
-    read_stored_volumes,
-    read_volumes,
-)
+from ..location import LOCATION_FILE, Location, read_location, read_stored_volumes, read_study
 from ..store import LABELS_FILE, read_labels
 
 
@@ -84,9 +78,9 @@ class SavedCase:
             )
         return self.location
 
-    def read_phases(self) -> list[FoundVolume]:
-        """Its volumes, the reference first, along the patient's axes in the labels' frame."""
-        return read_volumes(self.labels, self.known_location(), self.folder)
+    def read_study(self) -> Study:
+        """Read its scans, into the frame of its labels."""
+        return read_study(self.labels, self.known_location(), self.folder)
 
     def find_tags(self) -> Source | None:
         """Its reference volume's description, if that is DICOM and at hand. It reads no pixel."""
@@ -112,14 +106,15 @@ class LoadedCase(SavedCase):
     sources: Mapping[str, Source]
     """By the hash of their voxels in the labels."""
 
-    def read_phases(self) -> list[FoundVolume]:
+    def read_study(self) -> Study:
         if self.scan.voxels_sha256 not in self.sources:
-            return super().read_phases()
-        return [
-            FoundVolume(record, source, along_patient_axes(source.read_ct()).moved(record.shift_mm))
+            return super().read_study()
+        scans = (
+            Scan(source, record, along_patient_axes(source.read_ct()))
             for record in self.labels.volumes
             if (source := self.sources.get(record.identity.voxels_sha256))
-        ]
+        )
+        return Study.as_labelled(self.labels, scans)
 
     def read_reference(self) -> Volume:
         source = self.sources.get(self.scan.voxels_sha256)

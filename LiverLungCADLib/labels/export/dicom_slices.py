@@ -1,7 +1,7 @@
 """The DICOM images of a case's reference, and where a cuboid cuts each."""
 
+import os
 import warnings
-from contextlib import suppress
 from dataclasses import dataclass
 from itertools import combinations
 
@@ -11,13 +11,10 @@ import pydicom
 from ...core.cuboid import Cuboid
 from ...core.errors import InputError
 from ...core.identity import ScanIdentity
-from ...core.scratch import scratch_folder
 from ...core.volume import Array
-from ...imaging.readers.archives import FileLister
-from ...imaging.readers.dicom.frames import Frame, UnusableFile, read_frames
-from ...imaging.readers.dicom.header import HeaderReader
-from ...imaging.readers.dicom.passes import TangledPasses, split_into_stacks
-from ...imaging.readers.dicom.series import parallel_groups, stack_source
+from ...imaging.readers.dicom.frames import Frame
+from ...imaging.readers.source import Source
+from ...imaging.survey import survey
 from .case import SavedCase
 
 # Corners are numbered so that the ends of an edge differ in one bit.
@@ -77,29 +74,21 @@ def _section(corners: Array) -> Array:
 
 def read_slices(case: SavedCase) -> Slices:
     """Find the reference's DICOM images by their content. Raises if it has none."""
-    with scratch_folder() as scratch:
-        lister, reader = FileLister(scratch), HeaderReader()
-        frames: list[Frame] = []
-        for path in (case.folder / path for path in case.known_location().paths):
-            for file, name in lister.files(path, str(path)):
-                with suppress(UnusableFile):
-                    frames += read_frames(file, name, reader)
-        stacks: list[list[Frame]] = []
-        for group in parallel_groups(frames):
-            with suppress(TangledPasses, InputError):  # A study may hold series of no use.
-                stacks += split_into_stacks(group)[0]
-        matching = [stack for stack in stacks if _is_reference(stack, case)]
+    paths = [case.folder / path for path in case.known_location().paths]
+    with survey(list(filter(os.path.exists, paths)) or paths, "LPS") as found:
+        matching = [own for own in found.sources if own.frames and _is_reference(own, case)]
         # An anonymised copy has the same voxels, and a report must not go to the wrong record.
-        if len({stack[0].series[:2] for stack in matching}) > 1:
+        if len({(source.patient, source.study) for source in matching}) > 1:
             raise InputError(
                 f"The scan of {case.folder} is filed under several patients or studies. "
                 "Name the folder of one.",
                 "--ct PATH",
             )
         if matching:
+            frames = list(matching[0].frames)
             with warnings.catch_warnings(action="ignore"):
-                tags = pydicom.dcmread(matching[0][0].path, stop_before_pixels=True, force=True)
-            return Slices(matching[0], tags)
+                tags = pydicom.dcmread(frames[0].path, stop_before_pixels=True, force=True)
+            return Slices(frames, tags)
     case.read_reference()  # Says so if the scan is not there in any format.
     raise InputError(
         f"A DICOM SR or SEG points at DICOM images, and the scan of {case.folder} is not DICOM. "
@@ -108,9 +97,9 @@ def read_slices(case: SavedCase) -> Slices:
     )
 
 
-def _is_reference(stack: list[Frame], case: SavedCase) -> bool:
+def _is_reference(source: Source, case: SavedCase) -> bool:
     try:
-        identity = ScanIdentity.of(stack_source([stack], 0, ()).read_ct())
+        identity = ScanIdentity.of(source.read_ct())
     except InputError:  # A study may hold series of no use.
         return False
     return case.labels.volume_matching(identity) == case.labels.volumes[0]

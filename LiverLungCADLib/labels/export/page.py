@@ -14,9 +14,9 @@ from ...core.labels import OrganLabels
 from ...core.measurements import volume_in_words
 from ...core.phase import phase_in_words
 from ...followup.lesions import TrackedLesion, sizes_over_time
+from ...imaging.study import Scan
 from .. import wording
 from ..key_images import image_now, image_then
-from ..location import FoundVolume
 from ..overview import png_bytes
 from ..priors import find_prior, read_volume_showing
 from ..report import OrganReport, Subject, impression, organ_reports, technique
@@ -35,7 +35,7 @@ _TEMPLATES = jinja2.Environment(
 def report_html(case: SavedCase, subject: Subject) -> str:
     """The whole page. The scans are read only if there is a lesion to show."""
     reports = organ_reports(case.labels, subject)
-    phases = case.read_phases() if any(r.lesions or r.missing for r in reports) else []
+    phases = list(case.read_study().scans) if any(r.lesions or r.missing for r in reports) else []
     phases[1:] = sorted(phases[1:], key=lambda found: found.record.time_order)
     return _TEMPLATES.get_template("report.html").render(
         wording=wording,
@@ -52,12 +52,12 @@ def report_html(case: SavedCase, subject: Subject) -> str:
 @dataclass(frozen=True)
 class _OrganPage:
     report: OrganReport
-    phases: list[FoundVolume]
-    prior: tuple[FoundVolume, OrganLabels] | None
+    phases: list[Scan]
+    prior: tuple[Scan, OrganLabels] | None
     """None if there is none, or its scan is not found."""
 
     @classmethod
-    def of(cls, case: SavedCase, report: OrganReport, phases: list[FoundVolume]) -> "_OrganPage":
+    def of(cls, case: SavedCase, report: OrganReport, phases: list[Scan]) -> "_OrganPage":
         comparison, organ = report.labels.comparison, report.organ.name
         if comparison and phases and (prior := find_prior(case.folder, comparison.prior)):
             with suppress(InputError):  # The page says that the prior's pictures are missing.
@@ -87,5 +87,5 @@ class _OrganPage:
         return [(caption, base64.b64encode(png_bytes(image)).decode()) for caption, image in images]
 
 
-def _caption(study: str, found: FoundVolume) -> str:
+def _caption(study: str, found: Scan) -> str:
     return ", ".join(filter(None, [study, phase_in_words(found.record.phase, found.record.turn)]))

@@ -12,6 +12,7 @@ from ...core.prompt import Prompt
 from ...core.volume import Array, Volume, grid_affine
 from ...datasets.nodule_crops import NoduleCrop
 from ...evaluation.outlines import off_centre_click
+from ...imaging.masks import number_lesions
 from ...imaging.resample import framed
 from ...inference.outline import FRAME, field_around, field_at, obey, outliner_input
 from ...models.network import Batch
@@ -79,7 +80,7 @@ class PromptedSamples(Samples):
     def _examples(self, patch: Patch, count: int, rng: Generator) -> list[tuple[Array, Array]]:
         """Each is the network's input, and the masks of the lesion meant and of what is unknown."""
         window, affine = self.recipe.input.window_hu, grid_affine(patch.spacing[::-1], (0, 0, 0))
-        groups, _ = ndimage.label(patch.lesion >= 0.45, np.ones((3, 3, 3)))
+        groups = number_lesions(patch.lesion >= 0.45)
         lesions, regions = Volume(groups, affine), ndimage.find_objects(groups)
         unknown = Volume(patch.ignored * (groups == 0), affine)
         turns = np.array([_turns_of(region, lesions) for region in regions])

@@ -12,6 +12,7 @@ from torch.utils.data import Dataset
 from ...core.grouping import grouped
 from ...core.phase import EARLY_PHASES
 from ...core.volume import Array
+from ...imaging.masks import number_lesions
 from ...imaging.resample import overlap_weights
 from ...inference.prepare import scale_to_window
 from ...models.network import Batch
@@ -113,7 +114,7 @@ class Samples(Dataset[Batch]):
         organ, lesion, ignored = patch.organ[taught], patch.lesion[taught], patch.ignored[taught]
         masks = torch.from_numpy(np.stack([organ, lesion, ignored * (lesion < 0.45)]).clip(0, 1))
         if architecture.is_3d:
-            groups, _ = ndimage.label(patch.lesion >= 0.45, np.ones((3, 3, 3)))
+            groups = number_lesions(patch.lesion >= 0.45)
             boxes, numbers = _boxes(groups), _without_slivers(groups)
         else:
             groups, _ = ndimage.label(patch.lesion[1] >= 0.45)

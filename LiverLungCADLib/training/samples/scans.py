@@ -11,7 +11,7 @@ from ...core.cuboid import Cuboid
 from ...core.phase import Phase
 from ...core.volume import Array, Volume
 from ...datasets.scans import LESION, GroundTruth
-from ...imaging.masks import crop_to_mask
+from ...imaging.masks import crop_to_mask, number_lesions
 from ...imaging.resample import mask_on_grid, with_spacing
 from ...inference.prepare import network_input
 from ...models.network import UNKNOWN_SHAPE
@@ -102,7 +102,7 @@ def prepare_scan(
             ignored[region], lesion[region] = 1, 0
     layers = np.stack([seen.voxels, organ * FULL, lesion * FULL, ignored * FULL], axis=1)
     np.save(path, np.rint(layers).astype(np.int16))
-    groups, _ = ndimage.label(lesion >= 0.5, np.ones((3, 3, 3)))
+    groups = number_lesions(lesion >= 0.5)
     lesions = ndimage.value_indices(groups, ignore_value=0).values()
     mistakes = [cuboid.centre for cuboid in (*truth.rejected, *truth.hard_negatives)]
     return TrainingScan(

@@ -80,6 +80,7 @@ def stack_source(stacks: list[list[Frame]], rank: int, notes: Sequence[str]) -> 
         instance_uids=tuple(frame.uid for frame in stack),
         notes=(*notes, *stacking.notes),
         image_numbers=_image_numbers(stack),
+        frames=stack,
     )
 
 
