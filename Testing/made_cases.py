@@ -9,16 +9,16 @@ from LiverLungCADLib.cli.export import export
 from LiverLungCADLib.cli.terminal import plain_errors
 from LiverLungCADLib.core.edits import Editor
 from LiverLungCADLib.core.labels import Review
-from LiverLungCADLib.core.records import now
-from LiverLungCADLib.imaging.survey import read_ct
-from LiverLungCADLib.labels.location import Location, write_location
-from LiverLungCADLib.labels.store import write_labels
+from LiverLungCADLib.imaging.survey import read_ct_file
+from LiverLungCADLib.util.records import now
+from LiverLungCADLib.workspace.location import Location, write_location
+from LiverLungCADLib.workspace.store import write_labels
 from made_labels import CUBOIDS, results_for
 
 
 def reviewed(scan, cuboids=CUBOIDS, status="done", reader="reader", **of_the_first):
     """Labels of the scan at that path, with every cuboid accepted."""
-    labels = results_for(read_ct(scan), cuboids, [0.9, 0.7, 0.6])
+    labels = results_for(read_ct_file(scan), cuboids, [0.9, 0.7, 0.6])
     liver = labels.of("liver")
     liver = Editor("liver", liver, reader).accept([finding.id for finding in liver.findings])
     findings = [replace(one, **of_the_first) for one in liver.findings[:1]]

@@ -13,11 +13,11 @@ from LiverLungCADLib.core.identity import ScanIdentity
 from LiverLungCADLib.core.labels import CaseVolume, Labels, OrganLabels, Review
 from LiverLungCADLib.core.measurements import Enhancement, Measurements
 from LiverLungCADLib.core.packed_maps import PackedWarp
-from LiverLungCADLib.core.records import now
 from LiverLungCADLib.core.volume import Volume, grid_affine
 from LiverLungCADLib.followup.history import studies_up_to, with_comparison
 from LiverLungCADLib.followup.lesions import lesions_in
 from LiverLungCADLib.imaging.readers.source import Source
+from LiverLungCADLib.util.records import now
 
 EVERYWHERE = Cuboid.centred((0, 0, 0), (9000, 9000, 9000))
 NO_WARP = PackedWarp.of([Volume(np.zeros((2, 2, 2)), grid_affine((9, 9, 9), (0, 0, 0)))] * 3)

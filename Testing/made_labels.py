@@ -4,7 +4,7 @@ from LiverLungCADLib.core.cuboid import Cuboid
 from LiverLungCADLib.core.finding import Finding, Proposal
 from LiverLungCADLib.core.identity import ScanIdentity
 from LiverLungCADLib.core.labels import CaseVolume, Detection, Labels, OrganLabels
-from LiverLungCADLib.core.records import now
+from LiverLungCADLib.util.records import now
 from made_ct import MARKERS
 
 CUBOIDS = [Cuboid.centred(centre, (10, 7.5, 9)) for centre in MARKERS.values()]

@@ -17,7 +17,7 @@ from LiverLungCADLib.core.volume import Volume
 from LiverLungCADLib.datasets.scans import lesion_cuboids
 from LiverLungCADLib.imaging.readers.volume_files import write_volume
 from LiverLungCADLib.imaging.resample import as_itk_image
-from LiverLungCADLib.labels.table import COORDINATES
+from LiverLungCADLib.reporting.table import COORDINATES
 from made_ct import dicom_images, reordered, write_dicom
 
 

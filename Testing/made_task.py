@@ -8,14 +8,14 @@ from pathlib import Path
 
 import torch
 
-from LiverLungCADLib.core.card import TrainingRecord
-from LiverLungCADLib.core.progress import silent
 from LiverLungCADLib.models.device import choose_device
-from LiverLungCADLib.models.network import Network
+from LiverLungCADLib.models.networks.base import Network
+from LiverLungCADLib.registry.card import TrainingRecord
 from LiverLungCADLib.training.fit import Machine, RunFolder, fit
 from LiverLungCADLib.training.loop import TrainingTask
 from LiverLungCADLib.training.ranks import Ranks
 from LiverLungCADLib.training.recipe import Optimisation
+from LiverLungCADLib.util.progress import silent
 
 
 class Line(Network):

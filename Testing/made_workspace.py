@@ -1,7 +1,7 @@
 """Corrections by script: what a reader would do who agreed with a data set's masks."""
 
 from LiverLungCADLib.core.edits import Editor
-from LiverLungCADLib.labels.store import LABELS_FILE, read_labels, write_labels
+from LiverLungCADLib.workspace.store import LABELS_FILE, read_labels, write_labels
 
 
 def correct(folder, lesions, organ="liver"):

@@ -122,8 +122,10 @@ def segment_name(segments: Sequence[int]) -> str:
 
 def image_name(series: int | None, image: int | None) -> str:
     """Empty for a scan that is not DICOM."""
-    parts = [_("series {number}").format(number=series)] * (series is not None)
-    return ", ".join(parts + [_("image {number}").format(number=image)] * (image is not None))
+    parts = [_("series {number}").format(number=series)] if series is not None else []
+    return ", ".join(
+        parts + ([_("image {number}").format(number=image)] if image is not None else [])
+    )
 
 
 def study_name(days_before: int | None) -> str:
@@ -198,7 +200,9 @@ def type_cell(finding: Finding) -> str:
     """The reader's type, or else a model's with a question mark."""
     if finding.type or (prediction := finding.suggestion) is None:
         return type_names().get(finding.type, str(finding.type))
-    text = class_name(prediction.answer) + "?" * (prediction.answer not in (UNCERTAIN, MASS))
+    text = class_name(prediction.answer) + (
+        "?" if prediction.answer not in (UNCERTAIN, MASS) else ""
+    )
     return str(_("{type} (sim.)").format(type=text)) if prediction.simulated else text
 
 
@@ -225,7 +229,7 @@ def _describe(finding: Finding, prediction: Prediction) -> str:
         "malignancy": _("Malignancy"),
         "lesion": _("Second opinion"),
     }[prediction.question]
-    remarks = [_("simulated")] * prediction.simulated
+    remarks = [_("simulated")] if prediction.simulated else []
     if finding.type and prediction is finding.suggestion:
         remarks.append(_("your type counts"))
     if remarks:

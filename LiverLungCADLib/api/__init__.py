@@ -13,7 +13,7 @@ Paths = StrPath | Iterable[StrPath]
 
 
 def as_path(path: StrPath) -> Path:
-    """With `~` as the home folder, which no shell has expanded for a Python caller."""
+    """Turn a caller's path into a `Path`. No shell has expanded its `~`, so this does."""
     return Path(os.path.expanduser(path))  # noqa: PTH111  Path's own raises on "~scan.nii".
 
 

@@ -21,19 +21,19 @@ from ..core.finding import Finding
 from ..core.identity import ScanIdentity
 from ..core.labels import Labels
 from ..core.lesion_types import OrganName
-from ..core.progress import Progress, silent
 from ..core.volume import Volume
 from ..imaging.readers.source import Source
 from ..imaging.survey import Survey
 from ..organs import organ_named
 from ..registry.activation import role_of
+from ..util.progress import Progress, silent
 from . import Paths, StrPath, as_path, as_paths
 from .reading import Ct, StatedPhases, as_list, paths_in, stated_phases, surveyed
 
 if TYPE_CHECKING:
     from ..imaging.study import Scan, Study
     from ..inference.model_set import ModelSet
-    from ..labels.results import AssessFinding, Saved
+    from ..workspace.results import AssessFinding, Saved
 
 
 @dataclass(frozen=True, eq=False)
@@ -91,7 +91,7 @@ class Result:
 
         A reader's findings there are kept, and measured anew. Another scan's folder is refused.
         """
-        from ..labels.results import check_folder, write_results
+        from ..workspace.results import check_folder, write_results
 
         check_folder(folder := as_path(folder))
         return write_results(self.labels, self.organ, self.reference, folder, self.assess)
@@ -190,7 +190,7 @@ def classify(
         InputError: As `detect`; or a mark lies outside the scan, or a point in air.
     """
     from ..inference.marked import Marks, classify_marked
-    from ..labels.lesion_types import own_types
+    from ..workspace.lesion_types import own_types
 
     organ, saved, items = organ_named(organ).name, _saved_labels(known), as_list(ct)
     types = own_types(as_path(known).parent, organ) if isinstance(known, str | os.PathLike) else ()
@@ -244,7 +244,7 @@ def _chosen(found: Survey, volumes: Sequence[int]) -> list[Source]:
 
 
 def _saved_labels(known: Labels | StrPath | None) -> Labels | None:
-    from ..labels.results import check_folder
+    from ..workspace.results import check_folder
 
     return check_folder(as_path(known)) if isinstance(known, str | os.PathLike) else known
 
@@ -253,8 +253,8 @@ def _check_known(
     known: Labels | StrPath | None, saved: Labels | None, scans: Sequence[ScanIdentity]
 ) -> None:
     """Refuse known labels that belong to none of these scans."""
-    from ..labels.results import check_same_case
-    from ..labels.store import LabelsError
+    from ..workspace.results import check_same_case
+    from ..workspace.store import LabelsError
 
     if isinstance(known, str | os.PathLike):
         check_same_case(saved, scans, as_path(known))

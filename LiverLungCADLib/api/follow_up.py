@@ -4,20 +4,20 @@ from collections.abc import Collection
 from dataclasses import dataclass, field, replace
 
 from ..core.errors import InputError
-from ..core.files import open_elsewhere_notice, write_atomically
 from ..core.labels import Labels
 from ..core.lesion_types import OrganName
-from ..core.progress import Progress, silent, tracked
-from ..followup.compare import check_two_studies, compare
+from ..followup.compare import check_two_studies, compare_studies
 from ..followup.history import with_comparison
-from ..followup.lesions import TrackedLesion
+from ..followup.lesions import TrackedLesion, changes_in
 from ..followup.recist import Response, response_of, with_targets
-from ..labels import changes
-from ..labels.export.case import SavedCase, find_cases
-from ..labels.open_case import OpenCase
-from ..labels.priors import read_pair, remember_prior, up_to_date
-from ..labels.results import check_folder
 from ..organs import organ_named
+from ..reporting import changes
+from ..util.files import open_elsewhere_notice, write_atomically
+from ..util.progress import Progress, silent, tracked
+from ..workspace.open_case import OpenCase
+from ..workspace.priors import read_pair, remember_prior, up_to_date
+from ..workspace.results import check_folder
+from ..workspace.saved_case import SavedCase, find_cases
 from . import Paths, StrPath, as_path, as_paths
 
 
@@ -78,7 +78,7 @@ def follow_up(
     notes: list[str] = []
     for name in tracked(organs, "Comparing with the prior", progress):
         scans = read_pair(replace(case, labels=labels), earlier, name)
-        comparison = compare(*scans, days, same_patient=same_patient)
+        comparison = compare_studies(*scans, days, same_patient=same_patient)
         labels = labels.with_organ(name, with_comparison(labels.of(name), comparison))
         if targets:
             labels = labels.with_organ(name, with_targets(labels, name, targets))
@@ -97,7 +97,7 @@ def follow_up(
             out / changes.CHANGES_PICTURE: changes.changes_png(pairs),
         }
         notes += map(open_elsewhere_notice, write_atomically(files, beside_if_open=True))
-    lesions = {name: changes.changes_in(labels.of(name)) for name in organs}
+    lesions = {name: changes_in(labels.of(name)) for name in organs}
     notes += work.notices
     return FollowUp(work.labels, lesions, response_of(labels), tuple(dict.fromkeys(notes)))
 

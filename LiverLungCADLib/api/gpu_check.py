@@ -8,7 +8,6 @@ from time import perf_counter
 
 from ..core.cuboid import HIT_IOU
 from ..core.finding import Finding
-from ..core.scratch import scratch_folder
 from ..core.volume import Volume
 from ..imaging.readers.volume_files import write_volume
 from ..inference.merge import LOWEST_KEPT_SCORE
@@ -17,6 +16,7 @@ from ..models.device import Device
 from ..organs import organ_names
 from ..registry.activation import SHIPPED_ONLY
 from ..synthetic.phantom import make_phantom
+from ..util.files import scratch_folder
 from .detection import Result, detect
 
 SCORE_TOLERANCE, HALF_SCORE_TOLERANCE = 0.01, 0.05

@@ -5,10 +5,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from ..core.card import ClassifierCard, read_card
 from ..core.errors import InputError
 from ..core.phase import PHASES, phase_named
-from ..core.progress import Progress, silent
 from ..datasets.layouts import read_data_set, read_source
 from ..datasets.scans import DataSet
 from ..evaluation.class_report import write_class_report
@@ -18,6 +16,8 @@ from ..evaluation.evaluator import Evaluator, cards_under
 from ..evaluation.report import write_mistakes, write_report
 from ..evaluation.reporting import record_results
 from ..models.device import choose_device
+from ..registry.card import ClassifierCard, read_card
+from ..util.progress import Progress, silent
 from . import Paths, StrPath, as_path, as_paths
 
 if TYPE_CHECKING:

@@ -10,12 +10,12 @@ import numpy as np
 
 from ..core.errors import InputError
 from ..core.phase import PHASES, Phase, phase_named
-from ..core.progress import Progress, silent
-from ..core.scratch import scratch_folder
 from ..core.volume import Volume
 from ..imaging.readers.source import Source
 from ..imaging.readers.volume_files import parse_orientation, volume_file_sources
 from ..imaging.survey import Survey, one_source, survey
+from ..util.files import scratch_folder
+from ..util.progress import Progress, silent
 from . import Paths, as_paths
 
 if TYPE_CHECKING:

@@ -10,16 +10,16 @@ from pathlib import Path
 from ..core.edits import Editor
 from ..core.errors import InputError
 from ..core.labels import Labels, ReviewStatus
-from ..core.records import now
 from ..labels.export import SUFFIXES, ExportFormat
-from ..labels.export.case import SavedCase, find_cases
 from ..labels.export.formats import export_case
 from ..labels.export.many import ExportOutcome, WorkspaceExport
-from ..labels.location import add_paths, location_in
-from ..labels.results import check_folder, save_labels
-from ..labels.store import LABELS_FILE, locked, read_labels
-from ..labels.workspace import STATUSES
 from ..organs import organ_named
+from ..util.records import now
+from ..workspace.cases import STATUSES
+from ..workspace.location import add_paths, location_in
+from ..workspace.results import check_folder, save_labels
+from ..workspace.saved_case import SavedCase, find_cases
+from ..workspace.store import LABELS_FILE, locked, read_labels
 from . import Paths, StrPath, as_path, as_paths
 
 
@@ -160,12 +160,12 @@ def set_status(
                 found = SavedCase.read(folder, ct=scans).read_study().reference
                 add_paths([path.absolute() for path in scans], folder, found.source)
             name = _set_status(folder, chosen, organ, reject_unreviewed, reader)
-            unplaced = " To train on it, name its scan too." * (location_in(folder) is None)
+            unplaced = " To train on it, name its scan too." if location_in(folder) is None else ""
             sentences.append(f'{folder}: the {name} is "{chosen}".{unplaced}')
         except InputError as error:
             failures.append(InputError(f"{folder}: {error}", error.option))
     if failures:
-        done = [f"The other {len(sentences)} case(s) were set."] * bool(sentences)
+        done = [f"The other {len(sentences)} case(s) were set."] if sentences else []
         raise InputError("\n".join([*map(str, failures), *done]), failures[0].option)
     return sentences
 
@@ -201,6 +201,6 @@ def _set_status(
 def _chosen(formats: str | Sequence[str]) -> list[ExportFormat]:
     text = formats if isinstance(formats, str) else " ".join(formats)
     names = text.lower().replace(",", " ").split()
-    for name in set(names) - SUFFIXES.keys():
+    if (name := min(set(names) - SUFFIXES.keys(), default=None)) is not None:
         raise InputError(f"Unknown format {name!r}: choose from {', '.join(SUFFIXES)}.")
     return [form for form in SUFFIXES if form in names]

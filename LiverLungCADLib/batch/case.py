@@ -16,10 +16,10 @@ from ..core.phase import Phase
 from ..imaging.readers.source import Source
 from ..imaging.readers.volume_files import is_volume_file
 from ..imaging.survey import SeveralCases, Survey, survey
-from ..labels.location import Location, location_in, write_location
-from ..labels.store import LabelsError, labels_in
-from ..labels.workspace import case_folders, new_case_folder
 from ..registry.activation import select_models
+from ..workspace.cases import case_folders, new_case_folder
+from ..workspace.location import Location, location_in, write_location
+from ..workspace.store import LabelsError, labels_in
 from .inputs import CaseInput, digest
 
 if TYPE_CHECKING:

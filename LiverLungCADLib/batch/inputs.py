@@ -10,14 +10,15 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from ..core.errors import InputError
-from ..core.grouping import grouped
 from ..core.phase import Phase
-from ..core.progress import Progress, silent
-from ..core.scratch import scratch_folder
 from ..imaging.readers.archives import FileLister, walk
-from ..imaging.readers.dicom.listing import DicomIndex
+from ..imaging.readers.dicom.index import DicomIndex
 from ..imaging.readers.volume_files import is_volume_file
-from ..labels.spreadsheet import Row, read_rows
+from ..importers.tables import phase_in
+from ..util.files import scratch_folder
+from ..util.grouping import grouped
+from ..util.progress import Progress, silent
+from ..util.tables import Row, read_rows
 
 _MISSING = re.compile(r"#[A-Z/0]+[!?]?|n/?a|nan|null|none|unknown|[-?.]+", re.IGNORECASE)
 
@@ -58,7 +59,7 @@ def digest(*parts: object) -> str:
 def read_case_list(path: Path) -> list[CaseInput]:
     """A row for each file or folder. Rows with the same `case` are the phases of one."""
     rows = read_rows(path, ["path"])
-    for row in (row for row in rows if not row.text("path")):
+    if (row := next((row for row in rows if not row.text("path")), None)) is not None:
         raise InputError(f"{row.where} has no path.")
     cases = grouped(rows, lambda row: _key(row, "case") or row.where)
     return [_case(rows, path.resolve().parent) for rows in cases.values()]
@@ -69,7 +70,7 @@ def _case(rows: list[Row], folder: Path) -> CaseInput:
     if others:
         raise InputError(f"{rows[-1].where}: one case is given to several patients.")
     paths = [_path(row.text("path"), folder) for row in rows]
-    phases = {p: phase for p, row in zip(paths, rows, strict=True) if (phase := row.phase())}
+    phases = {p: phase for p, row in zip(paths, rows, strict=True) if (phase := phase_in(row))}
     case = _key(rows[0], "case")
     name = case or rows[0].text("path")
     return CaseInput(name, tuple(dict.fromkeys(paths)), patient, phases, case=case)
@@ -98,7 +99,7 @@ def _size_and_time(file: Path) -> tuple[int, ...]:
     return found.st_size, found.st_mtime_ns
 
 
-def find_cases(
+def find_case_inputs(
     top: Path, skip: Path, progress: Progress = silent
 ) -> tuple[list[CaseInput], Counter[str]]:
     """Also counts the files that were left out, by cause. `skip` is the folder for results."""

@@ -5,11 +5,11 @@ from dataclasses import replace
 from pathlib import Path
 
 from ..core.errors import InputError
-from ..core.files import write_atomically
 from ..core.labels import CLOSED
-from ..labels.location import LOCATION_FILE
-from ..labels.spreadsheet import to_csv
-from ..labels.workspace import read_entry
+from ..util.files import write_atomically
+from ..util.tables import to_csv
+from ..workspace.cases import read_entry
+from ..workspace.location import LOCATION_FILE
 from .case import RECORDS, BatchSettings, CaseOutcome, method_of
 from .inputs import CaseInput, digest
 from .runners import Runner

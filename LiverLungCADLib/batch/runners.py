@@ -10,7 +10,7 @@ from concurrent.futures.process import BrokenProcessPool
 from typing import Any, TypeVar
 
 from ..core.errors import InputError
-from ..inference.startup import end_with_parent, tune_process
+from ..util.threads import end_with_parent, tune_process
 from .case import BatchSettings, CaseOutcome, describe_models, do_case
 from .inputs import CaseInput
 

@@ -11,10 +11,9 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Exit, Option
 
 from ..core.errors import InputError
-from ..core.files import open_elsewhere_notice
 from ..registry.activation import select_models
 from ..registry.store import label_of
-from .findings import show_models
+from ..util.files import open_elsewhere_notice
 from .options import (
     DeviceName,
     FullPrecision,
@@ -23,7 +22,7 @@ from .options import (
     Orientation,
     SearchedOrgan,
 )
-from .terminal import BAD_INPUT, SOME_FAILED, progress_bar, say, show_table
+from .terminal import BAD_INPUT, SOME_FAILED, progress_bar, say, show_models, show_table
 
 if TYPE_CHECKING:
     from ..batch.inputs import CaseInput
@@ -55,7 +54,7 @@ def batch(
     from ..batch.run import BatchRun
     from ..batch.runners import ClusterRunner, LocalRunner
     from ..imaging.readers.volume_files import parse_orientation
-    from ..labels.results import check_folder
+    from ..workspace.results import check_folder
 
     if check_folder(out) is not None:
         raise InputError(f"{out} holds the results of one case. Choose a folder for many.")
@@ -82,8 +81,8 @@ def batch(
 
 
 def _find_cases(path: Path, out: Path) -> list[CaseInput]:
-    from ..batch.inputs import find_cases, read_case_list
-    from ..labels.spreadsheet import TABLE_SUFFIXES
+    from ..batch.inputs import find_case_inputs, read_case_list
+    from ..util.tables import TABLE_SUFFIXES
 
     if not path.exists():
         raise InputError(f"{path} does not exist.")
@@ -91,7 +90,7 @@ def _find_cases(path: Path, out: Path) -> list[CaseInput]:
         cases = read_case_list(path)
     else:
         with progress_bar() as progress:
-            cases, left_out = find_cases(path, out, progress)
+            cases, left_out = find_case_inputs(path, out, progress)
         for cause, count in left_out.most_common():
             say(f"Left out {count} file(s): {cause}.", error=True)
     if not cases:
@@ -101,7 +100,7 @@ def _find_cases(path: Path, out: Path) -> list[CaseInput]:
 
 def _show_summary(work: BatchRun) -> None:
     from ..batch.run import SUMMARY_COLUMNS
-    from ..labels.wording import DISCLAIMER
+    from ..reporting.wording import DISCLAIMER
 
     rows = work.summary()
     noted = sum(bool(row["notes"]) for row in rows)

@@ -6,13 +6,12 @@ from typing import Annotated
 from typer import Option
 
 from ..core.phase import Phase
-from ..core.scratch import scratch_folder
 from ..registry.activation import SHIPPED_ONLY
+from ..util.files import scratch_folder
 from .detect import detect
-from .findings import millimetres
 from .follow_up import show_changes
 from .options import DeviceName
-from .terminal import say, show_table
+from .terminal import millimetres, say, show_table
 
 _SCANS: dict[Phase, str] = {
     "portal": "phantom.nii.gz",
@@ -27,15 +26,15 @@ def demo(
 ) -> None:
     """Generate a phantom with lesions at known places, and find, classify and follow them."""
 
-    from ..core.files import write_atomically
     from ..imaging.readers.volume_files import write_volume
-    from ..labels.location import Location, write_location
-    from ..labels.results import OVERVIEW_FILE, check_folder
-    from ..labels.store import LABELS_FILE, read_labels
-    from ..labels.summary import FindingSummary
     from ..organs.liver import PHANTOM_MODEL
     from ..registry.store import SHIPPED
+    from ..reporting.summary import FindingSummary
     from ..synthetic.phantom import DEMO_LESIONS, DEMO_NODULES, make_phantom
+    from ..util.files import write_atomically
+    from ..workspace.location import Location, write_location
+    from ..workspace.results import OVERVIEW_FILE, check_folder
+    from ..workspace.store import LABELS_FILE, read_labels
 
     check_folder(out)
     say("Generating a phantom of chest and abdomen in three phases...", error=True)
@@ -68,8 +67,8 @@ def _follow_up(out: Path, device: str) -> None:
     from ..api import detection
     from ..api.follow_up import follow_up
     from ..imaging.readers.volume_files import write_volume
-    from ..labels.location import Location, write_location
     from ..synthetic.phantom import PRIOR_DAYS, prior_phantom
+    from ..workspace.location import Location, write_location
 
     say(f"Comparing with the same phantom {PRIOR_DAYS} days earlier...", error=True)
     prior = out / "follow-up" / "prior"

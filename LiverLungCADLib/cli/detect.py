@@ -6,9 +6,8 @@ from typing import Annotated
 from typer import Argument, Option
 
 from ..core.errors import InputError
-from ..core.files import newer_version, open_elsewhere_notice
 from ..registry.store import label_of
-from .findings import show_models, show_results
+from ..util.files import newer_version, open_elsewhere_notice
 from .options import (
     DeviceName,
     FullPrecision,
@@ -18,7 +17,7 @@ from .options import (
     Orientation,
     SearchedOrgan,
 )
-from .terminal import progress_bar, say, show_table
+from .terminal import progress_bar, say, show_models, show_results, show_table
 
 Ct = Annotated[
     list[Path],
@@ -115,8 +114,8 @@ def classify(
 
 
 def _classify_pictures(paths: list[Path], folders: list[Path], out: Path, device: str) -> None:
-    from ..labels.results import SLICES_FILE, check_folder
     from ..registry.store import find_models
+    from ..workspace.results import SLICES_FILE, check_folder
 
     check_folder(out)
     cards = find_models(folders)

@@ -36,7 +36,7 @@ def follow_up(
 ) -> None:
     """Link a case's lesions to those of the patient's prior study, and give their change."""
     from ..api.follow_up import follow_up
-    from ..labels.changes import CHANGES_FILE, CHANGES_PICTURE
+    from ..reporting.changes import CHANGES_FILE, CHANGES_PICTURE
 
     with progress_bar() as progress:
         result = follow_up(
@@ -67,7 +67,9 @@ def show_changes(result: "FollowUp") -> None:
         for lesion in lesions:
             trend = lesion.trend(organ_named(organ))
             sizes = filter(None, (lesion.prior_size, lesion.size))
-            lengths = " to ".join("~" * s.estimated + f"{s.long_axis_mm:g}" for s in sizes)
+            lengths = " to ".join(
+                ("~" if s.estimated else "") + f"{s.long_axis_mm:g}" for s in sizes
+            )
             rows.append(
                 [
                     f"{organ} {lesion.name}",

@@ -11,15 +11,14 @@ from typing import Annotated
 import typer
 
 from .. import __version__
-from ..core.scratch import sweep_scratch_folders
-from ..inference.startup import tune_process
+from ..util.files import sweep_scratch_folders
+from ..util.threads import tune_process
 from .batch import batch
 from .demo import demo
 from .detect import classify, detect
 from .export import export, status
 from .follow_up import follow_up
-from .gpu import check_gpu
-from .learn import evaluate, train
+from .learn import check_gpu, evaluate, train
 from .models import models_app
 from .terminal import plain_errors
 from .volumes import convert, inspect

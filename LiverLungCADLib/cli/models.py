@@ -5,17 +5,17 @@ from typing import Annotated
 
 from typer import Argument, Option, Typer
 
-from ..core.card import ClassifierCard
 from ..core.errors import InputError
-from ..core.files import write_atomically
 from ..core.lesion_types import OrganName
-from ..core.records import to_json
 from ..registry import activation
 from ..registry.activation import is_simulated
 from ..registry.archive import export_model, import_model
+from ..registry.card import ClassifierCard
 from ..registry.comparison import COMPARISON_VERSION
-from ..registry.recipes import list_recipes, purpose_of
 from ..registry.store import GRAPH_FILE, find_model, label_of, store_folder
+from ..registry.trainings import list_recipes, purpose_of
+from ..util.files import write_atomically
+from ..util.records import to_json
 from .options import Data, DeviceName, FullPrecision, OnlyOrgan
 from .terminal import progress_bar, say, show_table
 
@@ -68,7 +68,7 @@ def show(model: Model) -> None:
 
 
 @models_app.command()
-def compare(
+def compare_models(
     new: Annotated[list[Path], Argument(help="The new model, or several of one model set.")],
     data: Data,
     old: Annotated[
@@ -79,12 +79,12 @@ def compare(
     full_precision: FullPrecision = False,
 ) -> None:
     """Old against new, on the patients that neither was trained on."""
-    from ..evaluation.compare import compare
+    from ..evaluation.compare import compare_models
     from ..models.device import choose_device
 
     processor = choose_device(device, full_precision=full_precision)
     with progress_bar() as progress:
-        result = compare(new, data, processor, old or (), progress)
+        result = compare_models(new, data, processor, old or (), progress)
     say(f"Old: {', '.join(result.old)}\nNew: {', '.join(result.new)}")
     say(
         f"{result.patients} patient(s) with {result.lesions} lesion(s). Left out, because a model "

@@ -21,7 +21,7 @@ def require_within_reach(name: str, *points: Point) -> None:
 
 
 def as_point(values: ArrayLike) -> Point:
-    """Three plain floats, rounded far below any voxel so that saved files stay readable."""
+    """Turn three numbers into plain floats, rounded to 0.0001 so that saved files stay readable."""
     left, posterior, superior = (round(float(value), 4) + 0.0 for value in np.ravel(values))
     return left, posterior, superior
 
@@ -83,7 +83,7 @@ class Cuboid:
         return float(np.linalg.norm(2 * np.subtract(point, self.centre) / self.size))
 
     def grown(self, margin_mm: ArrayLike) -> "Cuboid":
-        """With a margin on every side: one value, or one each for L, P and S."""
+        """Widen the box on every side, by one margin in millimetres or one each for L, P and S."""
         return Cuboid.around([np.subtract(self.low, margin_mm), np.add(self.high, margin_mm)])
 
     def moved(self, shift_mm: ArrayLike) -> "Cuboid":
@@ -91,7 +91,7 @@ class Cuboid:
         return Cuboid.around(np.add([self.low, self.high], shift_mm))
 
     def overlap_mm3(self, other: "Cuboid") -> float:
-        """The volume that lies in both."""
+        """The volume that lies in both boxes, in cubic millimetres."""
         return math.prod(
             max(0.0, min(self.high[axis], other.high[axis]) - max(self.low[axis], other.low[axis]))
             for axis in range(3)

@@ -7,15 +7,14 @@ from typing import Any
 
 import numpy as np
 
+from ..util.records import now
 from .cuboid import Cuboid
 from .errors import InputError
 from .finding import READERS_FIELDS, Change, Finding, Status
-from .form import Form
 from .labels import OrganLabels, Review, ReviewStatus, new_ids
 from .lesion_types import OrganName
-from .measurements import Axis, Calliper
+from .measurements import Axis, Calliper, Form
 from .outline import Outline, Plane, union
-from .records import now
 from .volume import Volume
 
 SEGMENTS = range(1, 9)
@@ -141,7 +140,7 @@ class Editor:
         if comparison is None:
             raise InputError("Compare this study with a prior one first.")
         known = {number for lesion in comparison.prior.lesions for number in lesion.numbers}
-        for number in set(numbers or ()) - known:
+        if (number := min(set(numbers or ()) - known, default=None)) is not None:
             raise InputError(f"The prior study has no lesion {number}.")
         links = {key: link for key, link in comparison.corrections.items() if key != finding_id}
         if numbers is not None:
@@ -156,7 +155,10 @@ class Editor:
         return replace(self.labels, findings=findings, comparison=comparison).reopened_if_due()
 
     def reshape(self, finding_id: str, cuboid: Cuboid, on: str | None = None) -> OrganLabels:
-        """`on` is as for `draw`. None keeps the phase on which it was last placed."""
+        """Give a finding the reader's box, in LPS millimetres.
+
+        `on` is as for `draw`. None keeps the phase on which it was last placed.
+        """
         finding = self.labels.finding(finding_id)
         if _same_place(cuboid, finding.cuboid):
             return self.labels

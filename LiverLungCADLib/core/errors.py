@@ -33,7 +33,7 @@ def located(where: str) -> Iterator[None]:
 
 
 def explain(error: Exception) -> str:
-    """One sentence for a user."""
+    """Word any exception as one sentence for a user."""
     if isinstance(error, InputError):
         return str(error)
     if isinstance(error, OSError) and error.strerror:

@@ -5,14 +5,13 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from typing import Literal, Self
 
+from ..util.records import STORED_AS, require_share
 from .cuboid import Cuboid, Point, require_within_reach
-from .form import Form
 from .lesion_types import BENIGN_TYPES, MALIGNANT_TYPES
 from .lesion_types import Question as Question
-from .measurements import Calliper, Measurements, Size, length_mm, moved_line, shortened
+from .measurements import Calliper, Form, Measurements, Size, length_mm, moved_line, shortened
 from .outline import Outline
 from .phase import Phase
-from .records import STORED_AS, require_share
 
 UNCERTAIN = "uncertain"
 MASS = "mass"

@@ -8,17 +8,16 @@ from typing import Literal, Self
 
 import numpy as np
 
+from ..util.records import now
 from .comparison import PriorComparison, Targets
 from .cuboid import Point, require_within_reach
 from .finding import Change, Finding, meanings_of, most_worrying_first
 from .identity import ScanIdentity
-from .image_numbers import ImageNumbers
 from .lesion_types import OrganName
 from .matching import BOXED_TWICE, IN_LABELS, overlapping
 from .packed_maps import PackedMask, SegmentMap, SliceReading
 from .phase import Phase, time_order, turns
-from .records import now
-from .volume import Volume
+from .volume import ImageNumbers, Volume
 
 LABELS_VERSION = 4
 
@@ -192,11 +191,11 @@ class OrganLabels:
         return [*(self.detection.notes if self.detection else ()), *doubles, *meanings]
 
     def confirmed(self) -> list[Finding]:
-        """What a reader accepted or drew."""
+        """List the findings that a reader accepted or drew, the most worrying first."""
         return [finding for finding in self.reported() if finding.status != "unreviewed"]
 
     def reported(self) -> list[Finding]:
-        """What the reader kept or drew, and what is unreviewed and reaches the threshold.
+        """List what the reader kept or drew, and what is unreviewed and reaches the threshold.
 
         Each lesion is there once, with whatever the reader wrote on any of its boxes.
         """
@@ -307,5 +306,5 @@ class Labels:
         return next(iter(same_voxels or matching), None)
 
     def belongs_to(self, identities: Iterable[ScanIdentity]) -> bool:
-        """A case is a set of volumes, so one in common makes it the same case."""
+        """Whether these are the labels of a case with these scans. One in common will do."""
         return any(self.volume_matching(identity) for identity in identities)

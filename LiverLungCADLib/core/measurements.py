@@ -1,14 +1,24 @@
-"""The size and enhancement of a lesion."""
+"""The size, enhancement and imaging features of a lesion."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Literal, Self
 
 import numpy as np
 
 from .cuboid import Point, as_point
-from .form import Form
 from .phase import Phase
+
+
+@dataclass(frozen=True)
+class Form:
+    """Answers to the fields of an organ's form, by their keys. What is unknown is absent."""
+
+    answers: dict[str, str] = field(default_factory=dict, hash=False)
+    """One of its choices, for each field that has choices."""
+    numbers: dict[str, float] = field(default_factory=dict, hash=False)
+    """The fields that are lengths and, in a suggestion, the values behind the answers."""
+
 
 # Readers call a difference of less than this "isodense".
 _SAME_AS_ORGAN_HU = 10
@@ -20,7 +30,7 @@ Side = Literal["left", "right"]
 
 
 def length_mm(ends: Calliper) -> float:
-    """A line's length, to a tenth of a millimetre."""
+    """The distance between a line's two ends, rounded to a tenth of a millimetre."""
     return round(math.dist(*ends), 1)
 
 

@@ -260,7 +260,7 @@ def _states(finding: Finding) -> list[str]:
     """A name for each state that the finding has been in, the present one last."""
     steps = finding.history
     start = finding.proposal.cuboid if finding.proposal else finding.cuboid
-    origins = [start] * bool(finding.proposal or not steps)
+    origins = [start] if finding.proposal or not steps else []
     return ["r" + _digest(repr((finding.id, step)), 10) for step in (*origins, *steps)]
 
 

@@ -1,4 +1,4 @@
-"""A lesion's outline, and who made it."""
+"""A lesion's outline, and the clicks or the box from which a model draws one."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -6,11 +6,35 @@ from typing import Self
 
 import numpy as np
 
-from .cuboid import Cuboid, Point, as_point
+from .cuboid import Cuboid, Point, as_point, require_within_reach
 from .errors import InputError
 from .packed_maps import PackedMask
-from .prompt import Prompt
 from .volume import Volume, grid_affine
+
+PLAIN_BOX_MM = 10
+"""The edge of the box that a click gets where no lesion is outlined."""
+
+
+@dataclass(frozen=True)
+class Prompt:
+    """Clicks, a box, or both, in LPS millimetres."""
+
+    inside: tuple[Point, ...] = ()
+    """Clicks on the lesion. Each after the first adds a part."""
+    outside: tuple[Point, ...] = ()
+    """Clicks that each remove a part."""
+    box: Cuboid | None = None
+
+    def __post_init__(self) -> None:
+        if self.box is None and not self.inside:
+            raise ValueError("a prompt needs a box, or a click on the lesion")
+        require_within_reach("a click", *self.inside, *self.outside)
+
+    @property
+    def anchor(self) -> Point:
+        """The place that most surely lies in the lesion."""
+        return self.inside[0] if self.box is None or self.inside else self.box.centre
+
 
 _MOST_VOXELS_ALONG = 256
 

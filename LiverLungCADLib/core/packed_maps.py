@@ -10,8 +10,8 @@ from typing import Self
 
 import numpy as np
 
+from ..util.records import require_positive
 from .cuboid import Cuboid, Point, as_point, require_within_reach
-from .records import require_positive
 from .volume import Array, Volume, grid_affine
 
 _MOST_VOXELS = 2**27

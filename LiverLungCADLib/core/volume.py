@@ -1,14 +1,64 @@
 """Voxels that know where they lie in the patient."""
 
 import itertools
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from .cuboid import Cuboid
-from .image_numbers import ImageNumbers
+from .cuboid import Cuboid, Point, as_point
+
+_SAME_STEP_MM = 0.05
+
+
+@dataclass(frozen=True)
+class ImageNumbers:
+    """Those of one DICOM volume, in its own LPS millimetres."""
+
+    series: int | None
+    normal: Point
+    """Across the images, with a length of 1."""
+    marks: tuple[tuple[float, int, int], ...]
+    """The depth along the normal, the place in the stack and the number of some images.
+    Between two marks, both depths and numbers go in even steps."""
+
+    def __post_init__(self) -> None:
+        if not self.marks:
+            raise ValueError("image_numbers needs marks")
+
+    @classmethod
+    def of(
+        cls, series: int | None, normal: ArrayLike, positions: ArrayLike, numbers: Sequence[int]
+    ) -> Self | None:
+        """From each image's position and number. None unless the numbers tell them apart."""
+        if not 1 < len(numbers) == len(set(numbers)):
+            return None
+        normal = as_point(np.divide(normal, np.linalg.norm(np.asarray(normal))))
+        depths = np.asarray(positions) @ np.array(normal)
+        order = np.argsort(depths)
+        depths, ordered = depths[order], np.take(numbers, order)
+        bends = (np.abs(np.diff(depths, 2)) > _SAME_STEP_MM) | (np.diff(ordered, 2) != 0)
+        places = np.flatnonzero([True, *bends, True])
+        marks = tuple((round(float(depths[n]), 3), int(n), int(ordered[n])) for n in places)
+        return cls(series, normal, marks)
+
+    def at(self, point: ArrayLike) -> int | None:
+        """The number of the image nearest to a point. None beyond the series."""
+        depths, places, numbers = np.transpose(self.marks)
+        depth, step = np.dot(self.normal, point), np.ptp(depths) / max(places[-1], 1)
+        if not depths[0] - step <= depth <= depths[-1] + step:
+            return None
+        return round(np.interp(round(np.interp(depth, depths, places)), places, numbers))
+
+    def moved(self, shift_mm: ArrayLike) -> Self:
+        """Those of the same images, shifted along L, P and S."""
+        further = float(np.dot(self.normal, shift_mm))
+        return replace(
+            self, marks=tuple((at + further, place, number) for at, place, number in self.marks)
+        )
+
 
 AIR_HU = -1000
 
@@ -77,7 +127,10 @@ class Volume:
         return self.cuboid_between([axis.start for axis in ijk], [axis.stop for axis in ijk])
 
     def region_of(self, cuboid: Cuboid) -> Region:
-        """The voxels between the edges nearest to the cuboid's: never empty, never outside."""
+        """Turn a cuboid in LPS millimetres into slices of the array, in the order k, j, i.
+
+        They end at the voxel edges nearest to the cuboid's, and are never empty or outside.
+        """
         edges = np.floor(self.to_index(cuboid.corners) + 1.001).astype(int)
         start = np.clip(edges.min(axis=0), 0, self.size - 1)
         stop = np.clip(edges.max(axis=0), start + 1, self.size)
@@ -85,17 +138,20 @@ class Volume:
         return k, j, i
 
     def cropped(self, cuboid: Cuboid) -> "Volume":
-        """The voxels of `region_of`, in their place. They are a view, and no copy."""
+        """Crop to the voxels of a cuboid in LPS millimetres, as `region_of` picks them.
+
+        The result keeps its place in the patient. Its voxels are a view, and no copy.
+        """
         return self.part(self.region_of(cuboid))
 
     def part(self, region: tuple[slice, ...]) -> "Volume":
-        """A block of voxels, whose slices are in the order k, j, i, in its place."""
+        """Crop to a block of voxels, whose slices are in the order k, j, i. It keeps its place."""
         affine = self.affine.copy()
         affine[:3, 3] = self.to_patient([axis.start for axis in region[::-1]])
         return Volume(self.voxels[region], affine)
 
     def trimmed(self) -> "Volume | None":
-        """A mask cut to its voxels above zero. None if it has none."""
+        """Crop a mask to its voxels above zero. None if it has none."""
         inside = self.voxels > 0
         if not inside.any():
             return None
@@ -128,7 +184,12 @@ class Volume:
 
 
 def grid_affine(spacing: ArrayLike, first_voxel: ArrayLike) -> Array:
-    """The affine of a grid whose i, j and k run along L, P and S."""
+    """Make the 4 x 4 affine of a grid whose i, j and k run along L, P and S.
+
+    Args:
+        spacing: Millimetres between voxels along i, j and k.
+        first_voxel: The centre of voxel (0, 0, 0), in LPS millimetres.
+    """
     affine = np.diag([*np.asarray(spacing, float), 1.0])
     affine[:3, 3] = first_voxel
     return affine

@@ -7,17 +7,18 @@ from pathlib import Path
 
 from ..core.cuboid import Cuboid
 from ..core.errors import InputError
-from ..core.grouping import grouped
 from ..core.identity import ScanIdentity
 from ..core.lesion_types import HEALTHY, OrganName
 from ..core.phase import Phase
 from ..imaging.readers.volume_files import is_volume_file
 from ..imaging.resample import along_patient_axes
-from ..imaging.survey import read_ct, survey
+from ..imaging.survey import read_ct_file, survey
+from ..importers.tables import cuboid_in, phase_in
 from ..inference.model_set import shipped_outline
-from ..labels.spreadsheet import YES_NO, Row, read_rows
-from ..labels.table import COORDINATES, cuboid_in
 from ..organs import organ_names
+from ..reporting.table import COORDINATES
+from ..util.grouping import grouped
+from ..util.tables import YES_NO, Row, read_rows
 from .examples import Classes
 from .folds import CASES_FILE, SPELLINGS, case_name, table_in
 from .scans import DataSet, GroundTruth, KnownLesion, data_set_of, mask_from_cuboids
@@ -85,7 +86,7 @@ def _describe(cases: dict[str, _Case], rows: Sequence[Row]) -> None:
     """Give each case the phase, study and completeness of its row."""
     for row in rows:
         if case := cases.get(_key(row, "case")):
-            case.phase, case.is_complete = row.phase(), row.choice("complete", _YES_UNLESS_NO)
+            case.phase, case.is_complete = phase_in(row), row.choice("complete", _YES_UNLESS_NO)
             if case.phase and row.text("days_after_first"):
                 case.study = f"day {row.number('days_after_first'):g}"
 
@@ -119,8 +120,8 @@ def read_luna16(folder: Path, table: Path, organ: OrganName) -> DataSet:
                 case.lesions.append(KnownLesion(cuboid, is_outlined=False))
             else:
                 (case.disputed if diameter > 0 else case.ignored).append(cuboid)
-    notes = [f"{absent} row(s) of {table.name} are left out: their scans are absent."] * bool(
-        absent
+    notes = (
+        [f"{absent} row(s) of {table.name} are left out: their scans are absent."] if absent else []
     )
     return _data_set("LUNA16 (Setio et al.), from LIDC-IDRI", folder, organ, cases, notes)
 
@@ -161,7 +162,7 @@ def _tagged_patient(path: Path) -> str:
 
 
 def _read(case: _Case, organ: OrganName) -> GroundTruth:
-    stored = read_ct(case.path)
+    stored = read_ct_file(case.path)
     image, cuboids = along_patient_axes(stored), [lesion.cuboid for lesion in case.lesions]
     for cuboid in cuboids:
         if not image.bounds.contains(cuboid.centre):

@@ -10,18 +10,18 @@ from pathlib import Path
 from typing import Any
 
 from ..core.errors import InputError
-from ..core.files import read_limited
-from ..core.grouping import grouped
 from ..core.lesion_types import LESION_CLASS, OrganName
 from ..core.phase import PREFERRED_PHASES, Phase, phase_named
-from ..core.records import MALFORMED
 from ..core.volume import Volume
 from ..imaging.readers.volume_files import is_volume_file
-from ..imaging.survey import read_ct
+from ..imaging.survey import read_ct_file
+from ..importers.segment_names import Meaning, organs_in
+from ..importers.segments import Segment, read_segments
 from ..inference.segment import SMALLEST_ORGAN_ML
-from ..labels.segment_names import Meaning, organs_in
-from ..labels.segments import Segment, read_segments
 from ..organs import organ_named
+from ..util.files import read_limited
+from ..util.grouping import grouped
+from ..util.records import MALFORMED
 from .folds import case_name
 from .masks import Label, LabelNames, check_grid, truth_of
 from .scans import DataSet, GroundTruth, data_set_of
@@ -153,7 +153,9 @@ def _cases(
         }
         if len(set(files.values())) < len(files):
             raise InputError(f"{image.parent} lacks a file for some channel of {_stem(image)}.")
-        for path in (path for path in (*files.values(), label) if not path.is_file()):
+        if (
+            path := next((path for path in (*files.values(), label) if not path.is_file()), None)
+        ) is not None:
             raise InputError(f"The data set in {folder} needs {path}, which does not exist.")
         cases[_stem(image)] = files, label
     unlabelled = (name for name in images if not {name, name[:-5]} & cases.keys())
@@ -170,7 +172,7 @@ def _volumes_in(folder: Path) -> list[Path]:
 
 
 def _read(index: _Index, files: dict[Phase | None, Path], path: Path) -> GroundTruth:
-    stored = [(phase, read_ct(file)) for phase, file in files.items()]
+    stored = [(phase, read_ct_file(file)) for phase, file in files.items()]
     scan, segments = stored[0][1], read_segments(path)
     for phase, volume in stored[1:]:
         check_grid(scan, volume.bounds, volume, files[phase])

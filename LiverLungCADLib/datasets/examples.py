@@ -5,15 +5,15 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-from ..core.card import CropSpec
 from ..core.cuboid import Cuboid
 from ..core.errors import InputError
 from ..core.finding import Question
 from ..core.lesion_types import HEALTHY, LESION_CLASS, OrganName
 from ..core.phase import Phase
 from ..core.volume import Volume
-from ..labels.lesion_types import TYPES_FILE, own_types
 from ..organs import organ_named
+from ..registry.card import CropSpec
+from ..workspace.lesion_types import TYPES_FILE, own_types
 from .landmarks import Landmarks
 
 Origin = Literal["labelled", "detected", "painted", "tissue", "vessel", "mistake"]

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import NamedTuple, Protocol, TypeVar
 
 from ..core.errors import InputError
-from ..labels.spreadsheet import TABLE_SUFFIXES, Row, read_rows
+from ..util.tables import TABLE_SUFFIXES, Row, read_rows
 
 CASES_FILE = "cases.csv"
 DEFAULT_FOLDS = 4
@@ -48,7 +48,7 @@ def check_no_scan_is_shared(trained_on: Iterable[str], held_out: Iterable[str]) 
 
 
 def patient_key(text: str) -> str:
-    """P1 and p1 are one person: telling them apart could put her on both sides of a split."""
+    """Normalise a patient's ID. P1 and p1 are one person, and stay on one side of a split."""
     return " ".join(unicodedata.normalize("NFC", text.casefold()).split())
 
 

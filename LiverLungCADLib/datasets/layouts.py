@@ -6,11 +6,11 @@ from pathlib import Path
 
 from ..core.errors import InputError
 from ..core.lesion_types import HEALTHY, OrganName
-from ..core.progress import Progress, silent, tracked
-from ..imaging.crops import surroundings
-from ..labels.spreadsheet import TABLE_SUFFIXES
-from ..labels.workspace import case_folders_in
+from ..inference.patches import surroundings
 from ..organs import organ_named
+from ..util.progress import Progress, silent, tracked
+from ..util.tables import TABLE_SUFFIXES
+from ..workspace.cases import case_folders_in
 from .box_tables import LESIONS_FILE, LUNA_FILES, NODULES_FILE, read_box_table, read_luna16
 from .dataset_json import INDEX_FILE, read_dataset_json
 from .examples import Example, ExampleSpec

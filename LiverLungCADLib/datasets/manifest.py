@@ -10,23 +10,23 @@ import numpy as np
 
 from ..core.cuboid import Cuboid
 from ..core.errors import InputError, located
-from ..core.grouping import grouped
 from ..core.identity import ScanIdentity
 from ..core.lesion_types import OrganName
 from ..core.phase import PHASE_SPELLINGS, PHASES, PREFERRED_PHASES, Phase, time_order
-from ..core.progress import Progress, tracked
 from ..core.volume import Volume
-from ..imaging.crops import surroundings
-from ..imaging.pictures import PICTURE_SUFFIXES
 from ..imaging.readers.source import Source
 from ..imaging.resample import along_patient_axes
 from ..imaging.study import NoOrgan
 from ..imaging.survey import survey
+from ..importers.tables import cuboid_in, phase_in
 from ..inference.case import assemble_case
 from ..inference.model_set import ModelSet, shipped_segmenter
-from ..labels.spreadsheet import Row, read_rows
-from ..labels.table import COORDINATES, cuboid_in
+from ..inference.patches import PICTURE_SUFFIXES, surroundings
 from ..models.device import choose_device
+from ..reporting.table import COORDINATES
+from ..util.grouping import grouped
+from ..util.progress import Progress, tracked
+from ..util.tables import Row, read_rows
 from .examples import Classes, Example, ExampleSpec
 from .folds import SPELLINGS, folds_of_rows, patient_key
 from .landmarks import Landmarks
@@ -62,8 +62,8 @@ def read_manifest(
 
 def _files(row: Row, folder: Path) -> Files:
     columns: dict[Phase | None, str] = {phase: phase for phase in PHASES if row.text(phase)}
-    if row.text("file") and columns.setdefault(row.phase(), "file") != "file":
-        raise InputError(f"{row.where} names two files for the {row.phase()} phase.")
+    if row.text("file") and columns.setdefault(phase_in(row), "file") != "file":
+        raise InputError(f"{row.where} names two files for the {phase_in(row)} phase.")
     files = tuple(
         (phase, folder / row.text(column).replace("\\", "/"))
         for phase, column in sorted(columns.items(), key=lambda item: time_order(item[0]))
@@ -165,7 +165,8 @@ def _assembled(
     scans = {lone.get(scan.source, scan.record.phase): scan for scan in reversed(case.scans)}
     if len(named) == len(case.scans) == 1:  # Reconstructions of one pass: the row's word holds.
         scans = {named[0] or case.scans[0].record.phase: case.scans[0]}
-    for phase in {*lone.values(), *filter(None, named)} - scans.keys():
+    if missing := {*lone.values(), *filter(None, named)} - scans.keys():
+        phase = min(missing, key=time_order)
         raise InputError(
             f"The {phase or 'unnamed'} phase is missing, or cannot be aligned on the {organ} of "
             f"the others. Are they of one patient and one sitting? {' '.join(case.notes)}".strip()

@@ -15,11 +15,11 @@ from ..core.phase import Phase
 from ..core.volume import Volume
 from ..imaging.masks import separate_lesions
 from ..imaging.resample import along_patient_axes, mask_on_grid
+from ..importers.segment_names import BACKGROUND, Meaning, meaning_of, organs_in
+from ..importers.segments import Segment
 from ..inference.model_set import shipped_outline
-from ..labels.lesion_types import own_types
-from ..labels.segment_names import BACKGROUND, Meaning, meaning_of, organs_in
-from ..labels.segments import Segment
-from ..labels.spreadsheet import read_rows
+from ..util.tables import read_rows
+from ..workspace.lesion_types import own_types
 from .folds import table_in
 from .scans import LESION, ORGAN, GroundTruth, KnownLesion, mask_from_cuboids, with_outlines
 

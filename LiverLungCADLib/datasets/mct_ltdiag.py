@@ -10,13 +10,13 @@ import numpy as np
 from ..core.errors import InputError, located
 from ..core.identity import ScanIdentity
 from ..core.phase import Phase
-from ..core.scratch import scratch_folder
 from ..core.volume import Volume
 from ..imaging.registration import find_shift
 from ..imaging.resample import along_patient_axes, with_spacing
-from ..imaging.survey import read_ct, read_mask
-from ..labels.spreadsheet import read_rows
+from ..imaging.survey import read_ct_file, read_mask
 from ..organs import organ_named
+from ..util.files import scratch_folder
+from ..util.tables import read_rows
 from .folds import deal_folds
 from .masks import check_grid
 from .scans import LESION, DataSet, GroundTruth, KnownLesion, LabelledScan, lesion_cuboids
@@ -42,7 +42,7 @@ def read_mct_ltdiag(table: Path) -> DataSet:
                 f"{row.where}: ID {row.text('id')} has two types. A spreadsheet may have made "
                 "several IDs one number."
             )
-    for name in sorted(places.keys() - types.keys()):
+    if name := min(places.keys() - types.keys(), default=None):
         raise InputError(f"{table} has no ID {name}. A spreadsheet may have made it a number.")
     if not places:
         raise InputError(f"{folder} has {table.name}, but no patient's .tar file or folder.")
@@ -62,14 +62,14 @@ def _read(place: Path, kind: str) -> GroundTruth:
         files = {path.name.removesuffix(".nii.gz"): path for path in folder.rglob("*.nii.gz")}
         if missing := [name for name in _NEEDED if name not in files]:
             raise InputError(f"there is no {missing[0]}.nii.gz.")
-        stored = read_ct(files["pvp"])
+        stored = read_ct_file(files["pvp"])
         liver, lesions = (_mask(stored, files[n]) for n in ("liver_mask_pvp", "mask_pvp"))
         voxels = np.where(lesions.voxels > 0, LESION, liver.voxels > 0).astype(np.uint8)
         mask, portal = replace(liver, voxels=voxels), along_patient_axes(stored)
         phases: list[tuple[Phase | None, Volume]] = [("portal", portal)]
         notes = []
         for name in (name for name in _OTHER_PHASES if name in files and voxels.any()):
-            volume = _aligned(along_patient_axes(read_ct(files[name])), portal, mask)
+            volume = _aligned(along_patient_axes(read_ct_file(files[name])), portal, mask)
             if volume is None:
                 notes.append(f"The {_OTHER_PHASES[name]} phase cannot be aligned, and is left out.")
             else:

@@ -12,12 +12,12 @@ from scipy import ndimage
 from ..core.cuboid import Cuboid
 from ..core.errors import InputError
 from ..core.identity import ScanIdentity
-from ..core.scratch import scratch_folder
 from ..core.volume import Volume
 from ..imaging.readers.nifti import nifti_sources
 from ..imaging.readers.source import LOWEST_HU
 from ..imaging.resample import along_patient_axes
-from ..labels.spreadsheet import YES_NO, Row, read_rows
+from ..util.files import scratch_folder
+from ..util.tables import YES_NO, Row, read_rows
 from .folds import CASES_FILE, SPELLINGS, folds_of_rows, patient_key, table_in
 from .scans import LabelledScan
 

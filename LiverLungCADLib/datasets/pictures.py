@@ -8,14 +8,13 @@ from dataclasses import replace
 from itertools import chain
 from pathlib import Path, PurePosixPath
 
-from ..core.card import CropSpec
 from ..core.errors import InputError
-from ..core.grouping import grouped
 from ..core.phase import Phase
 from ..core.volume import Volume
-from ..imaging.crops import surroundings
-from ..imaging.pictures import PICTURE_SUFFIXES, File, read_picture
-from ..labels.spreadsheet import Row, read_rows
+from ..inference.patches import PICTURE_SUFFIXES, File, read_picture, surroundings
+from ..registry.card import CropSpec
+from ..util.grouping import grouped
+from ..util.tables import Row, read_rows
 from .examples import Classes, Example, ExampleSpec
 from .folds import DEFAULT_FOLDS, SPELLINGS, folds_of_rows, patient_key, shuffled, table_in
 

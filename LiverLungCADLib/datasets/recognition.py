@@ -3,8 +3,8 @@
 from collections import defaultdict
 from collections.abc import Iterable
 
-from ..core.card import Card
-from ..core.progress import Progress, silent, tracked
+from ..registry.card import Card
+from ..util.progress import Progress, silent, tracked
 from .examples import Example
 from .landmarks import FingerprintIndex, Landmarks
 from .scans import DataSet, GroundTruth, LabelledScan

@@ -12,9 +12,9 @@ from ..core.lesion_types import OrganName
 from ..core.volume import Volume
 from ..imaging.survey import survey
 from ..inference.model_set import shipped_outline
-from ..labels.location import read_location, read_study
-from ..labels.store import LABELS_FILE, read_labels
-from ..labels.workspace import case_folders_in
+from ..workspace.cases import case_folders_in
+from ..workspace.location import read_location, read_study
+from ..workspace.store import LABELS_FILE, read_labels
 from .examples import Classes
 from .folds import DEFAULT_FOLDS, patient_key, stable_number, unknown_patients
 from .scans import DataSet, GroundTruth, KnownLesion, LabelledScan, mask_from_cuboids, with_outlines

@@ -12,8 +12,8 @@ from ..core.cuboid import HIT_IOU, Cuboid
 from ..core.lesion_types import HEALTHY, LESION_CLASS
 from ..core.phase import Phase, time_order
 from ..core.volume import Array, Volume
-from ..imaging.crops import surroundings
 from ..imaging.masks import organ_median
+from ..inference.patches import surroundings
 from ..synthetic.enhancement import PATTERNS, SIMULATED_PHASES, paint_phases
 from ..synthetic.paint import LOOKS, paint_lesion
 from ..synthetic.patch import Patch

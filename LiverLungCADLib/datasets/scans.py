@@ -150,7 +150,10 @@ def lesion_cuboids(mask: Volume) -> list[Cuboid]:
 
 
 def mask_from_cuboids(image: Volume, organ: Volume | None, cuboids: Sequence[Cuboid]) -> Volume:
-    """Where only cuboids are known, a lesion is the ellipsoid in its cuboid, less any lung."""
+    """Make a mask of `ORGAN` and `LESION` on an image's grid, where lesions have only boxes.
+
+    A lesion is the ellipsoid in its cuboid, less any lung.
+    """
     voxels = np.zeros(image.voxels.shape, np.uint8) if organ is None else mask_on_grid(organ, image)
     for cuboid in cuboids:
         region = image.region_of(cuboid)

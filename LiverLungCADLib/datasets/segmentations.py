@@ -11,14 +11,14 @@ import pydicom
 from pydicom.misc import is_dicom
 
 from ..core.errors import InputError
-from ..core.grouping import grouped
 from ..core.lesion_types import OrganName
-from ..core.progress import Progress
-from ..imaging.readers.dicom.listing import DicomIndex
+from ..imaging.readers.dicom.index import DicomIndex
 from ..imaging.readers.source import Source
 from ..imaging.readers.volume_files import is_volume_file
 from ..imaging.survey import Survey, one_source, survey
-from ..labels.segments import Segment, is_mask_file, read_segments
+from ..importers.segments import Segment, is_mask_file, read_segments
+from ..util.grouping import grouped
+from ..util.progress import Progress
 from .folds import case_name
 from .masks import LabelNames, truth_of
 from .scans import DataSet, GroundTruth, data_set_of

@@ -10,27 +10,28 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Rectangle
 
 from ..core.cuboid import Cuboid
-from ..core.grouping import grouped
 from ..core.volume import Volume
+from ..reporting.wording import counted
+from ..util.grouping import grouped
 from .scans import LESION, ORGAN
 
 _SIZE_STEPS_MM = (0, 10, 20, 50, float("inf"))
 _SIZE_NAMES = ("under 10 mm", "10-20 mm", "20-50 mm", "50 mm or more")
 _PICTURED, _COLUMNS = 8, 4
 
-Sight = tuple[Volume, Volume | None]
+ImageAndMask = tuple[Volume, Volume | None]
 """An image that shows a lesion, and the mask that training gets."""
 
 
 @dataclass(frozen=True)
-class Listed:
+class LesionRow:
     """A lesion that will be used, or a classifier's example."""
 
     where: str
     label: str
     cuboid: Cuboid
     is_held_out: bool
-    read: Callable[[], Sight]
+    read: Callable[[], ImageAndMask]
     has_size: bool = True
     """A picture has none."""
 
@@ -39,10 +40,10 @@ def totals(scans: Sequence[tuple[str, str]], lesions: int, unit: str = "lesion")
     """`scans` are pairs of a patient and a scan."""
     patients = len({patient for patient, _ in scans})
     counts = {"patient": patients, "scan": len(set(scans)), unit: lesions}
-    return ", ".join(f"{count} {noun}{'s' * (count != 1)}" for noun, count in counts.items())
+    return ", ".join(counted(count, noun) for noun, count in counts.items())
 
 
-def table_of(lesions: Sequence[Listed]) -> list[str]:
+def table_of(lesions: Sequence[LesionRow]) -> list[str]:
     """A line for each class, with its lesions by their longer axial edge."""
     rows = [["Class", "All", *_SIZE_NAMES, "Held out"]]
     for label, own in sorted(grouped(lesions, lambda lesion: lesion.label).items()):
@@ -55,7 +56,7 @@ def table_of(lesions: Sequence[Listed]) -> list[str]:
     return [f"  {line}" for line in lines] if lesions else []
 
 
-def chosen_for_picture(lesions: Sequence[Listed]) -> list[Listed]:
+def chosen_for_picture(lesions: Sequence[LesionRow]) -> list[LesionRow]:
     """The classes take turns, each from its largest lesion, where a wrong label shows."""
     by_size = sorted(lesions, key=lambda lesion: -lesion.cuboid.volume_mm3)
     classes = grouped(by_size, lambda lesion: lesion.label).values()
@@ -63,7 +64,7 @@ def chosen_for_picture(lesions: Sequence[Listed]) -> list[Listed]:
     return [*filter(None, chain(*zip_longest(*spread)))][:_PICTURED]
 
 
-def picture_of(lesions: Sequence[Listed], window_hu: tuple[float, float]) -> bytes:
+def picture_of(lesions: Sequence[LesionRow], window_hu: tuple[float, float]) -> bytes:
     """The axial slice through each, with its box and the outlines of the mask. It names no scan."""
     columns = min(len(lesions), _COLUMNS)
     rows = -(-len(lesions) // columns)
@@ -80,7 +81,7 @@ def picture_of(lesions: Sequence[Listed], window_hu: tuple[float, float]) -> byt
     return content.getvalue()
 
 
-def _draw(axes: Any, cuboid: Cuboid, sight: Sight, window_hu: tuple[float, float]) -> None:
+def _draw(axes: Any, cuboid: Cuboid, sight: ImageAndMask, window_hu: tuple[float, float]) -> None:
     edge = max(120, 1.5 * cuboid.axial_edge_mm)
     image, mask = (
         v and v.cropped(Cuboid.centred(cuboid.centre, (edge, edge, 0.01))) for v in sight

@@ -9,7 +9,7 @@ _CALIBRATION_BINS = 10
 
 
 def auc(is_positive: Array, scores: Array) -> float:
-    """The area under the ROC curve. NaN unless both kinds are present."""
+    """The area under the ROC curve of scores of shape (n,). NaN unless both kinds are present."""
     both = is_positive.any() and not is_positive.all()
     return float(metrics.roc_auc_score(is_positive, scores)) if both else np.nan
 

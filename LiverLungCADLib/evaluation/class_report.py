@@ -14,11 +14,11 @@ from sklearn.metrics import roc_curve
 from ..core.lesion_types import BENIGN_TYPES, HEALTHY, MALIGNANT_TYPES
 from ..core.volume import Array
 from ..inference.classify import best_class, voted
-from ..labels.spreadsheet import to_csv
+from ..util.tables import to_csv
 from . import class_metrics
 from .class_metrics import auc, confusion, reliability
 from .classifiers import Answer, ClassifierRun
-from .intervals import intervals_95
+from .metrics import intervals_95
 from .reporting import as_png, plain, write_metrics
 
 _DRAWS = 400
@@ -206,7 +206,7 @@ def write_class_report(runs: Sequence[ClassifierRun], folder: Path) -> dict[str,
 def caveat(summary: dict[str, Any]) -> str:
     """Words to add if a run's metrics are of simulated lesions or of a leaking split."""
     leak = ", split at random (patients leak)" if summary["split"] == "random" else ""
-    return ", on simulated lesions" * bool(summary["simulated"]) + leak
+    return (", on simulated lesions" if summary["simulated"] else "") + leak
 
 
 def _plots(runs: Sequence[ClassifierRun], summaries: Sequence[dict[str, Any]]) -> bytes:

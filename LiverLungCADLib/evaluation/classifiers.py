@@ -6,9 +6,6 @@ from functools import cache
 from pathlib import Path
 from time import perf_counter
 
-from ..core.card import ClassifierCard
-from ..core.grouping import grouped
-from ..core.progress import Progress, silent, tracked
 from ..core.volume import Array
 from ..datasets.examples import Example, ExampleSpec
 from ..datasets.layouts import read_examples
@@ -16,7 +13,10 @@ from ..datasets.scans import DataSet
 from ..inference.classify import phase_probabilities
 from ..models.folder import load_classifier
 from ..models.ready import ReadyClassifier, ready_classifier
+from ..registry.card import ClassifierCard
 from ..registry.store import WEIGHTS_FILE
+from ..util.grouping import grouped
+from ..util.progress import Progress, silent, tracked
 from .evaluator import Evaluator, nobody_left
 
 

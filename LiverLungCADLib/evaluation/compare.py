@@ -5,10 +5,8 @@ from pathlib import Path
 
 import numpy as np
 
-from ..core.card import Card, ClassifierCard
 from ..core.errors import InputError
 from ..core.lesion_types import HEALTHY
-from ..core.progress import Progress, silent, tracked
 from ..core.volume import Array
 from ..datasets.examples import ExampleSpec, in_order
 from ..datasets.folds import UNKNOWN_PATIENTS
@@ -18,14 +16,15 @@ from ..datasets.scans import DataSet
 from ..inference.model_set import ModelSet
 from ..models.device import Device
 from ..models.ready import ready_classifier
-from ..registry.activation import ModelCards, check_roles, joined, role_of, select_models
+from ..registry.activation import ModelCards, check_roles, role_of, select_models, with_newcomers
+from ..registry.card import Card, ClassifierCard
 from ..registry.comparison import Comparison, MetricChange
 from ..registry.store import find_models, label_of
+from ..util.progress import Progress, silent, tracked
 from .class_report import Votes
 from .classifiers import Answer, answer_of
 from .evaluator import check_can_be_scored, organ_of
-from .intervals import intervals_95
-from .metrics import ScanResult, detection_metrics
+from .metrics import ScanResult, detection_metrics, intervals_95
 from .studies import score_study
 
 Measure = Callable[[Array], dict[str, float]]
@@ -43,7 +42,7 @@ _OF_DETECTORS = {
 }
 
 
-def compare(
+def compare_models(
     new: Sequence[Path],
     data: Path | DataSet,
     device: Device,
@@ -61,7 +60,9 @@ def compare(
     before = select_models(organ, old)
     if not any(isinstance(card, ClassifierCard) for card in newcomers.values()):
         scans = read_data_set(data, organ)
-        return compare_detectors((before, joined(before, newcomers)), scans, device, progress)
+        return compare_detectors(
+            (before, with_newcomers(before, newcomers)), scans, device, progress
+        )
     if len(newcomers) > 1:
         raise InputError("Compare one classifier at a time, and apart from detectors.")
     ((folder, card),) = newcomers.items()

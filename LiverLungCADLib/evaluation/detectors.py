@@ -5,13 +5,13 @@ from collections.abc import Set
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from ..core.card import ModelCard
 from ..core.errors import InputError
 from ..core.lesion_types import OrganName
 from ..core.phase import Phase
-from ..core.progress import Progress, silent, tracked
 from ..datasets.scans import DataSet, GroundTruth, LabelledScan
 from ..inference.model_set import ModelSet
+from ..registry.card import ModelCard
+from ..util.progress import Progress, silent, tracked
 from .evaluator import Evaluator, nobody_left
 from .metrics import ScanResult, dice
 from .studies import LabelledStudy, score_study

@@ -3,17 +3,17 @@
 from collections.abc import Iterable, Sequence, Set
 from pathlib import Path
 
-from ..core.card import CARD_FILE, Card
 from ..core.cuboid import Cuboid
 from ..core.errors import InputError
-from ..core.grouping import grouped
 from ..core.lesion_types import OrganName
 from ..datasets.recognition import Recogniser
 from ..datasets.scans import GroundTruth, LabelledScan
 from ..inference.model_set import ModelSet
 from ..models.device import Device
 from ..registry.activation import default_cards, fill_roles
+from ..registry.card import CARD_FILE, Card
 from ..registry.store import cards_in, find_models
+from ..util.grouping import grouped
 from .studies import score_study
 
 

@@ -1,18 +1,41 @@
 """Matching detections to lesions, and the metrics that follow."""
 
-from collections.abc import Callable, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from ..core.cuboid import HIT_IOU, Cuboid
 from ..core.finding import Proposal
-from ..core.grouping import grouped
 from ..core.lesion_types import OrganName
 from ..core.volume import Array, Volume
 from ..imaging.resample import mask_on_grid
 from ..organs import organ_named
-from .intervals import Interval, intervals_95
+from ..util.grouping import grouped
+
+Interval = tuple[float, float]
+
+
+def intervals_95(
+    patients: Sequence[str], measure: Callable[[list[Array]], Mapping[str, float]], draws: int
+) -> dict[str, Interval]:
+    """`patients` has an entry for each scan or example; `measure` gets each drawn one's indices.
+
+    A figure that no draw could give is left out.
+    """
+    names, numbers = np.unique(patients, return_inverse=True)
+    groups = [np.flatnonzero(numbers == number) for number in range(len(names))]
+    samples = defaultdict(list)
+    for pick in np.random.default_rng(0).integers(len(groups), size=(draws, len(groups))):
+        for name, value in measure([groups[number] for number in pick]).items():
+            if np.isfinite(value):
+                samples[name].append(value)
+    return {
+        name: (float(np.quantile(values, 0.025)), float(np.quantile(values, 0.975)))
+        for name, values in samples.items()
+    }
+
 
 FROC_RATES = (0.125, 0.25, 0.5, 1.0, 2.0, 4.0, 8.0)
 

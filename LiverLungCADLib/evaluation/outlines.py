@@ -11,7 +11,7 @@ from scipy import ndimage
 from ..core.cuboid import Point, as_point
 from ..core.lesion_types import OrganName
 from ..core.measurements import length_mm
-from ..core.prompt import Prompt
+from ..core.outline import Prompt
 from ..core.volume import Volume
 from ..datasets.scans import LESION, GroundTruth
 from ..imaging.masks import separate_lesions

@@ -10,15 +10,15 @@ from typing import Any
 import numpy as np
 from matplotlib.figure import Figure
 
-from ..core.files import write_atomically
 from ..core.finding import Finding, Proposal
 from ..core.lesion_types import OrganName
-from ..core.progress import Progress, silent, tracked
 from ..datasets.scans import DataSet
-from ..labels.overview import sheet_png
-from ..labels.spreadsheet import to_csv
-from ..labels.table import COORDINATES
 from ..organs import organ_named
+from ..reporting.pictures import sheet_png
+from ..reporting.table import COORDINATES
+from ..util.files import write_atomically
+from ..util.progress import Progress, silent, tracked
+from ..util.tables import to_csv
 from .detectors import DetectorRun
 from .metrics import (
     FROC_RATES,

@@ -10,11 +10,11 @@ from typing import Any
 import numpy as np
 from matplotlib.figure import Figure
 
-from ..core.card import CARD_FILE, CARD_VERSION, read_card
 from ..core.errors import InputError
-from ..core.files import write_atomically
-from ..core.grouping import grouped
-from ..core.records import to_json
+from ..registry.card import CARD_FILE, CARD_VERSION, read_card
+from ..util.files import write_atomically
+from ..util.grouping import grouped
+from ..util.records import to_json
 
 _METHOD = (
     "Measured with models that had not seen the patients. If settings were chosen by these "

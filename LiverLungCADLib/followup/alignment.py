@@ -10,7 +10,7 @@ from ..core.cuboid import Cuboid
 from ..core.packed_maps import PackedWarp
 from ..core.volume import Array, Volume
 from ..imaging.resample import as_itk_image, mask_on_grid, with_spacing
-from ..imaging.sitting import best_match
+from ..imaging.same_session import best_match
 
 GRID_MM = 3.0
 _SEARCH_MM, _STORED_MM, _MARGIN_MM = 6.0, 12.0, 12.0

@@ -1,10 +1,10 @@
 """A finding's form before a reader confirms it, and its category afterwards."""
 
 from ..core.finding import Finding
-from ..core.form import Form
 from ..core.labels import OrganLabels
+from ..core.measurements import Form
 from ..organs.organ import Organ
-from ..organs.reading import Category, Course, NoCategory, Observation
+from ..organs.reading import Category, IntervalChange, NoCategory, Observation
 from .lesions import TrackedLesion
 
 
@@ -13,7 +13,7 @@ def suggested_form(organ: Organ, lesion: TrackedLesion, finding: Finding) -> For
     look = (finding.measurements and finding.measurements.suggested_form) or Form()
     course = None
     if lesion.change in ("matched", "new"):
-        course = Course(lesion.size or finding.size, lesion.prior_size, lesion.days)
+        course = IntervalChange(lesion.size or finding.size, lesion.prior_size, lesion.days)
     return Form(look.answers | organ.reading.suggest_course(course), dict(look.numbers))
 
 

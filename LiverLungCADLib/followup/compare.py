@@ -13,7 +13,7 @@ from ..core.labels import Labels
 from ..core.lesion_types import OrganName
 from ..core.volume import Volume
 from ..imaging.resample import with_spacing
-from ..imaging.sitting import Back, Match, match_backs
+from ..imaging.same_session import Match, SpineRegion, match_spines
 from ..imaging.study import Scan
 from ..organs import organ_named
 from .alignment import GRID_MM, Alignment, align
@@ -72,7 +72,7 @@ class Timepoint:
         return with_spacing(part, [GRID_MM] * 3, organ_named(self.organ).tissue.seen_hu)
 
 
-def compare(
+def compare_studies(
     current: Timepoint, prior: Timepoint, days: int | None = None, *, same_patient: bool = False
 ) -> PriorComparison:
     """Register the prior's organ to this study's. `history.with_comparison` takes it in.
@@ -97,7 +97,7 @@ def compare(
         _check_names(current, prior)
     days = _interval(current, prior, days)
     alignment = _aligned(current, prior)
-    backs = match_backs(*(Back.of(scan.volume, scan.region) for scan in (current, prior)))
+    backs = match_spines(*(SpineRegion.of(scan.volume, scan.region) for scan in (current, prior)))
     notes = _check_images(current, prior, days, alignment, backs, same_patient)
     identity, covered = prior.labels.volumes[0].identity, prior.volume.bounds
     study = EarlierStudy(identity, days, prior.scan.phase, prior.slice_mm, covered, False, ())
@@ -196,7 +196,7 @@ def _check_images(
             "them. If they are of two visits, give the days between them.",
             "--days N",
         )
-    notes = ["The images do not confirm that the prior is this patient's."] * (not is_alike)
+    notes = ["The images do not confirm that the prior is this patient's."] if not is_alike else []
     if current.date and prior.date and (days or 0) != _days_by_dates(current, prior):
         notes.append("The days between the studies are as given, and not as their dates have it.")
     if phases_differ and organ_named(current.organ).multiphase:

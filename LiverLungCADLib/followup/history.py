@@ -31,7 +31,7 @@ def lesions_to_keep(labels: OrganLabels) -> tuple[EarlierLesion, ...]:
 
 
 def targets_of(labels: OrganLabels) -> Targets:
-    """Those that a reader picked in this study, or else in the latest earlier one."""
+    """The RECIST targets that a reader picked in this study, or else in the latest earlier one."""
     inherited = labels.comparison.prior.targets if labels.comparison else None
     return labels.targets or inherited or Targets(())
 
@@ -116,7 +116,7 @@ def _renumbered(old: EarlierStudy, new: EarlierStudy) -> dict[int, tuple[int, ..
     by_id = {lesion.finding_id: lesion.numbers for lesion in new.lesions if lesion.finding_id}
     still_there = {number for lesion in new.lesions for number in lesion.numbers}
     return {
-        number: by_id.get(lesion.finding_id, (number,) * (number in still_there))
+        number: by_id.get(lesion.finding_id, ((number,) if number in still_there else ()))
         for lesion in old.lesions
         for number in lesion.numbers
     }

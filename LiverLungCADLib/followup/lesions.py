@@ -11,14 +11,13 @@ from scipy.sparse.csgraph import connected_components
 from ..core.comparison import EarlierLesion, PriorComparison
 from ..core.cuboid import Cuboid
 from ..core.finding import Finding
-from ..core.grouping import grouped
 from ..core.labels import OrganLabels
 from ..core.measurements import Size
 from ..core.packed_maps import PackedWarp
 from ..core.volume import Array
 from ..organs.organ import Organ
-from .matching import match
-from .places import from_prior, to_prior
+from ..util.grouping import grouped
+from .matching import from_prior, match, to_prior
 
 LinkState = Literal["matched", "new", "gone", "not covered"]
 Trend = Literal["larger", "smaller", "stable"]
@@ -108,7 +107,7 @@ class TrackedLesion:
 
 
 def lesions_in(labels: OrganLabels) -> list[TrackedLesion]:
-    """Those of the reported findings and of the prior, by number.
+    """List the lesions of an organ's reported findings and of its prior, by number.
 
     Without a comparison, or in a patient's first study, finding liver-3 is lesion 3.
     """
@@ -118,6 +117,11 @@ def lesions_in(labels: OrganLabels) -> list[TrackedLesion]:
     else:
         lesions = _compared(findings, comparison, _numbers_if_new(numbers, comparison))
     return sorted(lesions, key=lambda lesion: lesion.numbers)
+
+
+def changes_in(labels: OrganLabels) -> list[TrackedLesion]:
+    """The lesions of this study and of its prior."""
+    return [lesion for lesion in lesions_in(labels) if not lesion.is_long_gone]
 
 
 def sizes_over_time(

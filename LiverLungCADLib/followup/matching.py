@@ -1,12 +1,36 @@
 """Which of the prior's lesions is which of today's, once both lie in one frame."""
 
 from collections.abc import Mapping, Sequence
+from functools import lru_cache
 
 import numpy as np
+from numpy.typing import ArrayLike
+from scipy import ndimage
 from scipy.optimize import linear_sum_assignment
 
 from ..core.cuboid import Cuboid
+from ..core.packed_maps import PackedWarp
 from ..core.volume import Array
+
+_ROUNDS = 30
+_unpacked = lru_cache(maxsize=4)(PackedWarp.unpack)
+
+
+def to_prior(warp: PackedWarp, points: ArrayLike) -> Array:
+    """Where points of this study lay in the prior. Beyond the organ they go as its edge does."""
+    shifts, points = _unpacked(warp), np.asarray(points, float)
+    indices = shifts[0].to_index(points.reshape(-1, 3)).T[::-1]
+    found = [ndimage.map_coordinates(s.voxels, indices, order=1, mode="nearest") for s in shifts]
+    return np.asarray(points + np.transpose(found).reshape(points.shape))
+
+
+def from_prior(warp: PackedWarp, points: ArrayLike) -> Array:
+    """Where points of the prior lie in this study."""
+    guess = np.subtract(points, [along.voxels.mean() for along in _unpacked(warp)])
+    for _ in range(_ROUNDS):
+        guess += 0.6 * (points - to_prior(warp, guess))
+    return np.asarray(guess)
+
 
 _TOLERANCE_MM = 8.0
 """How far beyond the larger one's edge the smaller one's centre may lie."""

@@ -195,10 +195,10 @@ def _doubts(visits: Sequence[_Visit], numbers: Collection[int]) -> list[str]:
     lesions = [lesion for visit in visits for lesion in visit.of(numbers)]
     sizes = [lesion.size for lesion in lesions if lesion.size]
     phases = {visit.phase for visit in visits} - {None}
-    doubts = ["a size is estimated from its box"] * any(size.estimated for size in sizes)
+    doubts = ["a size is estimated from its box"] if any(size.estimated for size in sizes) else []
     if any(not set(numbers).issuperset(lesion.numbers) for lesion in lesions):
         doubts.append("a target has merged with a non-target lesion")
-    return doubts + ["the contrast phases differ"] * (len(phases) > 1)
+    return doubts + (["the contrast phases differ"] if len(phases) > 1 else [])
 
 
 def _new_lesions(labels: Labels, baseline_scan: str) -> tuple[list[str], list[str]]:

@@ -56,7 +56,10 @@ def organ_median_if_shown(volume: Volume, organ: Volume) -> float | None:
 
 
 def radii_in(grid: Volume, cuboid: Cuboid) -> Array:
-    """For each voxel: 0 at the cuboid's centre, and 1 on the ellipsoid that touches its faces."""
+    """Give each voxel of `grid` its radius in the ellipsoid that touches a cuboid's faces.
+
+    The array [k, j, i] is 0 at the cuboid's centre, and 1 on that ellipsoid.
+    """
     centre, reach = grid.to_index(cuboid.centre), np.divide(cuboid.size, 2 * grid.spacing)
     x, y, z = (
         ((np.arange(grid.size[axis]) - centre[axis]) / reach[axis]) ** 2 for axis in range(3)

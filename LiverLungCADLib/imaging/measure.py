@@ -77,7 +77,7 @@ def measure(
 
 
 def ellipsoid_in(cuboid: Cuboid, voxels_along: int = 15) -> Volume:
-    """The mask that stands in for a lesion without an outline."""
+    """Make a mask of the ellipsoid in a cuboid, which stands in for a lesion without an outline."""
     spacing = np.divide(cuboid.size, voxels_along)
     grid = Volume(np.empty((voxels_along,) * 3), grid_affine(spacing, cuboid.low + spacing / 2))
     return Volume((radii_in(grid, cuboid) <= 1).astype(np.uint8), grid.affine)

@@ -10,7 +10,7 @@ from scipy import ndimage
 from ..core.cuboid import Cuboid
 from ..core.phase import PHASES, Phase
 from ..core.volume import Array, Volume
-from .readers.acquisition import Acquisition, in_words
+from .readers.source import Acquisition, in_words
 from .resample import mask_on_grid, with_spacing
 
 # "AP" is left out: it means abdomen and pelvis as often as arterial phase.
@@ -36,7 +36,7 @@ _GRID_MM = 2.5
 
 
 @dataclass(frozen=True)
-class Look:
+class EnhancementStats:
     """Hounsfield units that contrast medium changes."""
 
     liver: float
@@ -68,18 +68,18 @@ class Look:
         """Whether contrast medium is plain enough to overrule the description."""
         return self.aorta > 120 and self.liver_vessels >= 22 and self.phase != "unenhanced"
 
-    def is_unmoved_from(self, other: "Look") -> bool:
+    def is_unmoved_from(self, other: "EnhancementStats") -> bool:
         """Whether the air lies in the same voxels, as in two reconstructions of one pass."""
         return self.air.shape == other.air.shape and bool(np.mean(self.air != other.air) < 0.001)
 
-    def resembles(self, other: "Look") -> bool:
+    def resembles(self, other: "EnhancementStats") -> bool:
         """Whether the two may be reconstructions of one pass of the scanner."""
         return abs(self.liver - other.liver) <= 4 and abs(self.aorta - other.aorta) <= 0.08 * max(
             self.aorta, 100
         )
 
 
-def look_of(volume: Volume, liver: Volume) -> Look:
+def enhancement_stats(volume: Volume, liver: Volume) -> EnhancementStats:
     """`volume` is axis-aligned, and `liver` is a mask cut to the liver's bounds."""
     bounds = liver.bounds
     around = volume.cropped(Cuboid(bounds.low, bounds.moved((120, 25, 0)).high))
@@ -90,7 +90,9 @@ def look_of(volume: Volume, liver: Volume) -> Look:
     level, bright = np.percentile(smooth[core if core.sum() > 100 else inside], [50, 99.3])
     clipped = bool(grid.voxels.max() <= 260)
     air = volume.voxels[::3, ::4, ::4] < -500
-    return Look(float(level), float(bright - level), _aorta_hu(grid, smooth, bounds), clipped, air)
+    return EnhancementStats(
+        float(level), float(bright - level), _aorta_hu(grid, smooth, bounds), clipped, air
+    )
 
 
 def _aorta_hu(grid: Volume, smooth: Array, liver: Cuboid) -> float:
@@ -166,7 +168,9 @@ def are_separate_passes(first: Acquisition, other: Acquisition) -> bool:
 
 
 def are_one_pass(
-    first: tuple[Acquisition, Look], other: tuple[Acquisition, Look], one_study: bool
+    first: tuple[Acquisition, EnhancementStats],
+    other: tuple[Acquisition, EnhancementStats],
+    one_study: bool,
 ) -> bool:
     """Whether two volumes of one sitting are reconstructions of the same moment.
 
@@ -194,7 +198,7 @@ def _start_together(first: Acquisition, other: Acquisition) -> bool:
     return apart <= _ONE_MOMENT_SECONDS and first.number == other.number
 
 
-def time_within_phase(acquisition: Acquisition, look: Look) -> tuple[object, ...]:
+def time_within_phase(acquisition: Acquisition, look: EnhancementStats) -> tuple[object, ...]:
     """Sorts the volumes of one phase by time: by the clock, their words, numbers or look."""
     words = in_words(acquisition.description).split()
     lateness = ("late" in words or "lap" in words) - ("early" in words or "eap" in words)
@@ -204,7 +208,9 @@ def time_within_phase(acquisition: Acquisition, look: Look) -> tuple[object, ...
     return acquisition.second_of_day or 0, lateness, seconds, acquisition.order, by_look
 
 
-def name_phases(volumes: Sequence[tuple[Acquisition, Look | None]]) -> list[Phase | None]:
+def name_phases(
+    volumes: Sequence[tuple[Acquisition, EnhancementStats | None]],
+) -> list[Phase | None]:
     """The phase of each of one study's volumes. Without a look, only the tags speak."""
     phases: list[Phase | None] = []
     guessed = []
@@ -227,7 +233,7 @@ def name_phases(volumes: Sequence[tuple[Acquisition, Look | None]]) -> list[Phas
             phase = phase or "unenhanced"
         phases.append(phase or seen)
     # Of passes that all look venous, the first is portal, unless it is clearly still arterial.
-    passes: list[tuple[Look, list[int]]] = []
+    passes: list[tuple[EnhancementStats, list[int]]] = []
     for number, look in sorted(
         guessed, key=lambda guess: (volumes[guess[0]][0].order, -guess[1].aorta)
     ):

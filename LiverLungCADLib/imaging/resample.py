@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ..core.cuboid import Cuboid
-from ..core.threads import cores, in_parallel
 from ..core.volume import AIR_HU, Array, Volume, grid_affine
+from ..util.threads import cores, in_parallel
 
 if TYPE_CHECKING:
     import SimpleITK as sitk  # It is slow to import, and most scans need none of it.
@@ -19,7 +19,10 @@ _WORTH_THREADS, _WORTH_SPARSE = 5_000_000, 8000
 
 
 def along_patient_axes(volume: Volume, *, is_mask: bool = False) -> Volume:
-    """The volume with i, j and k along L, P and S. Only oblique grids are interpolated."""
+    """Reorient a volume so that i, j and k run along L, P and S.
+
+    Only an oblique grid is interpolated: linearly, or with `is_mask` by nearest neighbour.
+    """
     volume = volume.in_standard_order()
     steps = volume.affine[:3, :3]
     drift = np.abs(steps - np.diag(steps.diagonal())) @ volume.size
@@ -45,7 +48,15 @@ def without_shear(volume: Volume, *, is_mask: bool = False) -> Volume:
 
 
 def mask_on_grid(mask: Volume, grid: Volume) -> Array:
-    """The nearest voxel of `mask` for each voxel of `grid`; zero where it has none."""
+    """Resample a mask onto another volume's grid, by nearest neighbour.
+
+    Args:
+        mask: Whole numbers, on any grid.
+        grid: Only its shape and affine are used.
+
+    Returns:
+        An array [k, j, i] of the shape of `grid`, which is zero beyond the mask.
+    """
     to_mask = np.linalg.inv(mask.affine) @ grid.affine
     steps = to_mask.diagonal()[:3]
     if np.abs(to_mask[:3, :3] - np.diag(steps)).max() > 1e-9:
@@ -90,10 +101,18 @@ def overlap_weights(centres: Array, width: float, count: int) -> Array:
 
 
 def with_spacing(volume: Volume, spacing: ArrayLike, window: tuple[float, float]) -> Volume:
-    """Clip an axis-aligned volume to `window`, then average it to about `spacing` (i, j, k).
+    """Clip an axis-aligned volume, and resample it by area averaging within the same bounds.
 
-    The bounds stay as they are. Clipping comes first so that air and bone do not bleed into
-    their neighbours, and a plane at a time keeps memory low.
+    Clipping comes first so that air and bone do not bleed into their neighbours, and a plane at a
+    time keeps memory low.
+
+    Args:
+        volume: Along the patient's axes.
+        spacing: About so many millimetres between the new voxels, along i, j and k.
+        window: The lowest and the highest value.
+
+    Returns:
+        A volume of float32.
     """
     extent = volume.size * volume.spacing
     size = np.maximum(1, np.floor(extent / np.asarray(spacing) + 0.501)).astype(int)
@@ -105,8 +124,17 @@ def with_spacing(volume: Volume, spacing: ArrayLike, window: tuple[float, float]
     return Volume(voxels, grid_affine(extent / size, volume.to_patient(ratios / 2 - 0.5)))
 
 
-def framed(volume: Volume, field: Cuboid, size: ArrayLike, window: tuple[float, float]) -> Volume:
-    """`field` in `size` voxels along L, P and S, as `with_spacing` averages. The edges go on."""
+def resample_to_box(
+    volume: Volume, field: Cuboid, size: ArrayLike, window: tuple[float, float]
+) -> Volume:
+    """Clip an axis-aligned volume, and resample a box of it by area averaging.
+
+    Args:
+        volume: Along the patient's axes. Beyond it, its edge voxels go on.
+        field: The box, in LPS millimetres.
+        size: The result's voxels along L, P and S.
+        window: The lowest and the highest value.
+    """
     spacing = np.divide(field.size, size)
     part, first = volume.cropped(field.grown(volume.spacing)), field.low + spacing / 2
     steps = spacing / part.spacing
@@ -140,7 +168,7 @@ def averaged(
 
 
 def as_itk_image(volume: Volume) -> "sitk.Image":
-    """The same voxels in the same place."""
+    """Convert a volume into a SimpleITK image, with the same voxels in the same place."""
     import SimpleITK as sitk
 
     image: sitk.Image = sitk.GetImageFromArray(volume.voxels)

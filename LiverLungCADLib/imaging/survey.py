@@ -7,9 +7,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from ..core.errors import InputError
-from ..core.progress import Progress, silent
-from ..core.scratch import scratch_folder
 from ..core.volume import Array, Volume
+from ..util.files import scratch_folder
+from ..util.progress import Progress, silent
 from .readers.archives import FileLister
 from .readers.source import Source
 from .readers.volume_files import is_volume_file, parse_orientation, volume_file_sources
@@ -74,7 +74,16 @@ def describe(source: Source) -> str:
 def survey(
     paths: Sequence[Path], orientation: str | None = None, progress: Progress = silent
 ) -> Iterator[Survey]:
-    """Read headers only. The sources can be read until the block ends."""
+    """Find the CT volumes in files, folders and zips, from their headers alone.
+
+    Args:
+        paths: DICOM folders or zips, or NIfTI, NRRD or MHA files.
+        orientation: Where the axes point in a file that does not say, such as "LPS".
+        progress: Called with the name of a stage and how much of it is done, 0 to 1.
+
+    Yields:
+        The volumes, which can be read until the block ends, and what was left out.
+    """
     axes = parse_orientation(orientation) if orientation else None
     for path in paths:
         if not path.exists():
@@ -90,7 +99,7 @@ def survey(
                 raise InputError(f"Cannot open {name}: {cause}.")
             skipped[cause].append(name)
         if images := {path: name for path, name in files.items() if not is_volume_file(path)}:
-            from .readers.dicom.listing import add_dicom  # pydicom is slow to import.
+            from .readers.dicom.index import add_dicom  # pydicom is slow to import.
 
             add_dicom(found, images, skipped, paths, progress)
         for path in filter(is_volume_file, files):
@@ -131,7 +140,7 @@ def _some(names: list[str]) -> str:
     return shown if len(names) <= 3 else f"{shown} and {len(names) - 3} more"
 
 
-def read_ct(path: Path, number: int | None = None, orientation: str | None = None) -> Volume:
+def read_ct_file(path: Path, number: int | None = None, orientation: str | None = None) -> Volume:
     """The CT in a file, folder or zip, in Hounsfield units. `number` counts from 1."""
     with survey([path], orientation) as found:
         return one_source(found, number).read_ct()
@@ -144,7 +153,10 @@ def read_mask(path: Path) -> Volume:
 
 
 def one_source(found: Survey, number: int | None) -> Source:
-    """Of several reconstructions, the finest original; passes in time are not guessed at."""
+    """Pick volume `number`, from 1, or else the finest original of several reconstructions.
+
+    Between passes in time it raises an InputError, and does not guess.
+    """
     from .phases import are_separate_passes  # It needs SciPy, which a survey does not wait for.
 
     def rank(source: Source) -> tuple[object, ...]:

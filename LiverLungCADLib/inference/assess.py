@@ -6,19 +6,18 @@ from functools import cached_property
 
 import numpy as np
 
-from ..core.card import InputSpec
 from ..core.cuboid import Cuboid, Point
 from ..core.errors import InputError
 from ..core.finding import Finding, Prediction
-from ..core.outline import Outline
+from ..core.outline import Outline, Prompt
 from ..core.phase import Phase
-from ..core.progress import Progress
-from ..core.prompt import Prompt
-from ..core.threads import in_parallel
 from ..core.volume import Volume
 from ..imaging.study import Scan, Study
-from ..labels.measuring import measured
 from ..organs import organ_named
+from ..registry.card import InputSpec
+from ..util.progress import Progress
+from ..util.threads import in_parallel
+from ..workspace.measuring import measured
 from .classify import prediction_of
 from .couinaud import segment_map
 from .merge import LOWEST_KEPT_SCORE, Lesion, merge_searches

@@ -10,10 +10,10 @@ import numpy as np
 from scipy import ndimage
 from scipy.special import logit
 
-from ..core.card import Scoring
 from ..core.cuboid import Cuboid
-from ..core.networks import Output
 from ..core.volume import Array, Region, Volume
+from ..registry.card import Scoring
+from ..registry.networks import Output
 from .detector import RawDetections
 
 _SUREST = 1 - 1e-4

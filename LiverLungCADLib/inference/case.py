@@ -11,16 +11,22 @@ from ..core.errors import InputError
 from ..core.labels import CaseVolume, Labels, with_turns
 from ..core.lesion_types import OrganName
 from ..core.phase import PREFERRED_PHASES, Phase
-from ..core.progress import Progress, silent
-from ..core.threads import in_background, in_parallel
 from ..core.volume import Volume
-from ..imaging.phases import Look, are_one_pass, look_of, name_phases, time_within_phase
+from ..imaging.phases import (
+    EnhancementStats,
+    are_one_pass,
+    enhancement_stats,
+    name_phases,
+    time_within_phase,
+)
 from ..imaging.readers.source import Source
 from ..imaging.resample import along_patient_axes
-from ..imaging.sitting import Back, match_backs
+from ..imaging.same_session import SpineRegion, match_spines
 from ..imaging.study import NoOrgan, Scan, Study
 from ..models.ready import ReadyModel
 from ..organs import organ_named
+from ..util.progress import Progress, silent
+from ..util.threads import in_background, in_parallel
 from .model_set import ModelSet
 from .segment import SMALLEST_ORGAN_ML, segment_organ
 
@@ -35,14 +41,14 @@ class SegmentedScan(Scan):
     """A scan that may join a study, with the evidence by which that is decided."""
 
     @cached_property
-    def look(self) -> Look:
+    def stats(self) -> EnhancementStats:
         """The values of the liver and the aorta, which tell the contrast phase."""
-        return look_of(self.volume, self.organ)
+        return enhancement_stats(self.volume, self.organ)
 
     @cached_property
-    def back(self) -> Back:
+    def spine(self) -> SpineRegion:
         """The spine and back, by which volumes of one sitting are known."""
-        return Back.of(self.volume, self.organ.bounds)
+        return SpineRegion.of(self.volume, self.organ.bounds)
 
     @property
     def organ_ml(self) -> float:
@@ -127,7 +133,7 @@ def _check_sitting(
         return []
     same_body = []
     for other in earlier:
-        match = match_backs(scan.back, other.back)
+        match = match_spines(scan.spine, other.spine)
         if match.is_same_sitting(spans_injection(scan, other, multiphase)):
             return []
         if match.is_same_body:
@@ -152,8 +158,8 @@ def _check_sitting(
 def spans_injection(scan: SegmentedScan, other: SegmentedScan, multiphase: bool) -> bool:
     """Whether just one of the two is unenhanced."""
     if multiphase:
-        return (scan.look.phase == "unenhanced") != (other.look.phase == "unenhanced")
-    return scan.back.spans_injection_with(other.back)
+        return (scan.stats.phase == "unenhanced") != (other.stats.phase == "unenhanced")
+    return scan.spine.spans_injection_with(other.spine)
 
 
 def _check_labels_own(known: Labels, saved_volumes: Sequence[CaseVolume]) -> None:
@@ -198,8 +204,8 @@ def _repeats(scan: SegmentedScan, other: SegmentedScan, multiphase: bool) -> boo
     if scan.record.phase_from_user and other.record.phase_from_user:
         return False
     return are_one_pass(
-        (scan.source.acquisition, scan.look),
-        (other.source.acquisition, other.look),
+        (scan.source.acquisition, scan.stats),
+        (other.source.acquisition, other.stats),
         scan.shares_study_with(other),
     )
 
@@ -225,13 +231,15 @@ def _is_better(
 def _with_phases(scans: list[SegmentedScan]) -> list[SegmentedScan]:
     """Named, and numbered in the order of time."""
 
-    def look(scan: SegmentedScan) -> Look:
+    def stats(scan: SegmentedScan) -> EnhancementStats:
         """The parts of one pass go by the look of the first, since each shows other vessels."""
         parts = (other for other in scans if other is scan or other.complements(scan))
-        return next(p.look for p in parts if abs(p.look.liver - scan.look.liver) <= _SAME_PHASE_HU)
+        return next(
+            p.stats for p in parts if abs(p.stats.liver - scan.stats.liver) <= _SAME_PHASE_HU
+        )
 
-    scans = sorted(scans, key=lambda scan: time_within_phase(scan.source.acquisition, scan.look))
-    named = name_phases([(scan.source.acquisition, look(scan)) for scan in scans])
+    scans = sorted(scans, key=lambda scan: time_within_phase(scan.source.acquisition, scan.stats))
+    named = name_phases([(scan.source.acquisition, stats(scan)) for scan in scans])
     return [
         replace(scan, record=replace(scan.record, phase=scan.record.phase or phase, turn=turn))
         for turn, (scan, phase) in enumerate(zip(scans, named, strict=True))
@@ -295,5 +303,5 @@ def _shift(scan: SegmentedScan, reference: SegmentedScan) -> Point | None:
         return shift if is_breath else (0.0, 0.0, 0.0)
     # A careless anonymiser gives several patients one study.
     if shift is not None and scan.shares_study_with(reference):
-        return shift if match_backs(scan.back, reference.back).is_same_body else None
+        return shift if match_spines(scan.spine, reference.spine).is_same_body else None
     return shift

@@ -7,16 +7,16 @@ import numpy as np
 from scipy import ndimage
 from scipy.special import softmax
 
-from ..core.card import ClassifierCard, CropSpec
 from ..core.cuboid import Cuboid
 from ..core.finding import MASS, UNCERTAIN, Prediction
 from ..core.lesion_types import level_of
 from ..core.volume import Array, Volume
-from ..imaging.crops import field_size, shown_size, surroundings
+from ..imaging.masks import radii_in
 from ..imaging.resample import overlap_weights
 from ..imaging.study import Scan
 from ..models.ready import ReadyClassifier
-from .familiar import is_familiar
+from ..registry.card import ClassifierCard, CropSpec, OutOfDistributionGate
+from .patches import field_size, shown_size, surroundings
 from .prepare import scale_to_window
 
 _MIRRORS = ((-1, 1, 1), (1, -1, -1), (-1, -1, -1))
@@ -38,7 +38,9 @@ def prediction_of(
     if card.largest_mm is not None and diameter_mm > card.largest_mm:
         return Prediction(card.name, card.question, MASS, {}, card.simulated, card.meaning)
     if card.familiar:
-        parts = [part for part in parts if is_familiar(part, cuboid, card.input, card.familiar)]
+        parts = [
+            part for part in parts if is_in_distribution(part, cuboid, card.input, card.familiar)
+        ]
     if not parts:
         return Prediction(card.name, card.question, UNCERTAIN, {}, card.simulated, card.meaning)
     probabilities = voted(phase_probabilities(model.network, card.input, parts, cuboid), card)
@@ -55,10 +57,16 @@ def phase_probabilities(
     network: Callable[[Array], Array], crop_spec: CropSpec, parts: Sequence[Volume], cuboid: Cuboid
 ) -> Array:
     """The uncalibrated probabilities, with shape (phases, classes). `network` gives logits."""
-    turns = [np.diag(signs) for signs in ((1, 1, 1), *_MIRRORS * crop_spec.mirrored)]
-    frames = np.stack([frame(part, cuboid, crop_spec, turn) for part in parts for turn in turns])
+    rotations = [np.diag(signs) for signs in ((1, 1, 1), *_MIRRORS * crop_spec.mirrored)]
+    frames = np.stack(
+        [
+            extract_patch(part, cuboid, crop_spec, rotation)
+            for part in parts
+            for rotation in rotations
+        ]
+    )
     logits = network(scale_to_window(frames, crop_spec.window_hu)).astype(float)
-    return np.asarray(softmax(logits.reshape(len(parts), len(turns), -1).mean(axis=1), axis=1))
+    return np.asarray(softmax(logits.reshape(len(parts), len(rotations), -1).mean(axis=1), axis=1))
 
 
 def voted(by_phase: Array, card: ClassifierCard) -> Array:
@@ -80,9 +88,11 @@ def best_class(probabilities: Array, classes: Sequence[str]) -> int:
     return int(np.where(levels == level, probabilities, -1).argmax())
 
 
-def frame(part: Volume, cuboid: Cuboid, crop_spec: CropSpec, turn: Array | None = None) -> Array:
-    """Hounsfield units of shape `crop_spec.size`. `turn`, 3 x 3, must keep slices level."""
-    to_mm = (np.eye(3) if turn is None else turn) * field_size(cuboid, crop_spec) / 2
+def extract_patch(
+    part: Volume, cuboid: Cuboid, crop_spec: CropSpec, rotation: Array | None = None
+) -> Array:
+    """Hounsfield units of shape `crop_spec.size`. `rotation`, 3 x 3, must keep slices level."""
+    to_mm = (np.eye(3) if rotation is None else rotation) * field_size(cuboid, crop_spec) / 2
     points, voxels = _unit_points(crop_spec.size), part.voxels.astype(np.float32)
 
     def indices(unit_points: Array) -> Array:
@@ -120,3 +130,37 @@ def _unit_points(size: tuple[int, int, int]) -> Array:
         return np.stack(np.meshgrid(*axes, indexing="ij")[::-1], axis=-1)
     axial = _unit_points((1, *size[1:]))[0]
     return np.stack([axial, axial[..., [0, 2, 1]], axial[..., [2, 0, 1]]])
+
+
+_CORE_RADIUS, _AROUND_MM = 0.65, 3
+_SOLID_HU = -300
+
+
+def ood_features(part: Volume, cuboid: Cuboid, crop_spec: CropSpec) -> Array:
+    """Its size, and the density of its core and of what lies around it in its own slices.
+
+    A step of 1 is a size 1.4 times as large, or an eighth of the classifier's window.
+    """
+    region = part.cropped(cuboid.grown((_AROUND_MM, _AROUND_MM, 0)))
+    values, radii = region.voxels.astype(np.float32), radii_in(region, cuboid)
+    core, around = radii <= max(_CORE_RADIUS, radii.min()), radii >= min(1.2, radii.max())
+    step_hu = _step_hu(crop_spec)
+    size = 2 * np.log2(cuboid.axial_edge_mm)
+    return np.array([size, values[core].mean() / step_hu, np.median(values[around]) / step_hu])
+
+
+def is_ground_glass(part: Volume, cuboid: Cuboid, crop_spec: CropSpec) -> bool:
+    """Whether its core still holds much air."""
+    return bool(ood_features(part, cuboid, crop_spec)[1] * _step_hu(crop_spec) < _SOLID_HU)
+
+
+def _step_hu(crop_spec: CropSpec) -> float:
+    return (crop_spec.window_hu[1] - crop_spec.window_hu[0]) / 8
+
+
+def is_in_distribution(
+    part: Volume, cuboid: Cuboid, crop_spec: CropSpec, familiar: OutOfDistributionGate
+) -> bool:
+    """Whether it lies within reach of a kind of example that several patients showed."""
+    distances = np.linalg.norm(familiar.centres - ood_features(part, cuboid, crop_spec), axis=1)
+    return bool(distances.min() <= familiar.reach)

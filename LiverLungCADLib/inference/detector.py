@@ -6,13 +6,13 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 from scipy.special import expit
 
-from ..core.networks import SLAB_SLICES
-from ..core.threads import in_background, in_parallel
 from ..core.volume import Array, Volume
 from ..imaging.masks import crop_to_mask, distance_to
 from ..imaging.resample import mask_on_grid
 from ..models.ready import ReadyModel
 from ..models.windows import LARGEST_WINDOW, STRIDE, boxes_in_windows, windows
+from ..registry.networks import SLAB_SLICES
+from ..util.threads import in_background, in_parallel
 from .prepare import network_input, scale_to_window
 
 Report = Callable[[float], None]

@@ -4,12 +4,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from ..core.errors import InputError
-from ..core.grouping import grouped
 from ..core.phase import Phase, turns
-from ..core.progress import Progress, silent
-from ..imaging.phases import Look, are_one_pass, name_phases, time_within_phase
+from ..imaging.phases import EnhancementStats, are_one_pass, name_phases, time_within_phase
 from ..imaging.readers.source import Source
 from ..imaging.study import NoOrgan
+from ..util.grouping import grouped
+from ..util.progress import Progress, silent
 from .case import read_scan
 from .model_set import shipped_segmenter
 
@@ -37,12 +37,12 @@ class VolumeSummary:
 def take_inventory(sources: Sequence[Source], progress: Progress = silent) -> list[VolumeSummary]:
     """Reads every volume, because a phase shows in the liver and the aorta."""
     segmenter = shipped_segmenter("liver")
-    looks: dict[Source, Look] = {}
+    stats: dict[Source, EnhancementStats] = {}
     refusals: dict[Source, str] = {}
     for number, source in enumerate(sources):
         progress("Reading volumes", number / len(sources))
         try:
-            looks[source] = read_scan(source, "liver", segmenter).look
+            stats[source] = read_scan(source, "liver", segmenter).stats
         except NoOrgan:
             continue
         except InputError as error:
@@ -50,7 +50,7 @@ def take_inventory(sources: Sequence[Source], progress: Progress = silent) -> li
     phases: dict[Source, tuple[Phase | None, int]] = {}
     studies = grouped(sources, lambda s: (s.patient, s.study or s.name.partition(", volume ")[0]))
     for study in studies.values():
-        phases |= _phases_of(study, looks)
+        phases |= _phases_of(study, stats)
     return [
         VolumeSummary(
             number,
@@ -61,7 +61,7 @@ def take_inventory(sources: Sequence[Source], progress: Progress = silent) -> li
             source.slices,
             tuple(source.spacing.round(4).tolist()),
             *phases[source],
-            source in looks,
+            source in stats,
             refusals.get(source),
             source.notes,
         )
@@ -70,10 +70,10 @@ def take_inventory(sources: Sequence[Source], progress: Progress = silent) -> li
 
 
 def _phases_of(
-    study: list[Source], looks: dict[Source, Look]
+    study: list[Source], stats: dict[Source, EnhancementStats]
 ) -> dict[Source, tuple[Phase | None, int]]:
     """Each volume's phase and turn. Reconstructions of one pass get those of the best."""
-    seen = {source: (source.acquisition, looks[source]) for source in study if source in looks}
+    seen = {source: (source.acquisition, stats[source]) for source in study if source in stats}
     best: dict[Source, Source] = {}
     for source in sorted(seen, key=lambda source: source.preference):
         twins = (

@@ -10,13 +10,13 @@ from ..core.edits import Editor
 from ..core.errors import InputError, located
 from ..core.labels import Labels, OrganLabels
 from ..core.lesion_types import OrganName
+from ..core.outline import PLAIN_BOX_MM, Prompt
 from ..core.phase import Phase
-from ..core.progress import Progress, silent, tracked
-from ..core.prompt import PLAIN_BOX_MM, Prompt
 from ..imaging.readers.source import Source
 from ..imaging.study import NoOrgan, Scan, Study
-from ..labels.exchange import import_findings
-from ..labels.points import read_points
+from ..importers.findings import import_findings
+from ..importers.tables import read_points
+from ..util.progress import Progress, silent, tracked
 from .assess import Assessment, assess_all
 from .case import assemble_case
 from .model_set import ModelSet

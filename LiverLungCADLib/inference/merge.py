@@ -9,11 +9,11 @@ from dataclasses import dataclass, field
 import numpy as np
 from scipy.special import expit, logit
 
-from ..core.card import ModelCard
 from ..core.cuboid import Cuboid
 from ..core.finding import Proposal
 from ..core.matching import ACROSS_SEARCHES, PIECE_OF_MASS
 from ..core.phase import PHASES, Phase
+from ..registry.card import ModelCard
 from .candidates import Candidate
 
 LOWEST_KEPT_SCORE = 0.05

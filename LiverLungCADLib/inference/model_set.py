@@ -6,7 +6,6 @@ from functools import cache
 from pathlib import Path
 from typing import Any, Self
 
-from ..core.card import Card, Task
 from ..core.lesion_types import OrganName
 from ..core.phase import Phase
 from ..core.volume import Volume
@@ -14,6 +13,7 @@ from ..models.device import Device
 from ..models.ready import ReadyClassifier, ReadyModel, ready, ready_model
 from ..organs import organ_named
 from ..registry.activation import default_cards, select_models
+from ..registry.card import Card, Task
 from ..registry.store import label_of
 from .segment import segment_organ
 
@@ -40,7 +40,14 @@ class ModelSet:
 
     @classmethod
     def load(cls, organ: OrganName, device: Device, folders: Sequence[Path] = ()) -> Self:
-        """Each folder is a model or holds several. The active models fill the roles left open."""
+        """Load an organ's models onto a device.
+
+        Args:
+            organ: Such as "liver".
+            device: As `choose_device` gives it.
+            folders: Each is a model, a folder of several, or a model's name. The active models fill
+                the roles that they leave open.
+        """
         organ = organ_named(organ).name
         return cls.of(organ, device, select_models(organ, folders))
 

@@ -12,14 +12,14 @@ from numpy.typing import ArrayLike
 from scipy import ndimage
 from scipy.special import expit
 
-from ..core.card import InputSpec
 from ..core.cuboid import Cuboid, Point
-from ..core.prompt import Prompt
+from ..core.outline import Prompt
 from ..core.volume import Array, Volume
-from ..imaging.resample import framed
+from ..imaging.resample import resample_to_box
+from ..registry.card import InputSpec
 from .prepare import scale_to_window
 
-FRAME = (48, 48, 16)
+INPUT_SIZE = (48, 48, 16)
 """Voxels along L, P and S."""
 _CLICK_VOXELS = (2.0, 2.0, 0.8)
 _CONTRAST_HU, _ALIKE_HU = 40, 16
@@ -47,19 +47,19 @@ def outline_lesion(
     if not phases:
         return None
 
-    def look(asked: Prompt, field: Cuboid) -> Volume:
-        seen = [framed(volume, field, FRAME, window) for volume in phases]
+    def predict(asked: Prompt, field: Cuboid) -> Volume:
+        seen = [resample_to_box(volume, field, INPUT_SIZE, window) for volume in phases]
         logits = network(np.stack([outliner_input(view, asked, window) for view in seen]))
         return _pointed_at(Volume(expit(logits.mean(axis=0)), seen[0].affine), asked)
 
     box = prompt.box
     if box is None:
         first = Prompt((prompt.anchor,))
-        box = _surest_extent(look(first, field_at(first.anchor, edge)) for edge in _FIELDS_MM)
+        box = _surest_extent(predict(first, field_at(first.anchor, edge)) for edge in _FIELDS_MM)
     if box is None:
         return None
     box = Cuboid.around([*box.corners, *prompt.inside])
-    found = look(replace(prompt, box=box), field_around(box))
+    found = predict(replace(prompt, box=box), field_around(box))
     if prompt.box is not None:  # A reader who narrows the box means it.
         room = np.zeros(found.voxels.shape, bool)
         room[found.region_of(box.grown(np.maximum(np.multiply(box.size, _SPILL), 1)))] = True
@@ -67,11 +67,13 @@ def outline_lesion(
     added = prompt.inside if prompt.box else prompt.inside[1:]
     for clicks, adds in ((added, True), (prompt.outside, False)):
         for click in clicks:
-            obey(found, click, adds, prompt, threshold)
+            apply_click_correction(found, click, adds, prompt, threshold)
     return _on_voxels_of(phases[0], found, threshold)
 
 
-def obey(lesion: Volume, click: Point, adds: bool, prompt: Prompt, threshold: float = 0.5) -> None:
+def apply_click_correction(
+    lesion: Volume, click: Point, adds: bool, prompt: Prompt, threshold: float = 0.5
+) -> None:
     """Where a map of the lesion contradicts a click, add or remove a ball there, in place."""
     inside = Volume(lesion.voxels >= threshold, lesion.affine)
     around = inside.cropped(Cuboid.centred(click, lesion.spacing * (2, 2, 1))).voxels
@@ -127,7 +129,7 @@ def _on_voxels_of(scan: Volume, probability: Volume, threshold: float) -> Volume
     spacing = part.spacing * np.ceil(part.size / _MOST_VOXELS_ALONG)
     size = np.ceil(part.bounds.size / spacing - 0.01).astype(int)
     field = Cuboid.around([part.bounds.low, part.bounds.low + size * spacing])
-    share = framed(probability, field, size, (0, 1))
+    share = resample_to_box(probability, field, size, (0, 1))
     # A nodule thinner than a slice fills no voxel.
     mask = Volume(
         (share.voxels >= min(threshold, share.voxels.max())).astype(np.uint8), share.affine

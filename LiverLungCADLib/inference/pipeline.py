@@ -8,16 +8,16 @@ from ..core.errors import InputError
 from ..core.finding import Finding
 from ..core.labels import Detection, Labels, ModelUsed, OrganLabels
 from ..core.packed_maps import PackedMask, SegmentMap
-from ..core.progress import Progress, silent
-from ..core.records import now
 from ..imaging.study import Study
 from ..organs import organ_named
+from ..util.progress import Progress, silent
+from ..util.records import now
 from .assess import Assessment, assess_all
 from .merge import LOWEST_KEPT_SCORE
 from .model_set import ModelSet
 from .search import proposals_of, search_phases
 from .segment import cut_off_sides
-from .slices import read_slices
+from .slices import classify_slices
 
 
 def detect(
@@ -42,7 +42,7 @@ def detect(
         proposals = proposals_of(searches, min(threshold, LOWEST_KEPT_SCORE))
     else:
         scan, report = study.reference, partial(progress, "Classifying slices")
-        reading, proposals = read_slices(scan.volume, scan.organ, models.slice_model, report)
+        reading, proposals = classify_slices(scan.volume, scan.organ, models.slice_model, report)
         notes.append(
             f'{reading.model} gives this scan the class "{reading.scan_class}", and its cuboids '
             f"only mark where it looked. {models.slice_model.card.meaning}"

@@ -4,11 +4,11 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from ..core.card import Architecture, InputSpec
 from ..core.volume import Volume, grid_affine
 from ..imaging.masks import organ_median
 from ..imaging.resample import averaged, with_spacing
 from ..registry.bundle.preprocessing import BundleInput
+from ..registry.card import Architecture, InputSpec
 
 Values = TypeVar("Values", bound=Any)
 

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from ..core.finding import Proposal
-from ..core.threads import in_background
 from ..core.volume import Volume
 from ..imaging.study import Scan
+from ..util.threads import in_background
 from .candidates import Candidate, extract_candidates
 from .detector import RawDetections, Report, run_detector
 from .merge import LOWEST_KEPT_SCORE, Search, merge_searches

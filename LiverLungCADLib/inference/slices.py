@@ -11,19 +11,18 @@ from scipy.special import softmax
 
 from ..core.cuboid import Cuboid
 from ..core.errors import InputError
-from ..core.files import write_atomically
 from ..core.finding import Proposal
 from ..core.packed_maps import HeatMap, SliceReading
-from ..core.progress import Progress, silent
 from ..core.volume import AIR_HU, Array, Volume, grid_affine
-from ..imaging.crops import surroundings
-from ..imaging.pictures import PICTURE_SUFFIXES, read_picture
 from ..imaging.resample import mask_on_grid, with_spacing
-from ..labels.overview import png_bytes
-from ..labels.results import SLICES_FILE
-from ..labels.spreadsheet import to_csv
 from ..models.ready import ReadyClassifier
-from .classify import frame, tempered
+from ..reporting.pictures import png_bytes
+from ..util.files import write_atomically
+from ..util.progress import Progress, silent
+from ..util.tables import to_csv
+from ..workspace.results import SLICES_FILE
+from .classify import extract_patch, tempered
+from .patches import PICTURE_SUFFIXES, read_picture, surroundings
 from .prepare import scale_to_window
 
 _BATCH = 8
@@ -45,7 +44,7 @@ def read_planes(
     crop_spec, found = model.card.input, []
     for start in range(0, len(planes), _BATCH):
         frames = [
-            frame(surroundings(plane, plane.bounds, crop_spec), plane.bounds, crop_spec)
+            extract_patch(surroundings(plane, plane.bounds, crop_spec), plane.bounds, crop_spec)
             for plane in planes[start : start + _BATCH]
         ]
         found += model.network.outputs(scale_to_window(np.stack(frames), crop_spec.window_hu))
@@ -56,7 +55,7 @@ def read_planes(
     return probabilities, heat * abnormal[:, None, None]
 
 
-def read_slices(
+def classify_slices(
     volume: Volume, lungs: Volume, model: ReadyClassifier, report: Callable[[float], None]
 ) -> tuple[SliceReading, list[Proposal]]:
     """Every slice through the lungs, shown as a viewer would: square, and with the whole body."""

@@ -1,1 +1,1 @@
-"""Label files: ours, and those of other programs and data sets."""
+"""Labels in other programs' formats."""

@@ -51,7 +51,15 @@ class Device:
 
 
 def choose_device(name: str = "auto", *, full_precision: bool = False) -> Device:
-    """`auto` takes CUDA if it really computes, else the CPU. A GPU that is named must work."""
+    """Choose where networks run.
+
+    Args:
+        name: "cpu", "cuda", "cuda:N", or "auto" for CUDA if it really computes.
+        full_precision: Use float32 even where a faster format exists.
+
+    Raises:
+        InputError: The name is unknown, or a GPU that it names does not work.
+    """
     kind, _, number = name.strip().lower().partition(":")
     if kind not in ("auto", "cpu", "cuda") or (
         number and not (kind == "cuda" and number.isdecimal())

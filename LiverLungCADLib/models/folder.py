@@ -9,7 +9,9 @@ from typing import Generic, TypeVar
 import safetensors.torch
 import torch
 
-from ..core.card import (
+from ..core.errors import InputError
+from ..registry.bundle.card import BundleCard
+from ..registry.card import (
     CARD_FILE,
     CARD_VERSION,
     Architecture,
@@ -18,10 +20,6 @@ from ..core.card import (
     ModelCard,
     read_card,
 )
-from ..core.errors import InputError
-from ..core.files import write_atomically
-from ..core.records import to_json
-from ..registry.bundle.card import BundleCard
 from ..registry.store import (
     GRAPH_FILE,
     INT8_GRAPH_FILE,
@@ -32,26 +30,28 @@ from ..registry.store import (
     read_graph,
     read_weights,
 )
-from .classifier import Classifier
-from .network import Network
+from ..util.files import write_atomically
+from ..util.records import to_json
+from .networks.base import Network
+from .networks.classifier import Classifier
 from .ready import CardKind
 
 OwnNetwork = TypeVar("OwnNetwork", bound=Network, covariant=True)
 
 
 @dataclass(frozen=True)
-class Loaded(Generic[CardKind, OwnNetwork]):
+class TorchModel(Generic[CardKind, OwnNetwork]):
     """A model in memory: its card, and its network with the weights."""
 
     card: CardKind
     network: OwnNetwork
 
 
-Model = Loaded[ModelCard, Network]
-ClassifierModel = Loaded[ClassifierCard, Classifier]
+Model = TorchModel[ModelCard, Network]
+ClassifierModel = TorchModel[ClassifierCard, Classifier]
 
 
-def save_model(model: Loaded[Card, Network], folder: Path) -> None:
+def save_model(model: TorchModel[Card, Network], folder: Path) -> None:
     """Store the weights in half precision, their hash in the card, and then the graph."""
     tensors = {
         # Running variances can lie outside half precision's range.
@@ -99,7 +99,7 @@ def load_network(folder: Path, card: Card) -> Network:
     """The network of a model of any kind with its weights, on the CPU."""
     with torch.random.fork_rng(devices=[]):
         if isinstance(card, BundleCard):
-            from .bundle_detector import load_bundle  # It needs MONAI.
+            from .networks.bundle_detector import load_bundle  # It needs MONAI.
 
             return load_bundle(card, folder)
         if isinstance(card, ClassifierCard):
@@ -127,5 +127,7 @@ def build_network(architecture: Architecture) -> Network:
     """A segmenter, a detector or an outliner with random weights."""
     module, _, name = architecture.network.source.rpartition(".")
     # Imported only now, because torchvision and MONAI each take a second or more to load.
-    network: Network = getattr(import_module(f".{module}", __package__), name)(architecture)
+    network: Network = getattr(import_module(f".networks.{module}", __package__), name)(
+        architecture
+    )
     return network

@@ -5,11 +5,11 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from ..core.card import Card
 from ..core.errors import InputError
-from ..core.threads import cores
 from ..core.volume import Array
+from ..registry.card import Card
 from ..registry.store import GRAPH_FILE, graphs_of, read_graph, read_weights
+from ..util.threads import cores
 from .runtime import Outputs
 
 

@@ -12,13 +12,13 @@ import torch
 from torch import nn
 from torch.nn.utils import fuse_conv_bn_eval
 
-from ..core.card import ClassifierCard, ModelCard
 from ..core.volume import Array
-from .classifier import Classifier
+from ..registry.card import ClassifierCard, ModelCard
 from .device import Device
-from .folder import Loaded
-from .network import Detector, Network
-from .ready import CardKind, Ready, ReadyNetwork
+from .folder import TorchModel
+from .networks.base import Detector, Network
+from .networks.classifier import Classifier
+from .ready import CardKind, InferenceModel, InferenceSession
 from .runtime import Detected, OutOfGpuMemory, Outputs
 from .windows import STRIDE, boxes_in_windows, logits_in_windows, windows
 
@@ -29,7 +29,9 @@ _ONE_AT_A_TIME = threading.RLock()  # The switches for TF32 hold for the whole p
 class TorchRuntime:
     """A `Runtime` that halves its work when the GPU's memory runs out. It alters the network."""
 
-    def __init__(self, model: Loaded[ModelCard | ClassifierCard, Network], device: Device) -> None:
+    def __init__(
+        self, model: TorchModel[ModelCard | ClassifierCard, Network], device: Device
+    ) -> None:
         self._card, self._network, self._device = model.card, model.network, device
         try:
             _tune(model.network, device)
@@ -75,10 +77,10 @@ class TorchRuntime:
         return (logits_in_windows(lambda part: self(part[None])[0][0], image, halves),)
 
 
-def in_torch(model: Loaded[CardKind, Network], device: Device) -> Ready[CardKind]:
+def in_torch(model: TorchModel[CardKind, Network], device: Device) -> InferenceModel[CardKind]:
     """Make a model ready that is in memory, and in no folder."""
-    network = ReadyNetwork(model.card, device, lambda on: TorchRuntime(deepcopy(model), on))
-    return Ready(model.card, network)
+    network = InferenceSession(model.card, device, lambda on: TorchRuntime(deepcopy(model), on))
+    return InferenceModel(model.card, network)
 
 
 @contextmanager

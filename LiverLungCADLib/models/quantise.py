@@ -10,12 +10,11 @@ from typing import Any
 
 import onnx
 
-from ..core.card import CARD_FILE, CARD_VERSION, read_card
-from ..core.files import write_atomically
-from ..core.records import to_json
-from ..core.scratch import scratch_folder
 from ..core.volume import Array
+from ..registry.card import CARD_FILE, CARD_VERSION, read_card
 from ..registry.store import GRAPH_FILE, INT8_GRAPH_FILE, graph_hash, has_graph
+from ..util.files import scratch_folder, write_atomically
+from ..util.records import to_json
 from .in_onnx import onnx_runtime
 
 _BACKBONE = "/backbone/"

@@ -8,10 +8,10 @@ from typing import Generic, TypeVar
 
 import numpy as np
 
-from ..core.card import Card, ClassifierCard, ModelCard
 from ..core.errors import InputError
 from ..core.volume import Array
 from ..registry import activation
+from ..registry.card import Card, ClassifierCard, ModelCard
 from ..registry.store import classifier_card, find_model, has_graph, model_card
 from .device import Device, require_torch
 from .in_onnx import OnnxRuntime
@@ -21,7 +21,7 @@ CardKind = TypeVar("CardKind", bound=Card, covariant=True)
 OwnCard = TypeVar("OwnCard", bound=Card)
 
 
-class ReadyNetwork:
+class InferenceSession:
     """Takes a float32 batch. It gives way to float32 or to the CPU if it must, and stays there."""
 
     def __init__(self, card: Card, device: Device, start: Callable[[Device], Runtime]) -> None:
@@ -52,7 +52,7 @@ class ReadyNetwork:
                 raise InputError(
                     f"The model {self._name} gave numbers that are not finite, so there is no "
                     f"result. {'The GPU or the' if device.is_gpu else 'The'} model is faulty.",
-                    "--device cpu" * device.is_gpu,
+                    ("--device cpu" if device.is_gpu else ""),
                 )
             self._move_to(replace(device, full_precision=True), "needed float32")
 
@@ -74,15 +74,15 @@ class ReadyNetwork:
 
 
 @dataclass(frozen=True)
-class Ready(Generic[CardKind]):
+class InferenceModel(Generic[CardKind]):
     """A model's card, and its network on a device."""
 
     card: CardKind
-    network: ReadyNetwork
+    network: InferenceSession
 
 
-ReadyModel = Ready[ModelCard]
-ReadyClassifier = Ready[ClassifierCard]
+ReadyModel = InferenceModel[ModelCard]
+ReadyClassifier = InferenceModel[ClassifierCard]
 
 
 def ready_model(folder: Path, device: Device) -> ReadyModel:
@@ -95,9 +95,9 @@ def ready_classifier(folder: Path, device: Device) -> ReadyClassifier:
     return ready(folder, classifier_card(folder), device)
 
 
-def ready(folder: Path, card: OwnCard, device: Device) -> Ready[OwnCard]:
+def ready(folder: Path, card: OwnCard, device: Device) -> InferenceModel[OwnCard]:
     """Load a model of any kind, whose card has been read."""
-    return Ready(card, ReadyNetwork(card, device, partial(_runtime, folder, card)))
+    return InferenceModel(card, InferenceSession(card, device, partial(_runtime, folder, card)))
 
 
 def _runtime(folder: Path, card: Card, device: Device) -> Runtime:
@@ -105,10 +105,10 @@ def _runtime(folder: Path, card: Card, device: Device) -> Runtime:
         if has_graph(folder, card):
             return OnnxRuntime(folder, card, device.full_precision)
         require_torch(f"{card.name} has no graph for ONNX Runtime, so it")
-    from .folder import Loaded, load_network
+    from .folder import TorchModel, load_network
     from .in_torch import TorchRuntime
 
-    return TorchRuntime(Loaded(card, load_network(folder, card)), device)
+    return TorchRuntime(TorchModel(card, load_network(folder, card)), device)
 
 
 def activate_if_loadable(name: Path) -> activation.Activation:

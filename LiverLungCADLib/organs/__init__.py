@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 
 
 def organ_names() -> tuple[str, ...]:
-    """In alphabetical order. It imports none of them, so `--help` stays quick."""
+    """List the organs' names alphabetically. It imports none of them, so `--help` stays quick."""
     return _packages_in(*__path__)
 
 

@@ -10,7 +10,7 @@ from ..core.lesion_types import HEALTHY
 from ..core.measurements import Side, Size
 from ..core.volume import Volume
 from ..imaging.measure import Tissue
-from .reading import Reading
+from .reading import ReportingTemplate
 
 # As the papers and the public data sets spell them.
 _SPELLINGS = {
@@ -74,7 +74,7 @@ class Organ:
     """A click may not show how far one reaches, so the detectors are asked for its extent."""
     sized_by_mean_diameter: bool = False
     """Reports lead with the mean of the long and short axes, and not with the long axis."""
-    reading: Reading = field(default_factory=Reading)
+    reading: ReportingTemplate = field(default_factory=ReportingTemplate)
     """The form that describes a lesion, and the guidelines."""
     phantom_model: str | None = None
     """A shipped classifier that runs unasked on the phantom, and on no patient."""

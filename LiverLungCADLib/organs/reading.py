@@ -5,9 +5,8 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from ..core.finding import Finding
-from ..core.form import Form
 from ..core.lesion_types import BENIGN_TYPES
-from ..core.measurements import Measurements, Size
+from ..core.measurements import Form, Measurements, Size
 from ..core.phase import Phase
 from ..core.volume import Volume
 
@@ -26,7 +25,7 @@ class FormField:
 
 
 @dataclass(frozen=True)
-class Course:
+class IntervalChange:
     """A lesion since the prior study."""
 
     size: Size
@@ -73,13 +72,13 @@ class Guideline:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Reading:
+class ReportingTemplate:
     """An organ's form, how it is filled in unasked, and its guidelines."""
 
     fields: tuple[FormField, ...] = ()
     suggest: Callable[[Measurements, Volume | None, Phases], Form | None] = lambda *_: None
     """The look of a lesion, given its measurements, its outline if it has one, and the scans."""
-    suggest_course: Callable[[Course | None], dict[str, str]] = lambda _: {}
+    suggest_course: Callable[[IntervalChange | None], dict[str, str]] = lambda _: {}
     """The answers on growth. It gets None if no prior study shows the lesion's place."""
     guidelines: Mapping[str, Guideline] = field(default_factory=dict)
     """By the indication that a reader chooses."""
@@ -117,5 +116,5 @@ def answer_to(asked: FormField, form: Form) -> str:
 
 
 def whole_mm(length_mm: float) -> int:
-    """Rounded as a reader does it, with a half going up."""
+    """Round a length to whole millimetres as a reader does it, with a half going up."""
     return math.floor(length_mm + 0.5)

@@ -8,13 +8,13 @@ from itertools import permutations
 from pathlib import Path
 from typing import Literal
 
-from ..core.card import CARD_FILE, Card, ClassifierCard, read_card
 from ..core.errors import InputError
-from ..core.files import write_atomically
 from ..core.lesion_types import OrganName
 from ..core.phase import PHASES
-from ..core.records import now, read_json, to_json
 from ..organs import organ_names
+from ..util.files import write_atomically
+from ..util.records import now, read_json, to_json
+from .card import CARD_FILE, Card, ClassifierCard, read_card
 from .store import (
     SHIPPED,
     ModelFiles,
@@ -74,7 +74,7 @@ def _phases_led(card: Card) -> set[str]:
     return {"portal"} if "portal" in card.phases else {*(card.phases or PHASES)}
 
 
-def joined(model_set: Mapping[Path, Card], newcomers: Mapping[Path, Card]) -> ModelCards:
+def with_newcomers(model_set: Mapping[Path, Card], newcomers: Mapping[Path, Card]) -> ModelCards:
     """Each newcomer takes the place of the members that it `displaces`. The others stay."""
     staying = {
         folder: card
@@ -148,12 +148,14 @@ def default_cards(organ: OrganName) -> ModelCards:
 def active_cards(organ: OrganName) -> ModelCards:
     """The models that run on an organ by default, by their folders."""
     folders = _active_folders(organ)
-    for folder in (folder for folder in folders if not (folder / CARD_FILE).exists()):
+    if (
+        folder := next((folder for folder in folders if not (folder / CARD_FILE).exists()), None)
+    ) is not None:
         raise InputError(
             f"The active model {folder} is missing. Import it again, or roll it back.",
             f"`models rollback --organ {organ}`",
         )
-    return joined(default_cards(organ), {folder: read_card(folder) for folder in folders})
+    return with_newcomers(default_cards(organ), {folder: read_card(folder) for folder in folders})
 
 
 def active_segmenter(organ: OrganName) -> ModelCards:
@@ -184,7 +186,7 @@ def activate(model: Path) -> Activation:
     if folder in before:
         raise InputError(f"{folder.name} is active already.")
     active = tuple(
-        member.name for member in joined(before, {folder: card}) if member.parent != SHIPPED
+        member.name for member in with_newcomers(before, {folder: card}) if member.parent != SHIPPED
     )
     return _record(Activation(now(), "activate", card.organ, folder.name, active))
 
@@ -221,7 +223,7 @@ def _record(step: Activation) -> Activation:
 
 
 def select_models(organ: OrganName, folders: Sequence[Path] = ()) -> ModelCards:
-    """What `detect` runs when it is given these models."""
+    """The cards of what `detect` runs: the models in `folders`, and active ones in other roles."""
     chosen = [folder for folder in folders if not _means_shipped_only(folder)]
     defaults = None if len(chosen) == len(folders) else default_cards(organ)
     return fill_roles(organ, find_models(chosen), defaults)
@@ -240,4 +242,4 @@ def fill_roles(
     Without `defaults` they are the active models.
     """
     check_roles(organ, chosen)
-    return joined(active_cards(organ) if defaults is None else defaults, chosen)
+    return with_newcomers(active_cards(organ) if defaults is None else defaults, chosen)

@@ -6,10 +6,9 @@ import zipfile
 import zlib
 from pathlib import Path, PurePosixPath, PureWindowsPath
 
-from ..core.card import CARD_FILE
 from ..core.errors import InputError
-from ..core.files import write_atomically
-from ..core.scratch import scratch_folder
+from ..util.files import scratch_folder, write_atomically
+from .card import CARD_FILE
 from .store import GRAPH_FILE, INT8_GRAPH_FILE, WEIGHTS_FILE, ModelFiles, find_model
 
 MOST_BYTES = {

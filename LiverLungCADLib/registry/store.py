@@ -10,11 +10,11 @@ from functools import cache
 from pathlib import Path
 from typing import Self
 
-from ..core.card import CARD_FILE, Card, ClassifierCard, ModelCard, read_card
 from ..core.errors import InputError
-from ..core.files import write_atomically
+from ..util.files import write_atomically
 from .bundle.card import METADATA_FILE, is_bundle, read_bundle
 from .bundle.hub import HUB_PREFIX, fetch_bundle, is_on_hub
+from .card import CARD_FILE, Card, ClassifierCard, ModelCard, read_card
 
 SHIPPED = Path(__file__).parents[1] / "models" / "weights"
 
@@ -93,7 +93,10 @@ def stored_folders() -> list[Path]:
 
 
 def find_models(names: Iterable[Path]) -> dict[Path, Card]:
-    """Each is a model folder, a folder of them, or the name of a shipped or stored model."""
+    """Read the cards of models, by their folders.
+
+    Each name is a model folder, a folder of them, or the name of a shipped or stored model.
+    """
     stored = {Path(folder.name): folder for folder in stored_folders()}
     return cards_in(name if name.is_dir() else stored.get(name, name) for name in names)
 
@@ -109,7 +112,7 @@ def find_model(name: Path) -> tuple[Path, Card]:
 
 
 def label_of(folder: Path, card: Card) -> str:
-    """Tells apart models of one name, and holds no path."""
+    """Name a model so that it is told from others of its name, without showing a path."""
     is_shipped = folder.parent == SHIPPED
     return f"{card.name} ({'shipped' if is_shipped else card.weights_sha256[:8]})"
 

@@ -56,7 +56,7 @@ def texture(shape: tuple[int, ...], spacing: Array, grain_mm: float, rng: Genera
 
 
 def blurred(image: Array, pixels: float) -> Array:
-    """Each slice of shape (z, y, x) under a Gaussian with a sigma of about `pixels`."""
+    """Blur each slice of an array (z, y, x) with a Gaussian whose sigma is about `pixels`."""
     # On a patch, two matrix products are several times as fast as a filter.
     down, across = (_gaussian(edge, round(pixels, 1)) for edge in image.shape[1:])
     return (down @ torch.from_numpy(np.ascontiguousarray(image, np.float32)) @ across.T).numpy()

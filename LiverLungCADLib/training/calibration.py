@@ -7,13 +7,13 @@ import numpy as np
 from scipy.optimize import minimize
 from scipy.special import expit, log_expit
 
-from ..core.card import Scoring
 from ..core.cuboid import HIT_IOU
 from ..core.finding import Proposal
 from ..evaluation.metrics import ScanResult
 from ..evaluation.studies import StudyLabels
 from ..inference.merge import LOWEST_KEPT_SCORE, Search, merge_searches
 from ..inference.search import proposals_of
+from ..registry.card import Scoring
 
 _STIFFNESS = np.array(astuple(Scoring(0.2, 2, 2, 2, 2, second_phase=20)))
 """How hard each weight is drawn towards the recipe's, so that few studies change it little."""

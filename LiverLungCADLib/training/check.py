@@ -8,7 +8,6 @@ from pathlib import Path
 
 from ..core.errors import InputError
 from ..core.lesion_types import LESION_CLASS
-from ..core.progress import Progress, tracked
 from ..datasets.examples import Example
 from ..datasets.folds import (
     case_name,
@@ -19,8 +18,9 @@ from ..datasets.folds import (
 )
 from ..datasets.landmarks import FingerprintIndex, Landmarks
 from ..datasets.scans import DataSet, GroundTruth, LabelledScan
-from ..datasets.summary import Listed, Sight, table_of, totals
+from ..datasets.summary import ImageAndMask, LesionRow, table_of, totals
 from ..organs import organ_named
+from ..util.progress import Progress, tracked
 from .recipe import ClassifierRecipe, Recipe
 from .samples.scans import phases_taught
 
@@ -32,7 +32,7 @@ class Summary:
     """What was found in the data."""
 
     lines: list[str]
-    lesions: Sequence[Listed] = ()
+    lesions: Sequence[LesionRow] = ()
     rejected: int = 0
     """The places that a reader marked as no lesion."""
 
@@ -42,7 +42,7 @@ class _Checked:
     scan: LabelledScan
     voxels_sha256: str
     landmarks: Landmarks | None
-    lesions: list[Listed]
+    lesions: list[LesionRow]
     doubtful: int
     rejected: int
 
@@ -70,7 +70,9 @@ def check_scans(
         counts = len(truth.doubtful), len(truth.rejected)
         checked.append(_Checked(scan, truth.identity.voxels_sha256, landmarks, lesions, *counts))
     if faults:
-        heading = [f"{len(faults)} of {len(data.scans)} scans cannot be used:"] * (len(faults) > 1)
+        heading = (
+            [f"{len(faults)} of {len(data.scans)} scans cannot be used:"] if len(faults) > 1 else []
+        )
         raise InputError("\n".join([*heading, *list(dict.fromkeys(faults))[:_FAULTS_SHOWN]]))
     if isinstance(recipe, Recipe) and recipe.architecture.task == "find_organ":
         if not has_organ_labels:
@@ -80,7 +82,7 @@ def check_scans(
 
 def _lesions(
     scan: LabelledScan, truth: GroundTruth, recipe: Recipe | ClassifierRecipe, fold: int | None
-) -> tuple[list[Listed], list[str]]:
+) -> tuple[list[LesionRow], list[str]]:
     """Those that the recipe learns from, and a note for the others of each reason."""
     lesions, reasons = [], Counter[str]()
     for lesion in truth.lesions:
@@ -93,11 +95,11 @@ def _lesions(
             reasons[reason] += 1
         else:
             row = scan.name, label or LESION_CLASS, lesion.cuboid, scan.fold == fold
-            lesions.append(Listed(*row, partial(_sight, scan)))
+            lesions.append(LesionRow(*row, partial(_sight, scan)))
     return lesions, [f"{count} lesion(s) left out: {why}." for why, count in reasons.items()]
 
 
-def _sight(scan: LabelledScan) -> Sight:
+def _sight(scan: LabelledScan) -> ImageAndMask:
     truth = scan.read()
     return truth.image, truth.mask
 
@@ -144,10 +146,10 @@ def check_examples(
     def counted(own: Sequence[Example]) -> str:
         return totals([(example.patient, example.scan) for example in own], len(own), "example")
 
-    def listed(example: Example) -> Listed:
+    def listed(example: Example) -> LesionRow:
         part = next(iter(example.parts.values()))
         row = example.where, example.label, example.cuboid, example.fold == fold
-        return Listed(*row, lambda: (part, None), has_size=not example.is_picture)
+        return LesionRow(*row, lambda: (part, None), has_size=not example.is_picture)
 
     spared, lesions = split_by_fold(examples, fold)[1], [*map(listed, examples)]
     lines = [f"{description}: {counted(examples)}.", *table_of(lesions)]
@@ -155,10 +157,15 @@ def check_examples(
     return Summary([*lines, *notes], lesions)
 
 
-def check_classes(recipe: ClassifierRecipe, lesions: Sequence[Listed]) -> list[str]:
+def check_classes(recipe: ClassifierRecipe, lesions: Sequence[LesionRow]) -> list[str]:
     """Refuse a class of the recipe that nothing knows. Returns notes on what it does not learn."""
     present = {lesion.label for lesion in lesions}
-    for name in set(recipe.classes) - present - set(known := organ_named(recipe.organ).classes):
+    if (
+        name := min(
+            set(recipe.classes) - present - set(known := organ_named(recipe.organ).classes),
+            default=None,
+        )
+    ) is not None:
         raise InputError(
             f"The recipe's class {name!r} is not in the data, nor one of {', '.join(known)}."
         )

@@ -10,24 +10,23 @@ import numpy as np
 import torch
 from torch.utils.data import DataLoader
 
-from ..core.card import ClassifierCard, Familiar, TrainingRecord
 from ..core.errors import InputError
-from ..core.grouping import grouped
 from ..core.phase import PHASES
-from ..core.progress import Progress, silent
 from ..datasets.examples import Example, in_order
 from ..datasets.folds import check_no_scan_is_shared, shuffled, split_by_fold
 from ..evaluation.class_metrics import epoch_metrics
-from ..inference.classify import phase_probabilities
-from ..inference.familiar import is_ground_glass, traits
-from ..models.classifier import Classifier
+from ..inference.classify import is_ground_glass, ood_features, phase_probabilities
 from ..models.folder import ClassifierModel, save_model
+from ..models.networks.classifier import Classifier
 from ..organs import organ_named
-from .fine_tuning import descended, fingerprinted, take_over
+from ..registry.card import ClassifierCard, OutOfDistributionGate, TrainingRecord
+from ..util.grouping import grouped
+from ..util.progress import Progress, silent
+from .fine_tuning import fingerprinted, load_parent_weights, with_parent_provenance
 from .fit import Machine, RunFolder, described, fit, seeded_folders
 from .loop import TrainingTask, join_batches
-from .recipe import ClassifierRecipe, Method, Variation
-from .refine import Cached, calibrate, familiar_from, refine
+from .npso import Cached, Method, calibrate, familiar_from, refine
+from .recipe import ClassifierRecipe, Variation
 from .samples.of_examples import ExampleSamples
 
 COMPARED_FOLDER = "compared"
@@ -62,7 +61,7 @@ def train_classifier(
     for seed, folder in folders.items():
         run = replace(recipe, seed=seed, repeats=1)
         record = _record(run, data[0], used, len(training), fold)
-        record = descended(record, parent.card if parent else None)
+        record = with_parent_provenance(record, parent.card if parent else None)
         labels = (
             (example.label, example.cuboid) for example in used if example.origin == "labelled"
         )
@@ -72,7 +71,7 @@ def train_classifier(
             network = Classifier(run.architecture, run.input, classes)
             network.has_two_levels &= run.malignancy_loss
             if parent:
-                take_over(network, classes, parent)
+                load_parent_weights(network, classes, parent)
             task = _task(network, run, classes, training, held_out)
             record = fit(task, record, own, machine, progress)
             if not machine.ranks.writes:
@@ -191,7 +190,9 @@ def _record(
     return TrainingRecord(source, tuple(scans), len(patients), fold, recipe.seed, 0, method)
 
 
-def _familiar(examples: Sequence[Example], recipe: ClassifierRecipe) -> Familiar | None:
+def _familiar(
+    examples: Sequence[Example], recipe: ClassifierRecipe
+) -> OutOfDistributionGate | None:
     """From real examples alone: a model may learn from painted ones, but claims nothing by them."""
     real = [example for example in examples if example.origin != "painted"]
     views = [(example, part) for example in real for part in example.parts.values()]
@@ -202,7 +203,7 @@ def _familiar(examples: Sequence[Example], recipe: ClassifierRecipe) -> Familiar
             if example.cuboid.axial_edge_mm <= largest
             or not is_ground_glass(part, example.cuboid, recipe.input)
         ]
-    rows = np.array([traits(part, example.cuboid, recipe.input) for example, part in views])
+    rows = np.array([ood_features(part, example.cuboid, recipe.input) for example, part in views])
     return familiar_from(rows, [example.patient for example, _ in views])
 
 

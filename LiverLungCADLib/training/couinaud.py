@@ -11,20 +11,20 @@ from scipy import ndimage
 from scipy.spatial.transform import Rotation
 from torch.utils.data import Dataset
 
-from ..core.card import TrainingRecord
 from ..core.errors import InputError
 from ..core.identity import ScanIdentity
-from ..core.progress import Progress, silent, tracked
 from ..core.volume import Volume
 from ..datasets.folds import Membership, case_name, patients_and_folds
 from ..evaluation.reporting import plain
 from ..imaging.readers.nifti import nifti_sources
-from ..imaging.resample import along_patient_axes, framed, mask_on_grid
-from ..inference.couinaud import FRAME, field_of, segment_map, shape_input
+from ..imaging.resample import along_patient_axes, mask_on_grid, resample_to_box
+from ..inference.couinaud import INPUT_SIZE, field_of, segment_map, shape_input
 from ..models.folder import build_network
-from ..models.network import Batch
+from ..models.networks.base import Batch
+from ..models.networks.unet import SEGMENTS
 from ..models.ready import ReadyModel, ready_model
-from ..models.unet import SEGMENTS
+from ..registry.card import TrainingRecord
+from ..util.progress import Progress, silent, tracked
 from .cross_validation import method_of
 from .detectors import CROSS_VALIDATION_FOLDER, FEWEST_PATIENTS
 from .fit import Machine, seeded_folders
@@ -50,7 +50,9 @@ def train_couinaud(
     used = [name for name in files if cases[name].fold != fold]
     if not used:
         raise InputError(f"{folder} holds no NIfTI label map of Couinaud segments to train on.")
-    read = [(cases[n], read_segments(files[n])) for n in tracked(used, "Reading livers", progress)]
+    read = [
+        (cases[n], read_couinaud_map(files[n])) for n in tracked(used, "Reading livers", progress)
+    ]
     livers, runner = _Livers(read, fold), Runner(machine, progress)
     present = sorted({case.fold for case, _ in read})
     enough = len({case.patient for case, _ in read}) >= FEWEST_PATIENTS and len(present) > 1
@@ -101,7 +103,7 @@ def _share_right(liver: Volume, namer: ReadyModel) -> float:
     return float(np.mean(mask_on_grid(named, liver)[inside] == liver.voxels[inside]))
 
 
-def read_segments(path: Path) -> Volume:
+def read_couinaud_map(path: Path) -> Volume:
     """One liver's label map, cut to its bounds."""
     labels = along_patient_axes(nifti_sources(path, path.name, None)[0].read_mask(), is_mask=True)
     if not (liver := labels.trimmed()) or not 2 < liver.voxels.max() <= len(SEGMENTS):
@@ -125,10 +127,10 @@ class _Shapes(Dataset[Batch]):
             shift = liver.bounds.size[2] * rng.uniform(-0.25, 0.25)
             liver = liver.cropped(liver.bounds.moved((0, 0, shift)))
         field = field_of(Volume(liver.voxels > 0, liver.affine), self.recipe.input)
-        grid = framed(liver, field, FRAME, (0, 1))
+        grid = resample_to_box(liver, field, INPUT_SIZE, (0, 1))
         turn = Rotation.from_rotvec(rng.normal(0, changes.rotation_degrees / 2, 3), degrees=True)
         warp = turn.as_matrix() * changes.zoom_limit ** rng.uniform(-1, 1, 3)
-        offsets = grid.to_patient(np.indices(FRAME).T) - field.centre + rng.normal(0, 4, 3)
+        offsets = grid.to_patient(np.indices(INPUT_SIZE).T) - field.centre + rng.normal(0, 4, 3)
         sources = liver.to_index(offsets @ warp + field.centre)
         labels = ndimage.map_coordinates(liver.voxels, np.moveaxis(sources, -1, 0)[::-1], order=0)
         shape = ndimage.gaussian_filter((labels > 0).astype(np.float32), rng.uniform(0.4, 0.9))

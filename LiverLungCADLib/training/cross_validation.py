@@ -7,10 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..core.card import Scoring, read_card
 from ..core.cuboid import Cuboid
-from ..core.progress import Progress, tracked
-from ..core.records import read_json
 from ..datasets.nodule_crops import NoduleCrop
 from ..datasets.scans import DataSet, GroundTruth, LabelledScan
 from ..evaluation.metrics import dice
@@ -26,7 +23,10 @@ from ..models.device import Device
 from ..models.ready import ready_model
 from ..organs import organ_named
 from ..registry.activation import active_segmenter
+from ..registry.card import Scoring, read_card
 from ..synthetic.paste import as_donor
+from ..util.progress import Progress, tracked
+from ..util.records import read_json
 from .calibration import SearchedStudy, choose_threshold, fit_scoring
 from .recipe import Recipe
 

@@ -14,11 +14,6 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from ..core.card import CARD_FILE
-from ..core.files import write_atomically
-from ..core.progress import Progress, silent
-from ..core.records import to_json
-from ..core.scratch import scratch_folder
 from ..datasets.nodule_crops import NoduleCrop
 from ..datasets.scan_examples import Detect
 from ..datasets.scans import DataSet
@@ -27,12 +22,15 @@ from ..models.quantise import write_quantised_graph
 from ..models.ready import ready_model
 from ..organs import organ_named
 from ..registry.activation import active_segmenter
+from ..registry.card import CARD_FILE
+from ..util.files import scratch_folder, write_atomically
+from ..util.progress import Progress, silent
+from ..util.records import to_json
 from .cross_validation import OUTCOME_VERSION, HeldOut, Outcome, read_outcome
 from .fit import CHECKPOINT_FILE, Machine, seeded_folders
 from .recipe import Recipe
-from .relabel import with_hard_negatives, with_organ_outlines
 from .run import Runner
-from .training_set import TrainingSet
+from .training_set import TrainingSet, with_hard_negatives, with_organ_outlines
 
 CROSS_VALIDATION_FOLDER, OUTCOME_FILE = "cross-validation", "results.json"
 FEWEST_PATIENTS = 10

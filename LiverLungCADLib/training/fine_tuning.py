@@ -5,13 +5,13 @@ from dataclasses import asdict, replace
 
 import torch
 
-from ..core.card import Card, ClassifierCard, TrainingRecord
 from ..core.errors import InputError
-from ..models.classifier import Classifier
 from ..models.folder import ClassifierModel
+from ..models.networks.classifier import Classifier
 from ..organs import organ_named
 from ..registry.activation import PARENT_KEY
-from ..registry.recipes import Table, merged, purpose_of, summary_of
+from ..registry.card import Card, ClassifierCard, TrainingRecord
+from ..registry.trainings import Table, merged, purpose_of, summary_of
 from .recipe import ClassifierRecipe, Recipe
 
 _EPOCHS = 5
@@ -22,7 +22,7 @@ _ON_LESION = 0.35
 _SUFFIX = "-tuned"
 
 
-def gentler(start: Card, has_crops: bool, table: Table) -> Table:
+def fine_tuning_schedule(start: Card, has_crops: bool, table: Table) -> Table:
     """A built-in recipe, with a schedule that is short and does not undo what was learned."""
     schedule = {
         "learning_rate": table["optimisation"]["learning_rate"] * _RATE_SHARE,
@@ -69,7 +69,7 @@ def check_start(recipe: Recipe | ClassifierRecipe, start: Card) -> None:
         raise InputError(f"pretrained and head_std would wipe out the weights of {start.name}.")
 
 
-def descended(record: TrainingRecord, parent: Card | None) -> TrainingRecord:
+def with_parent_provenance(record: TrainingRecord, parent: Card | None) -> TrainingRecord:
     """It holds the parent's scans too, so that none of them ever tests the new model."""
     if parent is None:
         return record
@@ -92,7 +92,9 @@ def fingerprinted(
     return replace(record, fingerprints={s: known[s] for s in record.scans if known.get(s)})
 
 
-def take_over(network: Classifier, classes: tuple[str, ...], parent: ClassifierModel) -> None:
+def load_parent_weights(
+    network: Classifier, classes: tuple[str, ...], parent: ClassifierModel
+) -> None:
     """The parent's weights. Its last layer serves only the classes that both have."""
     layer, known = network.last_layer, parent.card.classes
     with torch.no_grad():

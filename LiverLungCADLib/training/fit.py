@@ -19,18 +19,18 @@ from lightning.pytorch.callbacks import ModelCheckpoint
 from lightning.pytorch.plugins.io import TorchCheckpointIO
 from matplotlib.figure import Figure
 
-from ..core.card import CARD_FILE, Card, TrainingRecord
 from ..core.errors import InputError
-from ..core.files import remove_half_written, write_atomically
-from ..core.progress import Progress, silent
 from ..evaluation.reporting import as_png
-from ..labels.spreadsheet import to_csv
 from ..models.device import Device
-from ..models.folder import Loaded, save_model
+from ..models.folder import TorchModel, save_model
 from ..models.in_torch import without_tf32
-from ..models.network import Network
+from ..models.networks.base import Network
+from ..registry.card import CARD_FILE, Card, TrainingRecord
+from ..util.files import remove_half_written, write_atomically
+from ..util.progress import Progress, silent
+from ..util.tables import to_csv
 from .loop import History, Loop, TrainingTask
-from .ranks import Place, Ranks, helped_by
+from .ranks import RankEnvironment, Ranks, spawn_ddp_workers
 from .recipe import Optimisation
 from .start import initialise
 
@@ -84,7 +84,7 @@ class RunFolder:
             write_atomically({file: self.marker})
         return not finished
 
-    def finish(self, model: Loaded[Card, Network]) -> None:
+    def finish(self, model: TorchModel[Card, Network]) -> None:
         """Save the model, and remove the checkpoint."""
         save_model(model, self.path)
         self.checkpoint.unlink()
@@ -155,7 +155,11 @@ def fit(
     if not resumes:
         initialise(task.network, task.optimisation)
     work = partial(_run, task, folder, machine, resumes)
-    with helped_by(work, machine.ranks) if machine.ranks.count > 1 else nullcontext() as place:
+    with (
+        spawn_ddp_workers(work, machine.ranks)
+        if machine.ranks.count > 1
+        else nullcontext() as place
+    ):
         history = work(place, progress)
     return replace(record, minutes=round(sum(row["minutes"] for row in history), 1))
 
@@ -165,7 +169,7 @@ def _run(
     folder: RunFolder,
     machine: Machine,
     resumes: bool,
-    place: Place | None,
+    place: RankEnvironment | None,
     progress: Progress = silent,
 ) -> History:
     checkpoint, device = folder.checkpoint, machine.device

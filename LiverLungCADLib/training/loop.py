@@ -15,9 +15,9 @@ from torch import Tensor, nn
 from torch.utils.data import DataLoader, Dataset, Subset
 
 from ..core.errors import InputError
-from ..core.progress import Progress
 from ..core.volume import Array
-from ..models.network import Batch, Network, with_mirror_images
+from ..models.networks.base import Batch, Network, with_mirror_images
+from ..util.progress import Progress
 from .recipe import Optimisation
 
 History = list[dict[str, float]]

@@ -14,8 +14,8 @@ from lightning.pytorch.strategies import DDPStrategy
 from torch import distributed
 
 from ..core.errors import InputError
-from ..core.scratch import scratch_folder
-from ..inference.startup import end_with_parent
+from ..util.files import scratch_folder
+from ..util.threads import end_with_parent
 
 _PARTING_SECONDS = 30
 
@@ -55,7 +55,7 @@ class Ranks:
         return self.machine_number == 0
 
 
-class Place(LightningEnvironment):
+class RankEnvironment(LightningEnvironment):
     """One process among the ranks. We start them, or Lightning would run the command again."""
 
     def __init__(self, ranks: Ranks, number: int, meeting: str) -> None:
@@ -99,7 +99,9 @@ class Place(LightningEnvironment):
 
 
 @contextmanager
-def helped_by(work: Callable[[Place], object], ranks: Ranks) -> Iterator[Place]:
+def spawn_ddp_workers(
+    work: Callable[[RankEnvironment], object], ranks: Ranks
+) -> Iterator[RankEnvironment]:
     """Start this machine's other processes on `work`, and give the caller's own place."""
     with scratch_folder() as folder:
         meeting = f"tcp://{ranks.address}" if ranks.machines > 1 else (folder / "meet").as_uri()
@@ -112,7 +114,7 @@ def helped_by(work: Callable[[Place], object], ranks: Ranks) -> Iterator[Place]:
         try:
             for process in others:
                 process.start()
-            yield Place(ranks, 0, meeting)
+            yield RankEnvironment(ranks, 0, meeting)
             for process in others:
                 process.join(_PARTING_SECONDS)
         finally:
@@ -124,4 +126,4 @@ def helped_by(work: Callable[[Place], object], ranks: Ranks) -> Iterator[Place]:
 def _help(packed: bytes, ranks: Ranks, number: int, meeting: str) -> None:
     end_with_parent()
     with suppress(InputError):  # The first process meets the same fault, and tells the user.
-        pickle.loads(packed)(Place(ranks, number, meeting))
+        pickle.loads(packed)(RankEnvironment(ranks, number, meeting))

@@ -3,17 +3,16 @@
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal, get_type_hints
 
-from ..core.card import Architecture, ClassifierArchitecture, CropSpec, InputSpec, Scoring
 from ..core.finding import Question
 from ..core.lesion_types import OrganName
 from ..core.phase import Phase
-from ..core.records import Record, require_positive, require_share
 from ..datasets.examples import ExampleSpec
-from ..models.losses import LossTerm
+from ..models.networks.losses import LossTerm
 from ..organs import organ_named
-from .swarm import Swarm
-
-Method = Literal["none", "pso", "npso", "gradient"]
+from ..registry.card import Architecture, ClassifierArchitecture, CropSpec, InputSpec, Scoring
+from ..registry.trainings import BUILT_IN as BUILT_IN
+from ..util.records import Record, require_positive, require_share
+from .npso import Method, Swarm
 
 
 @dataclass(frozen=True)

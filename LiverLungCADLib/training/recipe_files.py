@@ -4,13 +4,13 @@ import tomllib
 from collections.abc import Sequence
 from functools import partial
 
-from ..core.card import Card
 from ..core.errors import InputError
-from ..core.records import from_plain
 from ..organs import organ_named
-from ..registry.recipes import BUILT_IN as BUILT_IN
-from ..registry.recipes import Table, merged, read_table
-from .fine_tuning import gentler, inherited
+from ..registry.card import Card
+from ..registry.trainings import BUILT_IN as BUILT_IN
+from ..registry.trainings import Table, merged, read_table
+from ..util.records import from_plain
+from .fine_tuning import fine_tuning_schedule, inherited
 from .recipe import ClassifierRecipe, Recipe
 
 _ON_MISTAKE = 0.15
@@ -27,7 +27,9 @@ def read_recipe(
         if start is None:
             values = read_table(source)
         else:
-            values = inherited(read_table(source, partial(gentler, start, has_crops)), start)
+            values = inherited(
+                read_table(source, partial(fine_tuning_schedule, start, has_crops)), start
+            )
         for setting in settings:
             values = merged(values, parse_setting(setting))
         if "organ" in values:

@@ -5,12 +5,12 @@ from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any, Protocol
 
-from ..core.card import ModelCard, TrainingRecord
 from ..core.lesion_types import LESION_CLASS
-from ..core.progress import Progress, silent
 from ..models.folder import Model
-from ..models.unet import SEGMENTS
-from .fine_tuning import descended, fingerprinted
+from ..models.networks.unet import SEGMENTS
+from ..registry.card import ModelCard, TrainingRecord
+from ..util.progress import Progress, silent
+from .fine_tuning import fingerprinted, with_parent_provenance
 from .fit import Machine, RunFolder, described, fit
 from .loop import TrainingTask
 from .recipe import Recipe
@@ -57,7 +57,7 @@ class Runner:
         }
         of_data = data.record(recipe)
         record = replace(of_data, seed=recipe.seed, recipe=method, fingerprints={})
-        record = descended(record, ancestor)
+        record = with_parent_provenance(record, ancestor)
         own = RunFolder.of(folder, (recipe.architecture, recipe.input, record), data.labels)
         if not own.claim(writes):
             return

@@ -9,7 +9,7 @@ from huggingface_hub import hf_hub_download
 from torch import Tensor, nn
 
 from ..core.errors import InputError
-from ..models.network import Network
+from ..models.networks.base import Network
 from .recipe import Optimisation
 
 _HUB_FILE = "model.safetensors"

@@ -6,8 +6,6 @@ from pathlib import Path
 from typing import cast
 
 from ..core.errors import InputError
-from ..core.files import write_atomically
-from ..core.progress import Progress, silent
 from ..datasets.layouts import read_data_set, read_examples, read_source
 from ..datasets.nodule_crops import check_patients_are_known, read_nodule_crops
 from ..datasets.reviewed import chosen_cases, read_reviewed
@@ -18,6 +16,8 @@ from ..evaluation.evaluator import Evaluator
 from ..models.folder import load_classifier, load_model
 from ..organs import organ_named
 from ..registry.store import find_model, find_models
+from ..util.files import write_atomically
+from ..util.progress import Progress, silent
 from .check import Summary, check_classes, check_examples, check_label_maps, check_scans
 from .classifiers import train_classifier
 from .couinaud import train_couinaud

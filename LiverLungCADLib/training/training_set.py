@@ -1,8 +1,8 @@
 """What a detector, an outliner or an organ segmenter learns from, prepared for all its runs."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cache, partial
 from itertools import product
 from pathlib import Path
 from typing import Self
@@ -10,17 +10,21 @@ from uuid import uuid4
 
 import torch
 
-from ..core.card import TrainingRecord
 from ..core.errors import InputError
 from ..core.identity import ScanIdentity
-from ..core.progress import Progress, silent, tracked
+from ..core.volume import Volume
 from ..datasets.folds import check_no_scan_is_shared
 from ..datasets.nodule_crops import NoduleCrop
+from ..datasets.scan_examples import Detect, may_be_a_cyst, mistakes_among
 from ..datasets.scans import LESION, DataSet, GroundTruth, LabelledScan, mask_from_cuboids
+from ..inference.segment import find_organ
 from ..models.folder import build_network
+from ..models.ready import ReadyModel
 from ..organs import organ_named
+from ..registry.card import TrainingRecord
 from ..synthetic.paste import Donor, as_donor
 from ..synthetic.phantom import MASKED_ORGAN, random_phantom
+from ..util.progress import Progress, silent, tracked
 from .loop import TrainingTask
 from .recipe import Augmentation, Recipe
 from .samples.of_prompts import PromptedSamples
@@ -166,3 +170,41 @@ def _phantoms(recipe: Recipe, cache: Path, progress: Progress) -> list[TrainingS
         truth = GroundTruth(ScanIdentity.of(image), ((None, image),), mask, ())
         prepared.append(prepare_scan(truth, image, "phantom", recipe, cache / f"{uuid4().hex}.npy"))
     return prepared
+
+
+def with_hard_negatives(data: DataSet, detect: Detect) -> DataSet:
+    """A detector's false positives become hard negatives, unless the labels may have left them out.
+
+    Those become doubtful, and teach nothing.
+    """
+
+    def mined(scan: LabelledScan) -> GroundTruth:
+        truth = scan.read()
+        proposals = detect(scan, truth)
+        unlisted = (
+            box
+            for box in proposals
+            if box.axial_edge_mm < truth.complete_from_mm or may_be_a_cyst(box, truth)
+        )
+        negatives = (*truth.hard_negatives, *mistakes_among(proposals, truth))
+        return replace(truth, hard_negatives=negatives, doubtful=(*truth.doubtful, *unlisted))
+
+    return _read_by(mined, data)
+
+
+def with_organ_outlines(data: DataSet, segmenter: ReadyModel) -> DataSet:
+    """Where no person outlined the organ, it is the segmenter's outline joined with the lesions."""
+
+    def outlined(scan: LabelledScan) -> GroundTruth:
+        truth = scan.read()
+
+        def mask() -> Volume:
+            return mask_from_cuboids(truth.image, find_organ(truth.image, segmenter), truth.cuboids)
+
+        return truth if truth.organ_is_labelled else replace(truth, mask_source=cache(mask))
+
+    return _read_by(outlined, data)
+
+
+def _read_by(read: Callable[[LabelledScan], GroundTruth], data: DataSet) -> DataSet:
+    return replace(data, scans=tuple(replace(s, read=partial(read, s)) for s in data.scans))

@@ -11,13 +11,13 @@ import numpy as np
 from ..api import detection
 from ..core.errors import InputError
 from ..core.packed_maps import PackedMask
-from ..core.progress import Progress
 from ..core.volume import Array, Volume
 from ..datasets.scans import DataSet
 from ..imaging.readers.source import Source
 from ..models.device import IDLE_CARD, choose_device
 from ..registry.archive import import_model
-from ..registry.training_runs import TrainingRun
+from ..registry.trainings import TrainingRun
+from ..util.progress import Progress
 from .protocol import (
     Activated,
     ActivateJob,
@@ -83,9 +83,9 @@ def assess(job: AssessJob, progress: Progress) -> Assessed:
 
 def export(job: ExportJob, progress: Progress) -> Exported:
     """Write an open case in one format."""
-    from ..labels.export.case import LoadedCase
     from ..labels.export.formats import write_case
-    from ..labels.location import Location, location_in
+    from ..workspace.location import Location, location_in
+    from ..workspace.saved_case import LoadedCase
 
     folder = Path(job.case_folder)
     saved = location_in(folder) or Location(())
@@ -172,10 +172,10 @@ def train(job: TrainJob, progress: Progress) -> Trained | NeedsDownload:
 
 def compare(job: CompareJob, progress: Progress) -> Compared:
     """Score a new model against the old ones on held-out patients."""
-    from ..evaluation.compare import compare
+    from ..evaluation.compare import compare_models
 
     old, device = [Path(model) for model in job.old], choose_device(job.device)
-    return Compared(compare([Path(job.new)], Path(job.data), device, old, progress))
+    return Compared(compare_models([Path(job.new)], Path(job.data), device, old, progress))
 
 
 def activate(job: ActivateJob, progress: Progress) -> Activated:

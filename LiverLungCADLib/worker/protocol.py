@@ -9,15 +9,14 @@ from ..core.cuboid import Cuboid
 from ..core.finding import Prediction
 from ..core.labels import CaseVolume, Labels
 from ..core.lesion_types import OrganName
-from ..core.outline import Outline
+from ..core.outline import Outline, Prompt
 from ..core.packed_maps import PackedMask
 from ..core.phase import Phase
-from ..core.prompt import Prompt
-from ..core.records import from_plain, stored_values
-from ..imaging.readers.acquisition import Acquisition
+from ..imaging.readers.source import Acquisition
 from ..labels.export import ExportFormat
 from ..registry.activation import ModelCards, select_models
 from ..registry.comparison import Comparison
+from ..util.records import from_plain, stored_values
 
 
 class Job:

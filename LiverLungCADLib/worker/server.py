@@ -12,9 +12,9 @@ from pathlib import Path
 from typing import Any, BinaryIO
 
 from ..core.errors import InputError, explain
-from ..core.progress import Progress
-from ..inference.startup import tune_process
 from ..models.device import MissingPackage
+from ..util.progress import Progress
+from ..util.threads import tune_process
 from . import jobs, protocol
 from .protocol import Cancel, Failed, Job, LacksVolumes, Message, Progressed, Reply, ScanJob
 

@@ -16,7 +16,7 @@ from LiverLungCADLib.inference.case import assemble_case
 from LiverLungCADLib.inference.model_set import ModelSet
 from LiverLungCADLib.inference.pipeline import detect
 from LiverLungCADLib.models.device import choose_device
-from LiverLungCADLib.models.slice_detectors import paper_anchors
+from LiverLungCADLib.models.networks.slice_detectors import paper_anchors
 from LiverLungCADLib.training.recipe_files import read_recipe
 
 

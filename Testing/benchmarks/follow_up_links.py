@@ -24,14 +24,14 @@ from LiverLungCADLib.core.identity import ScanIdentity
 from LiverLungCADLib.core.labels import CaseVolume, Detection, Labels, OrganLabels
 from LiverLungCADLib.core.packed_maps import PackedMask, PackedWarp
 from LiverLungCADLib.core.volume import Volume
-from LiverLungCADLib.followup.compare import Timepoint, compare
+from LiverLungCADLib.followup.compare import Timepoint, compare_studies
 from LiverLungCADLib.followup.history import with_comparison
 from LiverLungCADLib.followup.lesions import lesions_in
-from LiverLungCADLib.followup.places import to_prior
+from LiverLungCADLib.followup.matching import to_prior
 from LiverLungCADLib.imaging.masks import radii_in
 from LiverLungCADLib.imaging.resample import along_patient_axes, mask_on_grid, with_spacing
 from LiverLungCADLib.imaging.study import Scan
-from LiverLungCADLib.imaging.survey import read_ct, read_mask
+from LiverLungCADLib.imaging.survey import read_ct_file, read_mask
 from LiverLungCADLib.organs import organ_named
 
 LESION_HU = {"liver": 45, "lung": 20}
@@ -42,14 +42,14 @@ def scans(data, organ):
     """The volume and the organ's mask of one scan of each patient."""
     if organ == "lung":
         for path in sorted(data.glob("lung-*/[!w]*.nii.gz")):
-            volume = along_patient_axes(read_ct(path))
+            volume = along_patient_axes(read_ct_file(path))
             yield volume, organ_named("lung").segment(volume)
         return
     lits = data / "liver-lits"
     rows = csv.DictReader((lits / "cases.csv").read_text().splitlines())
     for case in {row["patient"]: f"{row['case']}.nii.gz" for row in rows}.values():
         mask = along_patient_axes(read_mask(lits / "labelsTr" / case), is_mask=True)
-        yield along_patient_axes(read_ct(lits / "imagesTr" / case)), mask.trimmed()
+        yield along_patient_axes(read_ct_file(lits / "imagesTr" / case)), mask.trimmed()
 
 
 def study_scan(organ, volume, mask, cuboids):
@@ -133,7 +133,7 @@ def score(current, prior):
     """The lesions that are right, those with a shift alone, doubts of the patient, and errors."""
     organ, labels = current.organ, current.labels.of(current.organ)
     try:
-        comparison = compare(current, prior, 90, same_patient=True)
+        comparison = compare_studies(current, prior, 90, same_patient=True)
     except InputError:
         return 0, 0, 1, [np.inf] * 10
     shifts = [replace(v, voxels=v.voxels * 0 + v.voxels.mean()) for v in comparison.warp.unpack()]

@@ -13,12 +13,12 @@ from itertools import pairwise
 from pathlib import Path
 
 from LiverLungCADLib.core.errors import InputError
-from LiverLungCADLib.core.grouping import grouped
-from LiverLungCADLib.followup.compare import compare
+from LiverLungCADLib.followup.compare import compare_studies
 from LiverLungCADLib.imaging.resample import along_patient_axes
-from LiverLungCADLib.imaging.survey import read_ct
+from LiverLungCADLib.imaging.survey import read_ct_file
 from LiverLungCADLib.inference.model_set import shipped_segmenter
 from LiverLungCADLib.inference.segment import segment_organ
+from LiverLungCADLib.util.grouping import grouped
 
 from .follow_up_links import study_scan
 
@@ -38,7 +38,7 @@ for organ, patients, segmenter in (
 ):
     scans = {}
     for path in (path for paths in patients for path in paths):
-        volume = along_patient_axes(read_ct(path))
+        volume = along_patient_axes(read_ct_file(path))
         scans[path] = study_scan(organ, volume, segment_organ(volume, organ, segmenter), {})
     firsts = [paths[0] for paths in patients]
     groups = {
@@ -49,7 +49,7 @@ for organ, patients, segmenter in (
         outcomes = Counter()
         for prior, current in pairs:
             try:
-                compare(scans[current], scans[prior])
+                compare_studies(scans[current], scans[prior])
                 outcomes["accepted"] += 1
             except InputError as error:
                 outcomes[str(error).partition(":")[0]] += 1

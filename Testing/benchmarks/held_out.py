@@ -3,16 +3,16 @@
 from dataclasses import replace
 from pathlib import Path
 
-from LiverLungCADLib.core.card import read_card
-from LiverLungCADLib.core.progress import silent
 from LiverLungCADLib.datasets.layouts import read_data_set, read_source
 from LiverLungCADLib.datasets.nodule_crops import read_nodule_crops
 from LiverLungCADLib.inference.model_set import ModelSet
 from LiverLungCADLib.models.device import Device
 from LiverLungCADLib.registry.activation import active_segmenter
+from LiverLungCADLib.registry.card import read_card
 from LiverLungCADLib.training.cross_validation import HeldOut, read_outcome
 from LiverLungCADLib.training.detectors import CROSS_VALIDATION_FOLDER, OUTCOME_FILE
 from LiverLungCADLib.training.recipe_files import read_recipe
+from LiverLungCADLib.util.progress import silent
 
 FOLDERS = {"liver": ("liver-lits", "liver-more"), "lung": ("lung-scans", "lung-more")}
 

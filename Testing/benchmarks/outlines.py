@@ -12,7 +12,7 @@ from dataclasses import replace
 import numpy as np
 
 from benchmarks.held_out import fitted_models, held_out
-from LiverLungCADLib.core.prompt import Prompt
+from LiverLungCADLib.core.outline import Prompt
 from LiverLungCADLib.evaluation.simulated import with_hard_lesions
 from LiverLungCADLib.evaluation.studies import assemble_study
 from LiverLungCADLib.imaging.study import Study

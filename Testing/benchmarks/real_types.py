@@ -11,8 +11,8 @@ import sys
 from pathlib import Path
 
 import LiverLungCADLib as cad
-from LiverLungCADLib.labels.summary import FindingSummary
 from LiverLungCADLib.organs.liver import ORGAN, PHANTOM_MODEL
+from LiverLungCADLib.reporting.summary import FindingSummary
 
 data = Path(sys.argv[1])
 more, models = data / "liver-more", cad.load_models("liver", ["shipped", PHANTOM_MODEL])

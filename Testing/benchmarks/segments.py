@@ -17,11 +17,11 @@ from LiverLungCADLib.imaging.resample import mask_on_grid
 from LiverLungCADLib.imaging.study import Scan, Study
 from LiverLungCADLib.inference.assess import Assessment
 from LiverLungCADLib.inference.model_set import shipped_outline
-from LiverLungCADLib.training.couinaud import read_segments
+from LiverLungCADLib.training.couinaud import read_couinaud_map
 
 data, models, shares, is_largest = Path(sys.argv[1]), cad.load_models("liver"), [], []
 for scan in read_data_set(data / "liver-lits").scans:
-    truth, true = scan.read(), read_segments(data / "liver-segments" / f"{scan.name}.nii.gz")
+    truth, true = scan.read(), read_couinaud_map(data / "liver-segments" / f"{scan.name}.nii.gz")
     study = Study((Scan.of(truth.image, mask=shipped_outline(truth.image, "liver")),))
     suggested = Assessment(study, models).segments
     for part in (truth.mask.cropped(box) for box in truth.cuboids if box.axial_edge_mm >= 10):

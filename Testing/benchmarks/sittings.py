@@ -8,7 +8,7 @@ from itertools import combinations
 from pathlib import Path
 from types import SimpleNamespace
 
-from LiverLungCADLib.imaging.sitting import match_backs
+from LiverLungCADLib.imaging.same_session import match_spines
 from LiverLungCADLib.imaging.study import NoOrgan
 from LiverLungCADLib.imaging.survey import survey
 from LiverLungCADLib.inference.case import read_scan, spans_injection
@@ -33,13 +33,13 @@ for path in (path for pattern in patterns for path in sorted(data.glob(pattern))
                 scan = read_scan(source, organ, segmenter)
             except NoOrgan:
                 continue
-            summary = SimpleNamespace(back=scan.back, look=scan.look if is_liver else None)
+            summary = SimpleNamespace(back=scan.spine, look=scan.look if is_liver else None)
             scans.append((path.name, patient, sitting, summary))
 
 groups = defaultdict(list)
 for (name, patient, sitting, scan), (other_name, *owner, other) in combinations(scans, 2):
     group = "one sitting" if sitting == owner[1] else "other dates"
-    match = match_backs(scan.back, other.back)
+    match = match_spines(scan.spine, other.spine)
     accepted = match.is_same_sitting(spans_injection(scan, other, is_liver))
     pair = (match.likeness, accepted, match.is_same_body, f"{name} and {other_name}")
     groups[group if patient == owner[0] else "other patients"].append(pair)

@@ -13,8 +13,8 @@ from LiverLungCADLib.core.cuboid import Cuboid
 from LiverLungCADLib.core.labels import Labels
 from LiverLungCADLib.imaging.readers.volume_files import write_volume
 from LiverLungCADLib.imaging.study import Scan
-from LiverLungCADLib.labels.location import Location, write_location
-from LiverLungCADLib.labels.open_case import OpenCase
+from LiverLungCADLib.workspace.location import Location, write_location
+from LiverLungCADLib.workspace.open_case import OpenCase
 from made_labels import results_for
 from slicer_host.application import start
 from slicer_host.hands import wait_until

@@ -11,7 +11,7 @@ from LiverLungCADLib.inference.classify import prediction_of
 from LiverLungCADLib.models.device import choose_device
 from LiverLungCADLib.models.ready import ready_classifier
 from LiverLungCADLib.registry.store import SHIPPED
-from LiverLungCADLib.training.refine import familiar_from
+from LiverLungCADLib.training.npso import familiar_from
 
 
 def test_a_kind_that_few_patients_show_stays_unfamiliar():

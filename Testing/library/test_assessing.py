@@ -7,16 +7,16 @@ import numpy as np
 import pytest
 
 import LiverLungCADLib as cad
-from LiverLungCADLib.core.card import InputSpec
 from LiverLungCADLib.core.labels import CaseVolume
-from LiverLungCADLib.core.progress import silent
-from LiverLungCADLib.core.prompt import PLAIN_BOX_MM, Prompt
+from LiverLungCADLib.core.outline import PLAIN_BOX_MM, Prompt
 from LiverLungCADLib.core.volume import grid_affine
 from LiverLungCADLib.imaging.study import Scan, Study
 from LiverLungCADLib.inference.assess import Assessment
 from LiverLungCADLib.inference.marked import NOTHING_AT_CLICK
 from LiverLungCADLib.models.device import MissingPackage
-from LiverLungCADLib.models.ready import Ready
+from LiverLungCADLib.models.ready import InferenceModel
+from LiverLungCADLib.registry.card import InputSpec
+from LiverLungCADLib.util.progress import silent
 from LiverLungCADLib.worker import jobs, server
 from LiverLungCADLib.worker.protocol import (
     Assessed,
@@ -35,7 +35,7 @@ PLAIN, AIR, OUTSIDE = (25, 45, -90), (-38, -18, -70), (0, 0, 100)
 
 def with_outliner(models, network):
     card = replace(models.segmenter.card, name="rule", input=InputSpec((0, 800), 1, 1))
-    return replace(models, outliner=Ready(card, network), classifiers=())
+    return replace(models, outliner=InferenceModel(card, network), classifiers=())
 
 
 @pytest.fixture

@@ -18,18 +18,18 @@ from hypothesis import strategies as st
 
 from LiverLungCADLib.api.saved import export
 from LiverLungCADLib.batch import case, runners
-from LiverLungCADLib.batch.inputs import CaseInput, find_cases, read_case_list
+from LiverLungCADLib.batch.inputs import CaseInput, find_case_inputs, read_case_list
 from LiverLungCADLib.batch.run import BatchRun
 from LiverLungCADLib.core.cuboid import Cuboid
 from LiverLungCADLib.core.edits import Editor
 from LiverLungCADLib.core.errors import InputError
-from LiverLungCADLib.core.threads import cores
 from LiverLungCADLib.imaging.readers.volume_files import write_volume
-from LiverLungCADLib.labels.location import read_location, read_study
-from LiverLungCADLib.labels.spreadsheet import read_rows
-from LiverLungCADLib.labels.store import read_labels, write_labels
 from LiverLungCADLib.registry.store import SHIPPED
 from LiverLungCADLib.synthetic.phantom import make_phantom
+from LiverLungCADLib.util.tables import read_rows
+from LiverLungCADLib.util.threads import cores
+from LiverLungCADLib.workspace.location import read_location, read_study
+from LiverLungCADLib.workspace.store import read_labels, write_labels
 from made_ct import dicom_images, render, write_dicom
 from made_files import contents_of, held_open
 
@@ -111,7 +111,7 @@ def test_a_tree_is_split_by_study_and_by_file(tmp_path):
     (tmp_path / "out").mkdir()
     write_volume(render(), tmp_path / "out" / "mask.nrrd")
     (tmp_path / "loop").symlink_to(tmp_path)
-    cases, left_out = find_cases(tmp_path, tmp_path / "out")
+    cases, left_out = find_case_inputs(tmp_path, tmp_path / "out")
     assert [(one.name, len(one.paths)) for one in cases] == [
         *[("flat", 20), ("flat", 20), ("no uid x", 1), ("no uid y", 1), ("one", 2)],
         *[("x.nrrd", 1), ("y.nrrd", 1)],

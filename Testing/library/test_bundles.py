@@ -12,7 +12,7 @@ from LiverLungCADLib.core.errors import InputError
 from LiverLungCADLib.core.volume import Volume, grid_affine
 from LiverLungCADLib.imaging.readers.volume_files import write_volume
 from LiverLungCADLib.imaging.resample import along_patient_axes
-from LiverLungCADLib.imaging.survey import read_ct
+from LiverLungCADLib.imaging.survey import read_ct_file
 from LiverLungCADLib.models.device import choose_device
 from LiverLungCADLib.models.folder import load_model
 from LiverLungCADLib.models.in_torch import in_torch
@@ -38,7 +38,7 @@ def bundle(tmp_path, weights):
 
 def found_by(model, path):
     """Rows of low and high LPS corner and score, with the whole scan as the organ."""
-    scan = along_patient_axes(read_ct(path))
+    scan = along_patient_axes(read_ct_file(path))
     organ = Volume(np.ones(scan.voxels.shape, np.uint8), scan.affine)
     found = found_in(scan, organ, model)
     return np.array([[*cuboid.low, *cuboid.high, score] for cuboid, score in found])

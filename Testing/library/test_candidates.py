@@ -4,11 +4,11 @@ import numpy as np
 import pytest
 from scipy import ndimage
 
-from LiverLungCADLib.core.card import Scoring
 from LiverLungCADLib.core.cuboid import Cuboid
 from LiverLungCADLib.core.volume import Volume, grid_affine
 from LiverLungCADLib.inference.candidates import extract_candidates
 from LiverLungCADLib.inference.detector import RawDetections
+from LiverLungCADLib.registry.card import Scoring
 
 GRID = Volume(np.zeros((50, 100, 100)), grid_affine((1, 1, 2), (0.5, 0.5, 1)))
 EVERYWHERE = np.ones(GRID.voxels.shape, bool)

@@ -9,12 +9,12 @@ from test_classifier_training import BRIEF, options, pictures
 from test_label_layouts import CASES, named
 
 import made_layouts as made
-from LiverLungCADLib.core.card import CARD_VERSION, read_card
-from LiverLungCADLib.core.records import to_json
 from LiverLungCADLib.datasets.layouts import read_data_set
 from LiverLungCADLib.datasets.scans import KnownLesion
 from LiverLungCADLib.evaluation.studies import score_study
+from LiverLungCADLib.registry.card import CARD_VERSION, read_card
 from LiverLungCADLib.registry.store import SHIPPED
+from LiverLungCADLib.util.records import to_json
 from made_ct import render
 
 

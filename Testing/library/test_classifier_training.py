@@ -11,27 +11,27 @@ import torch
 import torchvision
 from PIL import Image
 
-from LiverLungCADLib.core.card import read_card
 from LiverLungCADLib.core.cuboid import Cuboid
 from LiverLungCADLib.core.errors import InputError
 from LiverLungCADLib.core.volume import Volume, grid_affine
 from LiverLungCADLib.datasets.layouts import read_data_set, read_examples
 from LiverLungCADLib.imaging.readers.volume_files import write_volume
 from LiverLungCADLib.inference.classify import tempered
-from LiverLungCADLib.inference.slices import read_slices
-from LiverLungCADLib.labels.store import read_labels
-from LiverLungCADLib.models.classifier import Classifier
+from LiverLungCADLib.inference.slices import classify_slices
 from LiverLungCADLib.models.device import choose_device
 from LiverLungCADLib.models.folder import load_classifier
 from LiverLungCADLib.models.in_torch import in_torch
-from LiverLungCADLib.registry.recipes import BUILT_IN
+from LiverLungCADLib.models.networks.classifier import Classifier
+from LiverLungCADLib.registry.card import read_card
+from LiverLungCADLib.registry.trainings import BUILT_IN
 from LiverLungCADLib.training import start
 from LiverLungCADLib.training.classifiers import train_classifier
 from LiverLungCADLib.training.fit import Machine
 from LiverLungCADLib.training.loop import step_seed
+from LiverLungCADLib.training.npso import calibrate
 from LiverLungCADLib.training.recipe_files import read_recipe
-from LiverLungCADLib.training.refine import calibrate
 from LiverLungCADLib.training.samples.of_examples import ExampleSamples
+from LiverLungCADLib.workspace.store import read_labels
 from made_files import held_open
 
 CPU = Machine(choose_device("cpu"))
@@ -276,7 +276,9 @@ def test_grad_cam_puts_its_cuboid_on_what_decided(slice_model):
     block = Cuboid((42.5, -42.5, 1022.5), (82.5, -2.5, 1057.5))
     chest.voxels[chest.region_of(block)] = 200
     lungs = replace(chest, voxels=np.ones_like(chest.voxels))
-    reading, (proposal,) = read_slices(chest, lungs, in_torch(model, CPU.device), lambda done: None)
+    reading, (proposal,) = classify_slices(
+        chest, lungs, in_torch(model, CPU.device), lambda done: None
+    )
     assert proposal.cuboid.iou(block) > 0.4 and reading.scan_class == "malignant"
     assert reading.slice_at(1040)["malignant"] > 0.9 > 0.5 > reading.slice_at(1080)["malignant"]
 

@@ -14,15 +14,16 @@ from LiverLungCADLib.core.finding import Finding, Prediction, Proposal
 from LiverLungCADLib.core.labels import OrganLabels
 from LiverLungCADLib.core.lesion_types import MALIGNANT_TYPES
 from LiverLungCADLib.core.volume import Volume, grid_affine
-from LiverLungCADLib.imaging.crops import surroundings
 from LiverLungCADLib.imaging.readers.volume_files import write_volume
 from LiverLungCADLib.imaging.study import Scan
-from LiverLungCADLib.inference.classify import best_class, frame, prediction_of
-from LiverLungCADLib.labels.summary import FindingSummary, prediction_in_words
-from LiverLungCADLib.labels.table import COORDINATES, read_csv_boxes
+from LiverLungCADLib.importers.tables import read_csv_boxes
+from LiverLungCADLib.inference.classify import best_class, extract_patch, prediction_of
+from LiverLungCADLib.inference.patches import surroundings
 from LiverLungCADLib.models.device import choose_device
 from LiverLungCADLib.models.ready import ready_classifier
 from LiverLungCADLib.registry.store import SHIPPED
+from LiverLungCADLib.reporting.summary import FindingSummary, prediction_in_words
+from LiverLungCADLib.reporting.table import COORDINATES
 from LiverLungCADLib.synthetic.phantom import DEMO_LESIONS, DEMO_NODULES, make_phantom
 from LiverLungCADLib.training.recipe_files import read_recipe
 from made_ct import SHARED, needs_shared_data, reordered
@@ -67,7 +68,7 @@ def test_a_frame_shows_each_corner_of_the_cuboid_in_its_place(name):
     volume = Volume(np.zeros((30, 60, 60)), grid_affine((1, 1, 2), (100.5, -29.5, -299)))
     cuboid = Cuboid((110, -20, -290), (150, 20, -250))
     volume.voxels[volume.region_of(Cuboid((140, -20, -280), (150, 10, -250)))] = 100
-    values = frame(surroundings(volume, cuboid, crop_spec), cuboid, crop_spec) > 50
+    values = extract_patch(surroundings(volume, cuboid, crop_spec), cuboid, crop_spec) > 50
     axial = values[0 if len(values) < 4 else 32]
     assert axial[2:46, 50:62].all() and not axial[50:].any() and not axial[:, :46].any()
     if len(values) != 1:

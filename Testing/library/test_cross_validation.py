@@ -13,7 +13,6 @@ from scipy.special import expit
 from test_training import CPU, TINY
 
 import LiverLungCADLib as cad
-from LiverLungCADLib.core.card import Scoring, read_card
 from LiverLungCADLib.core.cuboid import Cuboid
 from LiverLungCADLib.datasets.layouts import read_data_set
 from LiverLungCADLib.evaluation.metrics import FalsePositive, ScanResult
@@ -21,11 +20,12 @@ from LiverLungCADLib.evaluation.simulated import with_hard_lesions
 from LiverLungCADLib.evaluation.studies import StudyLabels, assemble_study
 from LiverLungCADLib.inference.candidates import Candidate, Evidence
 from LiverLungCADLib.inference.merge import Search
+from LiverLungCADLib.registry.card import Scoring, read_card
 from LiverLungCADLib.registry.store import INT8_GRAPH_FILE, SHIPPED, find_models
 from LiverLungCADLib.training import detectors
 from LiverLungCADLib.training.calibration import SearchedStudy, choose_threshold, fit_scoring
 from LiverLungCADLib.training.recipe_files import read_recipe
-from LiverLungCADLib.training.relabel import with_hard_negatives
+from LiverLungCADLib.training.training_set import with_hard_negatives
 
 FIELD = Cuboid.centred((0, 0, 0), [1000] * 3)
 

@@ -11,12 +11,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from LiverLungCADLib.core.card import CARD_FILE, ClassifierCard
 from LiverLungCADLib.core.errors import InputError
 from LiverLungCADLib.imaging.readers.volume_files import write_volume
 from LiverLungCADLib.imaging.resample import along_patient_axes
 from LiverLungCADLib.imaging.survey import survey
 from LiverLungCADLib.models import folder as model_folder
+from LiverLungCADLib.registry.card import CARD_FILE, ClassifierCard
 from LiverLungCADLib.registry.store import card_in
 from made_ct import dicom_images, render, write_dicom
 

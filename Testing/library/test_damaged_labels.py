@@ -11,20 +11,20 @@ from hypothesis import strategies as st
 from LiverLungCADLib.batch.inputs import read_case_list
 from LiverLungCADLib.core.edits import Editor
 from LiverLungCADLib.core.errors import InputError
-from LiverLungCADLib.core.files import LARGEST_TEXT_MB
 from LiverLungCADLib.core.labels import LABELS_VERSION, Labels
-from LiverLungCADLib.core.records import to_json
 from LiverLungCADLib.imaging.study import Scan
-from LiverLungCADLib.labels.exchange import import_findings
+from LiverLungCADLib.importers.findings import import_findings
 from LiverLungCADLib.labels.export.formats import export_case
-from LiverLungCADLib.labels.location import read_location, read_study
-from LiverLungCADLib.labels.markups import findings_markups
-from LiverLungCADLib.labels.open_case import OpenCase
-from LiverLungCADLib.labels.results import write_results
-from LiverLungCADLib.labels.store import read_labels
-from LiverLungCADLib.labels.table import findings_csv
-from LiverLungCADLib.labels.workspace import read_entry
 from LiverLungCADLib.registry.activation import active_cards, roll_back
+from LiverLungCADLib.reporting.markups import findings_markups
+from LiverLungCADLib.reporting.table import findings_csv
+from LiverLungCADLib.util.files import LARGEST_TEXT_MB
+from LiverLungCADLib.util.records import to_json
+from LiverLungCADLib.workspace.cases import read_entry
+from LiverLungCADLib.workspace.location import read_location, read_study
+from LiverLungCADLib.workspace.open_case import OpenCase
+from LiverLungCADLib.workspace.results import write_results
+from LiverLungCADLib.workspace.store import read_labels
 from made_ct import render
 from made_labels import CUBOIDS, results_for
 

@@ -9,7 +9,6 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from LiverLungCADLib.core.card import CropSpec
 from LiverLungCADLib.core.errors import InputError
 from LiverLungCADLib.core.volume import Volume
 from LiverLungCADLib.datasets.examples import ExampleSpec
@@ -17,6 +16,7 @@ from LiverLungCADLib.datasets.layouts import read_examples
 from LiverLungCADLib.datasets.scan_examples import mistakes_among
 from LiverLungCADLib.datasets.scans import GroundTruth
 from LiverLungCADLib.imaging.readers.volume_files import write_volume
+from LiverLungCADLib.registry.card import CropSpec
 from LiverLungCADLib.synthetic.phantom import DEMO_LESIONS, make_phantom
 from made_ct import SHARED, needs_shared_data, render, reordered
 

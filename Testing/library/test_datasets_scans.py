@@ -9,13 +9,13 @@ import numpy as np
 import pytest
 import SimpleITK as sitk
 
-from LiverLungCADLib.core.card import read_card
 from LiverLungCADLib.core.errors import InputError
 from LiverLungCADLib.core.volume import Volume
 from LiverLungCADLib.datasets.layouts import read_data_set
 from LiverLungCADLib.datasets.nodule_crops import NoduleCrop, check_patients_are_known
 from LiverLungCADLib.datasets.scans import LESION, ORGAN, DataSet, LabelledScan, combined
 from LiverLungCADLib.imaging.readers.volume_files import write_volume
+from LiverLungCADLib.registry.card import read_card
 from LiverLungCADLib.synthetic.phantom import DEMO_LESIONS, make_phantom
 from made_ct import MARKERS, SHARED, needs_shared_data, render, reordered
 

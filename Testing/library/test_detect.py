@@ -15,15 +15,15 @@ from LiverLungCADLib.core.cuboid import Cuboid
 from LiverLungCADLib.core.edits import Editor
 from LiverLungCADLib.core.errors import InputError
 from LiverLungCADLib.imaging.readers.volume_files import write_volume
+from LiverLungCADLib.importers.markups import read_markup_boxes
+from LiverLungCADLib.importers.tables import read_csv_boxes
 from LiverLungCADLib.inference.model_set import ModelSet
 from LiverLungCADLib.inference.segment import find_organ
-from LiverLungCADLib.labels.markups import read_markup_boxes
-from LiverLungCADLib.labels.store import read_labels, write_labels
-from LiverLungCADLib.labels.summary import FindingSummary
-from LiverLungCADLib.labels.table import read_csv_boxes
 from LiverLungCADLib.models.device import choose_device
 from LiverLungCADLib.registry.store import SHIPPED
+from LiverLungCADLib.reporting.summary import FindingSummary
 from LiverLungCADLib.synthetic.phantom import DEMO_NODULES
+from LiverLungCADLib.workspace.store import read_labels, write_labels
 from made_ct import SHARED, dicom_images, needs_shared_data, render, reordered, write_dicom
 from made_files import contents_of
 

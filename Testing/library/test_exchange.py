@@ -15,9 +15,9 @@ from LiverLungCADLib.core.edits import Editor
 from LiverLungCADLib.core.errors import InputError
 from LiverLungCADLib.core.labels import Labels
 from LiverLungCADLib.core.merge import merge_results
-from LiverLungCADLib.labels.exchange import export_findings, import_findings
-from LiverLungCADLib.labels.markups import findings_markups
-from LiverLungCADLib.labels.store import write_labels
+from LiverLungCADLib.importers.findings import export_findings, import_findings
+from LiverLungCADLib.reporting.markups import findings_markups
+from LiverLungCADLib.workspace.store import write_labels
 from made_ct import SHARED, needs_shared_data, render
 from made_labels import CUBOIDS, results_for
 

@@ -19,10 +19,10 @@ from LiverLungCADLib.core.finding import Prediction
 from LiverLungCADLib.core.labels import ReviewStatus
 from LiverLungCADLib.imaging.measure import measure
 from LiverLungCADLib.imaging.readers.volume_files import write_volume
-from LiverLungCADLib.imaging.survey import read_ct, read_mask
+from LiverLungCADLib.imaging.survey import read_ct_file, read_mask
 from LiverLungCADLib.labels.export import SUFFIXES
 from LiverLungCADLib.labels.export.formats import export_case
-from LiverLungCADLib.labels.report import report_text
+from LiverLungCADLib.reporting.report import report_text
 from made_cases import reviewed, run_export, save_case
 from made_ct import AFFINE, MARKERS, dicom_images, render, reordered, write_dicom
 from made_labels import CUBOIDS, results_for
@@ -124,7 +124,7 @@ def test_a_label_map_lies_voxel_for_voxel_on_the_stored_scan(tmp_path, shear, su
     write_volume(reordered(render(affine), (1, 0, 2), (True, False, True)), scan)
     boxes = [Cuboid.centred(centre, (9.2, 9.2, 9.2)) for centre in MARKERS.values()]
     export_case(save_case(reviewed(scan, boxes), tmp_path / "case", scan), "labelmap", path)
-    mask, ct = read_mask(path), read_ct(scan)
+    mask, ct = read_mask(path), read_ct_file(scan)
     np.testing.assert_allclose(mask.affine, ct.affine, atol=1e-4)
     legend = json.loads(path.with_name(f"{path.name}.json").read_bytes())
     for value, (number, entry) in zip(MARKERS, legend["values"].items(), strict=True):

@@ -12,8 +12,8 @@ import pytest
 from LiverLungCADLib.core.edits import Editor
 from LiverLungCADLib.imaging.readers.volume_files import write_volume
 from LiverLungCADLib.imaging.survey import read_mask
-from LiverLungCADLib.labels.exchange import import_findings
-from LiverLungCADLib.labels.store import read_labels, write_labels
+from LiverLungCADLib.importers.findings import import_findings
+from LiverLungCADLib.workspace.store import read_labels, write_labels
 from made_cases import reviewed, run_export, save_case
 from made_ct import render
 from made_files import held_open

@@ -20,14 +20,13 @@ from scipy.spatial.transform import Rotation
 from LiverLungCADLib.core.cuboid import Cuboid
 from LiverLungCADLib.core.errors import InputError
 from LiverLungCADLib.core.finding import Prediction
-from LiverLungCADLib.core.form import Form
 from LiverLungCADLib.core.identity import ScanIdentity
 from LiverLungCADLib.core.labels import CaseVolume, Labels, OrganLabels
-from LiverLungCADLib.core.measurements import Measurements
+from LiverLungCADLib.core.measurements import Form, Measurements
 from LiverLungCADLib.core.merge import merge_results
 from LiverLungCADLib.imaging.readers.volume_files import write_volume
 from LiverLungCADLib.imaging.survey import survey
-from LiverLungCADLib.labels.exchange import import_findings
+from LiverLungCADLib.importers.findings import import_findings
 from LiverLungCADLib.labels.export.formats import export_case
 from made_cases import reviewed, save_case
 from made_ct import (

@@ -12,19 +12,19 @@ import torch
 from test_classifier_training import BRIEF, options, pictures
 
 from LiverLungCADLib.cli import demo
-from LiverLungCADLib.core.card import CARD_VERSION, read_card
 from LiverLungCADLib.core.errors import InputError
-from LiverLungCADLib.core.records import to_json
 from LiverLungCADLib.datasets.layouts import read_data_set
 from LiverLungCADLib.evaluation.compare import changes
 from LiverLungCADLib.evaluation.evaluator import Evaluator
-from LiverLungCADLib.labels.store import read_labels
 from LiverLungCADLib.models.device import choose_device
 from LiverLungCADLib.models.folder import load_classifier, load_model
 from LiverLungCADLib.registry.activation import activate, select_models
+from LiverLungCADLib.registry.card import CARD_VERSION, read_card
 from LiverLungCADLib.registry.comparison import Comparison
 from LiverLungCADLib.registry.store import SHIPPED
 from LiverLungCADLib.training.recipe_files import read_recipe
+from LiverLungCADLib.util.records import to_json
+from LiverLungCADLib.workspace.store import read_labels
 from made_workspace import correct
 
 pytestmark = pytest.mark.usefixtures("store")

@@ -16,18 +16,18 @@ from LiverLungCADLib.core.identity import ScanIdentity
 from LiverLungCADLib.core.labels import CaseVolume, Labels, OrganLabels
 from LiverLungCADLib.core.volume import Volume
 from LiverLungCADLib.imaging.readers.volume_files import write_volume
-from LiverLungCADLib.imaging.survey import read_ct, read_mask, survey
-from LiverLungCADLib.labels.location import add_paths
-from LiverLungCADLib.labels.open_case import OpenCase
-from LiverLungCADLib.labels.priors import earlier_cases
-from LiverLungCADLib.labels.store import write_labels
-from LiverLungCADLib.labels.workspace import case_folders_in
+from LiverLungCADLib.imaging.survey import read_ct_file, read_mask, survey
 from LiverLungCADLib.synthetic.phantom import (
     DEMO_LESIONS,
     DEMO_NODULES,
     make_phantom,
     prior_phantom,
 )
+from LiverLungCADLib.workspace.cases import case_folders_in
+from LiverLungCADLib.workspace.location import add_paths
+from LiverLungCADLib.workspace.open_case import OpenCase
+from LiverLungCADLib.workspace.priors import earlier_cases
+from LiverLungCADLib.workspace.store import write_labels
 from made_cases import save_case
 from made_ct import SHARED, dicom_images, needs_shared_data, write_dicom
 from made_follow_up import edited, links, study, tagged
@@ -37,7 +37,7 @@ SPACING = (2.5, 2.5, 5)
 
 def drawn_case(folder, scan, located=True, phase=None, **cuboids):
     """As a reader leaves it who has installed nothing: boxes, and no outline of the organ."""
-    labels = Labels((CaseVolume(ScanIdentity.of(read_ct(scan)), phase),), modified="2020")
+    labels = Labels((CaseVolume(ScanIdentity.of(read_ct_file(scan)), phase),), modified="2020")
     for organ, boxes in cuboids.items():
         its = OrganLabels()
         for box in boxes:

@@ -7,7 +7,6 @@ import pytest
 import torch
 
 from LiverLungCADLib.api.gpu_check import score_changes
-from LiverLungCADLib.core.card import read_card
 from LiverLungCADLib.core.cuboid import Cuboid
 from LiverLungCADLib.core.errors import InputError
 from LiverLungCADLib.core.finding import Finding, Proposal
@@ -15,8 +14,9 @@ from LiverLungCADLib.imaging.readers.volume_files import write_volume
 from LiverLungCADLib.models import device as devices
 from LiverLungCADLib.models import folder as folders
 from LiverLungCADLib.models.device import Device, MissingPackage, choose_device
-from LiverLungCADLib.models.network import Network
+from LiverLungCADLib.models.networks.base import Network
 from LiverLungCADLib.models.ready import ready
+from LiverLungCADLib.registry.card import read_card
 from LiverLungCADLib.registry.store import SHIPPED
 
 INPUTS = {

@@ -4,15 +4,15 @@ import numpy as np
 import pytest
 
 from LiverLungCADLib.core.finding import Finding
-from LiverLungCADLib.core.form import Form
-from LiverLungCADLib.core.measurements import Size
+from LiverLungCADLib.core.measurements import Form, Size
 from LiverLungCADLib.core.outline import Outline
 from LiverLungCADLib.core.volume import Volume, grid_affine
 from LiverLungCADLib.followup.categories import category_of, suggested_form
 from LiverLungCADLib.followup.lesions import lesions_in
-from LiverLungCADLib.labels.measuring import measured
+from LiverLungCADLib.imaging.study import Scan, Study
 from LiverLungCADLib.organs import organ_named
 from LiverLungCADLib.organs.reading import NoCategory, Observation
+from LiverLungCADLib.workspace.measuring import measured
 from made_follow_up import compared, edited, study, with_fields
 
 LIVER, LUNG = organ_named("liver"), organ_named("lung")
@@ -232,7 +232,8 @@ def look_of(organ, outlined=True, **phases):
     ]
     outline = Outline.of(Volume(radius < 12, affine), reader="reader")
     finding = Finding("x-1", "drawn", None, outline.cuboid, outline=outline if outlined else None)
-    return measured(finding, organ.name, volumes).measurements.suggested_form
+    scans = tuple(Scan.of(volume, phase) for phase, volume in volumes)
+    return measured(finding, organ.name, Study(scans)).measurements.suggested_form
 
 
 @pytest.mark.parametrize(

@@ -12,8 +12,8 @@ from LiverLungCADLib.datasets.folds import patient_key
 from LiverLungCADLib.datasets.layouts import read_data_set, read_examples
 from LiverLungCADLib.datasets.scans import LESION, lesion_cuboids
 from LiverLungCADLib.imaging.resample import along_patient_axes
-from LiverLungCADLib.imaging.survey import read_ct, read_mask
-from LiverLungCADLib.labels.table import COORDINATES
+from LiverLungCADLib.imaging.survey import read_ct_file, read_mask
+from LiverLungCADLib.reporting.table import COORDINATES
 from LiverLungCADLib.training.recipe_files import read_recipe
 from made_ct import SHARED, dicom_images, needs_shared_data, render, write_dicom
 
@@ -56,7 +56,7 @@ def test_each_layout_gives_the_same_lesions(layout, tmp_path):
 @pytest.fixture(scope="module")
 def real_cases():
     def case(name):
-        scan = read_ct(SHARED / f"liver-lits/imagesTr/{name}.nii.gz")
+        scan = read_ct_file(SHARED / f"liver-lits/imagesTr/{name}.nii.gz")
         mask = read_mask(SHARED / f"liver-lits/labelsTr/{name}.nii.gz")
         return name, along_patient_axes(scan), along_patient_axes(mask, is_mask=True)
 

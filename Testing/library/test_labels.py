@@ -18,12 +18,12 @@ from LiverLungCADLib.core.merge import merge_results
 from LiverLungCADLib.core.packed_maps import PackedMask
 from LiverLungCADLib.core.phase import phase_named
 from LiverLungCADLib.imaging.study import Scan
-from LiverLungCADLib.labels.location import Location, write_location
-from LiverLungCADLib.labels.open_case import OpenCase
-from LiverLungCADLib.labels.results import write_results
-from LiverLungCADLib.labels.store import read_labels, write_labels
-from LiverLungCADLib.labels.summary import FindingSummary
-from LiverLungCADLib.labels.workspace import case_folders, new_case_folder
+from LiverLungCADLib.reporting.summary import FindingSummary
+from LiverLungCADLib.workspace.cases import case_folders, new_case_folder
+from LiverLungCADLib.workspace.location import Location, write_location
+from LiverLungCADLib.workspace.open_case import OpenCase
+from LiverLungCADLib.workspace.results import write_results
+from LiverLungCADLib.workspace.store import read_labels, write_labels
 from made_ct import render
 from made_files import held_open
 from made_labels import CUBOIDS, results_for

@@ -12,15 +12,15 @@ from LiverLungCADLib.core.errors import InputError
 from LiverLungCADLib.core.finding import Finding, Proposal
 from LiverLungCADLib.core.labels import Detection, OrganLabels
 from LiverLungCADLib.core.packed_maps import PackedWarp
-from LiverLungCADLib.core.records import now
 from LiverLungCADLib.core.volume import Volume, grid_affine
 from LiverLungCADLib.followup.history import refreshed, targets_of, without_comparison
 from LiverLungCADLib.followup.lesions import lesions_in, sizes_over_time
-from LiverLungCADLib.followup.places import from_prior, to_prior
+from LiverLungCADLib.followup.matching import from_prior, to_prior
 from LiverLungCADLib.followup.recist import with_targets
-from LiverLungCADLib.labels.open_case import OpenCase
-from LiverLungCADLib.labels.store import labels_in
 from LiverLungCADLib.organs import organ_named
+from LiverLungCADLib.util.records import now
+from LiverLungCADLib.workspace.open_case import OpenCase
+from LiverLungCADLib.workspace.store import labels_in
 from made_follow_up import ball, compared, edited, links, study
 
 FIRST = study("a", (0, 20), (100, 30), (200, 10))

@@ -4,9 +4,9 @@ import pytest
 import torch
 from torchvision.models.detection.image_list import ImageList
 
-from LiverLungCADLib.core.card import Architecture
 from LiverLungCADLib.models.folder import build_network
-from LiverLungCADLib.models.network import Batch, with_mirror_images
+from LiverLungCADLib.models.networks.base import Batch, with_mirror_images
+from LiverLungCADLib.registry.card import Architecture
 
 BOXES = [[[10, 20, 30, 44], [40, 6, 52, 18]], [], [[4, 8, 60, 50]]]
 
@@ -70,7 +70,7 @@ def test_the_heads_losses_are_torchvisions(monkeypatch):
     model.roi_heads.fg_bg_sampler.batch_size_per_image = 10**5
     proposals = lesions.repeat(1, 6, 1) + torch.rand(2, 12, 4) * 8 - 4
     monkeypatch.setattr(
-        "LiverLungCADLib.models.box_losses._proposals", lambda *_: proposals.clone()
+        "LiverLungCADLib.models.networks.box_losses._proposals", lambda *_: proposals.clone()
     )
     ours = network.losses(batch)
     targets = [{"boxes": own, "labels": torch.ones(2).long()} for own in lesions]

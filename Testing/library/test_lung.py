@@ -12,12 +12,12 @@ from LiverLungCADLib.datasets.nodule_crops import NoduleCrop
 from LiverLungCADLib.imaging.masks import radii_in
 from LiverLungCADLib.imaging.readers.volume_files import write_volume
 from LiverLungCADLib.imaging.resample import mask_on_grid
-from LiverLungCADLib.labels.store import read_labels
-from LiverLungCADLib.labels.summary import FindingSummary
 from LiverLungCADLib.organs.lung.segment import airless_notes, find_lungs, side_of
+from LiverLungCADLib.reporting.summary import FindingSummary
 from LiverLungCADLib.synthetic.paste import as_donor, paste
 from LiverLungCADLib.synthetic.patch import Patch
 from LiverLungCADLib.synthetic.phantom import DEMO_NODULES, make_phantom
+from LiverLungCADLib.workspace.store import read_labels
 from made_ct import SHARED, needs_shared_data, reordered
 
 CHEST = Cuboid((-180, -140, 30), (180, 150, 240))

@@ -20,12 +20,12 @@ from LiverLungCADLib.core.outline import Outline
 from LiverLungCADLib.core.volume import Volume, grid_affine
 from LiverLungCADLib.imaging.readers.volume_files import write_volume
 from LiverLungCADLib.imaging.resample import along_patient_axes, as_itk_image, mask_on_grid
-from LiverLungCADLib.imaging.survey import read_ct
-from LiverLungCADLib.labels.exchange import import_findings
+from LiverLungCADLib.imaging.survey import read_ct_file
+from LiverLungCADLib.importers.findings import import_findings
+from LiverLungCADLib.importers.segment_names import Meaning, meaning_of
+from LiverLungCADLib.importers.segments import read_segments
 from LiverLungCADLib.labels.export.formats import export_case
-from LiverLungCADLib.labels.segment_names import Meaning, meaning_of
-from LiverLungCADLib.labels.segments import read_segments
-from LiverLungCADLib.labels.store import read_labels
+from LiverLungCADLib.workspace.store import read_labels
 from made_cases import reviewed, run_export, save_case
 from made_ct import MARKERS, SHARED, dicom_images, needs_shared_data, render, reordered, write_dicom
 from made_labels import CUBOIDS
@@ -262,7 +262,7 @@ def test_what_a_segments_name_means(name, meaning):
 @needs_shared_data
 def test_slicers_own_segmentations_lie_on_their_scan():
     folder = SHARED / "formats" / "slicer-seg-nrrd"
-    ct = along_patient_axes(read_ct(folder / "CTChest4.nrrd"))
+    ct = along_patient_axes(read_ct_file(folder / "CTChest4.nrrd"))
     segments = {s.name: s for s in read_segments(folder / "SegmentationOverlapping.seg.nrrd")}
     assert len(segments) == 8 and "overlapping sphere" in segments
     assert np.median(ct.voxels[mask_on_grid(segments["left lung"].mask, ct) > 0]) < -700

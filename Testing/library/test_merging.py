@@ -7,11 +7,11 @@ import numpy as np
 import pytest
 from scipy.special import logit
 
-from LiverLungCADLib.core.card import Scoring
 from LiverLungCADLib.core.cuboid import Cuboid
 from LiverLungCADLib.inference.candidates import Candidate, Evidence
 from LiverLungCADLib.inference.merge import Search
 from LiverLungCADLib.inference.search import proposals_of
+from LiverLungCADLib.registry.card import Scoring
 from LiverLungCADLib.registry.store import find_model
 
 CARD = replace(

@@ -16,15 +16,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from LiverLungCADLib.core.card import (
-    CARD_VERSION,
-    ClassifierArchitecture,
-    ClassifierCard,
-    CropSpec,
-    read_card,
-)
 from LiverLungCADLib.core.errors import InputError
-from LiverLungCADLib.core.records import to_json
 from LiverLungCADLib.registry.activation import (
     activate,
     active_cards,
@@ -34,7 +26,15 @@ from LiverLungCADLib.registry.activation import (
     select_models,
 )
 from LiverLungCADLib.registry.archive import MOST_BYTES, export_model, import_model
+from LiverLungCADLib.registry.card import (
+    CARD_VERSION,
+    ClassifierArchitecture,
+    ClassifierCard,
+    CropSpec,
+    read_card,
+)
 from LiverLungCADLib.registry.store import SHIPPED, STORE_VARIABLE, shipped_cards, stored_folders
+from LiverLungCADLib.util.records import to_json
 
 pytestmark = pytest.mark.usefixtures("store")
 _SHIPPED = read_card(SHIPPED / "liver-detector")

@@ -16,8 +16,6 @@ from LiverLungCADLib.inference.case import assemble_case
 from LiverLungCADLib.inference.model_set import ModelSet
 from LiverLungCADLib.inference.pipeline import detect
 from LiverLungCADLib.labels.export.formats import export_case
-from LiverLungCADLib.labels.open_case import OpenCase
-from LiverLungCADLib.labels.store import read_labels
 from LiverLungCADLib.models.device import choose_device
 from LiverLungCADLib.organs import organ_named
 from LiverLungCADLib.synthetic.phantom import DEMO_LESIONS
@@ -25,6 +23,8 @@ from LiverLungCADLib.training.fit import Machine
 from LiverLungCADLib.training.recipe_files import read_recipe
 from LiverLungCADLib.training.train import TrainingConfig, train
 from LiverLungCADLib.training.training_set import TrainingSet
+from LiverLungCADLib.workspace.open_case import OpenCase
+from LiverLungCADLib.workspace.store import read_labels
 
 ROOT = Path(__file__).parents[2]
 TOY = """

@@ -7,9 +7,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import LiverLungCADLib as cad
-from LiverLungCADLib.core.prompt import Prompt
+from LiverLungCADLib.core.outline import Prompt
 from LiverLungCADLib.core.volume import Volume, grid_affine
-from LiverLungCADLib.imaging.resample import as_itk_image, framed, mask_on_grid
+from LiverLungCADLib.imaging.resample import as_itk_image, mask_on_grid, resample_to_box
 from LiverLungCADLib.imaging.study import Scan, Study
 from LiverLungCADLib.inference.assess import Assessment
 from LiverLungCADLib.inference.model_set import shipped_outline
@@ -41,7 +41,7 @@ def holds(outline, point):
 @given(st.tuples(*[st.floats(-15, 15)] * 3), st.floats(5, 45))
 def test_a_framed_field_keeps_every_value_in_its_place(centre, edge):
     ramps = Volume(PLACES @ (1, 2, 3), AFFINE)
-    seen = framed(ramps, cad.Cuboid.centred(centre, [edge] * 3), (12, 12, 8), (-999, 999))
+    seen = resample_to_box(ramps, cad.Cuboid.centred(centre, [edge] * 3), (12, 12, 8), (-999, 999))
     expected = seen.to_patient(np.indices((12, 12, 8)).T) @ (1, 2, 3)
     np.testing.assert_allclose(seen.voxels, expected, atol=0.8)
 

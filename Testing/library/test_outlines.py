@@ -16,20 +16,19 @@ from LiverLungCADLib.core.edits import Editor
 from LiverLungCADLib.core.errors import InputError
 from LiverLungCADLib.core.finding import Finding
 from LiverLungCADLib.core.identity import ScanIdentity
-from LiverLungCADLib.core.image_numbers import ImageNumbers
 from LiverLungCADLib.core.labels import LABELS_VERSION, CaseVolume, Labels
 from LiverLungCADLib.core.measurements import length_mm, volume_in_words
 from LiverLungCADLib.core.merge import merge_results
 from LiverLungCADLib.core.outline import Outline
 from LiverLungCADLib.core.packed_maps import PackedMask, SegmentMap
-from LiverLungCADLib.core.records import from_json, to_json
-from LiverLungCADLib.core.volume import Volume, grid_affine
+from LiverLungCADLib.core.volume import ImageNumbers, Volume, grid_affine
 from LiverLungCADLib.imaging.measure import measure
-from LiverLungCADLib.imaging.study import Scan
-from LiverLungCADLib.labels.measuring import measured
-from LiverLungCADLib.labels.open_case import OpenCase
-from LiverLungCADLib.labels.store import labels_in, read_labels, write_labels
-from LiverLungCADLib.labels.table import finding_cells
+from LiverLungCADLib.imaging.study import Scan, Study
+from LiverLungCADLib.reporting.table import finding_cells
+from LiverLungCADLib.util.records import from_json, to_json
+from LiverLungCADLib.workspace.measuring import measured
+from LiverLungCADLib.workspace.open_case import OpenCase
+from LiverLungCADLib.workspace.store import labels_in, read_labels, write_labels
 from made_ct import MARKERS, render
 from made_labels import CUBOIDS, results_for
 
@@ -85,10 +84,10 @@ def test_an_ellipsoids_axes_and_volume_are_found_at_any_angle(long, ratio, angle
 
 def test_without_an_outline_the_size_is_the_boxs_and_says_so():
     box = Finding("liver-1", "drawn", correction=Cuboid.centred(CUBOIDS[0].centre, (10, 14, 9)))
-    found = measured(box, "liver", [(None, SCAN)])
+    found = measured(box, "liver", Study((Scan.of(SCAN),)))
     assert (found.long_axis_mm, found.short_axis_mm, found.is_estimated) == (14, 10, True)
     assert volume_in_words(found.volume_ml) == "660 mm³" and volume_in_words(12.34) == "12.3 ml"
-    assert measured(box.moved((900, 0, 0)), "liver", [(None, SCAN)]).measurements is None
+    assert measured(box.moved((900, 0, 0)), "liver", Study((Scan.of(SCAN),))).measurements is None
 
 
 def test_a_models_outline_is_no_readers_work_and_gives_the_density(case):
@@ -143,7 +142,7 @@ def test_an_outline_goes_along_when_its_phase_is_aligned():
 
 @given(st.none() | st.integers(1, 30), st.none() | st.integers(1, 30))
 def test_the_readers_callipers_win_and_the_long_axis_is_never_the_shorter(long, short):
-    finding = measured(detected().of("liver").findings[0], "liver", [(None, SCAN)])
+    finding = measured(detected().of("liver").findings[0], "liver", Study((Scan.of(SCAN),)))
     labels = replace(detected().of("liver"), findings=(finding,))
     for axis, length in (("long", long), ("short", short)):
         line = length and ((0.0, 0.0, 0.0), (float(length), 0.0, 0.0))

@@ -10,16 +10,16 @@ from scipy import ndimage
 
 from LiverLungCADLib.core.cuboid import Cuboid
 from LiverLungCADLib.core.phase import PHASES
-from LiverLungCADLib.imaging.phases import Look, are_separate_passes, name_phases
-from LiverLungCADLib.imaging.readers.acquisition import Acquisition
+from LiverLungCADLib.imaging.phases import EnhancementStats, are_separate_passes, name_phases
+from LiverLungCADLib.imaging.readers.source import Acquisition
 from LiverLungCADLib.imaging.readers.volume_files import write_volume
 from LiverLungCADLib.imaging.registration import find_shift
 from LiverLungCADLib.imaging.survey import survey
 from LiverLungCADLib.inference.case import assemble_case
 from LiverLungCADLib.inference.segment import find_organ
-from LiverLungCADLib.labels.store import read_labels
-from LiverLungCADLib.labels.summary import FindingSummary
+from LiverLungCADLib.reporting.summary import FindingSummary
 from LiverLungCADLib.synthetic.phantom import DEMO_LESIONS, make_phantom
+from LiverLungCADLib.workspace.store import read_labels
 from made_ct import SHARED, dicom_images, needs_shared_data, write_dicom
 
 ABDOMEN = Cuboid((-180, -140, -130), (180, 150, 110))
@@ -66,14 +66,14 @@ def test_tags_name_a_phase_only_when_they_are_clear(description, seconds, phase)
 
 
 def test_words_for_unenhanced_give_way_to_the_image():
-    enhanced, faint = Look(110, 50, 160, False), Look(85, 20, 100, False)
+    enhanced, faint = EnhancementStats(110, 50, 160, False), EnhancementStats(85, 20, 100, False)
     volumes = [("pre_surgery.nii", faint), ("pre-contrast", faint), ("pre-contrast", enhanced)]
     named = [name_phases([(Acquisition(name), look)])[0] for name, look in volumes]
     assert named == ["delayed", "unenhanced", "portal"]
 
 
 def test_lipiodol_does_not_pass_for_enhanced_vessels():
-    assert Look(60, 133, 46, False).phase == "unenhanced"
+    assert EnhancementStats(60, 133, 46, False).phase == "unenhanced"
 
 
 @needs_shared_data
@@ -168,7 +168,7 @@ def test_tags_tell_passes_from_reconstructions(one, other, separate):
 
 
 def test_of_two_venous_passes_the_later_is_delayed():
-    early, late = Look(110, 50, 160, False), Look(95, 30, 130, False)
+    early, late = EnhancementStats(110, 50, 160, False), EnhancementStats(95, 30, 130, False)
     volumes = [(Acquisition(order=(2,)), late), (Acquisition(order=(1,)), early)]
     assert name_phases(volumes) == ["delayed", "portal"]
 

@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 from LiverLungCADLib.core.errors import InputError
 from LiverLungCADLib.core.volume import grid_affine
 from LiverLungCADLib.imaging.readers import limits
-from LiverLungCADLib.imaging.survey import read_ct, survey
+from LiverLungCADLib.imaging.survey import read_ct_file, survey
 from made_ct import AFFINE, assert_markers_in_place, dicom_images, render, reordered, write_dicom
 
 SCAN = render()
@@ -30,7 +30,7 @@ def test_any_plane_direction_and_numbering(tmp_path_factory, order, flips, numbe
     images = dicom_images(reordered(SCAN, order, flips), SpacingBetweenSlices=-3)
     for image, number in zip(images, numbers, strict=False):
         image.InstanceNumber = number
-    volume = read_ct(write_dicom(images, tmp_path_factory.mktemp("series")))
+    volume = read_ct_file(write_dicom(images, tmp_path_factory.mktemp("series")))
     np.testing.assert_array_equal(volume.in_standard_order().voxels, SCAN.voxels)
     assert_markers_in_place(volume)
     assert not volume.notes
@@ -40,14 +40,16 @@ def test_any_plane_direction_and_numbering(tmp_path_factory, order, flips, numbe
 def test_a_tilted_gantry_shears_the_grid(tmp_path_factory, degrees):
     affine = AFFINE.copy()
     affine[1:3, 1] = 2.5 * np.cos(np.radians(degrees)), 2.5 * np.sin(np.radians(degrees))
-    volume = read_ct(write_dicom(dicom_images(render(affine)), tmp_path_factory.mktemp("tilt")))
+    volume = read_ct_file(
+        write_dicom(dicom_images(render(affine)), tmp_path_factory.mktemp("tilt"))
+    )
     np.testing.assert_allclose(volume.affine, affine, atol=1e-4)
 
 
 @given(st.sets(st.integers(1, 18), min_size=1, max_size=5))
 def test_missing_slices_are_reported_and_move_nothing(tmp_path_factory, missing):
     images = [image for k, image in enumerate(dicom_images(SCAN)) if k not in missing]
-    volume = read_ct(write_dicom(images, tmp_path_factory.mktemp("gaps")))
+    volume = read_ct_file(write_dicom(images, tmp_path_factory.mktemp("gaps")))
     present = [k for k in range(20) if k not in missing]
     np.testing.assert_allclose(volume.affine, AFFINE, atol=1e-6)
     np.testing.assert_array_equal(volume.voxels[present], SCAN.voxels[present])
@@ -56,7 +58,7 @@ def test_missing_slices_are_reported_and_move_nothing(tmp_path_factory, missing)
 
 def test_a_change_of_slice_step_moves_nothing(tmp_path):
     fine = dicom_images(render(grid_affine((2, 2.5, 1), AFFINE[:3, 3]), (48, 40, 58)))
-    volume = read_ct(write_dicom(fine[:18:3] + fine[18::2], tmp_path))
+    volume = read_ct_file(write_dicom(fine[:18:3] + fine[18::2], tmp_path))
     assert_markers_in_place(volume, tolerance_mm=1.0)
 
 
@@ -88,7 +90,7 @@ def test_two_passes_in_one_series_are_two_volumes(tmp_path, offset, tagged, turn
         (20, 3, 140),
     ]
     with pytest.raises(InputError, match="The volumes are"):
-        read_ct(tmp_path)
+        read_ct_file(tmp_path)
 
 
 def test_phases_with_alternating_numbers_are_two_volumes(tmp_path):
@@ -134,19 +136,19 @@ def test_phases_that_nothing_tells_apart_are_refused(tmp_path, offset, one_uid):
     for image in (first + second) * one_uid:
         image.SOPInstanceUID = "2.25.4"
     with pytest.raises(InputError, match="each phase as a series of its own"):
-        read_ct(write_dicom(shuffled(first + second), tmp_path), 1)
+        read_ct_file(write_dicom(shuffled(first + second), tmp_path), 1)
 
 
 def test_a_series_stored_twice_under_new_uids_is_one_volume(tmp_path):
     images = [image for _ in range(2) for image in dicom_images(SCAN, SeriesInstanceUID="2.25.3")]
-    np.testing.assert_array_equal(read_ct(write_dicom(images, tmp_path)).voxels, SCAN.voxels)
+    np.testing.assert_array_equal(read_ct_file(write_dicom(images, tmp_path)).voxels, SCAN.voxels)
 
 
 def test_odd_slices_before_even_ones_are_one_volume(tmp_path):
     images = dicom_images(SCAN)
     for number, image in enumerate(images[::2] + images[1::2]):
         image.InstanceNumber = number
-    np.testing.assert_array_equal(read_ct(write_dicom(images, tmp_path)).voxels, SCAN.voxels)
+    np.testing.assert_array_equal(read_ct_file(write_dicom(images, tmp_path)).voxels, SCAN.voxels)
 
 
 @pytest.mark.parametrize(
@@ -171,9 +173,9 @@ def test_a_uid_for_each_slice(tmp_path, keyword):
         setattr(image, keyword, f"2.25.{number}")
     if keyword.startswith("Study"):
         with pytest.raises(InputError, match="its own Study Instance UID"):
-            read_ct(write_dicom(images, tmp_path))
+            read_ct_file(write_dicom(images, tmp_path))
     else:
-        assert_markers_in_place(read_ct(write_dicom(images, tmp_path)))
+        assert_markers_in_place(read_ct_file(write_dicom(images, tmp_path)))
 
 
 @pytest.mark.parametrize("units", ["Houndsfield Unit", "H.U.", "hu", "Unspecified"])
@@ -182,14 +184,14 @@ def test_decimal_commas_and_spellings_of_hounsfield(tmp_path, units):
         content = path.read_bytes()
         assert b"2.5\\2.0" in content
         path.write_bytes(content.replace(b"2.5\\2.0", b"2,5\\2,0").replace(b"-40.0", b"-40,0"))
-    assert_markers_in_place(read_ct(tmp_path))
+    assert_markers_in_place(read_ct_file(tmp_path))
 
 
 def test_an_original_comes_before_a_finer_derived_series(tmp_path):
     fine = render(grid_affine((2, 2.5, 2), AFFINE[:3, 3]), (48, 40, 30))
     derived = dicom_images(fine, ImageType=["DERIVED", "SECONDARY", "AXIAL"])
     write_dicom(derived + dicom_images(SCAN, SeriesNumber=2), tmp_path)
-    assert read_ct(tmp_path).size[2] == 20
+    assert read_ct_file(tmp_path).size[2] == 20
     with survey([tmp_path]) as found:
         assert min(found.sources, key=lambda source: source.preference).slices == 20
 
@@ -197,10 +199,10 @@ def test_an_original_comes_before_a_finer_derived_series(tmp_path):
 def test_a_disc_named_by_its_index_and_an_archive_that_is_no_zip(tmp_path):
     write_dicom(dicom_images(SCAN), tmp_path / "disc" / "PT0")
     (tmp_path / "disc" / "DICOMDIR").touch()
-    assert_markers_in_place(read_ct(tmp_path / "disc" / "DICOMDIR"))
+    assert_markers_in_place(read_ct_file(tmp_path / "disc" / "DICOMDIR"))
     shutil.make_archive(tmp_path / "study", "gztar", tmp_path / "disc")
     with pytest.raises(InputError, match="unpack it first"):
-        read_ct(tmp_path / "study.tar.gz")
+        read_ct_file(tmp_path / "study.tar.gz")
 
 
 @pytest.mark.parametrize("new_uid", [False, True])
@@ -232,7 +234,7 @@ def test_what_lies_beside_the_images_is_named_and_left_out(tmp_path):
 def test_the_finest_reconstruction_is_chosen(tmp_path):
     thick = render(grid_affine((2, 2.5, 9), AFFINE[:3, 3]), (48, 40, 7))
     write_dicom(dicom_images(thick) + dicom_images(SCAN, SeriesNumber=2), tmp_path)
-    assert (read_ct(tmp_path).size[2], read_ct(tmp_path, 1).size[2]) == (20, 7)
+    assert (read_ct_file(tmp_path).size[2], read_ct_file(tmp_path, 1).size[2]) == (20, 7)
 
 
 @pytest.mark.parametrize("other", [{"PatientID": "MADE-2"}, {"StudyInstanceUID": "2.25.8"}])
@@ -253,7 +255,7 @@ def test_rescaling_padding_and_unused_bits(tmp_path):
         stored[:2] = 4095
         image.add_new("PixelPaddingValue", "US", 4095)
         image.PixelData = (stored.astype("<u2") | 0x8000).tobytes()
-    volume = read_ct(write_dicom(images, tmp_path))
+    volume = read_ct_file(write_dicom(images, tmp_path))
     np.testing.assert_array_equal(volume.voxels[:, 2:], SCAN.voxels[:, 2:])
     assert (volume.voxels[:, :2] == -1024).all()
 
@@ -279,7 +281,7 @@ def test_transfer_syntaxes_are_exact(tmp_path, syntax):
             image.save_as(folder / f"IM{k}", implicit_vr=True)
         else:
             image.save_as(folder / f"IM{k}", enforce_file_format=True)
-    np.testing.assert_array_equal(read_ct(folder).voxels, SCAN.voxels)
+    np.testing.assert_array_equal(read_ct_file(folder).voxels, SCAN.voxels)
 
 
 @pytest.mark.parametrize("order", [range(19, -1, -1), [*range(0, 20, 2), *range(1, 20, 2)]])
@@ -298,7 +300,7 @@ def test_a_multi_frame_file(tmp_path, order):
         for image in images
     ]
     del whole.ImagePositionPatient, whole.PixelSpacing
-    assert_markers_in_place(read_ct(write_dicom([whole], tmp_path)))
+    assert_markers_in_place(read_ct_file(write_dicom([whole], tmp_path)))
 
 
 @pytest.mark.parametrize("kept_bytes", [150, 500, 2000])
@@ -313,7 +315,7 @@ def test_a_truncated_file_is_named_and_reported(tmp_path, kept_bytes):
 def test_a_zip_inside_a_folder(tmp_path):
     write_dicom(dicom_images(SCAN), tmp_path / "study" / "DICOM" / "SE0")
     shutil.make_archive(tmp_path / "disc" / "study", "zip", tmp_path / "study")
-    assert_markers_in_place(read_ct(tmp_path / "disc"))
+    assert_markers_in_place(read_ct_file(tmp_path / "disc"))
 
 
 @pytest.mark.parametrize(
@@ -334,7 +336,7 @@ def test_a_zip_inside_a_folder(tmp_path):
 )
 def test_refusals_name_the_cause(tmp_path, tags, cause):
     with pytest.raises(InputError, match=cause):
-        read_ct(write_dicom(dicom_images(SCAN, **tags), tmp_path))
+        read_ct_file(write_dicom(dicom_images(SCAN, **tags), tmp_path))
 
 
 def test_limits_on_files_and_unpacked_size(tmp_path, monkeypatch):
@@ -343,14 +345,14 @@ def test_limits_on_files_and_unpacked_size(tmp_path, monkeypatch):
     monkeypatch.setattr(limits, "MOST_UNPACKED_BYTES", 1000)
     monkeypatch.setattr(limits, "MOST_FILES", 10)
     with pytest.raises(InputError, match="unpacks to more than"):
-        read_ct(tmp_path / "large.zip")
+        read_ct_file(tmp_path / "large.zip")
     with pytest.raises(InputError, match="More than 10 files"):
-        read_ct(write_dicom(dicom_images(SCAN), tmp_path / "series"))
+        read_ct_file(write_dicom(dicom_images(SCAN), tmp_path / "series"))
 
 
 def test_three_thousand_slices(tmp_path):
     voxels = np.resize(np.arange(-1000, 1001, dtype=np.int16), (3000, 4, 4))
     tall = replace(SCAN, voxels=voxels, affine=grid_affine((1, 1, 0.625), (0, 0, -900)))
-    volume = read_ct(write_dicom(dicom_images(tall), tmp_path))
+    volume = read_ct_file(write_dicom(dicom_images(tall), tmp_path))
     np.testing.assert_array_equal(volume.voxels, voxels)
     assert volume.bounds == tall.bounds

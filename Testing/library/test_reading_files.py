@@ -15,7 +15,7 @@ from LiverLungCADLib.core.errors import InputError
 from LiverLungCADLib.core.identity import ScanIdentity
 from LiverLungCADLib.core.volume import Volume
 from LiverLungCADLib.imaging.readers.volume_files import write_volume
-from LiverLungCADLib.imaging.survey import read_ct, survey
+from LiverLungCADLib.imaging.survey import read_ct_file, survey
 from made_ct import (
     AFFINE,
     MARKERS,
@@ -44,7 +44,7 @@ def nifti(path, voxels=SCAN.voxels, sform=AFFINE, qform=None, kind=nibabel.Nifti
 @given(st.sampled_from(SUFFIXES), st.permutations(range(3)), st.tuples(*[st.booleans()] * 3))
 def test_every_format_in_any_axis_order_is_the_same_scan(tmp_path, suffix, order, flips):
     write_volume(reordered(SCAN, order, flips), tmp_path / f"печень{suffix}")
-    volume = read_ct(tmp_path / f"печень{suffix}")
+    volume = read_ct_file(tmp_path / f"печень{suffix}")
     assert_markers_in_place(volume)
     assert ScanIdentity.of(volume).matches(ScanIdentity.of(SCAN))
 
@@ -54,7 +54,7 @@ def test_a_qform_is_read_as_nibabel_wrote_it(tmp_path, angles, handedness):
     affine = AFFINE.copy()
     turn = Rotation.from_euler("xyz", angles, degrees=True).as_matrix()
     affine[:3, :3] = turn @ AFFINE[:3, :3] * (1, 1, handedness)
-    volume = read_ct(nifti(tmp_path / "q.nii", sform=None, qform=affine))
+    volume = read_ct_file(nifti(tmp_path / "q.nii", sform=None, qform=affine))
     np.testing.assert_allclose(volume.affine, affine, atol=1e-3)
 
 
@@ -66,7 +66,9 @@ def test_shear_is_kept(tmp_path, suffix):
         nifti(tmp_path / f"sheared{suffix}", render(affine).voxels, affine)
     else:
         write_volume(render(affine), tmp_path / f"sheared{suffix}")
-    np.testing.assert_allclose(read_ct(tmp_path / f"sheared{suffix}").affine, affine, atol=1e-5)
+    np.testing.assert_allclose(
+        read_ct_file(tmp_path / f"sheared{suffix}").affine, affine, atol=1e-5
+    )
 
 
 def test_nifti_2_big_endian_and_upper_case_names(tmp_path):
@@ -78,12 +80,12 @@ def test_nifti_2_big_endian_and_upper_case_names(tmp_path):
     write_volume(SCAN, tmp_path / "a.nrrd")
     for old, new in (("a.nii", "B.NII"), ("a.nrrd", "B.NRRD")):
         np.testing.assert_array_equal(
-            read_ct((tmp_path / old).rename(tmp_path / new)).voxels, SCAN.voxels
+            read_ct_file((tmp_path / old).rename(tmp_path / new)).voxels, SCAN.voxels
         )
 
 
 def test_the_sform_wins_and_a_difference_is_reported(tmp_path):
-    volume = read_ct(nifti(tmp_path / "a.nii", qform=SCAN.moved((30, 40, 0)).affine))
+    volume = read_ct_file(nifti(tmp_path / "a.nii", qform=SCAN.moved((30, 40, 0)).affine))
     assert_markers_in_place(volume)
     assert "differ by 50 mm" in volume.notes[0]
 
@@ -91,15 +93,17 @@ def test_the_sform_wins_and_a_difference_is_reported(tmp_path):
 def test_no_orientation_is_refused_until_it_is_stated(tmp_path):
     path = nifti(tmp_path / "a.nii", sform=None)
     with pytest.raises(InputError, match="left and right are unknown"):
-        read_ct(path)
+        read_ct_file(path)
     with pytest.raises(InputError, match="one each of"):
-        read_ct(path, orientation="LRS")
-    assert read_ct(path, orientation="ras").affine.diagonal().tolist() == [-2, -2.5, 3, 1]
+        read_ct_file(path, orientation="LRS")
+    assert read_ct_file(path, orientation="ras").affine.diagonal().tolist() == [-2, -2.5, 3, 1]
 
 
 def test_nan_is_air(tmp_path):
     voxels = np.where(SCAN.voxels == -1000, np.nan, SCAN.voxels).astype(np.float32)
-    np.testing.assert_array_equal(read_ct(nifti(tmp_path / "a.nii", voxels)).voxels, SCAN.voxels)
+    np.testing.assert_array_equal(
+        read_ct_file(nifti(tmp_path / "a.nii", voxels)).voxels, SCAN.voxels
+    )
 
 
 def test_a_file_with_several_volumes(tmp_path):
@@ -135,11 +139,11 @@ def test_files_found_in_a_folder_are_not_taken_for_one_patient(tmp_path):
 )
 def test_what_is_not_ct_is_refused_with_the_cause(tmp_path, voxels, cause):
     with pytest.raises(InputError, match=cause):
-        read_ct(nifti(tmp_path / "a.nii", voxels))
+        read_ct_file(nifti(tmp_path / "a.nii", voxels))
 
 
 def test_ct_that_was_clipped_to_a_soft_tissue_window_is_accepted(tmp_path):
-    assert read_ct(nifti(tmp_path / "a.nii", SCAN.voxels.clip(-40, 160))).voxels.min() == -40
+    assert read_ct_file(nifti(tmp_path / "a.nii", SCAN.voxels.clip(-40, 160))).voxels.min() == -40
 
 
 @pytest.mark.parametrize("suffix", SUFFIXES)
@@ -149,7 +153,7 @@ def test_a_truncated_file_is_refused_by_name(tmp_path, suffix, share):
     write_volume(replace(SCAN, voxels=SCAN.voxels + noise), path := tmp_path / f"cut{suffix}")
     os.truncate(path, int(share * path.stat().st_size))
     with pytest.raises(InputError, match=path.name):
-        read_ct(path)
+        read_ct_file(path)
 
 
 def test_a_header_past_the_limit_is_refused_before_reading(tmp_path):
@@ -158,7 +162,7 @@ def test_a_header_past_the_limit_is_refused_before_reading(tmp_path):
     header["vox_offset"] = 352
     (tmp_path / "huge.nii").write_bytes(header.binaryblock + bytes(4))
     with pytest.raises(InputError, match="limit"):
-        read_ct(tmp_path / "huge.nii")
+        read_ct_file(tmp_path / "huge.nii")
 
 
 def test_convert_writes_what_the_product_reads(tmp_path, run):
@@ -203,16 +207,16 @@ def test_nifti_as_other_programs_leave_it(tmp_path):
     (tmp_path / "packed.nii").write_bytes(gzip.compress(content))
     nifti(tmp_path / "pair.hdr", kind=nibabel.Nifti1Pair)
     for name in ("no-offset.nii", "unpacked.nii.gz", "packed.nii", "pair.hdr", "pair.img"):
-        assert ScanIdentity.of(read_ct(tmp_path / name)).matches(ScanIdentity.of(SCAN)), name
+        assert ScanIdentity.of(read_ct_file(tmp_path / name)).matches(ScanIdentity.of(SCAN)), name
     (tmp_path / "pair.img").unlink()
     with pytest.raises(InputError, match=r"pair\.img, which is missing"):
-        read_ct(tmp_path / "pair.hdr")
+        read_ct_file(tmp_path / "pair.hdr")
 
 
 def test_analyze_has_no_orientation(tmp_path):
     nibabel.save(nibabel.AnalyzeImage(SCAN.voxels.T, TO_RAS @ AFFINE), tmp_path / "a.hdr")
     with pytest.raises(InputError, match="left and right"):
-        read_ct(tmp_path / "a.hdr")
+        read_ct_file(tmp_path / "a.hdr")
 
 
 def detached(folder, name, *lines):
@@ -243,12 +247,12 @@ NRRD_IN_CM = ("space directions: (.2,0,0) (0,.25,0) (0,0,.3)", "space origin: (-
 )
 def test_detached_headers(tmp_path, name, lines):
     header = detached(tmp_path, name, *lines)
-    assert_markers_in_place(read_ct(header))
+    assert_markers_in_place(read_ct_file(header))
     data = (tmp_path / "ct.raw").rename(tmp_path / "CT.RAW")
-    assert_markers_in_place(read_ct(header))
+    assert_markers_in_place(read_ct_file(header))
     data.unlink()
     with pytest.raises(InputError, match=r"ct\.raw, which is missing"):
-        read_ct(header)
+        read_ct_file(header)
 
 
 @pytest.mark.parametrize(
@@ -264,15 +268,15 @@ def test_detached_headers(tmp_path, name, lines):
 )
 def test_geometry_that_a_header_leaves_out_is_not_guessed(tmp_path, name, lines, cause):
     with pytest.raises(InputError, match=cause):
-        read_ct(detached(tmp_path, name, *lines))
+        read_ct_file(detached(tmp_path, name, *lines))
     if cause == "left and right":
-        stated = read_ct(tmp_path / name, orientation="RPS")
+        stated = read_ct_file(tmp_path / name, orientation="RPS")
         assert stated.affine.diagonal().tolist() == [-2, 2.5, 3, 1]
 
 
 def test_a_crop_of_lung_is_not_taken_for_an_offset(tmp_path):
     voxels = np.random.default_rng(0).normal(-900, 90, SCAN.voxels.shape).astype(np.int16)
-    assert read_ct(nifti(tmp_path / "a.nii", voxels)).voxels.max() == voxels.max()
+    assert read_ct_file(nifti(tmp_path / "a.nii", voxels)).voxels.max() == voxels.max()
 
 
 @given(
@@ -286,8 +290,8 @@ def test_gzip_in_any_members_and_pieces_gives_the_same_voxels(tmp_path_factory, 
     (path := plain.with_suffix(".nii.gz")).write_bytes(packed + bytes(zeros))
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr("LiverLungCADLib.imaging.readers.nifti._PIECE_BYTES", piece)
-        np.testing.assert_array_equal(read_ct(path).voxels, SCAN.voxels)
+        np.testing.assert_array_equal(read_ct_file(path).voxels, SCAN.voxels)
         for damaged in (packed[:-3], packed[:-6] + bytes([packed[-6] ^ 1]) + packed[-5:]):
             path.write_bytes(damaged)
             with pytest.raises(InputError, match=r"damaged or cut short|cannot be read"):
-                read_ct(path)
+                read_ct_file(path)

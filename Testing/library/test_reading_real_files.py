@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 from LiverLungCADLib.core.errors import InputError
-from LiverLungCADLib.imaging.readers.dicom.likeness import mixes_phases, show_the_same
-from LiverLungCADLib.imaging.survey import read_ct, survey
-from LiverLungCADLib.labels.markups import read_markup_boxes
+from LiverLungCADLib.imaging.readers.dicom.passes import mixes_phases, show_the_same
+from LiverLungCADLib.imaging.survey import read_ct_file, survey
+from LiverLungCADLib.importers.markups import read_markup_boxes
 from made_ct import SHARED, assert_markers_in_place, needs_shared_data
 
 pytestmark = needs_shared_data
@@ -30,7 +30,7 @@ QUIET += [f"reported/{name}" for name in REPORTED]
 
 @pytest.mark.parametrize("name", [*QUIET, "made-volumes/plain.nrrd", "made-volumes/plain.mha"])
 def test_the_phantom_is_in_place_without_a_warning(name):
-    volume = read_ct(FORMATS / name)
+    volume = read_ct_file(FORMATS / name)
     assert_markers_in_place(volume, 0.5 if "shear-" in name else 0.1, BOXES)
     assert not volume.notes
     assert -1024 <= volume.voxels.min() <= -1000
@@ -47,7 +47,7 @@ def test_the_phantom_is_in_place_without_a_warning(name):
     ],
 )
 def test_the_phantom_is_in_place_with_a_note(name, note):
-    volume = read_ct(FORMATS / name)
+    volume = read_ct_file(FORMATS / name)
     assert_markers_in_place(volume, 0.5, BOXES)
     assert note in " ".join(volume.notes)
 
@@ -63,7 +63,7 @@ def test_the_phantom_is_in_place_with_a_note(name, note):
     ],
 )
 def test_landmarks_of_real_scanners(name, landmark, value):
-    volume = read_ct(FORMATS / name)
+    volume = read_ct_file(FORMATS / name)
     index = np.rint(volume.to_index(landmark)).astype(int)
     np.testing.assert_allclose(volume.to_patient(index), landmark, atol=0.02)
     assert volume.voxels[tuple(index[::-1])] == value
@@ -108,11 +108,11 @@ def test_phases_are_separate_volumes(name, count):
 )
 def test_refusals(name, cause):
     with pytest.raises(InputError, match=cause):
-        read_ct(FORMATS / name)
+        read_ct_file(FORMATS / name)
 
 
 def test_a_stated_orientation_puts_left_and_right_in_place():
-    volume = read_ct(FORMATS / "reported/metaimage-no-orientation/ct.mhd", orientation="RPS")
+    volume = read_ct_file(FORMATS / "reported/metaimage-no-orientation/ct.mhd", orientation="RPS")
     a, b = (volume.to_patient(np.argwhere(volume.voxels == v).mean(0)[::-1]) for v in (1000, 1500))
     np.testing.assert_allclose(b - a, (44, 15, 18))
 

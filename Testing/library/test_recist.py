@@ -6,8 +6,11 @@ import pytest
 
 from LiverLungCADLib.core.cuboid import Cuboid
 from LiverLungCADLib.core.errors import InputError
-from LiverLungCADLib.core.form import Form
+from LiverLungCADLib.core.labels import CaseVolume
+from LiverLungCADLib.core.measurements import Form
+from LiverLungCADLib.core.volume import grid_affine
 from LiverLungCADLib.followup.recist import response_of, verdict_of, with_targets
+from made_ct import render
 from made_follow_up import compared, study, with_fields
 
 
@@ -146,3 +149,13 @@ def test_a_lesion_that_an_unfinished_baseline_lacks_is_not_called_new():
     unfinished = BASELINE.with_organ("liver", replace(BASELINE.of("liver"), review=None))
     later = study("b", (0, 60), (100, 40), (300, 6))
     assert response_of(compared(unfinished, later)).verdict == "not evaluable"
+
+
+def test_a_target_of_a_first_study_must_be_twice_as_long_as_a_slice_is_thick():
+    labels = study("a", (0, 15), (100, 17))
+    thick = render(grid_affine((1, 1, 8), (0, 0, 0)), (20, 20, 6))
+    volume = replace(labels.volumes[0], slice_mm=CaseVolume.of(thick).slice_mm)
+    labels = replace(labels, volumes=(volume,))
+    with pytest.raises(InputError, match="measures 15 mm at baseline, and needs 16"):
+        with_targets(labels, "liver", [1])
+    assert with_targets(labels, "liver", [2]).targets.numbers == (2,)

@@ -11,7 +11,6 @@ from test_training import CPU, TINY
 
 import made_layouts as made
 from benchmarks.recognising import CHANGES
-from LiverLungCADLib.core.card import read_card
 from LiverLungCADLib.core.errors import InputError
 from LiverLungCADLib.core.identity import ScanIdentity
 from LiverLungCADLib.core.volume import Volume, grid_affine
@@ -19,6 +18,7 @@ from LiverLungCADLib.datasets.landmarks import FingerprintIndex, Landmarks
 from LiverLungCADLib.datasets.layouts import read_data_set
 from LiverLungCADLib.datasets.recognition import Recogniser
 from LiverLungCADLib.registry.activation import default_cards
+from LiverLungCADLib.registry.card import read_card
 from LiverLungCADLib.registry.store import SHIPPED
 from LiverLungCADLib.training.detectors import train_detector
 from LiverLungCADLib.training.recipe_files import read_recipe

@@ -1,5 +1,6 @@
 """The report that is pasted, and its key images."""
 
+import csv
 import re
 from dataclasses import replace
 from pathlib import Path
@@ -7,19 +8,23 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from LiverLungCADLib.core.cuboid import Cuboid
 from LiverLungCADLib.core.finding import Finding, Prediction, Proposal
-from LiverLungCADLib.core.form import Form
-from LiverLungCADLib.core.image_numbers import ImageNumbers
-from LiverLungCADLib.core.labels import Detection, ModelUsed, OrganLabels
+from LiverLungCADLib.core.labels import Detection, Labels, ModelUsed, OrganLabels
+from LiverLungCADLib.core.measurements import Form
 from LiverLungCADLib.core.outline import Outline
-from LiverLungCADLib.core.volume import Volume
+from LiverLungCADLib.core.volume import ImageNumbers, Volume
 from LiverLungCADLib.followup.lesions import lesions_in
 from LiverLungCADLib.followup.recist import with_targets
-from LiverLungCADLib.labels.key_images import image_now
-from LiverLungCADLib.labels.location import Location
-from LiverLungCADLib.labels.measuring import measured
-from LiverLungCADLib.labels.report import Subject, report_text
+from LiverLungCADLib.imaging.study import Scan, Study
 from LiverLungCADLib.organs import organ_named
+from LiverLungCADLib.reporting.changes import changes_csv
+from LiverLungCADLib.reporting.pictures import image_now
+from LiverLungCADLib.reporting.report import Subject, report_text
+from LiverLungCADLib.reporting.summary import FindingSummary
+from LiverLungCADLib.workspace.location import Location
+from LiverLungCADLib.workspace.measuring import measured
+from LiverLungCADLib.workspace.saved_case import SavedCase
 from made_cases import reviewed, run_export, save_case
 from made_ct import dicom_images, render, write_dicom
 from made_follow_up import compared, edited, study, tagged, with_fields
@@ -111,9 +116,12 @@ def test_a_measured_look_is_marked_until_the_reader_confirms_one():
         ("Doe^J 1", "", False, "case folder"),
     ],
 )
-def test_every_report_says_whose_it_is(tags, key, by_name, patient):
+def test_every_report_says_whose_it_is(tags, key, by_name, patient, monkeypatch):
     location = Location((), patient=key, name="doe.nii")
-    subject = Subject.of(location, Path("folder"), tagged(tags, "20260301"), by_name=by_name)
+    monkeypatch.setattr(SavedCase, "find_tags", lambda case: tagged(tags, "20260301"))
+    subject = SavedCase(Path("folder"), study("a"), location or Location(())).subject(
+        by_name=by_name
+    )
     text = report_text(study("a"), subject)
     assert text.startswith(f"LiverLungCAD report: {patient}, CT of 2026-03-01 (scan-a0")
 
@@ -134,7 +142,7 @@ def test_a_key_image_shows_the_lesion_with_its_outline_and_the_readers_calliper(
     outline = Outline.of(Volume(scan.voxels == 1500, scan.affine), reader="reader")
     line = ((0.0, 25.0, -73.0), (40.0, 25.0, -73.0))
     finding = Finding("liver-1", "drawn", None, outline.cuboid, calliper=line, outline=outline)
-    (lesion,) = lesions_in(OrganLabels((measured(finding, "liver", [(None, scan)]),)))
+    (lesion,) = lesions_in(OrganLabels((measured(finding, "liver", Study((Scan.of(scan),))),)))
     pixels = np.asarray(image_now(scan, organ_named("liver"), lesion))[:270]
 
     def width_mm(colour):
@@ -144,3 +152,15 @@ def test_a_key_image_shows_the_lesion_with_its_outline_and_the_readers_calliper(
     assert width_mm((79, 209, 255)) == pytest.approx(outline.cuboid.size[0], abs=1)
     assert tuple(pixels[145, 145]) == (255, 255, 255)
     assert image_now(scan.moved((0, 0, 90)), organ_named("liver"), lesion) is None
+
+
+def test_a_size_from_one_calliper_and_a_box_stays_estimated():
+    scan, box = Scan.of(render()), Cuboid.centred((0, 20, -70), (30, 30, 30))
+    drawn = Finding("lung-1", "drawn", correction=box, calliper=((-16, 20, -70), (16, 20, -70)))
+    finding = measured(drawn, "lung", Study((scan,)))
+    labels = Labels((scan.record,), {"lung": OrganLabels((finding,))})
+    assert "32 x 30 mm (mean 31 mm, short axis estimated from the box)" in report_text(labels)
+    (row,) = csv.DictReader(changes_csv(labels, ["lung"]).decode().splitlines())
+    assert row["estimated"] == "yes"
+    words = FindingSummary.of(finding, "lung")
+    assert (words.long_axis, words.mean_diameter) == ("32 mm", "31 mm (estimated from the box)")

@@ -10,8 +10,8 @@ import pytest
 from test_classifier_training import BRIEF, options, pictures
 
 import made_task
-from LiverLungCADLib.core.card import read_card
 from LiverLungCADLib.core.errors import InputError
+from LiverLungCADLib.registry.card import read_card
 from LiverLungCADLib.training.fit import RunFolder, write_curves
 from LiverLungCADLib.training.ranks import Ranks
 from made_files import held_open

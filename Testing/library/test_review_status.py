@@ -12,11 +12,11 @@ from LiverLungCADLib.core.cuboid import Cuboid
 from LiverLungCADLib.core.edits import Editor
 from LiverLungCADLib.core.errors import InputError
 from LiverLungCADLib.core.merge import merge_results
-from LiverLungCADLib.labels import results, store
-from LiverLungCADLib.labels.location import Location, write_location
-from LiverLungCADLib.labels.open_case import OpenCase
-from LiverLungCADLib.labels.store import read_labels, write_labels
-from LiverLungCADLib.labels.workspace import STATUSES, read_entry, read_worklist
+from LiverLungCADLib.workspace import results, store
+from LiverLungCADLib.workspace.cases import STATUSES, read_entry, read_worklist
+from LiverLungCADLib.workspace.location import Location, write_location
+from LiverLungCADLib.workspace.open_case import OpenCase
+from LiverLungCADLib.workspace.store import read_labels, write_labels
 from made_ct import render
 from made_labels import results_for
 

@@ -7,13 +7,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from LiverLungCADLib.core.card import CropSpec
 from LiverLungCADLib.core.cuboid import Cuboid
 from LiverLungCADLib.core.edits import Editor
 from LiverLungCADLib.core.errors import InputError
 from LiverLungCADLib.core.labels import Review
 from LiverLungCADLib.core.packed_maps import PackedMask
-from LiverLungCADLib.core.records import now
 from LiverLungCADLib.core.volume import Volume
 from LiverLungCADLib.datasets.examples import ExampleSpec
 from LiverLungCADLib.datasets.layouts import read_data_set
@@ -21,11 +19,13 @@ from LiverLungCADLib.datasets.reviewed import chosen_cases
 from LiverLungCADLib.datasets.scan_examples import scan_examples
 from LiverLungCADLib.datasets.scans import LESION, lesion_cuboids
 from LiverLungCADLib.imaging.readers.volume_files import write_volume
-from LiverLungCADLib.imaging.survey import read_ct
-from LiverLungCADLib.labels.location import add_paths
+from LiverLungCADLib.imaging.survey import read_ct_file
+from LiverLungCADLib.registry.card import CropSpec
 from LiverLungCADLib.training.recipe_files import read_recipe
 from LiverLungCADLib.training.samples.of_scans import Samples
 from LiverLungCADLib.training.samples.scans import prepare_scan
+from LiverLungCADLib.util.records import now
+from LiverLungCADLib.workspace.location import add_paths
 from made_cases import save_case
 from made_ct import dicom_images, render, reordered, write_dicom
 from made_labels import CUBOIDS, results_for
@@ -37,7 +37,7 @@ def case(root, name, edit, body=40, status="done", patient="", scan=None, modifi
     """Three proposals, the last below the threshold. The status is forced, as in an edited file."""
     if scan is None:
         write_volume(reordered(render(body=body), (1, 0, 2)), scan := root / f"{body}.nii")
-    labels = results_for(read_ct(scan))
+    labels = results_for(read_ct_file(scan))
     organ = PackedMask.of(Volume(render().voxels > 0, render().affine))
     liver = labels.of("liver")
     liver = replace(liver, detection=replace(liver.detection, organ_mask=organ))

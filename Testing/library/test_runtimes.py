@@ -11,7 +11,6 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from LiverLungCADLib.core.card import Architecture, read_card
 from LiverLungCADLib.core.errors import InputError
 from LiverLungCADLib.models import device as devices
 from LiverLungCADLib.models.device import Device, MissingPackage
@@ -21,6 +20,7 @@ from LiverLungCADLib.models.ready import ready
 from LiverLungCADLib.models.runtime import Detected
 from LiverLungCADLib.models.windows import STRIDE, boxes_in_windows, logits_in_windows, windows
 from LiverLungCADLib.registry.archive import export_model, import_model
+from LiverLungCADLib.registry.card import Architecture, read_card
 from LiverLungCADLib.registry.store import GRAPH_FILE, SHIPPED, has_graph, shipped_cards
 
 TORCH = Device(runtime="torch", full_precision=True)

@@ -16,9 +16,9 @@ import pytest
 
 import LiverLungCADLib
 from LiverLungCADLib.core.errors import InputError
-from LiverLungCADLib.core.scratch import scratch_folder, sweep_scratch_folders
 from LiverLungCADLib.imaging.readers.volume_files import volume_bytes
-from LiverLungCADLib.imaging.survey import read_ct
+from LiverLungCADLib.imaging.survey import read_ct_file
+from LiverLungCADLib.util.files import scratch_folder, sweep_scratch_folders
 from made_ct import dicom_images, render, write_dicom
 
 pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="It uses signals and rlimits")
@@ -118,4 +118,4 @@ def test_a_full_temporary_folder_is_named(temp, name, short_by):
 
 def test_a_zip_that_finds_no_room_is_not_called_damaged(temp, study):
     with pytest.raises(InputError, match="no room to unpack"), writes_fail_after(10_000):
-        read_ct(temp / study)
+        read_ct_file(temp / study)

@@ -10,11 +10,11 @@ from LiverLungCADLib.core.errors import InputError
 from LiverLungCADLib.core.identity import ScanIdentity
 from LiverLungCADLib.core.labels import CaseVolume, Labels
 from LiverLungCADLib.imaging.readers.volume_files import write_volume
-from LiverLungCADLib.imaging.survey import read_ct, survey
+from LiverLungCADLib.imaging.survey import read_ct_file, survey
 from LiverLungCADLib.inference.case import assemble_case
 from LiverLungCADLib.inference.model_set import ModelSet
-from LiverLungCADLib.labels.store import write_labels
 from LiverLungCADLib.synthetic.phantom import make_phantom
+from LiverLungCADLib.workspace.store import write_labels
 from made_ct import SHARED, dicom_images, needs_shared_data, write_dicom
 
 LITS, MORE = SHARED / "liver-lits" / "imagesTr", SHARED / "liver-more"
@@ -62,7 +62,9 @@ def test_one_sitting_is_known_without_its_positions(scans, models, lung_models):
 
 
 def test_a_volume_that_joined_the_labels_unchecked_does_not_open_them(tmp_path, scans, run):
-    merged = (CaseVolume(ScanIdentity.of(read_ct(scans[name]))) for name in ("portal", "other"))
+    merged = (
+        CaseVolume(ScanIdentity.of(read_ct_file(scans[name]))) for name in ("portal", "other")
+    )
     write_labels(Labels(tuple(merged)), tmp_path)
     before = (tmp_path / "labels.json").read_bytes()
     output = run("detect", scans["other"], "--organ", "liver", "--out", tmp_path, status=2).output

@@ -6,12 +6,12 @@ from pathlib import Path
 
 import pytest
 
-from LiverLungCADLib.core.card import read_card
 from LiverLungCADLib.core.labels import LABELS_VERSION
-from LiverLungCADLib.core.records import to_json
-from LiverLungCADLib.labels.location import read_location
-from LiverLungCADLib.labels.store import read_labels, write_labels
 from LiverLungCADLib.registry.activation import history
+from LiverLungCADLib.registry.card import read_card
+from LiverLungCADLib.util.records import to_json
+from LiverLungCADLib.workspace.location import read_location
+from LiverLungCADLib.workspace.store import read_labels, write_labels
 
 STORED = Path(__file__).parent / "stored"
 
@@ -26,7 +26,7 @@ def assert_holds(new, old):
         assert new == old
 
 
-@pytest.mark.parametrize("name", ["labels-1", "labels-2"])
+@pytest.mark.parametrize("name", ["labels-1", "labels-2", "case-3/labels"])
 def test_labels_survive_being_opened_and_saved(tmp_path, name):
     path = STORED / f"{name}.json"
     write_labels(read_labels(path), tmp_path)

@@ -4,8 +4,7 @@ import pytest
 import torch
 from torch.nn import functional
 
-from LiverLungCADLib.training.refine import Cached, refine
-from LiverLungCADLib.training.swarm import Swarm, fly
+from LiverLungCADLib.training.npso import Cached, Swarm, particle_swarm_minimise, refine
 
 
 def sphere(positions):
@@ -26,15 +25,15 @@ def test_the_defaults_are_the_papers():
 
 @pytest.mark.parametrize("seed", range(3))
 def test_npso_finds_a_spheres_centre_and_never_loses_its_best(seed):
-    best, history = fly(sphere, torch.ones(30), Swarm(), seed)
+    best, history = particle_swarm_minimise(sphere, torch.ones(30), Swarm(), seed)
     assert len(history) == 175 and history == sorted(history, reverse=True)
     assert sphere(best[None]).item() == pytest.approx(history[-1])
     assert history[-1] < 0.01 * 30
-    assert history[-1] < fly(sphere, torch.ones(30), Swarm().plain, seed)[1][-1]
+    assert history[-1] < particle_swarm_minimise(sphere, torch.ones(30), Swarm().plain, seed)[1][-1]
 
 
 def test_the_trained_weights_are_a_particle_and_the_stall_rule_stops():
-    best, history = fly(sphere, torch.zeros(30), replace(Swarm(), stall=3))
+    best, history = particle_swarm_minimise(sphere, torch.zeros(30), replace(Swarm(), stall=3))
     assert history == [0, 0, 0] and not best.any()
 
 

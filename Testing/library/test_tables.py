@@ -12,17 +12,12 @@ import pytest
 from LiverLungCADLib.api.saved import export, set_status
 from LiverLungCADLib.core.errors import InputError
 from LiverLungCADLib.imaging.readers.volume_files import write_volume
-from LiverLungCADLib.labels.exchange import export_findings, import_findings
-from LiverLungCADLib.labels.lesion_types import add_lesion_type, lesion_types_in, own_types
-from LiverLungCADLib.labels.location import (
-    Location,
-    add_paths,
-    read_location,
-    write_location,
-)
-from LiverLungCADLib.labels.points import read_points
-from LiverLungCADLib.labels.spreadsheet import read_rows
-from LiverLungCADLib.labels.store import labels_in
+from LiverLungCADLib.importers.findings import export_findings, import_findings
+from LiverLungCADLib.importers.tables import read_points
+from LiverLungCADLib.util.tables import read_rows
+from LiverLungCADLib.workspace.lesion_types import add_lesion_type, lesion_types_in, own_types
+from LiverLungCADLib.workspace.location import Location, add_paths, read_location, write_location
+from LiverLungCADLib.workspace.store import labels_in
 from made_cases import reviewed, run_export, save_case
 from made_ct import render
 from made_follow_up import tagged

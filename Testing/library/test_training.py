@@ -12,11 +12,9 @@ import torch
 import torchvision
 from PIL import Image
 
-from LiverLungCADLib.core.card import CARD_VERSION, read_card
 from LiverLungCADLib.core.errors import InputError
 from LiverLungCADLib.core.finding import Proposal
 from LiverLungCADLib.core.identity import ScanIdentity
-from LiverLungCADLib.core.records import to_json
 from LiverLungCADLib.core.volume import Volume, grid_affine
 from LiverLungCADLib.datasets.layouts import read_data_set
 from LiverLungCADLib.datasets.scans import DataSet, GroundTruth, KnownLesion, LabelledScan
@@ -25,12 +23,13 @@ from LiverLungCADLib.evaluation.metrics import match
 from LiverLungCADLib.evaluation.report import write_mistakes
 from LiverLungCADLib.imaging.readers.volume_files import write_volume
 from LiverLungCADLib.imaging.survey import read_mask
-from LiverLungCADLib.labels.markups import STATUS_COLOURS
 from LiverLungCADLib.models.device import choose_device
 from LiverLungCADLib.models.folder import build_network, load_model
 from LiverLungCADLib.models.in_torch import in_torch
 from LiverLungCADLib.models.ready import ready_model
+from LiverLungCADLib.registry.card import CARD_VERSION, read_card
 from LiverLungCADLib.registry.store import SHIPPED
+from LiverLungCADLib.reporting.markups import STATUS_COLOURS
 from LiverLungCADLib.synthetic.paint import fade_lesions, paint_lesion
 from LiverLungCADLib.synthetic.patch import Patch
 from LiverLungCADLib.training import start
@@ -42,6 +41,7 @@ from LiverLungCADLib.training.recipe_files import read_recipe
 from LiverLungCADLib.training.samples.of_scans import Samples
 from LiverLungCADLib.training.samples.scans import prepare_scan
 from LiverLungCADLib.training.training_set import TrainingSet
+from LiverLungCADLib.util.records import to_json
 from made_search import found_in
 
 CPU = Machine(choose_device("cpu"))

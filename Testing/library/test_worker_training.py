@@ -6,17 +6,17 @@ from dataclasses import replace
 import pytest
 from test_classifier_training import BRIEF, pictures
 
-from LiverLungCADLib.core.card import CARD_VERSION, read_card
 from LiverLungCADLib.core.errors import InputError
-from LiverLungCADLib.core.progress import silent
-from LiverLungCADLib.core.records import to_json
-from LiverLungCADLib.labels.location import Location, write_location
-from LiverLungCADLib.labels.store import write_labels
 from LiverLungCADLib.registry.activation import history
+from LiverLungCADLib.registry.card import CARD_VERSION, read_card
 from LiverLungCADLib.registry.store import SHIPPED
-from LiverLungCADLib.registry.training_runs import Plan, TrainingRun, list_runs
+from LiverLungCADLib.registry.trainings import Plan, TrainingRun, list_runs
+from LiverLungCADLib.util.progress import silent
+from LiverLungCADLib.util.records import to_json
 from LiverLungCADLib.worker import jobs
 from LiverLungCADLib.worker.protocol import ActivateJob, NeedsDownload, TrainJob
+from LiverLungCADLib.workspace.location import Location, write_location
+from LiverLungCADLib.workspace.store import write_labels
 from made_ct import render
 from made_labels import CUBOIDS, results_for
 from made_workspace import correct

@@ -6,14 +6,14 @@ from pathlib import Path
 
 import torch
 
-from LiverLungCADLib.core.card import (
+from LiverLungCADLib.models.folder import ClassifierModel, save_model
+from LiverLungCADLib.models.networks.classifier import Classifier
+from LiverLungCADLib.registry.card import (
     ClassifierArchitecture,
     ClassifierCard,
     CropSpec,
     TrainingRecord,
 )
-from LiverLungCADLib.models.classifier import Classifier
-from LiverLungCADLib.models.folder import ClassifierModel, save_model
 
 TYPES = ClassifierCard(
     name="types",

@@ -8,9 +8,9 @@ import pytest
 import slicer
 
 from LiverLungCADLib.core.edits import Editor
-from LiverLungCADLib.labels.open_case import OpenCase
-from LiverLungCADLib.labels.store import read_labels
 from LiverLungCADLib.synthetic.phantom import DEMO_LESIONS, prior_phantom
+from LiverLungCADLib.workspace.open_case import OpenCase
+from LiverLungCADLib.workspace.store import read_labels
 from made_ct import dicom_images, render, write_dicom
 from made_labels import CUBOIDS
 from slicer_host.hands import choose, click, click_row, press, turn_wheel, wait_until

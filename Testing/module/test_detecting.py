@@ -12,9 +12,12 @@ import numpy as np
 import pytest
 import slicer
 
+from LiverLungCADLib.core.cuboid import Cuboid
 from LiverLungCADLib.core.labels import CaseVolume, Detection, OrganLabels
 from LiverLungCADLib.core.packed_maps import PackedMask
-from LiverLungCADLib.labels.store import read_labels
+from LiverLungCADLib.imaging.readers.volume_files import write_volume
+from LiverLungCADLib.registry.store import SHIPPED
+from LiverLungCADLib.synthetic.phantom.scanner import make_phantom
 from LiverLungCADLib.worker.protocol import (
     ActivateJob,
     Assessed,
@@ -22,6 +25,7 @@ from LiverLungCADLib.worker.protocol import (
     Detected,
     ModelSelection,
 )
+from LiverLungCADLib.workspace.store import labels_in, read_labels
 from made_ct import render
 from made_labels import CUBOIDS, results_for
 from slicer_host.hands import choose, click, drag, mouse, press, settle, wait_until
@@ -270,3 +274,35 @@ def test_slicers_process_imports_only_the_layers_that_need_no_install():
         "synthetic",
         "worker",
     }
+
+
+@pytest.mark.slow
+def test_the_panel_the_command_and_a_call_give_one_result(logic, with_runtime, tmp_path):
+    """Each searches the same files, and then outlines and classifies the same box."""
+    scans = [str(tmp_path / f"{phase}.nrrd") for phase in ("portal", "arterial")]
+    for path in map(Path, scans):
+        write_volume(make_phantom(phase=path.stem, spacing=(2, 2, 4)).volume, path)
+    model, box = "liver-second-opinion", Cuboid.centred((-120, -10, 20), (16, 16, 16))
+    options = ["--organ", "liver", "--model", model, "--out", tmp_path / "command"]
+    subprocess.run(
+        [sys.executable, "-m", "LiverLungCADLib", "detect", *scans, *options], check=True
+    )
+    call = (
+        "import LiverLungCADLib as cad; from LiverLungCADLib import Cuboid\n"
+        f"cad.detect({scans}, 'liver', models={model!r}).save('call')\n"
+        f"cad.classify({scans}, 'liver', {box}, models={model!r}).save('boxed')"
+    )
+    subprocess.run([sys.executable, "-c", call], cwd=tmp_path, check=True)
+    command, called, boxed = (
+        labels_in(tmp_path / name).of("liver").findings for name in ("command", "call", "boxed")
+    )
+    logic.open(*scans)
+    logic.models.pick("liver", SHIPPED / model)
+    logic.detect("liver")
+    assert logic.review.labels.findings == command == called and command
+    logic.review.draw(box)
+    wait_until(lambda: logic.is_settled)
+    drawn = logic.review.current
+    assert (drawn.outline, drawn.measurements) == (boxed[0].outline, boxed[0].measurements)
+    (ours,), (theirs,) = drawn.predictions, boxed[0].predictions
+    assert ours.probabilities == pytest.approx(theirs.probabilities, abs=0.02)

@@ -6,8 +6,8 @@ import pytest
 from PyQt5 import QtCore, QtGui
 
 from LiverLungCADLib.core.cuboid import Cuboid
-from LiverLungCADLib.labels.location import Location, write_location
-from LiverLungCADLib.labels.store import write_labels
+from LiverLungCADLib.workspace.location import Location, write_location
+from LiverLungCADLib.workspace.store import write_labels
 from made_ct import render
 from made_labels import results_for
 from slicer_host.hands import press, settle

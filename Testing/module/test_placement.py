@@ -10,10 +10,10 @@ from vtk.util.numpy_support import vtk_to_numpy
 from LiverLungCADLib.core.cuboid import Cuboid
 from LiverLungCADLib.core.volume import Volume
 from LiverLungCADLib.imaging.readers.volume_files import write_volume
-from LiverLungCADLib.imaging.survey import read_ct
-from LiverLungCADLib.labels.exchange import export_findings
-from LiverLungCADLib.labels.markups import read_markup_boxes
-from LiverLungCADLib.labels.store import write_labels
+from LiverLungCADLib.imaging.survey import read_ct_file
+from LiverLungCADLib.importers.findings import export_findings
+from LiverLungCADLib.importers.markups import read_markup_boxes
+from LiverLungCADLib.workspace.store import write_labels
 from made_ct import AFFINE, MARKERS, dicom_images, render, reordered, write_dicom
 from made_labels import CUBOIDS, results_for
 from slicer_host.hands import choose, drag, press, settle
@@ -76,7 +76,7 @@ def test_slicers_acquisition_transform_is_part_of_the_frame(window, panel, logic
 
     sheared = AFFINE.copy()
     sheared[1, 2] = 0.8
-    truth = read_ct(write_dicom(dicom_images(render(sheared)), tmp_path / "dicom"))
+    truth = read_ct_file(write_dicom(dicom_images(render(sheared)), tmp_path / "dicom"))
     node = add_scan(Volume(truth.voxels, AFFINE, truth.instance_uids), "2: tilted")
     grid = vtk.vtkImageData()
     grid.SetDimensions(2, 2, 2)
@@ -146,7 +146,7 @@ def test_a_scan_that_changes_closes_its_case_and_loses_nothing(logic, scan, chan
 def test_results_from_a_terminal_open_on_the_same_scan(logic, tmp_path):
     folder = write_dicom(dicom_images(render()), tmp_path / "dicom")
     before = sorted(folder.iterdir())
-    write_labels(results_for(read_ct(folder)), logic.cases.workspace / "any name")
+    write_labels(results_for(read_ct_file(folder)), logic.cases.workspace / "any name")
     logic.opener.open_paths([folder])
     logic.review.accept()
     assert saved_statuses(logic) == ["accepted", "unreviewed", "unreviewed"]

@@ -10,12 +10,12 @@ import pytest
 import slicer
 
 from LiverLungCADLib.core.finding import Prediction
-from LiverLungCADLib.labels.open_case import OpenCase
 from LiverLungCADLib.organs.liver import PHANTOM_MODEL
 from LiverLungCADLib.registry.activation import activate
 from LiverLungCADLib.registry.store import SHIPPED
 from LiverLungCADLib.synthetic.phantom import DEMO_LESIONS, DEMO_NODULES, make_phantom
 from LiverLungCADLib.worker.protocol import Assessed, Failed, PredictionJob
+from LiverLungCADLib.workspace.open_case import OpenCase
 from made_ct import render
 from made_labels import CUBOIDS, results_for
 from slicer_host.hands import choose, press, settle, wait_until
@@ -140,7 +140,7 @@ def test_opinions_never_displace_another_readers_save(logic, worker, scan):
     work = logic.cases.current.work
     onlooker = OpenCase(work.folder, work.labels)
     onlooker.take_predictions("liver", {"liver-1": (HCC,)})
-    onlooker.meet(work.labels)
+    onlooker.reconcile(work.labels)
     assert not work.changed_elsewhere and not onlooker.notices
     onlooker.merge(results_for(render(), CUBOIDS[:1]))
     worker.next_question()[1](predictions=(LESION,))

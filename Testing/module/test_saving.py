@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 import slicer
 
-from LiverLungCADLib.labels.store import read_labels
+from LiverLungCADLib.workspace.store import read_labels
 from slicer_host.hands import press, settle, type_text, wait_until
 from slicer_host.probes import rois, saved_findings, saved_statuses
 

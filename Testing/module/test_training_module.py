@@ -11,16 +11,16 @@ import pytest
 import slicer
 from PIL import Image
 
-from LiverLungCADLib.core.card import CARD_VERSION, read_card
 from LiverLungCADLib.core.edits import Editor
-from LiverLungCADLib.core.records import to_json
 from LiverLungCADLib.imaging.readers.volume_files import write_volume
-from LiverLungCADLib.labels.store import write_labels
 from LiverLungCADLib.registry.activation import activate, history
+from LiverLungCADLib.registry.card import CARD_VERSION, read_card
 from LiverLungCADLib.registry.store import SHIPPED
-from LiverLungCADLib.registry.training_runs import list_runs
+from LiverLungCADLib.registry.trainings import list_runs
 from LiverLungCADLib.synthetic.phantom import DEMO_LESIONS, make_phantom
-from LiverLungCADLib.worker.protocol import Failed, NeedsDownload, Progressed
+from LiverLungCADLib.util.records import to_json
+from LiverLungCADLib.worker.protocol import Failed, NeedsDownload, Progressed, Trained
+from LiverLungCADLib.workspace.store import write_labels
 from made_ct import render
 from made_labels import results_for
 from slicer_host.hands import choose, click_row, settle, tick_row, wait_until
@@ -211,12 +211,12 @@ def test_a_failed_start_leaves_no_run_but_a_failed_resume_keeps_it(training, mon
     training.ui.trainButton.click()
     training.ui.stopButton.click()
     training.ui.resumeButton.click()
-    worker.answer(
-        error="The disk is full.", notes=("Left out: case-2", "  Class  All", "  cyst     3")
-    )
-    assert training.ui.dataSummary.plainText == "Class  All\ncyst     3"
-    assert training.messages.text.splitlines() == ["The disk is full.", "Left out: case-2"]
+    worker.answer(Failed("The disk is full."))
+    assert training.messages.text == "The disk is full."
     assert worker.jobs[1].run == worker.jobs[2].run == str(list_runs()[0].folder)
+    worker.answer(Trained(("mine",), "CPU", ("Left out: case-2", "  Class  All", "  cyst     3")))
+    assert training.ui.dataSummary.plainText == "Class  All\ncyst     3"
+    assert training.messages.text.splitlines()[1:] == ["Left out: case-2"]
     answer_questions(monkeypatch, True)
     training.ui.deleteButton.click()
     assert not list_runs()

@@ -9,11 +9,11 @@ import pytest
 import slicer
 
 from LiverLungCADLib.core.edits import Editor
-from LiverLungCADLib.core.records import now
 from LiverLungCADLib.imaging.readers.volume_files import write_volume
-from LiverLungCADLib.labels.location import Location, read_location, read_study, write_location
-from LiverLungCADLib.labels.open_case import OpenCase
-from LiverLungCADLib.labels.store import read_labels, write_labels
+from LiverLungCADLib.util.records import now
+from LiverLungCADLib.workspace.location import Location, read_location, read_study, write_location
+from LiverLungCADLib.workspace.open_case import OpenCase
+from LiverLungCADLib.workspace.store import read_labels, write_labels
 from made_ct import dicom_images, render, write_dicom
 from made_labels import CUBOIDS, results_for
 from slicer_host.hands import choose, click_row, press, type_text, wait_until

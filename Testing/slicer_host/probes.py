@@ -7,7 +7,7 @@ import slicer
 from PyQt5 import QtWidgets
 
 from LiverLungCADLib.core.cuboid import Cuboid
-from LiverLungCADLib.labels.store import read_labels
+from LiverLungCADLib.workspace.store import read_labels
 
 from .hands import settle
 from .widgets import ctkCollapsibleButton, ctkPushButton

@@ -13,8 +13,8 @@ from LiverLungCADLib.core.cuboid import Cuboid, Point
 from LiverLungCADLib.core.errors import InputError, explain
 from LiverLungCADLib.core.finding import Finding
 from LiverLungCADLib.core.lesion_types import OrganName
+from LiverLungCADLib.core.outline import PLAIN_BOX_MM, Prompt
 from LiverLungCADLib.core.pointing import finding_at, finding_repeated_by
-from LiverLungCADLib.core.prompt import PLAIN_BOX_MM, Prompt
 from LiverLungCADLib.worker.protocol import (
     Assessed,
     AssessJob,

@@ -12,13 +12,13 @@ from LiverLungCADLib.core.errors import InputError
 from LiverLungCADLib.core.labels import CaseVolume, Labels
 from LiverLungCADLib.core.volume import Volume
 from LiverLungCADLib.imaging.readers.source import Source
-from LiverLungCADLib.labels.location import (
+from LiverLungCADLib.workspace.location import (
     LOCATION_FILE,
     Location,
     read_location,
     read_stored_volumes,
 )
-from LiverLungCADLib.labels.store import LABELS_FILE, read_labels
+from LiverLungCADLib.workspace.store import LABELS_FILE, read_labels
 
 from ..scene.observers import timer
 from ..scene.volume import add_scan, node_name

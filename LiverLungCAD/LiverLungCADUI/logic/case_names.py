@@ -4,7 +4,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from LiverLungCADLib.core.lesion_types import OrganName
-from LiverLungCADLib.labels.workspace import WorklistEntry, in_order, read_worklist
+from LiverLungCADLib.workspace.cases import WorklistEntry, in_order, read_worklist
 
 from ..scene.dicom_database import patient_in
 from ..words import patient_name

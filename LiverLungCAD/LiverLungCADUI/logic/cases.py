@@ -13,8 +13,8 @@ from LiverLungCADLib.core.errors import InputError, explain
 from LiverLungCADLib.core.labels import Labels
 from LiverLungCADLib.core.phase import PREFERRED_PHASES, Phase
 from LiverLungCADLib.imaging.phases import name_phases
-from LiverLungCADLib.labels.open_case import OpenCase
-from LiverLungCADLib.labels.workspace import case_folders, new_case_folder
+from LiverLungCADLib.workspace.cases import case_folders, new_case_folder
+from LiverLungCADLib.workspace.open_case import OpenCase
 
 from ..scene.case import SceneCase, record_labels, record_volumes, records_of, scene_records
 from ..scene.observers import Observers, Signal, remove_nodes, timer
@@ -81,7 +81,7 @@ class Cases:
         own = self.current.record_node if self.current else None
         for labels in (record_labels(record) for record in records if record is not own):
             if labels.belongs_to(volume.identity for volume in volumes):
-                work.meet(labels)
+                work.reconcile(labels)
         self.close()
         self.current, self.message = SceneCase(volumes, work, left_out), message
         self.current.claim_record()
@@ -145,7 +145,7 @@ class Cases:
             self._known.remove(old)
             work = self._saved_or_new(old.labels)[0]
             work.locate(old.paths)
-            work.meet(old.labels)
+            work.reconcile(old.labels)
         if nodes:
             self.open(nodes)
         self.changed.emit()

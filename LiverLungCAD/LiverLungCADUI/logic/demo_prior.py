@@ -9,10 +9,10 @@ from LiverLungCADLib.core.outline import Outline
 from LiverLungCADLib.imaging.measure import ellipsoid_in
 from LiverLungCADLib.imaging.readers.volume_files import write_volume
 from LiverLungCADLib.imaging.study import Scan
-from LiverLungCADLib.labels.location import Location, write_location
-from LiverLungCADLib.labels.open_case import OpenCase
-from LiverLungCADLib.labels.store import LABELS_FILE
 from LiverLungCADLib.synthetic.phantom import DEMO_NODULES, prior_phantom
+from LiverLungCADLib.workspace.location import Location, write_location
+from LiverLungCADLib.workspace.open_case import OpenCase
+from LiverLungCADLib.workspace.store import LABELS_FILE
 
 _SCAN, _READER = "portal.nrrd", "demo"
 

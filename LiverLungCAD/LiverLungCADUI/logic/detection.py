@@ -9,7 +9,6 @@ from LiverLungCADLib.core.errors import InputError, explain
 from LiverLungCADLib.core.identity import ScanIdentity
 from LiverLungCADLib.core.labels import Labels
 from LiverLungCADLib.imaging.study import Scan
-from LiverLungCADLib.labels.open_case import OpenCase
 from LiverLungCADLib.organs import organ_named
 from LiverLungCADLib.worker.protocol import (
     Detected,
@@ -19,6 +18,7 @@ from LiverLungCADLib.worker.protocol import (
     Progressed,
     Reply,
 )
+from LiverLungCADLib.workspace.open_case import OpenCase
 
 from ..scene.observers import Signal, timer
 from .cases import Cases

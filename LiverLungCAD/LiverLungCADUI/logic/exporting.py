@@ -11,10 +11,10 @@ from slicer.i18n import tr as _
 
 from LiverLungCADLib.core.errors import InputError, explain
 from LiverLungCADLib.labels.export import SUFFIXES, ExportFormat
-from LiverLungCADLib.labels.location import location_in
-from LiverLungCADLib.labels.priors import up_to_date
-from LiverLungCADLib.labels.report import Subject, report_text
+from LiverLungCADLib.reporting.report import Subject, report_text
 from LiverLungCADLib.worker.protocol import Exported, ExportJob, Failed, Reply
+from LiverLungCADLib.workspace.location import location_in
+from LiverLungCADLib.workspace.priors import up_to_date
 
 from ..scene import dicom_database
 from .cases import Cases

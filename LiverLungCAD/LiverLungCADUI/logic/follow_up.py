@@ -10,14 +10,12 @@ from LiverLungCADLib.core.errors import InputError
 from LiverLungCADLib.core.finding import Finding
 from LiverLungCADLib.core.labels import OrganLabels
 from LiverLungCADLib.core.volume import Volume
-from LiverLungCADLib.followup.compare import compare
+from LiverLungCADLib.followup.compare import compare_studies
 from LiverLungCADLib.followup.history import targets_of, with_comparison, without_comparison
-from LiverLungCADLib.followup.lesions import TrackedLesion
+from LiverLungCADLib.followup.lesions import TrackedLesion, changes_in
 from LiverLungCADLib.followup.recist import Response, response_of, with_targets
-from LiverLungCADLib.labels.changes import changes_in
-from LiverLungCADLib.labels.export.case import SavedCase
-from LiverLungCADLib.labels.location import Location
-from LiverLungCADLib.labels.priors import (
+from LiverLungCADLib.workspace.location import Location
+from LiverLungCADLib.workspace.priors import (
     earlier_cases,
     find_prior,
     read_pair,
@@ -25,6 +23,7 @@ from LiverLungCADLib.labels.priors import (
     remember_prior,
     up_to_date,
 )
+from LiverLungCADLib.workspace.saved_case import SavedCase
 
 from ..scene.views import wait_cursor
 from .cases import Cases
@@ -94,7 +93,7 @@ class FollowUpSession:
         with wait_cursor():
             prior = up_to_date(SavedCase.read(folder))
             now, then = read_pair(case.as_saved(), prior, organ)
-            comparison = compare(now, then, days, same_patient=same_patient)
+            comparison = compare_studies(now, then, days, same_patient=same_patient)
         self._prior = (comparison.prior.scan, prior)
         self._scan = ((comparison.prior.scan, organ), then.volume)
         self._review.edit(lambda editor: with_comparison(editor.labels, comparison))

@@ -15,9 +15,9 @@ import slicer
 import slicer.packaging
 from slicer.i18n import tr as _
 
-from LiverLungCADLib.core.card import Card
 from LiverLungCADLib.core.errors import InputError, explain
 from LiverLungCADLib.registry.bundle.card import is_bundle
+from LiverLungCADLib.registry.card import Card
 from LiverLungCADLib.registry.store import has_graph
 
 from ..scene.observers import Signal

@@ -4,11 +4,11 @@ from slicer.i18n import tr as _
 
 from LiverLungCADLib.core.errors import InputError
 from LiverLungCADLib.core.finding import Finding
-from LiverLungCADLib.core.form import Form
+from LiverLungCADLib.core.measurements import Form
 from LiverLungCADLib.followup.categories import category_of, suggested_form
 from LiverLungCADLib.followup.lesions import TrackedLesion
 from LiverLungCADLib.organs import organ_named
-from LiverLungCADLib.organs.reading import Category, FormField, NoCategory, Reading
+from LiverLungCADLib.organs.reading import Category, FormField, NoCategory, ReportingTemplate
 
 from .follow_up import FollowUpSession
 from .review import ReviewSession
@@ -23,7 +23,7 @@ class LookForm:
         self._review, self._follow_up = review, follow_up
 
     @property
-    def reading(self) -> Reading:
+    def reading(self) -> ReportingTemplate:
         """The organ's fields and guidelines."""
         return organ_named(self._review.organ).reading
 

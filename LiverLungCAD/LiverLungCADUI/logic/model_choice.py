@@ -5,11 +5,11 @@ from pathlib import Path
 
 from slicer.i18n import tr as _
 
-from LiverLungCADLib.core.card import Card, ClassifierCard
 from LiverLungCADLib.core.errors import InputError
 from LiverLungCADLib.core.lesion_types import OrganName
 from LiverLungCADLib.organs import organ_named, organ_names
 from LiverLungCADLib.registry.activation import list_models
+from LiverLungCADLib.registry.card import Card, ClassifierCard
 from LiverLungCADLib.registry.store import SHIPPED, cards_in, shipped_cards
 from LiverLungCADLib.worker.protocol import ModelSelection
 

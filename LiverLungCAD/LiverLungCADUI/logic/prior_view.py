@@ -10,7 +10,7 @@ from LiverLungCADLib.core.errors import InputError, explain
 from LiverLungCADLib.core.finding import Finding
 from LiverLungCADLib.core.packed_maps import PackedWarp
 from LiverLungCADLib.core.volume import Array, Volume
-from LiverLungCADLib.followup.places import from_prior, to_prior
+from LiverLungCADLib.followup.matching import from_prior, to_prior
 from LiverLungCADLib.organs import organ_named
 
 from ..scene import views

@@ -17,9 +17,9 @@ from LiverLungCADLib.core.lesion_types import OrganName
 from LiverLungCADLib.core.measurements import Axis, Calliper
 from LiverLungCADLib.core.outline import Outline, Plane
 from LiverLungCADLib.core.volume import Volume
-from LiverLungCADLib.labels.exchange import import_findings
-from LiverLungCADLib.labels.lesion_types import add_lesion_type, lesion_types_in, own_types
+from LiverLungCADLib.importers.findings import import_findings
 from LiverLungCADLib.organs import organ_named
+from LiverLungCADLib.workspace.lesion_types import add_lesion_type, lesion_types_in, own_types
 
 from ..scene.observers import Signal
 from .cases import Cases

@@ -10,8 +10,8 @@ from slicer.i18n import tr as _
 from LiverLungCADLib.core.errors import InputError, explain
 from LiverLungCADLib.core.labels import CLOSED, Labels, ReviewStatus
 from LiverLungCADLib.core.lesion_types import OrganName
-from LiverLungCADLib.labels.workspace import WorklistEntry, in_order, read_entry
 from LiverLungCADLib.organs import organ_names
+from LiverLungCADLib.workspace.cases import WorklistEntry, in_order, read_entry
 
 from ..scene.views import wait_cursor
 from .case_loader import CaseLoader

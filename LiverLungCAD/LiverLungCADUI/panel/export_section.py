@@ -9,7 +9,7 @@ from slicer.i18n import tr as _
 
 from LiverLungCADLib.core.errors import InputError
 from LiverLungCADLib.imaging.readers.volume_files import NIFTI_SUFFIXES
-from LiverLungCADLib.labels.exchange import export_findings
+from LiverLungCADLib.importers.findings import export_findings
 from LiverLungCADLib.labels.export import SUFFIXES, ExportFormat
 
 from ..logic.install import Need
@@ -59,7 +59,7 @@ class ExportSection:
         kinds = _("Findings") + " (*.json *.csv *.xlsx *.dcm *.nii *.nii.gz *.nrrd *.mha);;* (*)"
         start = str(self._cases.required().work.folder)
         if name := qt.QFileDialog.getOpenFileName(self._ui.toFileButton, _("Import"), start, kinds):
-            packages = ("openpyxl>=3.1",) * name.lower().endswith(".xlsx")
+            packages = ("openpyxl>=3.1",) if name.lower().endswith(".xlsx") else ()
             need = Need(_("Reading a workbook"), packages)
             self._on_this_case(need, partial(self._logic.review.import_file, Path(name)))
 
@@ -74,7 +74,7 @@ class ExportSection:
         suffixes = tuple(sorted(SUFFIXES[form], key=lambda suffix: suffix != ".nrrd"))
         if (path := self._ask_path(suffixes)) is None:
             return
-        need = Need(_("The HTML report"), ("jinja2>=3.1",) * (form == "html"))
+        need = Need(_("The HTML report"), (("jinja2>=3.1",) if form == "html" else ()))
         if form == "monai" or path.name.lower().endswith(NIFTI_SUFFIXES):
             need = Need(_("Writing NIfTI"), ("nibabel>=5.2",))
         self._on_this_case(need, partial(self._exporter.to_file, form, path))

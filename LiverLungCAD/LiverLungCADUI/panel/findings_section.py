@@ -7,7 +7,7 @@ import qt
 from slicer.i18n import tr as _
 
 from LiverLungCADLib.core.finding import Finding
-from LiverLungCADLib.labels.markups import status_rgb
+from LiverLungCADLib.reporting.markups import status_rgb
 
 from ..logic.assessing import ClickKind
 from ..logic.install import for_detection

@@ -139,7 +139,7 @@ class FollowUpSection:
         table.setVisible(bool(lesions))
         rows = [
             (
-                lesion.name + " T" * self._is_target(lesion),
+                lesion.name + (" T" if self._is_target(lesion) else ""),
                 diameter_cell(lesion.prior_size, organ),
                 diameter_cell(lesion.size, organ),
                 change_cell(lesion, organ),

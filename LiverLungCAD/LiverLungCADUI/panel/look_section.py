@@ -6,7 +6,7 @@ from typing import Any
 from slicer.i18n import tr as _
 
 from LiverLungCADLib.core.errors import InputError
-from LiverLungCADLib.core.form import Form
+from LiverLungCADLib.core.measurements import Form
 from LiverLungCADLib.organs import organ_named, organ_names
 from LiverLungCADLib.organs.reading import Category, FormField
 

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from slicer.i18n import tr as _
 
-from LiverLungCADLib.labels.store import conflict_copies
+from LiverLungCADLib.workspace.store import conflict_copies
 
 from ..logic.module_logic import LiverLungCADLogic
 from .case_section import CaseSection

@@ -8,7 +8,7 @@ import qt
 from slicer.i18n import tr as _
 
 from LiverLungCADLib.core.labels import CLOSED
-from LiverLungCADLib.labels.workspace import STATUSES, WorklistEntry
+from LiverLungCADLib.workspace.cases import STATUSES, WorklistEntry
 
 from ..logic.module_logic import LiverLungCADLogic
 from ..logic.settings import READER, WORKSPACE

@@ -12,7 +12,7 @@ from slicer.i18n import tr as _
 
 from LiverLungCADLib.core.cuboid import Cuboid
 from LiverLungCADLib.core.finding import Finding, Status
-from LiverLungCADLib.labels.markups import STATUS_COLOURS
+from LiverLungCADLib.reporting.markups import STATUS_COLOURS
 
 from .frame import SceneFrame
 from .nodes import colour_markup, is_present, new_markup, remove_node, show_in

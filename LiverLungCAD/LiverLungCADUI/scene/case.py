@@ -11,12 +11,12 @@ from LiverLungCADLib.core.cuboid import Cuboid
 from LiverLungCADLib.core.errors import InputError
 from LiverLungCADLib.core.labels import LABELS_VERSION, CaseVolume, Labels
 from LiverLungCADLib.core.lesion_types import OrganName
-from LiverLungCADLib.core.records import from_json, to_json
-from LiverLungCADLib.labels.export.case import LoadedCase
-from LiverLungCADLib.labels.location import Location, location_in
-from LiverLungCADLib.labels.open_case import OpenCase
 from LiverLungCADLib.organs import organ_named
+from LiverLungCADLib.util.records import from_json, to_json
 from LiverLungCADLib.worker.protocol import JobVolume
+from LiverLungCADLib.workspace.location import Location, location_in
+from LiverLungCADLib.workspace.open_case import OpenCase
+from LiverLungCADLib.workspace.saved_case import LoadedCase
 
 from ..words import patient_name, short_name
 from .frame import SceneFrame

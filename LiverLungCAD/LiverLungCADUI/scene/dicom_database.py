@@ -9,8 +9,7 @@ import slicer
 from slicer.i18n import tr as _
 
 from LiverLungCADLib.core.errors import InputError
-from LiverLungCADLib.core.image_numbers import ImageNumbers
-from LiverLungCADLib.core.volume import Array
+from LiverLungCADLib.core.volume import Array, ImageNumbers
 
 
 def _database() -> Any:

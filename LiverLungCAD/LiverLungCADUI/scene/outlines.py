@@ -14,7 +14,7 @@ from LiverLungCADLib.core.finding import Finding
 from LiverLungCADLib.core.outline import Outline
 from LiverLungCADLib.core.volume import Volume
 from LiverLungCADLib.imaging.resample import along_patient_axes, mask_on_grid
-from LiverLungCADLib.labels.markups import STATUS_COLOURS
+from LiverLungCADLib.reporting.markups import STATUS_COLOURS
 
 from .boxes import MOST_ROIS
 from .frame import SceneFrame, flipped_affine

@@ -11,7 +11,7 @@ from vtkmodules.util.numpy_support import numpy_to_vtk, numpy_to_vtkIdTypeArray
 from LiverLungCADLib.core.cuboid import Cuboid
 from LiverLungCADLib.core.finding import Finding
 from LiverLungCADLib.core.packed_maps import PackedMask
-from LiverLungCADLib.labels.markups import STATUS_COLOURS
+from LiverLungCADLib.reporting.markups import STATUS_COLOURS
 
 from .frame import SceneFrame, corners_of
 from .nodes import is_present, new_node, remove_node, show_in

@@ -8,7 +8,7 @@ import slicer
 
 from LiverLungCADLib.core.cuboid import Cuboid, Point, as_point
 from LiverLungCADLib.core.outline import Plane
-from LiverLungCADLib.labels.markups import STATUS_COLOURS
+from LiverLungCADLib.reporting.markups import STATUS_COLOURS
 
 from .boxes import roi_cuboid
 from .frame import SceneFrame

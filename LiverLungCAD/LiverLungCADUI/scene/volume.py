@@ -15,19 +15,17 @@ from slicer.i18n import tr as _
 
 from LiverLungCADLib.core.errors import InputError
 from LiverLungCADLib.core.identity import ScanIdentity
-from LiverLungCADLib.core.image_numbers import ImageNumbers
 from LiverLungCADLib.core.labels import CaseVolume
 from LiverLungCADLib.core.phase import Phase
-from LiverLungCADLib.core.records import from_plain
-from LiverLungCADLib.core.volume import Array, Volume
-from LiverLungCADLib.imaging.readers.acquisition import Acquisition
+from LiverLungCADLib.core.volume import Array, ImageNumbers, Volume
 from LiverLungCADLib.imaging.readers.limits import check_size
-from LiverLungCADLib.imaging.readers.source import Source, as_hounsfield
+from LiverLungCADLib.imaging.readers.source import Acquisition, Source, as_hounsfield
 from LiverLungCADLib.imaging.readers.stacking import Stacking
 from LiverLungCADLib.imaging.readers.volume_files import is_volume_file
 from LiverLungCADLib.imaging.resample import along_patient_axes
 from LiverLungCADLib.imaging.study import Scan
 from LiverLungCADLib.synthetic.phantom import make_phantom
+from LiverLungCADLib.util.records import from_plain
 
 from .dicom_database import files_of, image_numbers_of
 from .frame import between, flipped, flipped_affine

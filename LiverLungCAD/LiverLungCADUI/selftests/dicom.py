@@ -17,8 +17,8 @@ from LiverLungCADLib.core.outline import Outline
 from LiverLungCADLib.core.phase import PHASES
 from LiverLungCADLib.core.volume import Volume
 from LiverLungCADLib.imaging.measure import ellipsoid_in
-from LiverLungCADLib.labels.store import LABELS_FILE, read_labels
 from LiverLungCADLib.synthetic.phantom import DEMO_LESIONS, make_phantom
+from LiverLungCADLib.workspace.store import LABELS_FILE, read_labels
 
 from ..logic.install import for_detection
 from ..scene.frame import flipped

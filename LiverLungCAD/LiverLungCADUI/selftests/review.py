@@ -7,12 +7,12 @@ import slicer
 
 from LiverLungCADLib.core.errors import InputError
 from LiverLungCADLib.core.finding import Finding
-from LiverLungCADLib.labels.store import LABELS_FILE, read_labels
 from LiverLungCADLib.organs.liver import PHANTOM_MODEL
 from LiverLungCADLib.synthetic.phantom import (
     DEMO_LESIONS,
     DEMO_NODULES,
 )
+from LiverLungCADLib.workspace.store import LABELS_FILE, read_labels
 
 from ..logic.install import for_detection
 from ..panel.panel import Panel

@@ -9,12 +9,12 @@ from LiverLungCADLib.core.edits import Editor
 from LiverLungCADLib.core.identity import ScanIdentity
 from LiverLungCADLib.core.labels import CaseVolume, Detection, Labels, OrganLabels
 from LiverLungCADLib.core.packed_maps import PackedMask
-from LiverLungCADLib.core.records import now
 from LiverLungCADLib.imaging.readers.volume_files import write_volume
-from LiverLungCADLib.labels.location import Location, write_location
-from LiverLungCADLib.labels.store import write_labels
 from LiverLungCADLib.registry.store import STORE_VARIABLE
 from LiverLungCADLib.synthetic.phantom import DEMO_LESIONS, make_phantom
+from LiverLungCADLib.util.records import now
+from LiverLungCADLib.workspace.location import Location, write_location
+from LiverLungCADLib.workspace.store import write_labels
 
 from ..logic.install import for_training
 from ..scene.observers import wait_until

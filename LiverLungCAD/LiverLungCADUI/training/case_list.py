@@ -10,7 +10,7 @@ from slicer.i18n import tr as _
 
 from LiverLungCADLib.core.labels import FINISHED
 from LiverLungCADLib.core.lesion_types import OrganName
-from LiverLungCADLib.labels.workspace import WorklistEntry
+from LiverLungCADLib.workspace.cases import WorklistEntry
 
 from ..logic.case_names import read_named_worklist
 from ..panel.widgets import set_cells, set_columns, silenced

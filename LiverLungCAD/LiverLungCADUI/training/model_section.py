@@ -10,12 +10,12 @@ import qt
 import slicer
 from slicer.i18n import tr as _
 
-from LiverLungCADLib.core.card import CARD_FILE
 from LiverLungCADLib.registry.activation import ListedModel, is_simulated, roll_back
 from LiverLungCADLib.registry.archive import export_model, import_model
+from LiverLungCADLib.registry.card import CARD_FILE
 from LiverLungCADLib.registry.comparison import Comparison
-from LiverLungCADLib.registry.recipes import purpose_of
 from LiverLungCADLib.registry.store import label_of
+from LiverLungCADLib.registry.trainings import purpose_of
 from LiverLungCADLib.worker.protocol import ActivateJob, Compared, CompareJob, Failed, Reply
 
 from ..logic.activity import Activity
@@ -187,7 +187,7 @@ def _rivals(model: ListedModel, models: Sequence[ListedModel]) -> list[Path | No
     job = (model.card.organ, purpose_of(model.card))
     others = [m for m in models if m is not model and (m.card.organ, purpose_of(m.card)) == job]
     has_active = not model.is_active and any(other.is_active for other in others)
-    return [*[None] * has_active, *(other.folder for other in others)]
+    return [*([None] if has_active else []), *(other.folder for other in others)]
 
 
 def _facts(model: ListedModel) -> str:

@@ -9,7 +9,7 @@ from slicer.i18n import tr as _
 
 from LiverLungCADLib.core.errors import InputError, explain
 from LiverLungCADLib.registry.activation import list_models
-from LiverLungCADLib.registry.training_runs import Plan
+from LiverLungCADLib.registry.trainings import Plan
 from LiverLungCADLib.worker.protocol import TrainJob
 
 from ..logic.activity import Activity

@@ -9,8 +9,7 @@ from slicer.i18n import tr as _
 
 from LiverLungCADLib.organs import organ_named
 from LiverLungCADLib.registry.activation import ListedModel
-from LiverLungCADLib.registry.recipes import RecipeSummary, list_recipes
-from LiverLungCADLib.registry.training_runs import Plan
+from LiverLungCADLib.registry.trainings import Plan, RecipeSummary, list_recipes
 
 from ..logic.activity import Activity
 from ..panel.widgets import Guard, icon, on_choice, set_items

@@ -11,7 +11,7 @@ import qt
 import slicer
 from slicer.i18n import tr as _
 
-from LiverLungCADLib.registry.training_runs import Plan, TrainingRun, list_runs
+from LiverLungCADLib.registry.trainings import Plan, TrainingRun, list_runs
 from LiverLungCADLib.worker.protocol import Failed, NeedsDownload, Reply, Trained, TrainJob
 
 from ..logic.activity import Activity

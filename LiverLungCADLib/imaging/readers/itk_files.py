@@ -13,8 +13,8 @@ import numpy as np
 import SimpleITK as sitk
 
 from ...core.errors import InputError
-from ...core.scratch import scratch_folder
 from ...core.volume import Array
+from ...util.files import scratch_folder
 from .limits import check_size
 from .source import Source, file_sources, stated_affine
 

@@ -6,9 +6,8 @@ from pathlib import Path
 import numpy as np
 
 from ...core.errors import InputError
-from ...core.files import write_atomically
-from ...core.scratch import scratch_folder
 from ...core.volume import Array, Volume
+from ...util.files import scratch_folder, write_atomically
 from ..resample import as_itk_image, without_shear
 from .nifti import FLIP_RAS_LPS, nifti_sources
 from .source import Source

@@ -1,6 +1,6 @@
 """Handing reviewed cases to others: DICOM, reports, tables, label maps and data lists.
 
-Slicer's process may import `sr_reading`; the rest belongs in the worker.
+Slicer's process imports only this file; the rest runs in the worker.
 """
 
 from typing import Literal

@@ -8,10 +8,10 @@ from pathlib import Path
 from ...core.errors import InputError
 from ...core.lesion_types import OrganName
 from ...organs import organ_names
-from ..spreadsheet import Row, read_rows, to_csv
-from ..store import LABELS_FILE
-from ..table import COLUMNS, finding_cells
-from .case import SavedCase
+from ...reporting.table import COLUMNS, finding_cells
+from ...util.tables import Row, read_rows, to_csv
+from ...workspace.saved_case import SavedCase
+from ...workspace.store import LABELS_FILE
 
 Cells = dict[str, object]
 

@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 
 from ...core.errors import InputError
-from ...core.files import read_limited
 from ...core.lesion_types import OrganName
-from ...core.records import MALFORMED
 from ...imaging.readers.volume_files import write_volume
 from ...imaging.resample import along_patient_axes
-from .case import SavedCase, Unfinished
+from ...util.files import read_limited
+from ...util.records import MALFORMED
+from ...workspace.saved_case import SavedCase, Unfinished
 
 
 def image_name(name: str) -> str:

@@ -4,17 +4,17 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from ...core.errors import InputError
-from ...core.files import write_atomically
 from ...core.lesion_types import OrganName
 from ...imaging.readers.volume_files import volume_bytes
-from ..location import LOCATION_FILE
-from ..priors import up_to_date
-from ..report import Subject, report_text
-from ..results import MARKUPS_FILE, SLICES_FILE, TABLE_FILE
-from ..segments import legend_of
-from ..store import LABELS_FILE
+from ...importers.segments import legend_of
+from ...reporting.report import report_text
+from ...util.files import write_atomically
+from ...workspace.location import LOCATION_FILE
+from ...workspace.priors import up_to_date
+from ...workspace.results import MARKUPS_FILE, SLICES_FILE, TABLE_FILE
+from ...workspace.saved_case import SavedCase
+from ...workspace.store import LABELS_FILE
 from . import SUFFIXES, ExportFormat
-from .case import SavedCase
 from .cohort import Cohort
 from .data_list import DataList, write_image
 from .label_map import label_map
@@ -56,9 +56,6 @@ def write_case(
     files: dict[Path, bytes] = {}
     notes: list[str] = []
 
-    def subject() -> Subject:
-        return Subject.of(case.location, case.folder, case.find_tags(), by_name=name_patient)
-
     match form:
         case "sr":
             from .structured_report import structured_report  # highdicom is slow to import.
@@ -71,9 +68,13 @@ def write_case(
         case "html":
             from .page import report_html
 
-            files[path] = report_html(up_to_date(case), subject()).encode(errors="replace")
+            files[path] = report_html(up_to_date(case), case.subject(by_name=name_patient)).encode(
+                errors="replace"
+            )
         case "text":
-            files[path] = report_text(up_to_date(case).labels, subject()).encode(errors="replace")
+            files[path] = report_text(
+                up_to_date(case).labels, case.subject(by_name=name_patient)
+            ).encode(errors="replace")
         case "csv":
             table = Cohort(path)
             table.put(case, unreviewed)
@@ -95,7 +96,7 @@ def write_case(
 
 def count_note(listed: int, exported: int) -> list[str]:
     """Says so if a table or data list holds the cases of earlier exports too."""
-    return [f"With earlier exports, it holds {listed} cases."] * (listed > exported)
+    return [f"With earlier exports, it holds {listed} cases."] if listed > exported else []
 
 
 def _check_target(case: SavedCase, form: ExportFormat, path: Path) -> None:

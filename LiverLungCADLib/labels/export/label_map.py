@@ -10,9 +10,9 @@ from ...core.lesion_types import OrganName
 from ...core.volume import Volume
 from ...imaging.measure import ellipsoid_in
 from ...imaging.resample import mask_on_grid
-from ..segments import ESTIMATED
-from ..wording import remarks, summary
-from .case import SavedCase, Unfinished
+from ...importers.segments import ESTIMATED
+from ...reporting.wording import remarks, review_in_words
+from ...workspace.saved_case import SavedCase, Unfinished
 
 Numbered = dict[int, tuple[OrganName, Finding]]
 
@@ -38,7 +38,7 @@ def label_map(case: SavedCase, *, outlines: bool) -> tuple[Volume, bytes]:
         "organs": {
             organ: {
                 "finished": labels.is_finished,
-                "summary": summary(organ, labels),
+                "summary": review_in_words(organ, labels),
                 "remarks": remarks(labels),
             }
             for organ, labels in case.labels.organs.items()

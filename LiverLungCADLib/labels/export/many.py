@@ -12,14 +12,14 @@ from pathlib import Path
 from typing import Literal
 
 from ...core.errors import InputError, explain, option_of
-from ...core.files import write_atomically
 from ...core.lesion_types import OrganName
+from ...importers.segments import legend_of
 from ...organs import organ_names
-from ..segments import legend_of
-from ..store import LABELS_FILE, locked, read_labels
-from ..workspace import case_folders_in
+from ...util.files import write_atomically
+from ...workspace.cases import case_folders_in
+from ...workspace.saved_case import SavedCase, Unfinished
+from ...workspace.store import LABELS_FILE, locked, read_labels
 from . import SUFFIXES, ExportFormat
-from .case import SavedCase, Unfinished
 from .cohort import Cohort
 from .data_list import DataList, image_name, write_image
 from .formats import count_note, write_case
@@ -99,7 +99,7 @@ class WorkspaceExport:
                     table.put(case, unreviewed)
                 if self.workspace and is_asked:
                     table.put_failed_inputs(self.workspace, organ, unreviewed)
-                yield from [table] * bool(due)
+                yield from ([table] if due else [])
 
     def _data_lists(self) -> Iterator[DataList]:
         for organ in organ_names():
@@ -112,7 +112,7 @@ class WorkspaceExport:
                     if entries.lists(name) or (is_new and (self.out / image_name(name)).exists()):
                         entries.put(case, name)
                         changed = True
-                yield from [entries] * changed
+                yield from ([entries] if changed else [])
 
     def _outcomes(
         self, case: SavedCase, form: ExportFormat, name: str, is_asked: bool

@@ -15,12 +15,11 @@ from ...core.measurements import volume_in_words
 from ...core.phase import phase_in_words
 from ...followup.lesions import TrackedLesion, sizes_over_time
 from ...imaging.study import Scan
-from .. import wording
-from ..key_images import image_now, image_then
-from ..overview import png_bytes
-from ..priors import find_prior, read_volume_showing
-from ..report import OrganReport, Subject, impression, organ_reports, technique
-from .case import SavedCase
+from ...reporting import wording
+from ...reporting.pictures import image_now, image_then, png_bytes
+from ...reporting.report import OrganReport, Subject, impression, organ_reports, technique
+from ...workspace.priors import find_prior, read_volume_showing
+from ...workspace.saved_case import SavedCase
 
 _MOST_PICTURED = 48
 _TEMPLATES = jinja2.Environment(

@@ -15,10 +15,11 @@ from ...core.labels import Labels
 from ...core.lesion_types import OrganName
 from ...core.volume import Array, Volume
 from ...imaging.readers.dicom.frames import Frame
-from ...imaging.readers.dicom.series import stack_source
-from .case import SavedCase, Unfinished
-from .dicom_files import (
+from ...imaging.readers.dicom.index import stack_source
+from ...workspace.saved_case import SavedCase, Unfinished
+from .dicom import (
     NAME,
+    Slices,
     dicom_file,
     dicom_text,
     lasting_uid,
@@ -27,7 +28,6 @@ from .dicom_files import (
     tracking_uid,
     type_code,
 )
-from .dicom_slices import Slices
 from .label_map import numbered_findings, outlined_by, painted, segment_name
 
 _SERIES_NUMBER = 9002

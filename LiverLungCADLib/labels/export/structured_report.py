@@ -22,12 +22,14 @@ from ...core.lesion_types import BENIGN_TYPES, MALIGNANT_TYPES
 from ...core.merge import revision
 from ...core.volume import Array
 from ...imaging.readers.dicom.frames import Frame
-from .. import wording
-from ..report import OrganReport, Subject, impression, organ_reports
-from ..wording import DISCLAIMER
-from .case import SavedCase
-from .dicom_files import (
+from ...importers.structured_report import BOX_RECORD, NOTE, SCAN_RECORD, checksum, record
+from ...reporting import wording
+from ...reporting.report import OrganReport, Subject, impression, organ_reports
+from ...reporting.wording import DISCLAIMER
+from ...workspace.saved_case import SavedCase
+from .dicom import (
     NAME,
+    Slices,
     dicom_file,
     dicom_text,
     lasting_uid,
@@ -36,8 +38,6 @@ from .dicom_files import (
     tracking_uid,
     type_code,
 )
-from .dicom_slices import Slices
-from .sr_reading import BOX_RECORD, NOTE, SCAN_RECORD, checksum, record
 
 _SERIES_NUMBER = 9001  # After the scanner's own in a PACS's list.
 _CONTAINS = sr.RelationshipTypeValues.CONTAINS
@@ -130,7 +130,7 @@ def _review_group(report: OrganReport) -> Group:
         finding_sites=[sr.FindingSite(organ_code(organ))],
     )
     count = sum(len(organ.confirmed()) for organ in labels.organs.values())
-    _add_text(group, codes.DCM.Summary, wording.summary(organ, its))
+    _add_text(group, codes.DCM.Summary, wording.review_in_words(organ, its))
     _add_text(group, codes.DCM.Finding, "\n".join(report.lines()))
     _add_text(group, codes.DCM.Conclusion, " ".join(impression(labels, [report])))
     _add_text(group, NOTE, "\n".join([*wording.remarks(its), DISCLAIMER]))

@@ -4,7 +4,7 @@ import math
 
 from ...core.lesion_types import HEALTHY, LESION_CLASS
 from ..organ import Organ
-from ..reading import Reading
+from ..reading import ReportingTemplate
 from .li_rads import LI_RADS
 from .pattern import FIELDS, suggest_growth, suggest_pattern
 
@@ -21,7 +21,7 @@ ORGAN = Organ(
     classes=(*_TYPES, "malignant", "benign", LESION_CLASS, HEALTHY),
     multiphase=True,
     has_faint_lesions=True,
-    reading=Reading(
+    reading=ReportingTemplate(
         fields=FIELDS,
         suggest=suggest_pattern,
         suggest_course=suggest_growth,

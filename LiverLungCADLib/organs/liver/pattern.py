@@ -6,12 +6,11 @@ import numpy as np
 from scipy import ndimage
 
 from ...core.cuboid import Cuboid
-from ...core.form import Form
-from ...core.measurements import Enhancement, Measurements
+from ...core.measurements import Enhancement, Form, Measurements
 from ...core.phase import phase_in_words
 from ...core.volume import Array, Volume
-from ...imaging.resample import framed, mask_on_grid
-from ..reading import Course, FormField, Phases
+from ...imaging.resample import mask_on_grid, resample_to_box
+from ..reading import FormField, IntervalChange, Phases
 
 
 def _yes_or_no(key: str, caption: str) -> FormField:
@@ -102,7 +101,7 @@ def suggest_pattern(sizes: Measurements, outline: Volume | None, phases: Phases)
 def _coarse(volume: Volume, box: Cuboid) -> Volume:
     """Voxels large enough to average the noise away."""
     size = np.clip(np.divide(box.size, _FINEST_MM).round(), 3, _MOST_VOXELS_ALONG).astype(int)
-    return framed(volume, box, size, _WINDOW)
+    return resample_to_box(volume, box, size, _WINDOW)
 
 
 def _water(seen: list[_PhaseValues], core: Array) -> str:
@@ -151,7 +150,7 @@ def _add_enhancement(form: Form, seen: list[_PhaseValues], rim: Array, core: Arr
         form.answers[FILLING.key] = "yes" if fills else "no"
 
 
-def suggest_growth(course: Course | None) -> dict[str, str]:
+def suggest_growth(course: IntervalChange | None) -> dict[str, str]:
     """Threshold growth is 50% or more within six months. A new lesion has not grown."""
     if course is None or course.prior_size is None:
         return {GROWTH.key: "no"}

@@ -5,7 +5,7 @@ import math
 from ...core.lesion_types import HEALTHY, LESION_CLASS
 from ...imaging.measure import Tissue
 from ..organ import Appearance, Organ
-from ..reading import Reading
+from ..reading import ReportingTemplate
 from .guidelines import GUIDELINES
 from .kind import FIELDS, GROWTH_MM, suggest_course, suggest_kind
 from .segment import airless_notes, find_lungs, side_of
@@ -26,7 +26,7 @@ ORGAN = Organ(
     ),
     unsearched_notes=airless_notes,
     sized_by_mean_diameter=True,
-    reading=Reading(
+    reading=ReportingTemplate(
         fields=FIELDS,
         suggest=suggest_kind,
         suggest_course=suggest_course,

@@ -110,7 +110,11 @@ def _solid_mm(seen: Observation, kind: str) -> float:
 
 
 def _sizes(kind: str, size_mm: float, solid_mm: float) -> list[str]:
-    return [kind, f"mean {size_mm:g} mm", *[f"solid part {solid_mm:g} mm"] * (kind == "part-solid")]
+    return [
+        kind,
+        f"mean {size_mm:g} mm",
+        *([f"solid part {solid_mm:g} mm"] if kind == "part-solid" else []),
+    ]
 
 
 GUIDELINES = {

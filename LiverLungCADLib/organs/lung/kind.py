@@ -5,12 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import ndimage
 
-from ...core.form import Form
-from ...core.measurements import Measurements, length_mm
+from ...core.measurements import Form, Measurements, length_mm
 from ...core.volume import Volume
 from ...imaging.measure import axial_axes
 from ...imaging.resample import mask_on_grid
-from ..reading import Course, FormField, Phases
+from ..reading import FormField, IntervalChange, Phases
 
 KIND = FormField(
     "kind", "Kind", {kind: kind for kind in ("solid", "part-solid", "ground glass", "calcified")}
@@ -101,7 +100,7 @@ def _solid_part_mm(scan: Volume, outline: Volume) -> float:
     return round(sum(map(length_mm, axial_axes(Volume(largest, part.affine)))) / 2, 1)
 
 
-def suggest_course(course: Course | None) -> dict[str, str]:
+def suggest_course(course: IntervalChange | None) -> dict[str, str]:
     """Growth is more than 1.5 mm within twelve months. Over longer, the reader must judge."""
     if course is None or course.prior_size is None:
         return {COURSE.key: "new" if course else "baseline"}

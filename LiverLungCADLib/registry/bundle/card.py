@@ -7,10 +7,10 @@ from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 from typing import Any
 
-from ...core.card import Architecture, ModelCard, TrainingRecord
 from ...core.errors import InputError
 from ...core.lesion_types import LESION_CLASS, OrganName
 from ...organs import organ_named, organ_names
+from ..card import Architecture, ModelCard, TrainingRecord
 from .config import Call, Config
 from .network import BundleNetwork, read_network
 from .preprocessing import BundleInput, read_input

@@ -36,7 +36,7 @@ class Call:
 
     def arguments(self, *order: str, ignored: Sequence[str] = ()) -> dict[str, Any]:
         """By name. `order` is that of the parameters, and any not listed is refused."""
-        for name in self.named.keys() - {*order, *ignored}:
+        if (name := min(self.named.keys() - {*order, *ignored}, default=None)) is not None:
             raise ValueError(f"{name} of {self.name} is not supported")
         if len(self.positional) > len(order):
             raise ValueError(f"{self.name} has too many arguments")

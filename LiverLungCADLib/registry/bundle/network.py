@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from ...core.records import from_plain, require_positive, require_share
+from ...util.records import from_plain, require_positive, require_share
 from .config import Call, Config, call_to
 
 Triple = tuple[int, int, int]

@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from ...core.card import InputSpec
-from ...core.records import from_plain
+from ...util.records import from_plain
+from ..card import InputSpec
 from .config import Call, Config, call_to
 
 _AXES = ("LR", "PA", "SI")
@@ -87,9 +87,9 @@ def _transforms(config: Config) -> dict[str, Call]:
         ):
             continue
         if name not in _NEEDED or name in found:
-            twice = "a second " * (name in found)
+            twice = "a second " if name in found else ""
             raise ValueError(f"{twice}{transform.name} in its preprocessing is not supported")
         found[name] = transform
-    for name in (name for name in _NEEDED if name not in found):
-        raise ValueError(f"its preprocessing has no {name}d, so its input is unknown")
+    if missing := [name for name in _NEEDED if name not in found]:
+        raise ValueError(f"its preprocessing has no {missing[0]}d, so its input is unknown")
     return found

@@ -72,7 +72,11 @@ def make_phantom(
     nodules: Sequence[PhantomLesion] = DEMO_NODULES,
     visit: int = 0,
 ) -> Phantom:
-    """The seed decides the organs' exact shapes, which are the same in every phase and visit."""
+    """Generate a CT of chest and abdomen, with the mask of its liver and its lesions.
+
+    The seed decides the organs' exact shapes, which are the same in every phase and visit.
+    `spacing` is in millimetres along L, P and S.
+    """
     shape = np.ceil(np.divide(_FIELD.size, spacing)).astype(int)[::-1]
     affine = grid_affine(spacing, np.add(_FIELD.low, np.divide(spacing, 2)))
     scene = Volume(np.full(shape, AIR_HU, np.float32), affine)

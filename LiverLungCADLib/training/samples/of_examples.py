@@ -11,9 +11,9 @@ from torch.utils.data import Dataset
 from ...core.cuboid import Cuboid
 from ...core.volume import Array, Volume
 from ...datasets.examples import Example
-from ...inference.classify import frame
+from ...inference.classify import extract_patch
 from ...inference.prepare import scale_to_window
-from ...models.network import Batch
+from ...models.networks.base import Batch
 from ..recipe import ClassifierRecipe, Variation
 from .appearance import reconstructed, warped
 
@@ -35,7 +35,9 @@ class ExampleSamples(Dataset[Batch]):
         self.views = [(example, part) for example in examples for part in example.parts.values()]
         rng, total = np.random.default_rng([recipe.seed, epoch]), len(self.views)
         if recipe.balanced:
-            self.order = rng.choice(total, count, p=_turns([example for example, _ in self.views]))
+            self.order = rng.choice(
+                total, count, p=_sample_weights([example for example, _ in self.views])
+            )
         else:
             self.order = np.resize(rng.permutation(total), count)
 
@@ -51,14 +53,16 @@ class ExampleSamples(Dataset[Batch]):
             reach = _WARP_SHARE * np.array(values.shape)
             values = warped(torch.from_numpy(values).float()[None], reach, rng)[0].numpy()
         part = Volume(values, part.affine)
-        image = frame(part, _misplaced(example.cuboid, limits, rng), crop_spec, _turn(limits, rng))
+        image = extract_patch(
+            part, _misplaced(example.cuboid, limits, rng), crop_spec, _turn(limits, rng)
+        )
         return Batch(
             images=torch.as_tensor(scale_to_window(image, crop_spec.window_hu))[None],
             classes=torch.tensor([self.classes.index(example.label)]),
         )
 
 
-def _turns(examples: Sequence[Example]) -> Array:
+def _sample_weights(examples: Sequence[Example]) -> Array:
     """Classes weigh equally. Within one, a patient or an origin weighs the root of its count."""
     counts = Counter((example.label, example.patient, example.origin) for example in examples)
     weights = np.array(

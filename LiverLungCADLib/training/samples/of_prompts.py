@@ -8,14 +8,20 @@ from numpy.random import Generator
 from scipy import ndimage
 
 from ...core.cuboid import Cuboid, as_point
-from ...core.prompt import Prompt
+from ...core.outline import Prompt
 from ...core.volume import Array, Volume, grid_affine
 from ...datasets.nodule_crops import NoduleCrop
 from ...evaluation.outlines import off_centre_click
 from ...imaging.masks import number_lesions
-from ...imaging.resample import framed
-from ...inference.outline import FRAME, field_around, field_at, obey, outliner_input
-from ...models.network import Batch
+from ...imaging.resample import resample_to_box
+from ...inference.outline import (
+    INPUT_SIZE,
+    apply_click_correction,
+    field_around,
+    field_at,
+    outliner_input,
+)
+from ...models.networks.base import Batch
 from ...synthetic.paste import Donor
 from ...synthetic.patch import Patch
 from ..recipe import Recipe
@@ -93,8 +99,10 @@ class PromptedSamples(Samples):
                 number = rng.choice(len(regions), p=turns / turns.sum())
                 meant = Volume(groups == number + 1, affine)
                 prompt, field = _on_lesion(meant, regions[number], rng)
-            seen = framed(Volume(patch.image, affine), field, FRAME, window)
-            masks = [framed(mask, field, FRAME, (0, 1)).voxels for mask in (meant, unknown)]
+            seen = resample_to_box(Volume(patch.image, affine), field, INPUT_SIZE, window)
+            masks = [
+                resample_to_box(mask, field, INPUT_SIZE, (0, 1)).voxels for mask in (meant, unknown)
+            ]
             beyond = np.ones_like(masks[1])
             beyond[seen.region_of(meant.bounds)] = 0
             masks[1] = np.maximum(masks[1], beyond * (masks[0] > 0))
@@ -161,7 +169,7 @@ def _corrected(prompt: Prompt, meant: Volume, rng: Generator) -> Prompt:
     )
     voxel, adds = rng.choice(rim), rng.random() < 0.5
     click = as_point(meant.to_patient(voxel[::-1]))
-    obey(meant, click, adds, prompt)
+    apply_click_correction(meant, click, adds, prompt)
     if adds:
         return Prompt((*(prompt.inside or [prompt.anchor]), click), (), prompt.box)
     return Prompt(prompt.inside, (click,), prompt.box)

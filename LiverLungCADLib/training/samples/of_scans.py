@@ -9,17 +9,17 @@ from scipy import ndimage
 from torch.nn import functional
 from torch.utils.data import Dataset
 
-from ...core.grouping import grouped
 from ...core.phase import EARLY_PHASES
 from ...core.volume import Array
 from ...imaging.masks import number_lesions
 from ...imaging.resample import overlap_weights
 from ...inference.prepare import scale_to_window
-from ...models.network import Batch
+from ...models.networks.base import Batch
 from ...organs import organ_named
 from ...synthetic.paint import paint_lesions, vary_liver
 from ...synthetic.paste import Donor, paste_nodules
 from ...synthetic.patch import Patch, smooth_field
+from ...util.grouping import grouped
 from ..recipe import Recipe
 from .appearance import vary_appearance, warped
 from .scans import FULL, TrainingScan

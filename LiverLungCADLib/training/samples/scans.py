@@ -14,7 +14,7 @@ from ...datasets.scans import LESION, GroundTruth
 from ...imaging.masks import crop_to_mask, number_lesions
 from ...imaging.resample import mask_on_grid, with_spacing
 from ...inference.prepare import network_input
-from ...models.network import UNKNOWN_SHAPE
+from ...models.networks.base import UNKNOWN_SHAPE
 from ...synthetic.patch import blurred
 from ..recipe import Recipe
 

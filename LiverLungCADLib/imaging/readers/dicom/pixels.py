@@ -12,19 +12,18 @@ import pydicom
 from pydicom import Dataset
 
 from ....core.errors import InputError
-from ....core.grouping import grouped
-from ....core.scratch import scratch_folder
 from ....core.volume import Array
+from ....util.files import scratch_folder
+from ....util.grouping import grouped
 from ..source import LOWEST_HU
-from .frames import Frame
-from .header import read_whole
+from .frames import Frame, read_whole
 
 _LAYOUT = ("Rows", "Columns", "BitsAllocated", "BitsStored", "PixelRepresentation")
 
 
 @np.errstate(all="ignore")
 def decode(frames: list[Frame]) -> Array:
-    """(frames, rows, columns), with each frame's own rescaling."""
+    """Read DICOM images into an array of (frames, rows, columns), each with its own rescaling."""
     voxels = np.empty((len(frames), *frames[0].shape), np.int16)
     for number, stored in _stored_planes(frames):
         frame = frames[number]

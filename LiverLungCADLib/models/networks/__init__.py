@@ -1,0 +1,1 @@
+"""The networks in torch, and their losses. `registry.networks` lists them."""

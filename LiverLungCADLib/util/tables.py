@@ -1,0 +1,197 @@
+"""Tables as spreadsheets save and open them."""
+
+import csv
+import io
+import math
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+from typing import TypeVar
+
+from ..core.errors import InputError
+from . import workbook
+from .files import read_limited
+
+TABLE_SUFFIXES = (".csv", ".tsv", ".txt", *workbook.SUFFIXES)
+_Line = tuple[int, list[str]]
+_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+_NUMBER = re.compile(r"[+-]?(\d{1,99}([.,]\d*)?|[.,]\d+)([eE][+-]?\d{1,2})?")
+_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}([.,])\d{3}")
+_SUMMARIES = {"total", "totals", "grand total", "sum", "mean", "average"}
+_MOST_TITLE_LINES = 100
+YES_NO = {"1": True, "yes": True, "true": True, "0": False, "no": False, "false": False}
+Choice = TypeVar("Choice")
+_MARKDOWN_FENCE = re.compile(r"`{3,}|~{3,}")
+
+
+def to_csv(header: Sequence[str], rows: Iterable[Sequence[object]]) -> bytes:
+    """Write a header and rows as the bytes of a CSV file, with cells as in `csv_line`."""
+    return b"".join(map(csv_line, [header, *rows]))
+
+
+def csv_line(cells: Iterable[object]) -> bytes:
+    """Text that a spreadsheet would run as a formula gets a leading apostrophe."""
+    text = io.StringIO()
+    csv.writer(text).writerow(f"'{cell}" if _looks_like_formula(cell) else cell for cell in cells)
+    return text.getvalue().encode(errors="replace")  # A path may hold bytes that are no text.
+
+
+def _looks_like_formula(cell: object) -> bool:
+    return isinstance(cell, str) and cell.lstrip("' \n").startswith(_FORMULA_STARTS)
+
+
+@dataclass(frozen=True)
+class Row:
+    """One row of a table, by column. `where` names it in messages."""
+
+    where: str
+    """The file and line, for messages."""
+    cells: dict[str, str]
+    decimal_mark: str
+    """The file's, or empty if its numbers do not show it."""
+
+    def text(self, column: str) -> str:
+        """A cell as it was meant, without the quote that guards a formula. Empty if absent."""
+        cell = self.cells.get(column, "")
+        return cell[1:] if cell.startswith("'") and _looks_like_formula(cell) else cell
+
+    def choice(self, column: str, meanings: Mapping[str, Choice]) -> Choice:
+        """What a cell means, by `meanings` in lower case. "1.0" is taken for "1"."""
+        typed = self.text(column).lower().removesuffix(".0").removesuffix(",0")
+        if typed not in meanings:
+            choices = ", ".join(filter(None, meanings))
+            raise InputError(
+                f"{self.where}: {column} must be empty or one of {choices}, not {typed!r}."
+            )
+        return meanings[typed]
+
+    def number(self, column: str) -> float:
+        """A cell's number, with either decimal mark. One that could be thousands is refused."""
+        cell = self.text(column).replace("\N{MINUS SIGN}", "-")
+        if not _NUMBER.fullmatch(cell):
+            raise InputError(f"{self.where}: {column} must be a number, not {cell!r}.")
+        if (match := _THOUSANDS.fullmatch(cell)) and match[1] != self.decimal_mark:
+            raise InputError(
+                f"{self.where}: {column} is {cell}, which may be thousands or a fraction. "
+                "Save numbers without a thousands separator."
+            )
+        return float(cell.replace(",", "."))
+
+
+def read_rows(
+    path: Path, required: Sequence[str], spellings: Mapping[str, Sequence[str]] | None = None
+) -> list[Row]:
+    """The rows below the first line that names the `required` columns, in any letter case.
+
+    The file is CSV or an Excel workbook. A column that is absent is taken from the first of its
+    other `spellings` that is present.
+    """
+    if path.suffix.lower() in (".xls", ".ods", ".numbers"):
+        raise InputError(f'Save {path} as .xlsx or as "CSV UTF-8".')
+    read = _workbook_rows if path.suffix.lower() in workbook.SUFFIXES else _csv_rows
+    if (rows := read(path, required, spellings or {})) is None:
+        raise InputError(f"{path} needs a header line with the columns {', '.join(required)}.")
+    return rows
+
+
+def _csv_rows(
+    path: Path, required: Sequence[str], spellings: Mapping[str, Sequence[str]]
+) -> list[Row] | None:
+    try:
+        text = read_limited(path).decode("utf-8-sig")
+    except UnicodeDecodeError as error:
+        raise InputError(f'{path} is not UTF-8 text. Save it as "CSV UTF-8".') from error
+    for delimiter in ",;\t|":
+        reader = csv.reader(io.StringIO(text, None), delimiter=delimiter, skipinitialspace=True)
+        lines = ((reader.line_num, [cell.strip() for cell in cells]) for cells in reader)
+        header = None
+        try:
+            if header := _find_header(lines, required, spellings):
+                return _rows(path, header, lines, ("." if delimiter == "," else ""), required)
+        except csv.Error as error:
+            if header:
+                raise InputError(f"{path}, line {reader.line_num}: {error}.") from error
+    return None
+
+
+def _workbook_rows(
+    path: Path, required: Sequence[str], spellings: Mapping[str, Sequence[str]]
+) -> list[Row] | None:
+    tables = {}
+    for title, cells in workbook.read_sheets(path).items():
+        if header := _find_header(lines := enumerate(cells, 1), required, spellings):
+            tables[title] = _rows(path, header, lines, ".", required)
+    if len(filled := [title for title, rows in tables.items() if rows]) > 1:
+        raise InputError(f"{path} has such a table in the sheets {' and '.join(filled)}. Keep one.")
+    return max(tables.values(), key=len, default=None)
+
+
+def _find_header(
+    lines: Iterator[_Line], required: Sequence[str], spellings: Mapping[str, Sequence[str]]
+) -> list[str] | None:
+    headers = (_header(cells, spellings) for _, cells in islice(lines, _MOST_TITLE_LINES))
+    return next((names for names in headers if set(required) <= set(names)), None)
+
+
+def _holds_data(cells: list[str]) -> bool:
+    return any(cells) and not _MARKDOWN_FENCE.fullmatch("".join(cells))
+
+
+def _header(cells: list[str], spellings: Mapping[str, Sequence[str]]) -> list[str]:
+    header = [re.sub(r"[\s-]+", "_", cell.lower()) for cell in cells]
+    for name, others in spellings.items():
+        typed = next((spelling for spelling in (name, *others) if spelling in header), name)
+        header = [name if cell == typed else cell for cell in header]
+    return header
+
+
+def _rows(
+    path: Path,
+    header: list[str],
+    below: Iterable[_Line],
+    usual_mark: str,
+    required: Sequence[str],
+) -> list[Row]:
+    lines = [line for line in below if _holds_data(line[1])]
+    if (
+        name := next((name for name, count in Counter(header).items() if name and count > 1), None)
+    ) is not None:
+        raise InputError(f"{path} has two columns named {name}.")
+    numbers = (cell for _, cells in lines for cell in cells if _NUMBER.fullmatch(cell))
+    marks = {c for cell in numbers if not _THOUSANDS.fullmatch(cell) for c in cell if c in ".,"}
+    mark = marks.pop() if len(marks) == 1 else usual_mark
+    rows: list[Row] = []
+    first_of_last = lines[-len(_SUMMARIES) :][0][0] if lines else 0
+    for number, cells in lines:
+        where = f"{path}, line {number}"
+        if any(cells[len(header) :]):
+            raise InputError(f"{where} has more cells than the header; quote cells with commas.")
+        row = Row(where, dict(zip(header, cells, strict=False)), mark)
+        is_labelled = cells[0].lower().rstrip(":") in _SUMMARIES
+        if not (is_labelled and _sums_up(row, rows, required, number >= first_of_last)):
+            rows.append(row)
+    return rows
+
+
+def _sums_up(row: Row, above: list[Row], required: Sequence[str], is_at_end: bool) -> bool:
+    """A case or a patient may be called "Mean" too, so the rest of the row must bear it out."""
+    filled = {column: cell for column, cell in list(row.cells.items())[1:] if cell}
+    if not all(map(_NUMBER.fullmatch, filled.values())):
+        return False
+    if not all(map(row.text, required)):
+        return True
+
+    def is_aggregate(column: str, cell: str) -> bool:
+        cells = (other.text(column) for other in above)
+        values = [float(text.replace(",", ".")) for text in cells if _NUMBER.fullmatch(text)]
+        results = (len(above), sum(values), sum(values) / max(len(values), 1))
+        half_a_digit = 0.5001 * 10.0 ** -len(cell.replace(",", ".").partition(".")[2])
+        stated = float(cell.replace(",", "."))
+        return any(math.isclose(stated, result, abs_tol=half_a_digit) for result in results)
+
+    return bool(is_at_end and above and filled) and all(
+        is_aggregate(*item) for item in filled.items()
+    )

@@ -1,0 +1,1 @@
+"""Cases on disk: their labels, the editing session, the worklist and priors."""

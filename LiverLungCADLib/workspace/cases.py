@@ -1,0 +1,134 @@
+"""The cases of a workspace, and how far their review has come."""
+
+import json
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from itertools import combinations, count
+from pathlib import Path
+from typing import get_args
+
+from ..core.identity import ScanIdentity
+from ..core.labels import Labels, OrganLabels, ReviewStatus
+from ..core.lesion_types import OrganName
+from ..util.records import MALFORMED, from_plain
+from .location import LOCATION_FILE
+from .store import LABELS_FILE, LabelsError, conflict_copies, read_labels
+
+STATUSES: tuple[ReviewStatus, ...] = get_args(ReviewStatus)
+_UNREADABLE = (OSError, *MALFORMED)
+
+
+def case_folders_in(workspace: Path) -> list[Path]:
+    """The folders of a workspace that hold labels, by name."""
+    files = (*workspace.glob(LABELS_FILE), *workspace.glob(f"*/{LABELS_FILE}"))
+    return sorted(file.parent for file in files)
+
+
+def case_folders(workspace: Path, scans: Sequence[ScanIdentity]) -> list[Path]:
+    """The folders that hold labels of these scans, the one to work in first.
+
+    Folders may have any name, so results written there from a terminal are found too.
+    """
+    hashes = [h.encode() for s in scans for h in (s.voxels_sha256, s.instances_sha256) if h]
+    found: dict[Path, Labels] = {}
+    for path in (folder / LABELS_FILE for folder in case_folders_in(workspace)):
+        # Searching the bytes is far quicker than parsing every case.
+        if path.parent.name == scans[0].short or _mentions(path, hashes):
+            if (labels := read_labels(path)).belongs_to(scans):
+                found[path.parent] = labels
+    for first, other in combinations(found, 2):
+        if not found[first].belongs_to(volume.identity for volume in found[other].volumes):
+            raise LabelsError(
+                f"These scans have labels of their own, in {first} and {other}, so they are not "
+                "opened as phases of one case."
+            )
+    return sorted(found, key=lambda folder: _worth(found[folder]), reverse=True)
+
+
+def new_case_folder(workspace: Path, scan: ScanIdentity, taken: Sequence[Path] = ()) -> Path:
+    """Named by content, so that the name tells nothing about the patient. It is not made yet."""
+    name = scan.short
+    folders = (workspace / (f"{name}-{number}" if number > 1 else name) for number in count(1))
+    return next(
+        folder for folder in folders if folder not in taken and not (folder / LABELS_FILE).exists()
+    )
+
+
+def _mentions(path: Path, hashes: list[bytes]) -> bool:
+    try:
+        content = path.read_bytes()
+    except OSError:  # Another case's unreadable file must not keep this one shut.
+        return False
+    return any(digest in content for digest in hashes)
+
+
+def _worth(labels: Labels) -> tuple[bool, str]:
+    return any(
+        organ.review_status != "unreviewed" for organ in labels.organs.values()
+    ), labels.modified
+
+
+@dataclass(frozen=True)
+class WorklistEntry:
+    """How far one organ's review of one case has come."""
+
+    folder: Path
+    name: str
+    """For the screen only: it may name the patient."""
+    status: ReviewStatus | None = None
+    """None if the labels cannot be read."""
+    reader: str = ""
+    """Who worked on it last."""
+    findings: int = 0
+    """The reported ones."""
+    detected: bool = False
+    conflicts: int = 0
+    """Versions that were set aside because two readers saved at once."""
+    notes: tuple[str, ...] = ()
+    """The detection's, such as that slices are missing."""
+    date: str = ""
+    """Of the study, in ISO form, if its tags give one."""
+    scan: str = ""
+    """The first of the paths at which its scan was seen."""
+
+
+def read_entry(folder: Path, organ: OrganName) -> WorklistEntry:
+    """A case's row of the worklist. It has no status if its labels cannot be read."""
+    name, date, scan = _name_date_and_scan(folder)
+    try:
+        stored = json.loads((folder / LABELS_FILE).read_bytes())["organs"].get(organ, {})
+        for finding in stored.get("findings", ()):  # Most of the file, and no rule reads them.
+            finding.update(measurements=None, opinions=(), outline=None)
+        labels = from_plain(OrganLabels, stored | {"comparison": None})
+        conflicts = len(conflict_copies(folder))
+    except _UNREADABLE:
+        return WorklistEntry(folder, name, date=date, scan=scan)
+    progress = (labels.review_status, labels.last_reader, len(labels.reported()))
+    notes = labels.detection.notes if labels.detection else ()
+    detected = bool(labels.detection)
+    return WorklistEntry(folder, name, *progress, detected, conflicts, notes, date, scan)
+
+
+def read_worklist(workspace: Path, organ: OrganName) -> list[WorklistEntry]:
+    """An entry for each case of a workspace, in order."""
+    folders = (path.parent for path in workspace.glob(f"*/{LABELS_FILE}"))
+    return in_order(read_entry(folder, organ) for folder in folders)
+
+
+def in_order(entries: Iterable[WorklistEntry]) -> list[WorklistEntry]:
+    """By name, with case 2 before case 10."""
+
+    def key(entry: WorklistEntry) -> tuple[str, str]:
+        return re.sub(r"\d+", lambda n: n[0].zfill(20), entry.name.casefold()), entry.folder.name
+
+    return sorted(entries, key=key)
+
+
+def _name_date_and_scan(folder: Path) -> tuple[str, str, str]:
+    try:
+        location = json.loads((folder / LOCATION_FILE).read_bytes())
+        name, scan = location["name"] or folder.name, next(iter(location["paths"]), "")
+        return str(name), str(location.get("study_date", "")), str(scan)
+    except _UNREADABLE:
+        return folder.name, "", ""

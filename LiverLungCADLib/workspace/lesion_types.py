@@ -1,0 +1,58 @@
+"""A team's own lesion types, such as adenoma, which lie in a table beside its cases."""
+
+from pathlib import Path
+
+from ..core.errors import InputError
+from ..core.lesion_types import OrganName
+from ..organs import organ_named, organ_names
+from ..util.files import write_atomically
+from ..util.tables import Row, read_rows, to_csv
+from .store import locked
+
+TYPES_FILE = "lesion-types.csv"
+_LONGEST_NAME = 40
+
+
+def own_types(folder: Path, organ: OrganName) -> tuple[str, ...]:
+    """Those that the folder's table adds for this organ. A row without an organ is for all."""
+    record, organs = organ_named(organ), {"": organ} | {name: name for name in organ_names()}
+    names = (
+        _name(row.text("type")) for row in _rows(folder) if row.choice("organ", organs) == organ
+    )
+    unique: dict[str, str] = {}
+    for name in names:
+        if name and not record.class_named(name):
+            unique.setdefault(name.casefold(), name)
+    return tuple(unique.values())
+
+
+def lesion_types_in(workspace: Path, organ: OrganName) -> tuple[str, ...]:
+    """What a reader can call a lesion there: the organ's types, and then the team's."""
+    return (*organ_named(organ).lesion_types, *own_types(workspace, organ))
+
+
+def add_lesion_type(workspace: Path, organ: OrganName, name: str) -> str:
+    """Add a type for the whole team, unless it is there. Returns it as it is spelt there."""
+    if not 0 < len(name := _name(name)) <= _LONGEST_NAME:
+        raise InputError(f"A lesion type needs a name of 1 to {_LONGEST_NAME} characters.")
+    with locked(workspace):
+        own = (
+            known for known in own_types(workspace, organ) if known.casefold() == name.casefold()
+        )
+        if known := organ_named(organ).class_named(name) or next(own, None):
+            return known
+        rows = [{column: row.text(column) for column in row.cells} for row in _rows(workspace)]
+        rows.append({"type": name, "organ": organ})
+        columns = list(dict.fromkeys(column for row in rows for column in row if column))
+        table = to_csv(columns, ([row.get(column) for column in columns] for row in rows))
+        write_atomically({workspace / TYPES_FILE: table})
+    return name
+
+
+def _rows(folder: Path) -> list[Row]:
+    path = folder / TYPES_FILE
+    return read_rows(path, ["type"], {"type": ["class"]}) if path.exists() else []
+
+
+def _name(text: str) -> str:
+    return " ".join(text.split())

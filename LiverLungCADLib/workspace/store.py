@@ -1,0 +1,172 @@
+"""Reading and writing `labels.json`, and the models' outlines beside it.
+
+Those lie in files of their own, so that an edit writes only the new ones. Each file is named by
+its content, and is never changed. It stays, as a set-aside copy of the labels may name it. A
+reader's outline, which nothing could make again, is within the labels.
+"""
+
+import hashlib
+import json
+import os
+import re
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+from ..core.errors import InputError
+from ..core.labels import LABELS_VERSION, Labels
+from ..core.outline import Outline
+from ..organs import organ_names
+from ..util.files import read_limited, write_atomically
+from ..util.records import MALFORMED, once_per_record, read_json, stored_values, to_json
+
+LABELS_FILE = "labels.json"
+LOCK_FILE = ".labels.lock"
+_ABANDONED_AFTER_S = 10.0
+
+
+class LabelsError(InputError):
+    """Saved labels cannot be read, or are not those of this case."""
+
+
+def read_labels(path: Path) -> Labels:
+    """Read a `labels.json` of any released version."""
+    try:
+        labels = read_json(
+            Labels, path, LABELS_VERSION, lambda document, _: fill_in_masks(document, path.parent)
+        )
+    except InputError as error:
+        raise LabelsError(str(error)) from error
+    if (organ := min(labels.organs.keys() - organ_names(), default=None)) is not None:
+        raise LabelsError(f"Cannot read {path}: it has the unknown organ {organ!r}.")
+    return labels
+
+
+def labels_in(folder: Path) -> Labels | None:
+    """The labels of a results folder. None if it has none."""
+    path = folder / LABELS_FILE
+    return read_labels(path) if path.exists() else None
+
+
+def conflict_copies(folder: Path) -> list[str]:
+    """The names of the versions that were set aside because two readers saved at once."""
+    return sorted(path.name for path in folder.glob("labels-conflict-*.json"))
+
+
+def stored_bytes(folder: Path) -> bytes | None:
+    """The labels file as it is now, to tell later whether anyone has saved since."""
+    path = folder / LABELS_FILE
+    return path.read_bytes() if path.exists() else None
+
+
+@contextmanager
+def locked(folder: Path) -> Iterator[None]:
+    """Keep other programs from saving between a look at the labels and the write that follows.
+
+    A plain file, which works on any share and with Slicer's own packages. One that stays for
+    seconds was left by a killed program; machines' clocks differ, so we time that ourselves.
+    """
+    folder.mkdir(parents=True, exist_ok=True)
+    lock, holder, since = folder / LOCK_FILE, None, time.monotonic()
+    while True:
+        with suppress(FileExistsError):
+            lock.touch(exist_ok=False)
+            break
+        with suppress(FileNotFoundError):
+            if (made := lock.stat().st_mtime_ns) != holder:
+                holder, since = made, time.monotonic()
+            elif time.monotonic() - since > _ABANDONED_AFTER_S:
+                lock.unlink()
+        time.sleep(0.01)
+    try:
+        yield
+    finally:
+        lock.unlink(missing_ok=True)
+
+
+def labels_files(labels: Labels, folder: Path) -> dict[Path, bytes]:
+    """What must be written to store the labels, in the order in which it must arrive."""
+    content = to_json(labels, LABELS_VERSION, stored_by_name)
+    return new_outline_files(labels, folder) | {folder / LABELS_FILE: content}
+
+
+def write_labels(labels: Labels, folder: Path) -> None:
+    """Write the labels alone. `results.save_labels` keeps the files beside it in step."""
+    write_atomically(labels_files(labels, folder))
+
+
+def keep_copy(content: bytes, path: Path, reason: str) -> Path:
+    """Store `content` beside `path`, under a name that says why. The same content gets one copy."""
+    stem, _, suffixes = path.name.partition(".")
+    copy = path.with_name(f"{stem}-{reason}-{hashlib.sha256(content).hexdigest()[:8]}.{suffixes}")
+    if not copy.exists():
+        write_atomically({copy: content})
+    return copy
+
+
+OUTLINES_FOLDER = "outlines"
+_NAME = re.compile(r"[0-9a-f]{20}\.json")
+
+
+def stored_by_name(record: Any) -> dict[str, Any]:
+    """As `stored_values`, with the name of its file for the mask of a model's outline."""
+    if isinstance(record, Outline) and not record.is_readers:
+        return stored_values(record) | {"mask": _file(record)[0]}
+    return stored_values(record)
+
+
+def new_outline_files(labels: Labels, folder: Path) -> dict[Path, bytes]:
+    """Those that the labels name, and that the case's folder lacks, or has only damaged."""
+    outlines = (finding.outline for its in labels.organs.values() for finding in its.findings)
+    files = dict(_file(outline) for outline in outlines if outline and not outline.is_readers)
+    folder /= OUTLINES_FOLDER
+    return {folder / name: files[name] for name in files if not _is_intact(folder, name)}
+
+
+def fill_in_masks(document: dict[str, Any], folder: Path) -> None:
+    """Put each mask in place of its file's name. Without that file a finding awaits an outline."""
+    with suppress(*MALFORMED):  # Converting the document will name the damage.
+        for finding in _findings(document):
+            if isinstance(name := (finding.get("outline") or {}).get("mask"), str):
+                mask = _read(folder / OUTLINES_FOLDER, name)
+                finding["outline"] = mask and finding["outline"] | {"mask": mask}
+
+
+def _findings(document: dict[str, Any]) -> Iterator[dict[str, Any]]:
+    for organ in document["organs"].values():
+        yield from organ.get("findings", ())
+
+
+def _read(folder: Path, name: str) -> Any:
+    if _NAME.fullmatch(name):
+        with suppress(InputError, OSError):
+            if _name(content := read_limited(folder / name)) == name:
+                return json.loads(content)
+    return None
+
+
+def _is_intact(folder: Path, name: str) -> bool:
+    try:
+        status = os.stat(os.path.join(folder, name))  # noqa: PTH116, PTH118  Far quicker.
+    except FileNotFoundError:
+        return False
+    return _was_intact(folder, name, status.st_mtime_ns, status.st_size)
+
+
+@lru_cache(maxsize=10_000)
+def _was_intact(folder: Path, name: str, _changed_ns: int, _size: int) -> bool:
+    """Every edit asks about every outline, so each version of a file is read only once."""
+    return _read(folder, name) is not None
+
+
+@once_per_record
+def _file(outline: Outline) -> tuple[str, bytes]:
+    content = json.dumps(stored_values(outline.mask)).encode()
+    return _name(content), content
+
+
+def _name(content: bytes) -> str:
+    return f"{hashlib.sha256(content).hexdigest()[:20]}.json"
