@@ -129,6 +129,11 @@ class OrganLabels:
         return self.detection.threshold if self.detection else 0.0
 
     @property
+    def organ_mask(self) -> PackedMask | None:
+        """The organ's outline, as the latest search found it."""
+        return self.detection.organ_mask if self.detection else None
+
+    @property
     def review_status(self) -> ReviewStatus:
         """What a reader set; otherwise "in progress" once any finding is touched."""
         if self.review is not None:

@@ -11,9 +11,9 @@ from pathlib import Path
 import slicer
 
 from LiverLungCADLib.synthetic.phantom import DEMO_LESIONS
-from LiverLungCADUI.logic.install import Installer, for_detection, for_training
+from LiverLungCADUI.jobs.install import Installer, for_detection, for_training
+from LiverLungCADUI.jobs.worker_client import WorkerClient
 from LiverLungCADUI.logic.settings import OTHER_PYTHON
-from LiverLungCADUI.logic.worker_client import WorkerClient
 from LiverLungCADUI.scene.observers import wait_until
 from LiverLungCADUI.selftests.log import clean_log
 from LiverLungCADUI.selftests.support import SCREENSHOTS_VARIABLE, let_slicer_settle, open_panel

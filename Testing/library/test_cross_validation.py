@@ -73,10 +73,10 @@ def test_a_hard_copy_has_fainter_lesions_more_noise_and_painted_masses(data, mod
     assert real == study.labels.lesions and painted
     assert all(14 <= box.axial_edge_mm <= 90 for box in painted)
     core = Cuboid.centred(real[0].centre, [16] * 3)
-    before, after = (own.scans[0][0].volume.cropped(core).voxels for own in (study, hard))
+    before, after = (own.scans[0].volume.cropped(core).voxels for own in (study, hard))
     assert after.mean() > before.mean() + 10
-    organ = study.scans[0][1].bounds
-    plain, noisy = (own.scans[0][0].volume.cropped(organ).voxels for own in (study, hard))
+    organ = study.scans[0].organ.bounds
+    plain, noisy = (own.scans[0].volume.cropped(organ).voxels for own in (study, hard))
     assert 5 < np.median(np.abs(noisy - plain)) < 20
 
 

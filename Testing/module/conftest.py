@@ -39,7 +39,7 @@ def window(main_window, tmp_path, monkeypatch):
     import qt
     import slicer
 
-    from LiverLungCADUI.logic import assessing
+    from LiverLungCADUI.jobs import assessing
     from LiverLungCADUI.scene.views import set_slab
     from LiverLungCADUI.selftests.log import clean_log
 
@@ -63,7 +63,7 @@ def window(main_window, tmp_path, monkeypatch):
 
 @pytest.fixture
 def with_runtime(window, monkeypatch):
-    from LiverLungCADUI.logic import assessing, install
+    from LiverLungCADUI.jobs import assessing, install
 
     monkeypatch.setattr(assessing, "for_detection", install.for_detection)
 

@@ -120,7 +120,7 @@ def test_targets_give_a_response_and_one_key_copies_it(window, panel, logic, com
 def test_a_click_on_the_prior_changes_nothing(window, logic, outliner, compared):
     press(window, "Space")
     click(window.views["LiverLungCADPrior"], (100, 100))
-    assert logic.overlay.clicking and not logic.assessor.has_clicks
+    assert logic.tools.clicking and not logic.assessor.has_clicks
     press(window, "J")
     assert "slice of this study" in logic.cases.message
     assert [finding.cuboid for finding in logic.findings] == [its.cuboid for its in DEMO_LESIONS]

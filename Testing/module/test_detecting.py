@@ -229,7 +229,7 @@ def test_a_scan_travels_once_and_again_to_a_worker_that_let_go_of_it(logic, scan
 
 
 def test_the_worker_starts_with_the_library_not_installed():
-    from LiverLungCADUI.logic.worker_client import _START
+    from LiverLungCADUI.jobs.worker_client import _START
 
     # Without `site`, the editable install's path file is not read.
     packages = [path for path in sys.path if path.endswith(("site-packages", "as-in-slicer"))]

@@ -92,7 +92,7 @@ def test_detect_installs_the_runtime_alone_shows_progress_and_goes_on(panel, log
 
 
 def test_no_second_install_starts_from_either_module(window, panel, logic, pip, searches, store):
-    from LiverLungCADUI.logic.install import for_training
+    from LiverLungCADUI.jobs.install import for_training
 
     pip.has(onnxruntime="1.16.0")
     panel.ui.detectButton.click()
@@ -155,7 +155,7 @@ def test_the_gpu_is_offered_with_a_driver_and_replaces_a_torch_for_the_processor
 
 
 def test_training_gets_torch_before_what_would_bring_another(logic, pip):
-    from LiverLungCADUI.logic.install import for_training
+    from LiverLungCADUI.jobs.install import for_training
 
     pip.has(torch="2.2.2", lightning=None, timm=None)
     logic.installer.ensure(for_training(["xception"]))
@@ -167,7 +167,7 @@ def test_training_gets_torch_before_what_would_bring_another(logic, pip):
 
 
 def test_a_mac_trains_in_another_python(panel, logic, pip, tmp_path, monkeypatch):
-    from LiverLungCADUI.logic.install import for_training
+    from LiverLungCADUI.jobs.install import for_training
     from LiverLungCADUI.logic.settings import OTHER_PYTHON
 
     def enter(text):

@@ -109,11 +109,11 @@ def test_further_clicks_add_and_remove_a_part(window, logic, outlined):
 def test_the_click_can_be_given_up_and_ends_with_the_module(window, logic, outlined):
     press(window, "Space")
     click(window.views["Red"], (50, 50), QtCore.Qt.RightButton)
-    assert not logic.overlay.clicking and len(logic.review.labels.findings) == 3
+    assert not logic.tools.clicking and len(logic.review.labels.findings) == 3
     press(window, "Space")
-    assert logic.overlay.clicking == "lesion"
+    assert logic.tools.clicking == "lesion"
     window.open_training()
-    assert not logic.overlay.clicking
+    assert not logic.tools.clicking
 
 
 def test_a_click_that_is_not_answered_yet_is_kept_as_a_box(logic, outliner, outlined):

@@ -131,7 +131,7 @@ def test_a_long_list_has_few_rois_and_still_shows_every_box(window, panel, logic
 
 def test_the_3d_view_shows_the_organ_and_the_cuboids(window, logic, scan):
     logic.cases.current.work.merge(with_liver(results_for(render())))
-    logic.overlay.show_results()
+    logic.navigation.show_results()
     for name, cuboid in (("Searched organ", LIVER.bounds), ("Selected finding in 3D", CUBOIDS[0])):
         slicer.util.getNode(name).GetRASBounds(bounds := [0] * 6)
         expected = np.sort(ras([cuboid.low, cuboid.high]), axis=0).T.ravel()
@@ -230,7 +230,7 @@ def test_leaving_side_by_side_gives_the_views_back(window, panel, logic, phases,
     click_row(panel.ui.findingsTable, 0)
     window.dock.selectModule("LiverLungCAD")
     assert "another scan" not in panel.messages.text
-    assert logic.overlay.phase_layout.is_shown == (way == "another module")
+    assert logic.navigation.phase_layout.is_shown == (way == "another module")
 
 
 def test_the_phantom_is_in_sample_data_and_help_links_to_the_manual(window, logic):

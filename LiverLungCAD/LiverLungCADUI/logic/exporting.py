@@ -16,10 +16,10 @@ from LiverLungCADLib.worker.protocol import Exported, ExportJob, Failed, Reply
 from LiverLungCADLib.workspace.location import location_in
 from LiverLungCADLib.workspace.priors import up_to_date
 
+from ..jobs.worker_client import WorkerClient
 from ..scene import dicom_database
 from .cases import Cases
 from .review import ReviewSession
-from .worker_client import WorkerClient
 
 _VOLUMES_NEEDED: dict[str, int | None] = {"html": None, "labelmap": 1, "outlines": 1, "monai": 1}
 """None stands for all."""

@@ -19,26 +19,28 @@ from LiverLungCADLib.labels.export import SUFFIXES, ExportFormat
 from LiverLungCADLib.synthetic.phantom import PRIOR_DAYS
 from LiverLungCADLib.worker.protocol import ModelSelection
 
+from ..jobs.assessing import Assessor, ClickKind
+from ..jobs.detection import DetectionRunner
+from ..jobs.install import Installer, Need, for_detection, for_models
+from ..jobs.worker_client import WorkerClient
 from ..scene.observers import wait_until
 from ..scene.views import wait_cursor
+from ..views.mouse_tools import MouseTools
+from ..views.navigation import Navigation
+from ..views.overlay import Overlay
+from ..views.prior_view import PriorView
+from ..views.windows import Windows
 from .arrivals import Arrivals
-from .assessing import Assessor, ClickKind
 from .cases import Cases
 from .demo_prior import demo_prior
-from .detection import DetectionRunner
 from .exporting import Exporter
 from .follow_up import FollowUpSession
-from .install import Installer, Need, for_detection, for_models
 from .look import LookForm
 from .model_choice import ModelChoice
 from .opening import ScanOpener
-from .overlay import Overlay
 from .parameters import Parameters
-from .prior_view import PriorView
 from .review import ReviewSession
 from .settings import saved_reader, saved_workspace
-from .windows import Windows
-from .worker_client import WorkerClient
 from .worklist import Worklist
 
 
@@ -62,8 +64,11 @@ class LiverLungCADLogic(ScriptedLoadableModuleLogic):
         self.follow_up = FollowUpSession(cases, review)
         self.look = LookForm(review, self.follow_up)
         self.windows = Windows(cases, review)
-        self.overlay = Overlay(cases, review, self.assessor, self.follow_up)
-        self.prior_view = PriorView(cases, review, self.follow_up, self.overlay)
+        cases.closing.connect(lambda: self.overlay.finish_edits())  # Before the layout changes.
+        self.navigation = Navigation(cases, review, self.follow_up)
+        self.tools = MouseTools(cases, review, self.assessor, self.navigation)
+        self.overlay: Overlay = Overlay(cases, review, self.follow_up, self.navigation, self.tools)
+        self.prior_view = PriorView(cases, review, self.follow_up, self.navigation, self.overlay)
         self.opener = ScanOpener(cases)
         self._arrivals = Arrivals(cases, self.opener)
         self.worklist = Worklist(cases, review)
@@ -74,7 +79,7 @@ class LiverLungCADLogic(ScriptedLoadableModuleLogic):
         self.exporter = Exporter(cases, review)
         self.detection.arrived.connect(self.assessor.follow_detection)
         self.detection.arrived.connect(self.windows.follow_detection)
-        self.detection.arrived.connect(self.overlay.show_results)
+        self.detection.arrived.connect(self.navigation.show_results)
         self.parameters.changed.connect(cases.changed.emit)
         cases.restore()
         self.worklist.follow()  # Now, or the workspace's organ would overrule a script's.
@@ -150,12 +155,14 @@ class LiverLungCADLogic(ScriptedLoadableModuleLogic):
     def suspend(self) -> None:
         """Give the mouse and the user's layout back, for another module or before Slicer quits."""
         self._arrivals.suspend()
-        self.overlay.suspend()
+        self.tools.stop()
+        self.navigation.suspend()
+        self.overlay.refresh()
         self.prior_view.suspend()
 
     def resume(self) -> None:
         self.prior_view.resume()
-        self.overlay.resume()
+        self.navigation.resume()
         self._arrivals.resume()
 
     def save(self) -> Path:
@@ -196,6 +203,7 @@ class LiverLungCADLogic(ScriptedLoadableModuleLogic):
         self.cases.shut_down()
         self.assessor.close()
         self.overlay.close()
+        self.navigation.close()
         self._arrivals.close()
         self.opener.give_up()
         self.parameters.close()

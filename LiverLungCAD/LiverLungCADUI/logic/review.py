@@ -1,4 +1,4 @@
-"""The reader's steps through the open case: what is listed, what is selected, and each edit."""
+"""The reader's edits of the open case."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
@@ -11,7 +11,6 @@ from slicer.i18n import tr as _
 from LiverLungCADLib.core.cuboid import Cuboid
 from LiverLungCADLib.core.edits import Editor
 from LiverLungCADLib.core.errors import InputError, explain
-from LiverLungCADLib.core.finding import Finding
 from LiverLungCADLib.core.labels import FINISHED, OrganLabels, ReviewStatus
 from LiverLungCADLib.core.lesion_types import OrganName
 from LiverLungCADLib.core.measurements import Axis, Calliper
@@ -21,63 +20,21 @@ from LiverLungCADLib.importers.findings import import_findings
 from LiverLungCADLib.organs import organ_named
 from LiverLungCADLib.workspace.lesion_types import add_lesion_type, lesion_types_in, own_types
 
-from ..scene.observers import Signal
 from .cases import Cases
+from .finding_list import FindingList
 from .parameters import Parameters
 
 _TOUCHING_MM = 5
-# None of them looks at a verdict or a type, so that no row moves while the reader goes down.
-ORDERS: dict[str, Callable[[Finding], float]] = {
-    "score": lambda finding: -(1.0 if finding.score is None else finding.score),
-    "size": lambda finding: -(finding.long_axis_mm or finding.cuboid.axial_edge_mm),
-    "position": lambda finding: -finding.cuboid.low[2] - finding.cuboid.high[2],
-}
 
 
-class ReviewSession:
-    """One organ's findings in the open case. Edits act on the selection, and save at once."""
+class ReviewSession(FindingList):
+    """Edits act on the selection, and save at once."""
 
     def __init__(self, cases: Cases, parameters: Parameters, reader: str) -> None:
-        self._cases, self._parameters, self.reader = cases, parameters, reader
-        self.order = "score"
-        self._selected: list[str] = []
-        self._pointed_at: frozenset[str] = frozenset()
-        """Findings on which the reader has clicked. They are listed whatever their score."""
-        self._listed: tuple[object, object, dict[str, Finding]] = (None, None, {})
+        super().__init__(cases, parameters)
+        self.reader = reader
         self._types: dict[OrganName, tuple[str, ...]] = {}
-        self.moved_on = Signal()
-        """Another finding was chosen, and the views should go to it."""
-        cases.opened.connect(self._on_opened)
-
-    @property
-    def organ(self) -> OrganName:
-        return self._parameters.organ
-
-    @property
-    def labels(self) -> OrganLabels:
-        case = self._cases.current
-        return case.labels.of(self.organ) if case else OrganLabels()
-
-    @property
-    def min_score(self) -> float:
-        """The slider's value, or until it is moved the detection's threshold."""
-        threshold = self._parameters.threshold
-        return self.labels.threshold if threshold is None else threshold
-
-    @property
-    def shown(self) -> list[Finding]:
-        """The slider hides only what nobody has looked at."""
-        return list(self._by_id().values())
-
-    @property
-    def selection(self) -> list[Finding]:
-        """The first is the one with handles."""
-        shown = self._by_id()
-        return [shown[finding_id] for finding_id in self._selected if finding_id in shown]
-
-    @property
-    def current(self) -> Finding | None:
-        return next(iter(self.selection), None)
+        cases.opened.connect(self._types.clear)
 
     @property
     def lesion_types(self) -> tuple[str, ...]:
@@ -90,55 +47,10 @@ class ReviewSession:
                 self._cases.message = explain(error)
         return self._types[organ]
 
-    def required(self) -> Finding:
-        """The selected finding. Raises InputError if there is none."""
-        if (finding := self.current) is None:
-            raise InputError(_("Select a finding first."))
-        return finding
-
     def edit(self, change: Callable[[Editor], OrganLabels], organ: OrganName | None = None) -> None:
         """Any change to the labels of the chosen organ, or of `organ`, as one undoable step."""
         self._apply(change, organ or self.organ)
         self._cases.changed.emit()
-
-    def set_organ(self, organ: OrganName) -> None:
-        self._parameters.organ = organ
-
-    def set_min_score(self, score: float) -> None:
-        self._parameters.threshold = score
-
-    def set_order(self, order: str) -> None:
-        """By "score" or "size", the highest first, or by "position", from head to foot."""
-        self.order = order
-        self._cases.changed.emit()
-
-    def select(self, ids: Sequence[str], *, go_there: bool = True) -> None:
-        """Select findings by their ids. With `go_there` the views centre on the first."""
-        self._selected = list(ids)
-        if go_there and ids:
-            self.moved_on.emit()
-        self._cases.changed.emit()
-
-    def point_at(self, finding: Finding) -> None:
-        """Select a finding that the reader meant to add, and list it whatever its score."""
-        self._pointed_at |= {finding.id}
-        messages = {
-            "unreviewed": _("{id} was proposed here. Press A if it is a lesion."),
-            "rejected": _("{id} lies here, and is rejected. Press A if it is a lesion."),
-        }
-        message = messages.get(finding.status, _("{id} is already marked here."))
-        self._cases.message = message.format(id=finding.id)
-        self.select([finding.id])
-
-    def step(self, rows: int) -> None:
-        """Move the selection down by so many rows, or up if negative, round the list."""
-        ids, current = [finding.id for finding in self.shown], self.current
-        if ids:
-            place = ids.index(current.id) + rows if current else min(rows, 0)
-            self.select([ids[place % len(ids)]])
-
-    def select_first_unreviewed(self) -> None:
-        self.select(self._unreviewed()[:1] or [finding.id for finding in self.shown][:1])
 
     def accept(self) -> None:
         self._judge(Editor.accept)
@@ -182,7 +94,7 @@ class ReviewSession:
     def set_new_type(self, name: str) -> None:
         """Add a type to the workspace, and give it to the selected findings."""
         kind = add_lesion_type(self._cases.workspace, self.organ, name)
-        self._types = {}
+        self._types.clear()
         self.set_type(kind)
 
     def set_note(self, finding_id: str, note: str) -> None:
@@ -298,33 +210,6 @@ class ReviewSession:
                 import_findings(path, case.labels, self.organ, case.field, self.reader, names, own)
             )
             self.select_first_unreviewed()
-
-    def _on_opened(self) -> None:
-        self._selected, self._types, self._pointed_at = [], {}, frozenset()
-        if not self._cases.is_restoring:
-            self._parameters.threshold = None
-
-    def _by_id(self) -> dict[str, Finding]:
-        """The list, which is asked for many times at each key, and made once."""
-        findings, min_score = self.labels.findings, self.min_score
-        rules = (min_score, self.order, self._pointed_at)
-        if self._listed[0] is not findings or self._listed[1] != rules:
-            shown = [
-                finding
-                for finding in findings
-                if finding.status != "deleted"
-                and (
-                    finding.is_reported(min_score)
-                    or finding.has_readers_work
-                    or finding.id in self._pointed_at
-                )
-            ]
-            shown.sort(key=ORDERS[self.order])
-            self._listed = (findings, rules, {f.id: f for f in shown})
-        return self._listed[2]
-
-    def _unreviewed(self) -> list[str]:
-        return [finding.id for finding in self.shown if finding.status == "unreviewed"]
 
     def _apply(self, change: Callable[[Editor], OrganLabels], organ: OrganName) -> None:
         if case := self._cases.current:

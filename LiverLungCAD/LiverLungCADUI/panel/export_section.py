@@ -12,7 +12,7 @@ from LiverLungCADLib.imaging.readers.volume_files import NIFTI_SUFFIXES
 from LiverLungCADLib.importers.findings import export_findings
 from LiverLungCADLib.labels.export import SUFFIXES, ExportFormat
 
-from ..logic.install import Need
+from ..jobs.install import Need
 from ..logic.module_logic import LiverLungCADLogic
 from .commands import Command, Commands
 from .widgets import Action, Guard

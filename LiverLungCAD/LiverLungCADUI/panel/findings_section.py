@@ -9,12 +9,12 @@ from slicer.i18n import tr as _
 from LiverLungCADLib.core.finding import Finding
 from LiverLungCADLib.reporting.markups import status_rgb
 
-from ..logic.assessing import ClickKind
-from ..logic.install import for_detection
+from ..jobs.assessing import ClickKind
+from ..jobs.install import for_detection
 from ..logic.module_logic import LiverLungCADLogic
 from ..logic.review import ReviewSession
-from ..logic.windows import MEDIASTINAL_WINDOW_HU
 from ..scene import views
+from ..views.windows import MEDIASTINAL_WINDOW_HU
 from ..words import size_cell, status_names, type_cell
 from .commands import Command, Commands
 from .widgets import GREY, Guard, on_choice, select_rows, set_cells, set_columns, silenced
@@ -110,13 +110,13 @@ class FindingsSection:
         )
 
         def clicking(text: str, kind: ClickKind, key: str) -> Command:
-            toggle = partial(overlay.toggle_clicking, kind)
+            toggle = partial(self._logic.tools.toggle_clicking, kind)
             return Command(
                 text,
                 lambda: self._logic.installer.ensure(for_detection(), toggle),
                 [key],
                 lambda: cases.current if kind == "lesion" else review.current,
-                lambda: overlay.clicking == kind,
+                lambda: self._logic.tools.clicking == kind,
             )
 
         commands.add(
@@ -138,26 +138,28 @@ class FindingsSection:
             previous=on_list(_("Previous finding"), partial(review.step, -1), ["P"]),
             draw=Command(
                 _("Draw the box of a missed lesion"),
-                overlay.toggle_drawing,
+                self._logic.tools.toggle_drawing,
                 ["D"],
                 lambda: cases.current,
-                lambda: overlay.draw_tool.active,
+                lambda: self._logic.tools.draw_tool.active,
             ),
             calliper=on_selected(
                 _("Callipers"),
-                overlay.toggle_calliper,
+                self._logic.navigation.toggle_calliper,
                 ["C"],
-                checked=lambda: overlay.calliper_shown,
+                checked=lambda: self._logic.navigation.calliper_shown,
             ),
-            move=on_selected(_("Move the box to the mouse"), overlay.move_to_cursor, ["J"]),
+            move=on_selected(
+                _("Move the box to the mouse"), self._logic.tools.move_to_cursor, ["J"]
+            ),
             grow=on_selected(_("Grow the box"), partial(review.grow, 1), ["."]),
             shrink=on_selected(_("Shrink the box"), partial(review.grow, -1), [","]),
             merge=on_selected(_("Merge selected or touching boxes"), review.merge, ["M"]),
             cut=on_selected(
                 _("Cut it in two along a line"),
-                overlay.toggle_cutting,
+                self._logic.tools.toggle_cutting,
                 ["Shift+M"],
-                checked=lambda: overlay.cut_tool.active,
+                checked=lambda: self._logic.tools.cut_tool.active,
             ),
             delete=on_selected(_("Delete"), review.delete, ["Del", "Backspace"]),
             acceptRest=on_rest(_("Accept the rest"), review.accept_rest),
@@ -194,15 +196,20 @@ class FindingsSection:
             mediastinalWindow=on_case(
                 _("Mediastinal window"), partial(windows.set, MEDIASTINAL_WINDOW_HU), ["Shift+W"]
             ),
-            slab=on_case(_("Thin-slab MIP"), overlay.toggle_slab, ["I"], checked=views.has_slab),
+            slab=on_case(
+                _("Thin-slab MIP"),
+                self._logic.navigation.toggle_slab,
+                ["I"],
+                checked=views.has_slab,
+            ),
             phases=Command(
                 _("Phases side by side"),
-                overlay.toggle_phases,
+                self._logic.navigation.toggle_phases,
                 ["Q"],
                 lambda: cases.current and len(cases.current.volumes) > 1,
-                lambda: overlay.phase_layout.is_shown,
+                lambda: self._logic.navigation.phase_layout.is_shown,
             ),
-            wholeScan=on_case(_("Zoom out"), overlay.show_whole_scan, ["U"]),
+            wholeScan=on_case(_("Zoom out"), self._logic.navigation.show_whole_scan, ["U"]),
             hide=on_case(
                 _("Hide boxes and outlines"),
                 overlay.toggle_hidden,

@@ -12,7 +12,7 @@ from LiverLungCADLib.followup.history import targets_of
 from LiverLungCADLib.followup.lesions import TrackedLesion, sizes_over_time
 from LiverLungCADLib.organs import organ_named
 
-from ..logic.install import consents
+from ..jobs.install import consents
 from ..logic.module_logic import LiverLungCADLogic
 from ..words import change_cell, describe_change, diameter_cell, short_name, study_name
 from .commands import Command, Commands

@@ -98,7 +98,7 @@ class Panel:
         cases = self.logic.cases
         failure = _("NOT SAVED: {cause} Retrying; or choose another workspace.")
         alarms = [failure.format(cause=work.save_error) for work in cases.unsaved]
-        if cases.current and not self.logic.overlay.scan_is_shown:
+        if cases.current and not self.logic.navigation.scan_is_shown:
             alarms.append(_("The views show another scan. Click a row to return."))
         if cases.saved_elsewhere:
             alarms.append(

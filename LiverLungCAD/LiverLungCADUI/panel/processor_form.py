@@ -4,8 +4,8 @@ from typing import Any
 
 from slicer.i18n import tr as _
 
-from ..logic.activity import Activity
-from ..logic.install import Installer, choose_python, for_gpu, has_nvidia_driver
+from ..jobs.activity import Activity
+from ..jobs.install import Installer, choose_python, for_gpu, has_nvidia_driver
 from ..logic.model_choice import ModelChoice
 from ..logic.settings import OTHER_PYTHON
 from .widgets import Guard, load_form, on_choice

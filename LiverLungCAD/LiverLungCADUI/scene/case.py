@@ -85,8 +85,7 @@ class SceneCase:
 
     def leading(self, organ: OrganName) -> SceneVolume:
         """The reference, or, for an organ that is searched in one volume, that volume."""
-        volumes, detection = self.volumes, self.labels.of(organ).detection
-        mask = detection.organ_mask if detection else None
+        volumes, mask = self.volumes, self.labels.of(organ).organ_mask
         if organ_named(organ).multiphase or len(volumes) == 1 or mask is None:
             return volumes[0]
         bounds = mask.unpack().bounds

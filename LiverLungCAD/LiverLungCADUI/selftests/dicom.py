@@ -20,7 +20,7 @@ from LiverLungCADLib.imaging.measure import ellipsoid_in
 from LiverLungCADLib.synthetic.phantom import DEMO_LESIONS, make_phantom
 from LiverLungCADLib.workspace.store import LABELS_FILE, read_labels
 
-from ..logic.install import for_detection
+from ..jobs.install import for_detection
 from ..scene.frame import flipped
 from ..scene.layouts import layout_node, slice_node
 from .support import can_test, finding_on, keep_screenshot, open_panel, review_panel, wait_for

@@ -14,7 +14,7 @@ from LiverLungCADLib.synthetic.phantom import (
 )
 from LiverLungCADLib.workspace.store import LABELS_FILE, read_labels
 
-from ..logic.install import for_detection
+from ..jobs.install import for_detection
 from ..panel.panel import Panel
 from ..scene.frame import flipped
 from ..scene.layouts import composite_node, slice_node

@@ -16,7 +16,7 @@ from LiverLungCADLib.core.finding import Finding
 from LiverLungCADLib.registry.activation import SHIPPED_ONLY
 from LiverLungCADLib.synthetic.phantom import PhantomLesion
 
-from ..logic.install import Need
+from ..jobs.install import Need
 from ..panel.panel import Panel
 from ..scene.observers import timer, wait_until
 from .log import clean_log

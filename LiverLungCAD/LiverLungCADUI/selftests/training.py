@@ -16,7 +16,7 @@ from LiverLungCADLib.util.records import now
 from LiverLungCADLib.workspace.location import Location, write_location
 from LiverLungCADLib.workspace.store import write_labels
 
-from ..logic.install import for_training
+from ..jobs.install import for_training
 from ..scene.observers import wait_until
 from ..training.panel import TrainingPanel
 from .log import clean_log

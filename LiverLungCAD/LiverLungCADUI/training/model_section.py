@@ -18,8 +18,8 @@ from LiverLungCADLib.registry.store import label_of
 from LiverLungCADLib.registry.trainings import purpose_of
 from LiverLungCADLib.worker.protocol import ActivateJob, Compared, CompareJob, Failed, Reply
 
-from ..logic.activity import Activity
-from ..logic.install import for_models, for_training
+from ..jobs.activity import Activity
+from ..jobs.install import for_models, for_training
 from ..panel.commands import Command, Commands
 from ..panel.widgets import Guard, on_choice, select_rows, set_cells, set_columns, set_items
 from ..words import organ_name

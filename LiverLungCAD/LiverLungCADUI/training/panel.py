@@ -12,9 +12,9 @@ from LiverLungCADLib.registry.activation import list_models
 from LiverLungCADLib.registry.trainings import Plan
 from LiverLungCADLib.worker.protocol import TrainJob
 
-from ..logic.activity import Activity
+from ..jobs.activity import Activity
+from ..jobs.worker_client import WorkerClient
 from ..logic.settings import saved_workspace
-from ..logic.worker_client import WorkerClient
 from ..panel.message_line import MessageLine
 from ..panel.processor_form import ProcessorForm
 from ..panel.widgets import guarded, icon, load_form, show_progress

@@ -11,7 +11,7 @@ from LiverLungCADLib.organs import organ_named
 from LiverLungCADLib.registry.activation import ListedModel
 from LiverLungCADLib.registry.trainings import Plan, RecipeSummary, list_recipes
 
-from ..logic.activity import Activity
+from ..jobs.activity import Activity
 from ..panel.widgets import Guard, icon, on_choice, set_items
 from .case_list import CaseList
 

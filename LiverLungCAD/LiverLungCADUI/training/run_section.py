@@ -14,8 +14,8 @@ from slicer.i18n import tr as _
 from LiverLungCADLib.registry.trainings import Plan, TrainingRun, list_runs
 from LiverLungCADLib.worker.protocol import Failed, NeedsDownload, Reply, Trained, TrainJob
 
-from ..logic.activity import Activity
-from ..logic.install import allows_download, for_training
+from ..jobs.activity import Activity
+from ..jobs.install import allows_download, for_training
 from ..panel.widgets import Guard, on_choice, set_items
 from .plan_section import offered_recipes
 

@@ -20,8 +20,8 @@ from LiverLungCADLib.registry.bundle.card import is_bundle
 from LiverLungCADLib.registry.card import Card
 from LiverLungCADLib.registry.store import has_graph
 
+from ..logic.settings import OTHER_PYTHON
 from ..scene.observers import Signal
-from .settings import OTHER_PYTHON
 from .worker_client import WorkerClient, start_python
 
 # 1.23 is the last version for Slicer on macOS, which is an x86-64 program.

@@ -13,6 +13,9 @@ from LiverLungCADLib.core.volume import Array, Volume
 from LiverLungCADLib.followup.matching import from_prior, to_prior
 from LiverLungCADLib.organs import organ_named
 
+from ..logic.cases import Cases
+from ..logic.follow_up import FollowUpSession
+from ..logic.review import ReviewSession
 from ..scene import views
 from ..scene.callipers import Callipers
 from ..scene.captions import Captions
@@ -26,10 +29,8 @@ from ..scene.outlines import Outlines
 from ..scene.surfaces import PlainBoxes
 from ..scene.volume import remove_scan
 from ..words import phase_name
-from .cases import Cases
-from .follow_up import FollowUpSession
+from .navigation import Navigation
 from .overlay import Overlay
-from .review import ReviewSession
 
 _OWN_FRAME = SceneFrame(None, (0, 0, 0))
 
@@ -38,10 +39,15 @@ class PriorView:
     """Each study stays in its own millimetres, so no lesion is warped."""
 
     def __init__(
-        self, cases: Cases, review: ReviewSession, follow_up: FollowUpSession, overlay: Overlay
+        self,
+        cases: Cases,
+        review: ReviewSession,
+        follow_up: FollowUpSession,
+        navigation: Navigation,
+        overlay: Overlay,
     ) -> None:
         self._cases, self._review, self._follow_up = cases, review, follow_up
-        self._overlay, self.layout = overlay, PriorLayout()
+        self._navigation, self._overlay, self.layout = navigation, overlay, PriorLayout()
         self.node: Any = None
         """The prior's volume node, while it is shown."""
         self._scan: Volume | None = None
@@ -60,7 +66,7 @@ class PriorView:
     def show(self) -> None:
         """Raises InputError without a prior, or if its scan cannot be read."""
         self._follow_up.prior_scan()
-        self._overlay.leave_phases()
+        self._navigation.leave_phases()
         self.layout.show()
         self._cases.changed.emit()
         self._review.moved_on.emit()
@@ -149,7 +155,7 @@ class PriorView:
         ids = () if self._overlay.hidden else self.layout.view_ids
         self._outlines.show(findings, chosen, _OWN_FRAME, self.node, ids)
         self._boxes.show([f for f in findings if not self._outlines.shows(f)], _OWN_FRAME, ids)
-        self.callipers.show(chosen if self._overlay.calliper_shown else None, _OWN_FRAME, ids)
+        self.callipers.show(chosen if self._navigation.calliper_shown else None, _OWN_FRAME, ids)
         names = [
             (self.callipers.caption(f"#{its.name}") if f is chosen else f"#{its.name}", f.cuboid)
             for its, f in marked
@@ -163,7 +169,7 @@ class PriorView:
         """The registration may miss by millimetres, so the selected lesion's two places meet."""
         offset, current = np.zeros(3), self._review.current
         if chosen and current:
-            here, there = map(self._overlay.middle_of, (current, chosen))
+            here, there = map(self._navigation.middle_of, (current, chosen))
             offset = there - to_prior(warp, here)
 
         def there_from(ras: Array) -> Array:

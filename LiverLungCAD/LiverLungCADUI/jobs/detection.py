@@ -20,8 +20,8 @@ from LiverLungCADLib.worker.protocol import (
 )
 from LiverLungCADLib.workspace.open_case import OpenCase
 
+from ..logic.cases import Cases
 from ..scene.observers import Signal, timer
-from .cases import Cases
 from .worker_client import WorkerClient
 
 

@@ -25,13 +25,13 @@ from LiverLungCADLib.worker.protocol import (
     Reply,
 )
 
+from ..logic.cases import Cases
+from ..logic.model_choice import ModelChoice
+from ..logic.review import ReviewSession
 from ..scene.case import SceneCase
 from ..scene.observers import timer
 from ..scene.volume import SceneVolume
-from .cases import Cases
 from .install import for_detection
-from .model_choice import ModelChoice
-from .review import ReviewSession
 from .worker_client import WorkerClient
 
 ClickKind = Literal["lesion", "add", "remove"]
@@ -294,9 +294,8 @@ class Assessor:
                 self._go_on()
 
         case = self._cases.required()
-        detection = case.labels.of(organ).detection
         # A phase that is not aligned yet does not lie where the organ's outline does.
-        mask = detection.organ_mask if detection and not case.unaligned(scans[0]) else None
+        mask = None if case.unaligned(scans[0]) else case.labels.of(organ).organ_mask
         job = self._job = make_job(case.for_job(scans), self._models.for_case(case, organ), mask)
         try:
             self._worker.submit(job, on_reply, scans)

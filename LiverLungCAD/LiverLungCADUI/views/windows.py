@@ -6,11 +6,11 @@ from LiverLungCADLib.core.lesion_types import OrganName
 from LiverLungCADLib.imaging.masks import organ_median_if_shown
 from LiverLungCADLib.organs import organ_named
 
+from ..logic.cases import Cases
+from ..logic.review import ReviewSession
 from ..scene import views
 from ..scene.case import SceneCase
 from ..scene.volume import SceneVolume
-from .cases import Cases
-from .review import ReviewSession
 
 MEDIASTINAL_WINDOW_HU = (-160, 240)
 

@@ -32,9 +32,9 @@ from LiverLungCADLib.worker.protocol import (
     Reply,
 )
 
+from ..logic.settings import OTHER_PYTHON
 from ..scene.observers import timer
 from ..scene.volume import SceneVolume
-from .settings import OTHER_PYTHON
 
 _START = (
     "import sys; sys.path[0] = sys.argv[1]; from LiverLungCADLib.worker.server import main; main()"

@@ -1,0 +1,1 @@
+"""The worker's client, the jobs that it is given, and installing what they need."""

@@ -1,0 +1,1 @@
+"""What the views show of the open case, and what the mouse does in them."""
