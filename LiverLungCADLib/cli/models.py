@@ -68,7 +68,7 @@ def show(model: Model) -> None:
 
 
 @models_app.command()
-def compare_models(
+def compare(
     new: Annotated[list[Path], Argument(help="The new model, or several of one model set.")],
     data: Data,
     old: Annotated[
