@@ -238,8 +238,8 @@ def test_one_organ_can_be_exported_alone(tmp_path, scan):
 
 
 def test_what_slicer_imports_needs_neither_jinja2_nor_highdicom():
-    modules = ("exchange", "wording", "export.sr_reading", "export.formats")
-    imports = ", ".join(f"LiverLungCADLib.labels.{module}" for module in modules)
+    modules = ("importers.findings", "importers.structured_report", "labels.export.formats")
+    imports = ", ".join(f"LiverLungCADLib.{module}" for module in modules)
     script = f"import sys; sys.modules.update(jinja2=None, highdicom=None); import {imports}"
     subprocess.run([sys.executable, "-c", script], check=True)
 
