@@ -66,7 +66,7 @@ def case(tmp_path):
 @pytest.mark.parametrize(
     ("old", "new", "cause"),
     [
-        ('"format_version": 3', '"format_version": 4', "update LiverLungCAD"),
+        ('"format_version": 4', '"format_version": 5', "update LiverLungCAD"),
         ('"unreviewed"', '"maybe"', r"findings\[0\].status must be one of"),
         ('"score": 0.9', '"score": NaN', "score must be a number"),
         ('"note"', '"remark"', "remark is unknown"),

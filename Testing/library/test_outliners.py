@@ -66,7 +66,7 @@ def test_a_ball_is_measured_from_a_click_and_from_a_loose_box(organ, diameter, v
 @pytest.mark.parametrize(("organ", "organ_hu"), [("liver", 110), ("lung", -850), ("lung", 40)])
 def test_a_click_on_plain_tissue_invents_no_large_lesion(organ, organ_hu):
     outline = outline_at(
-        Prompt(((5, 5, 5),)), [with_ball(9, organ_hu, organ_hu)], cad.load_models(organ)
+        Prompt(((5, 5, 5),)), with_ball(9, organ_hu, organ_hu), cad.load_models(organ)
     )
     assert outline is None or outline.cuboid.axial_edge_mm < 20
 

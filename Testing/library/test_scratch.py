@@ -89,7 +89,7 @@ def test_what_a_kill_left_is_swept_and_what_is_in_use_stays(temp, study):
 def test_the_library_makes_no_temporary_folder_that_a_sweep_would_miss():
     files = Path(LiverLungCADLib.__file__).parent.rglob("*.py")
     makers = [file.name for file in files if b"TemporaryDirectory" in file.read_bytes()]
-    assert makers == ["scratch.py"]
+    assert makers == ["files.py"]
 
 
 @contextmanager
