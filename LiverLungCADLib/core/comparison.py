@@ -9,12 +9,14 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from .cuboid import Cuboid
+from .finding import Progression
 from .identity import ScanIdentity
-from .measurements import Size
+from .measurements import Form, Size
 from .packed_maps import PackedWarp
 from .phase import Phase
 
-Presence = Literal["confirmed", "unreviewed", "gone", "not covered"]
+Presence = Literal["confirmed", "unreviewed", "gone", "not marked", "not covered"]
+"""A lesion is "not marked" until a reader marks it, or says that it has gone."""
 
 
 @dataclass(frozen=True)
@@ -28,6 +30,18 @@ class EarlierLesion:
     presence: Presence
     finding_id: str = ""
     size: Size | None = None
+    box_size: Size | None = None
+    """By its box alone, for a comparison with a size that was measured in another way."""
+    type: str | None = None
+    """The reader's, like the five that follow."""
+    segments: tuple[int, ...] = ()
+    lobe: str | None = None
+    form: Form | None = None
+    viable_mm: float | None = None
+    progression: Progression | None = None
+    category: str = ""
+    """By that study's guideline."""
+    tracking_uid: str = ""
 
     def __post_init__(self) -> None:
         if not self.numbers:
@@ -39,8 +53,19 @@ class Targets:
     """The lesions that a reader picked for RECIST."""
 
     numbers: tuple[int, ...]
+    """As a first study stores them, those in its findings' ids, which no edit changes."""
     baseline: str = ""
     """The short identity of the baseline's scan. Empty for the earliest study."""
+
+
+@dataclass(frozen=True)
+class Remeasured:
+    """The size that an outline gives to an earlier finding, whose own labels have none."""
+
+    finding_id: str
+    cuboid: Cuboid
+    """The box that was outlined. The size lapses if a reader changes that."""
+    size: Size
 
 
 @dataclass(frozen=True)
@@ -59,6 +84,8 @@ class EarlierStudy:
     """A reader vouched that it has no other lesions."""
     lesions: tuple[EarlierLesion, ...]
     targets: Targets | None = None
+    indication: str = ""
+    remeasured: tuple[Remeasured, ...] = ()
 
     @property
     def highest_number(self) -> int:
@@ -87,6 +114,8 @@ class PriorComparison:
     new_numbers: dict[str, int] = field(default_factory=dict, hash=False)
     """By a finding's id, the number that it has while it is linked to no earlier lesion."""
     notes: tuple[str, ...] = ()
+    gone: tuple[int, ...] = ()
+    """The lesions at whose place a reader has looked, and found nothing."""
 
     def __post_init__(self) -> None:
         if not self.studies:

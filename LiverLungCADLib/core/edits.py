@@ -1,5 +1,6 @@
 """What a reader can do to findings. Each edit returns new labels and signs what it changed."""
 
+import math
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
@@ -8,16 +9,19 @@ from typing import Any
 import numpy as np
 
 from ..util.records import now
+from .comparison import PriorComparison
 from .cuboid import Cuboid
 from .errors import InputError
-from .finding import READERS_FIELDS, Change, Finding, Status
-from .labels import OrganLabels, Review, ReviewStatus, new_ids
+from .finding import READERS_FIELDS, Change, Finding, Progression, Status
+from .labels import NO_GUIDELINE, OrganLabels, Review, ReviewStatus, new_ids
 from .lesion_types import OrganName
 from .measurements import Axis, Calliper, Form
 from .outline import Outline, Plane, union
 from .volume import Volume
 
 SEGMENTS = range(1, 9)
+_NUDGE_MM, _SAME_TISSUE_IOU = 2, 0.5
+"""A confirmed form outlives a change of its box within these, and no other."""
 _OUTLINED, _OUTLINE_REMOVED = "outlined", "removed the outline"
 
 
@@ -63,8 +67,10 @@ class Editor:
     def set_calliper(
         self, finding_id: str, calliper: Calliper | None, axis: Axis = "long"
     ) -> OrganLabels:
-        """Give a finding the reader's own long or short axis, or with None remove it."""
+        """Give a finding the reader's own line, or with None remove it."""
         finding = self.labels.finding(finding_id)
+        if axis == "viable":
+            return self._changed(self.labels, finding, "measured", viable_calliper=calliper)
         lines = {"long": finding.calliper, "short": finding.short_calliper}
         if lines["short"] and finding.long_axis == lines["short"] and lines["long"]:
             lines = {"long": lines["short"], "short": lines["long"]}  # As they are shown.
@@ -115,7 +121,7 @@ class Editor:
             raise InputError(f"{finding.id} has no outline yet.")
         if _same_place(outline.cuboid, finding.cuboid):
             return self.labels
-        kept = {"outline": outline, "measurements": finding.measurements}
+        kept = {"outline": outline, "measurements": finding.measurements, "form": finding.form}
         changes = _placed_at(finding, outline.cuboid) | kept
         return self._changed(self.labels, finding, "fitted the box", **changes)
 
@@ -129,19 +135,27 @@ class Editor:
 
     def set_indication(self, indication: str) -> OrganLabels:
         """Choose the guideline, by one of the organ's indications. Empty for none."""
-        return replace(self.labels, indication=indication)
+        declines = not indication and self.labels.comparison is not None
+        return replace(self.labels, indication=NO_GUIDELINE if declines else indication)
+
+    def set_progression(self, finding_id: str, progression: Progression | None) -> OrganLabels:
+        """Say whether a new lesion, or the growth of a non-target, is unequivocal progression."""
+        finding = self.labels.finding(finding_id)
+        changes = {"progression": progression, "status": _affirmed(finding)}
+        return self._changed(self.labels, finding, "judged its progression", **changes)
+
+    def set_gone(self, numbers: Collection[int], gone: bool = True) -> OrganLabels:
+        """Say that these of the prior's lesions have gone, or take that back."""
+        comparison = self._comparison_with(numbers)
+        now_gone = {*comparison.gone, *numbers} if gone else set(comparison.gone) - set(numbers)
+        return replace(self.labels, comparison=replace(comparison, gone=tuple(sorted(now_gone))))
 
     def link(self, finding_id: str, numbers: Collection[int] | None) -> OrganLabels:
         """Say which of the prior's lesions a finding is: none if new, and several if they merged.
 
         Several findings on one lesion are its pieces. None leaves it to the matching again.
         """
-        finding, comparison = self.labels.finding(finding_id), self.labels.comparison
-        if comparison is None:
-            raise InputError("Compare this study with a prior one first.")
-        known = {number for lesion in comparison.prior.lesions for number in lesion.numbers}
-        if (number := min(set(numbers or ()) - known, default=None)) is not None:
-            raise InputError(f"The prior study has no lesion {number}.")
+        finding, comparison = self.labels.finding(finding_id), self._comparison_with(numbers or ())
         links = {key: link for key, link in comparison.corrections.items() if key != finding_id}
         if numbers is not None:
             links[finding_id] = tuple(sorted(set(numbers)))
@@ -243,6 +257,14 @@ class Editor:
         action = "; ".join(["imported", *replaced])
         return self._changed(self.labels, finding, action, imported=row.imported, **changes)
 
+    def _comparison_with(self, numbers: Collection[int]) -> PriorComparison:
+        if (comparison := self.labels.comparison) is None:
+            raise InputError("Compare this study with a prior one first.")
+        known = {number for lesion in comparison.prior.lesions for number in lesion.numbers}
+        if (number := min(set(numbers) - known, default=None)) is not None:
+            raise InputError(f"The prior study has no lesion {number}.")
+        return comparison
+
     def _with_status(self, ids: Collection[str], status: Status) -> OrganLabels:
         findings = map(self.labels.finding, ids)
         return _with_findings(
@@ -296,8 +318,14 @@ def _placed_at(finding: Finding, cuboid: Cuboid) -> dict[str, Any]:
     def if_inside(line: Calliper | None) -> Calliper | None:
         return line if line and cuboid.contains(np.mean(line, axis=0)) else None
 
+    has_stayed = (
+        math.dist(cuboid.centre, finding.cuboid.centre) <= _NUDGE_MM
+        and cuboid.iou(finding.cuboid) >= _SAME_TISSUE_IOU
+    )
     return {
         "correction": cuboid,
+        "form": finding.form if has_stayed else None,
+        "viable_calliper": if_inside(finding.viable_calliper),
         "status": _affirmed(finding),
         "outline": finding.readers_outline,
         "measurements": None,

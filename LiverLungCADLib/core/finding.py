@@ -1,6 +1,5 @@
 """One lesion: what a model proposed, and what a reader made of it."""
 
-import math
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from typing import Literal, Self
@@ -19,7 +18,11 @@ MASS = "mass"
 
 Status = Literal["unreviewed", "accepted", "rejected", "drawn", "deleted"]
 """A deleted finding stays in the record, so that detecting again does not bring it back."""
-READERS_FIELDS = ("type", "calliper", "short_calliper", "chosen_segments", "lobe", "form")
+Progression = Literal["unequivocal", "equivocal"]
+READERS_FIELDS = (
+    *("type", "calliper", "short_calliper", "chosen_segments", "lobe", "form"),
+    *("viable_calliper", "progression"),
+)
 """The fields of a finding that are empty until a reader sets them."""
 
 
@@ -105,6 +108,10 @@ class Finding:
     """The lobe of the lung, as the reader set it."""
     form: Form | None = None
     """Its look, as a reader confirmed it. Categories come from this alone."""
+    viable_calliper: Calliper | None = None
+    """The reader's line through what still enhances after treatment, for mRECIST."""
+    progression: Progression | None = None
+    """For RECIST: the reader's judgement of a new lesion, or of a non-target that has grown."""
 
     def __post_init__(self) -> None:
         if self.proposal is None and self.correction is None:
@@ -114,6 +121,7 @@ class Finding:
             self.cuboid.high,
             *(self.calliper or ()),
             *(self.short_calliper or ()),
+            *(self.viable_calliper or ()),
         )
         require_within_reach(f"finding {self.id}", *ends)
 
@@ -178,23 +186,33 @@ class Finding:
     @property
     def size(self) -> Size:
         """By its callipers or its outline, and else by its box. It says which are estimated."""
-        long_mm, short_mm = sorted(self.cuboid.size[:2], reverse=True)
-        long_mm = self.long_axis_mm or round(long_mm, 1)
+        box = Size.of_box(self.cuboid)
+        long_mm = self.long_axis_mm or box.long_axis_mm
         is_boxed = self.is_estimated or not self.measurements
         return Size(
             long_mm,
-            self.short_axis_mm or min(long_mm, round(short_mm, 1)),
-            self.volume_ml or round(math.pi / 6000 * self.cuboid.volume_mm3, 4),
+            self.short_axis_mm or min(long_mm, box.short_axis_mm),
+            self.volume_ml or box.volume_ml,
             estimated=is_boxed and not self.calliper,
             short_axis_estimated=is_boxed and not self.short_calliper,
             volume_estimated=is_boxed,
+            by_reader=self.calliper is not None,
+            by_threshold=self._has_older_sizes and not is_boxed,
         )
+
+    @property
+    def viable_mm(self) -> float | None:
+        """The length of `viable_calliper`."""
+        return self.viable_calliper and length_mm(self.viable_calliper)
+
+    @property
+    def _has_older_sizes(self) -> bool:
+        return self.measurements is not None and self.measurements.short_axis is None
 
     @property
     def awaits_outline(self) -> bool:
         """Whether a model should outline it unasked. Sizes from older labels stay as they are."""
-        is_older = self.measurements is not None and self.measurements.short_axis is None
-        return self.outline is None and self.status != "deleted" and not is_older
+        return self.outline is None and self.status != "deleted" and not self._has_older_sizes
 
     @property
     def segments(self) -> tuple[int, ...]:
@@ -232,6 +250,7 @@ class Finding:
             correction=self.correction and self.correction.moved(shift_mm),
             calliper=self.calliper and moved_line(self.calliper, shift_mm),
             short_calliper=self.short_calliper and moved_line(self.short_calliper, shift_mm),
+            viable_calliper=self.viable_calliper and moved_line(self.viable_calliper, shift_mm),
             outline=self.outline and self.outline.moved(shift_mm),
             measurements=sizes and sizes.moved(shift_mm),
         )

@@ -1,6 +1,7 @@
 """Knowing a scan by its content, whatever its path, format or axis order."""
 
 import hashlib
+import uuid
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Self
@@ -17,6 +18,12 @@ _SAME_PLACE_MM = 0.1
 def instances_hash(uids: Iterable[str]) -> str:
     """The SHA-256 of DICOM images' UIDs, in any order."""
     return hashlib.sha256(" ".join(sorted(uids)).encode()).hexdigest()
+
+
+def lasting_uid(*names: object) -> str:
+    """A DICOM UID that is the same for the same names."""
+    text = " ".join(map(str, ["LiverLungCAD", *names]))
+    return f"2.25.{uuid.uuid5(uuid.NAMESPACE_OID, text).int}"
 
 
 @dataclass(frozen=True)

@@ -105,6 +105,21 @@ class Review:
 
 
 @dataclass(frozen=True)
+class Dictation:
+    """A reader's own words in an organ's report."""
+
+    general_findings: str = ""
+    impression: str = ""
+    """It takes the place of the one that the findings give."""
+    written_for: str = ""
+    """A checksum of the findings as they were when the reader last wrote."""
+
+
+NO_GUIDELINE = "none"
+"""The indication by which a reader declines the prior's guideline."""
+
+
+@dataclass(frozen=True)
 class OrganLabels:
     """One organ's findings, the latest search of it, and the state of its review."""
 
@@ -114,10 +129,14 @@ class OrganLabels:
     """The highest number given to a finding, so that no id ever means two lesions."""
     review: Review | None = None
     indication: str = ""
-    """One of the organ's indications, by which a reader chose the guideline. Empty for none."""
+    """One of the organ's indications, by which a reader chose the guideline.
+    Empty goes on with that of the prior study."""
     comparison: PriorComparison | None = None
     targets: Targets | None = None
     """For RECIST. None goes on with those of the prior study."""
+    dictation: Dictation | None = None
+    numbered_by_id: bool = False
+    """Release 0.4 reported finding liver-3 as lesion 3, and a case that it read stays so."""
 
     def __post_init__(self) -> None:
         if len(self._by_id) < len(self.findings):

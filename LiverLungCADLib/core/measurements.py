@@ -6,7 +6,7 @@ from typing import Literal, Self
 
 import numpy as np
 
-from .cuboid import Point, as_point
+from .cuboid import Cuboid, Point, as_point
 from .phase import Phase
 
 
@@ -25,7 +25,8 @@ _SAME_AS_ORGAN_HU = 10
 
 Calliper = tuple[Point, Point]
 """The two ends of a measured line, in LPS millimetres."""
-Axis = Literal["long", "short"]
+Axis = Literal["long", "short", "viable"]
+"""The last is the longest line in what still enhances of a treated lesion."""
 Side = Literal["left", "right"]
 
 
@@ -114,6 +115,24 @@ class Size:
     """Its long axis comes from a box, with no outline or calliper."""
     short_axis_estimated: bool = False
     volume_estimated: bool = False
+    by_reader: bool = False
+    """Its long axis is a reader's calliper."""
+    by_threshold: bool = False
+    """Release 0.3 or older measured it, by a threshold within the box."""
+
+    @classmethod
+    def of_box(cls, cuboid: Cuboid) -> Self:
+        """That of the ellipsoid in a box."""
+        long_mm, short_mm = (round(mm, 1) for mm in sorted(cuboid.size[:2], reverse=True))
+        volume_ml = round(math.pi / 6000 * cuboid.volume_mm3, 4)
+        return cls(long_mm, short_mm, volume_ml, True, True, True)
+
+    @property
+    def method(self) -> Literal["box", "threshold", "outline"]:
+        """How its long axis was found. A calliper runs from edge to edge, as in an outline."""
+        if self.estimated:
+            return "box"
+        return "threshold" if self.by_threshold and not self.by_reader else "outline"
 
     @property
     def has_estimated_axis(self) -> bool:

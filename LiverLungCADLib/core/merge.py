@@ -112,6 +112,7 @@ def _merged(organ: OrganName, old: OrganLabels, new: OrganLabels) -> OrganLabels
         fresh = predictions.get(finding.cuboid, finding.predictions)
         findings[place] = replace(finding, predictions=fresh)
     merged = replace(old, findings=tuple(findings), last_number=last_number)
+    merged = replace(merged, dictation=old.dictation or new.dictation)
     return replace(merged, detection=new.detection or old.detection).reopened_if_due()
 
 

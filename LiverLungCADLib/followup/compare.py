@@ -101,7 +101,7 @@ def compare_studies(
     notes = _check_images(current, prior, days, alignment, backs, same_patient)
     identity, covered = prior.labels.volumes[0].identity, prior.volume.bounds
     study = EarlierStudy(identity, days, prior.scan.phase, prior.slice_mm, covered, False, ())
-    studies = studies_up_to(study, prior.labels.of(prior.organ))
+    studies = studies_up_to(study, prior.labels.of(prior.organ), prior.organ)
     return PriorComparison(
         studies,
         alignment.warp,

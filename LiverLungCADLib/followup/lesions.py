@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
@@ -18,6 +18,13 @@ from ..core.volume import Array
 from ..organs.organ import Organ
 from ..util.grouping import grouped
 from .matching import from_prior, match, to_prior
+from .sizes import (
+    are_measured_alike,
+    comparable_sizes,
+    comparable_volumes,
+    have_like_volumes,
+    size_of,
+)
 
 LinkState = Literal["matched", "new", "gone", "not covered"]
 Trend = Literal["larger", "smaller", "stable"]
@@ -32,7 +39,8 @@ class TrackedLesion:
     change: LinkState | None
     """None without a comparison. "not covered": one of the two scans does not reach it."""
     findings: tuple[Finding, ...]
-    """In this study, the largest first. Several if it has split, and none if it is not marked."""
+    """In this study, the largest first. Several if it has split, and none if it is not marked.
+    A confirmed one has the type and place of the prior, until a reader gives it its own."""
     earlier: tuple[EarlierLesion, ...]
     """What the prior's record holds of it, the largest first."""
     place: Cuboid
@@ -41,6 +49,8 @@ class TrackedLesion:
     """The same in the prior's frame."""
     days: int | None = None
     """Since the prior study."""
+    is_said_gone: bool = False
+    """A reader has looked at its place in this study, and found nothing."""
 
     @property
     def name(self) -> str:
@@ -58,6 +68,23 @@ class TrackedLesion:
         return not self.findings and all(lesion.presence == "gone" for lesion in self.earlier)
 
     @property
+    def awaits_verdict(self) -> bool:
+        """A reader confirmed it once, and has neither marked it here nor said that it has gone."""
+        was_there = any(lesion.presence not in ("gone", "unreviewed") for lesion in self.earlier)
+        return self.change == "gone" and was_there and not self.is_said_gone
+
+    @property
+    def is_measured_alike(self) -> bool:
+        """If not, its change goes by its boxes, and is only an estimate."""
+        return are_measured_alike(self.findings, self.earlier)
+
+    @property
+    def comparable_sizes(self) -> tuple[Size, Size] | None:
+        """Now and in the prior, by one method. None unless it is matched."""
+        now, before = comparable_sizes(self.findings, self.earlier)
+        return (now, before) if now and before else None
+
+    @property
     def is_regrouped(self) -> bool:
         """It has just merged or split, so its volume tells its change better than its axes."""
         return self.change == "matched" and len(self.findings) != len(self.prior_findings)
@@ -65,40 +92,39 @@ class TrackedLesion:
     @property
     def size(self) -> Size | None:
         """None if it is not marked in this study."""
-        return total([finding.size for finding in self.findings])
+        return size_of(self.findings)
 
     @property
     def prior_size(self) -> Size | None:
         """None if it is not marked in the prior."""
-        return total([lesion.size for lesion in self.earlier if lesion.size])
+        return size_of(self.earlier)
 
     @property
     def percent(self) -> float | None:
         """The change of its long axis."""
-        now, before = self.size, self.prior_size
-        return _percent(now.long_axis_mm, before.long_axis_mm) if now and before else None
+        sizes = self.comparable_sizes
+        return _percent(*(size.long_axis_mm for size in sizes)) if sizes else None
 
     @property
     def volume_percent(self) -> float | None:
         """The change of its volume."""
-        now, before = self.size, self.prior_size
-        return _percent(now.volume_ml, before.volume_ml) if now and before else None
+        return _percent(*comparable_volumes(self.findings, self.earlier)) if self.findings else None
 
     @property
     def doubling_days(self) -> int | None:
-        """The time in which its volume doubles. None unless it grew, over a known time."""
-        now, before = self.size, self.prior_size
-        if not (now and before and self.days and now.volume_ml > before.volume_ml > 0):
+        """The time in which its volume doubles. None unless it grew, by one method of measuring."""
+        now, before = comparable_volumes(self.findings, self.earlier)
+        if not (self.days and now > before > 0 and have_like_volumes(self.findings, self.earlier)):
             return None
-        return round(self.days / math.log2(now.volume_ml / before.volume_ml))
+        return round(self.days / math.log2(now / before))
 
     def trend(self, organ: Organ) -> Trend | None:
         """By the diameter by which the organ's lesions are sized. None unless it is matched."""
-        if self.size is None or self.prior_size is None:
+        if (sizes := self.comparable_sizes) is None:
             return None
-        now, before = (organ.diameter_mm(size) for size in (self.size, self.prior_size))
-        if self.is_regrouped and self.prior_size.volume_ml:
-            now = before * math.cbrt(self.size.volume_ml / self.prior_size.volume_ml)
+        now, before = map(organ.diameter_mm, sizes)
+        if self.is_regrouped and self.volume_percent is not None:
+            now = before * math.cbrt(1 + self.volume_percent / 100)
         most_mm, least_percent = organ.reading.stable_within
         step = round(abs(now - before), 1)
         if step <= most_mm or round(100 * step - least_percent * before, 3) < 0:
@@ -109,10 +135,13 @@ class TrackedLesion:
 def lesions_in(labels: OrganLabels) -> list[TrackedLesion]:
     """List the lesions of an organ's reported findings and of its prior, by number.
 
-    Without a comparison, or in a patient's first study, finding liver-3 is lesion 3.
+    In a patient's first study the confirmed ones are numbered from 1, and proposals follow.
     """
-    findings, numbers, comparison = labels.reported(), _own_numbers(labels), labels.comparison
+    findings, numbers, comparison = labels.reported(), id_numbers(labels), labels.comparison
     if comparison is None:
+        if not labels.numbered_by_id:
+            findings.sort(key=lambda f: (f.status == "unreviewed", numbers[f.id]))
+            numbers = {finding.id: number for number, finding in enumerate(findings, 1)}
         lesions = [TrackedLesion((numbers[f.id],), None, (f,), (), f.cuboid) for f in findings]
     else:
         lesions = _compared(findings, comparison, _numbers_if_new(numbers, comparison))
@@ -124,30 +153,18 @@ def changes_in(labels: OrganLabels) -> list[TrackedLesion]:
     return [lesion for lesion in lesions_in(labels) if not lesion.is_long_gone]
 
 
+def awaiting_verdict(labels: OrganLabels) -> list[TrackedLesion]:
+    """The prior's lesions that a reader must still mark here, or call gone."""
+    return [lesion for lesion in lesions_in(labels) if lesion.awaits_verdict]
+
+
 def sizes_over_time(
     labels: OrganLabels, lesion: TrackedLesion
 ) -> list[tuple[int | None, Size | None]]:
     """For each study, this one last: its days before this one, and the lesion's size there."""
     studies = labels.comparison.studies if labels.comparison else ()
-    earlier = (
-        (study.days_before, total([e.size for e in study.lesions_of(lesion.numbers) if e.size]))
-        for study in studies
-    )
+    earlier = ((study.days_before, size_of(study.lesions_of(lesion.numbers))) for study in studies)
     return [*earlier, (0, lesion.size)]
-
-
-def total(sizes: Sequence[Size]) -> Size | None:
-    """The sum of several pieces. None of none."""
-    if not sizes:
-        return None
-    return Size(
-        round(sum(size.long_axis_mm for size in sizes), 1),
-        round(sum(size.short_axis_mm for size in sizes), 1),
-        round(sum(size.volume_ml for size in sizes), 4),
-        any(size.estimated for size in sizes),
-        any(size.short_axis_estimated for size in sizes),
-        any(size.volume_estimated for size in sizes),
-    )
 
 
 def extent_of(finding: Finding) -> Cuboid:
@@ -159,7 +176,7 @@ def _percent(now: float, before: float) -> float | None:
     return round(100 * (now - before) / before, 1) if before else None
 
 
-def _own_numbers(labels: OrganLabels) -> dict[str, int]:
+def id_numbers(labels: OrganLabels) -> dict[str, int]:
     """The number in each id. A finding with an id of another form gets a free one."""
     numbers: dict[str, int] = {}
     taken = {0}
@@ -209,8 +226,23 @@ def _compared(
                 "new" if comparison.prior.covered.contains(prior_place.centre) else "not covered"
             )
         numbers, days = numbers or (new_numbers[now[0].id],), comparison.prior.days_before
-        lesions.append(TrackedLesion(numbers, change, now, before, place, prior_place, days))
+        now = tuple(_inheriting(finding, before) for finding in now)
+        gone = not now and set(numbers) <= set(comparison.gone)
+        lesions.append(TrackedLesion(numbers, change, now, before, place, prior_place, days, gone))
     return lesions
+
+
+def _inheriting(finding: Finding, earlier: Sequence[EarlierLesion]) -> Finding:
+    """Lesions of different types that merged hand on no type."""
+    if finding.status == "unreviewed" or not earlier:
+        return finding
+    is_of_one_type = len({lesion.type for lesion in earlier}) == 1
+    return replace(
+        finding,
+        type=finding.type or (earlier[0].type if is_of_one_type else None),
+        chosen_segments=finding.chosen_segments or earlier[0].segments,
+        lobe=finding.lobe or earlier[0].lobe,
+    )
 
 
 def _carried(cuboids: Sequence[Cuboid], warp: PackedWarp, *, forwards: bool) -> list[Cuboid]:

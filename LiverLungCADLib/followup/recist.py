@@ -1,4 +1,4 @@
-"""RECIST 1.1, of the targets in the organs at hand. It is never the patient's overall response."""
+"""RECIST 1.1 and mRECIST, of the organs at hand. It is never the patient's overall response."""
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
@@ -8,13 +8,15 @@ from ..core.comparison import EarlierLesion, Targets
 from ..core.errors import InputError
 from ..core.labels import Labels, OrganLabels
 from ..core.lesion_types import OrganName
-from ..core.phase import Phase
 from ..organs import organ_named
-from .history import lesions_to_keep, targets_of
-from .lesions import lesions_in
+from ..organs.organ import Organ
+from .history import targeting, targets_of
+from .non_targets import TOO_SMALL_MM, OtherLesions, has_progressed
+from .sizes import are_measured_alike, comparable_size
+from .visits import Visit, visits_of
 
 MOST_TARGETS_IN_AN_ORGAN = 2
-_MEASURABLE_MM, _TOO_SMALL_MM = 10, 5
+_MEASURABLE_MM = 10
 
 Verdict = Literal[
     "baseline",
@@ -52,49 +54,88 @@ class Response:
 
 
 def verdict_of(sum_mm: float, baseline_mm: float, nadir_mm: float, new_lesion: bool) -> Verdict:
-    """The rule, on sums to a tenth of a millimetre."""
-    now, baseline, nadir = (round(10 * mm) for mm in (sum_mm, baseline_mm, nadir_mm))
-    has_returned = nadir == 0 < now
-    if new_lesion or has_returned or (10 * now >= 12 * nadir and now >= nadir + 50):
+    """The rule for one study's targets, on sums to a tenth of a millimetre."""
+    if new_lesion or has_progressed(sum_mm, nadir_mm):
         return "progressive disease"
+    now, baseline = round(10 * sum_mm), round(10 * baseline_mm)
     if now == 0:
         return "complete response"
     return "partial response" if 10 * now <= 7 * baseline else "stable disease"
 
 
 @dataclass(frozen=True)
-class _Visit:
-    """One organ in one study, be it an earlier one or this."""
+class _Course:
+    """One organ from the baseline on, or from when it was first read."""
 
-    scan: str
-    lesions: Sequence[EarlierLesion]
-    finished: bool
-    phase: Phase | None = None
-    slice_mm: float = 0
+    organ: Organ
+    visits: list[Visit]
+    targets: tuple[int, ...]
+    viable_only: bool = False
+    """For mRECIST, which measures only what still enhances."""
 
-    def of(self, numbers: Collection[int]) -> list[EarlierLesion]:
-        return [lesion for lesion in self.lesions if not set(numbers).isdisjoint(lesion.numbers)]
+    def up_to(self, scan: str) -> list[Visit]:
+        scans = [visit.scan for visit in self.visits]
+        return self.visits[: scans.index(scan) + 1] if scan in scans else []
 
-    def obstacles(self, targets: Collection[int]) -> dict[int, str]:
-        """For each target that has no size here, the reason."""
-        reasons = {}
-        for number in targets:
-            pieces = self.of([number])
-            presences = {piece.presence for piece in pieces}
-            if "not covered" in presences:
-                reasons[number] = "lies beyond the scan"
-            elif "unreviewed" in presences:
-                reasons[number] = "is not accepted yet"
-            elif "confirmed" not in presences and not self.finished:
-                reasons[number] = "is not marked, and the review is not finished"
-            elif len(pieces) > 1 and not set(targets).issuperset(pieces[0].numbers):
-                reasons[number] = "merged with a non-target lesion and split again, so pick both"
-        return reasons
+    def gaps(self, visit: Visit) -> dict[int, str]:
+        gaps = visit.obstacles(self.targets)
+        for lesion in visit.of(self.targets):
+            if lesion.size and self._length_mm(lesion) is None:
+                reason = "is treated, and its viable part has no calliper"
+                gaps = dict.fromkeys(lesion.numbers, reason) | gaps
+        return gaps
 
-    def sum_mm(self, numbers: Collection[int]) -> float:
+    def sum_mm(self, visit: Visit, numbers: Collection[int]) -> float:
         """Pieces add up, merged targets count once, and one that has gone counts nothing."""
-        sizes = (lesion.size for lesion in self.of(numbers) if lesion.size)
-        return sum(max(size.long_axis_mm, _TOO_SMALL_MM * size.estimated) for size in sizes)
+        return sum(self._length_mm(lesion) or 0 for lesion in visit.of(numbers))
+
+    def treated(self, visit: Visit) -> list[EarlierLesion]:
+        return list(filter(self.organ.reading.is_treated, visit.of(self.targets)))
+
+    def unfit(self) -> str | None:
+        """Why the baseline does not allow the targets."""
+        if not self.visits:
+            return "the baseline is not among the compared studies"
+        baseline, reading = self.visits[0], self.organ.reading
+        least_mm = max(_MEASURABLE_MM, 2 * baseline.slice_mm)
+        for number in self.targets:
+            pieces = baseline.of([number])
+            if {piece.presence for piece in pieces} != {"confirmed"}:
+                return f"lesion {number} is not accepted or drawn in the baseline study"
+            marked = [its for visit in self.visits for its in visit.of([number]) if its.size]
+            if reading.is_benign(marked[-1]):
+                return f"lesion {number} is benign"
+            if any(reading.is_treated(piece) and not reading.is_viable(piece) for piece in pieces):
+                return f"lesion {number} was treated before the baseline, and is not called viable"
+            if (size_mm := sum(its.size.long_axis_mm for its in pieces if its.size)) < least_mm:
+                return (
+                    f"lesion {number} measures {size_mm:g} mm at baseline, and needs {least_mm:g}"
+                )
+        return None
+
+    def doubts(self) -> list[str]:
+        lesions = [lesion for visit in self.visits for lesion in visit.of(self.targets)]
+        phases = {visit.phase for visit in self.visits if self.targets} - {None}
+        is_estimated = any(its.size and its.size.estimated for its in lesions)
+        doubts = []
+        if not all(map(self._is_measured_alike, lesions)):
+            doubts.append("a target was measured in different ways, and goes by its boxes")
+        elif is_estimated:
+            doubts.append("a size is estimated from its box")
+        if any(not set(self.targets).issuperset(lesion.numbers) for lesion in lesions):
+            doubts.append("a target has merged with a non-target lesion")
+        return doubts + (["the contrast phases differ"] if len(phases) > 1 else [])
+
+    def _is_measured_alike(self, lesion: EarlierLesion) -> bool:
+        return are_measured_alike(*(visit.of(lesion.numbers) for visit in self.visits))
+
+    def _length_mm(self, lesion: EarlierLesion) -> float | None:
+        if self.viable_only and self.organ.reading.is_viable(lesion) is False:
+            return 0
+        if self.viable_only and (lesion.viable_mm or self.organ.reading.is_treated(lesion)):
+            return lesion.viable_mm
+        size = comparable_size(lesion, by_box=not self._is_measured_alike(lesion))
+        return max(size.long_axis_mm, TOO_SMALL_MM if size.estimated else 0) if size else None
 
 
 def with_targets(
@@ -108,117 +149,116 @@ def with_targets(
     targets = Targets(tuple(sorted(set(numbers))), baseline)
     if len(targets.numbers) > MOST_TARGETS_IN_AN_ORGAN:
         raise InputError(f"RECIST allows {MOST_TARGETS_IN_AN_ORGAN} targets in the {organ}.")
-    changed = replace(labels.of(organ), targets=targets)
-    if obstacle := _unfit(_visits(labels.with_organ(organ, changed), organ), targets.numbers):
+    if obstacle := _course_of(labels, organ, targets).unfit():
         raise InputError(f"That cannot be a target: {obstacle}.")
-    return changed
+    return targeting(labels.of(organ), targets)
 
 
 def response_of(labels: Labels) -> Response | None:
-    """Of all organs' targets together. None if a reader has picked none."""
-    targets = {organ: targets_of(its).numbers for organ, its in labels.organs.items()}
-    visits = {organ: _visits(labels, organ) for organ in targets if targets[organ]}
-    if not visits:
-        return None
-    for organ, its in visits.items():
-        if obstacle := _unfit(its, targets[organ]):
-            return Response("not evaluable", remarks=(f"{organ}: {obstacle}",))
-    if len({its[0].scan for its in visits.values()}) > 1:
-        return Response("not evaluable", remarks=("the organs' targets have different baselines",))
-
-    for organ, its in visits.items():  # Lesions that had merged by the baseline are one target.
-        targets[organ] = tuple({n for lesion in its[0].of(targets[organ]) for n in lesion.numbers})
-
-    def sum_at(scan: str) -> float | None:
-        then = {organ: v for organ, its in visits.items() for v in its if v.scan == scan}
-        if len(then) < len(visits) or any(v.obstacles(targets[o]) for o, v in then.items()):
-            return None
-        return round(sum(visit.sum_mm(targets[organ]) for organ, visit in then.items()), 1)
-
-    scans = [visit.scan for visit in next(iter(visits.values()))]
-    *earlier, now = map(sum_at, scans)
-    doubts = [doubt for organ, its in visits.items() for doubt in _doubts(its, targets[organ])]
-    remarks = tuple(dict.fromkeys(doubts))
-    if not earlier:
-        return Response("baseline", now, now, now, remarks)
-    baseline, *_ = sums = [sum_mm for sum_mm in earlier if sum_mm is not None]
-    new, unsure = _new_lesions(labels, scans[0])
-    gaps, measured_mm = [], 0.0
-    for organ, (*_, latest) in visits.items():
-        obstacles = latest.obstacles(targets[organ])
-        gaps += [f"{organ} lesion {number} {reason}" for number, reason in obstacles.items()]
-        # The targets that are measured may show progression by themselves.
-        measured_mm += latest.sum_mm(set(targets[organ]) - obstacles.keys())
-    verdict = verdict_of(measured_mm, baseline, min(sums), bool(new))
-    if verdict != "progressive disease" and (gaps or unsure):
-        verdict = "not evaluable"
-    return Response(verdict, now, baseline, min(sums), (*new, *unsure, *gaps, *remarks))
+    """By RECIST 1.1, of all organs' lesions together. None if a reader has picked no target."""
+    return _response(labels, viable_only=False)
 
 
-def _visits(labels: Labels, organ: OrganName) -> list[_Visit]:
-    """From the targets' baseline on. Empty if that is not among the organ's studies."""
-    visits = _all_visits(labels, organ)
-    scans = [visit.scan for visit in visits]
-    baseline = targets_of(labels.of(organ)).baseline or scans[0]
-    return visits[scans.index(baseline) :] if baseline in scans else []
-
-
-def _all_visits(labels: Labels, organ: OrganName) -> list[_Visit]:
-    its = labels.of(organ)
-    reference = labels.volumes[0]
-    lesions, finished = lesions_to_keep(its), its.is_vouched_for
-    now = _Visit(reference.identity.short, lesions, finished, slice_mm=reference.slice_mm)
-    if (comparison := its.comparison) is None:
-        return [now]
-    earlier = (
-        _Visit(study.scan.short, study.lesions, study.finished, study.phase, study.slice_mm)
-        for study in comparison.studies
-    )
-    return [*earlier, replace(now, phase=comparison.phase, slice_mm=comparison.slice_mm)]
-
-
-def _unfit(visits: Sequence[_Visit], numbers: Collection[int]) -> str | None:
-    """Why the baseline does not allow these targets."""
-    if not visits:
-        return "the baseline is not among the compared studies"
-    baseline = visits[0]
-    least_mm = max(_MEASURABLE_MM, 2 * baseline.slice_mm)
-    for number in numbers:
-        if {lesion.presence for lesion in baseline.of([number])} != {"confirmed"}:
-            return f"lesion {number} is not accepted or drawn in the baseline study"
-        if (size_mm := baseline.sum_mm([number])) < least_mm:
-            return f"lesion {number} measures {size_mm:g} mm at baseline, and needs {least_mm:g}"
+def viable_response_of(labels: Labels) -> Response | None:
+    """By mRECIST. None unless a target was treated, or has a calliper on its viable part."""
+    for organ, its in labels.organs.items():
+        course = _course_of(labels, organ, targets_of(its))
+        for visit in course.visits:
+            if course.treated(visit) or any(its.viable_mm for its in visit.of(course.targets)):
+                return _response(labels, viable_only=True)
     return None
 
 
-def _doubts(visits: Sequence[_Visit], numbers: Collection[int]) -> list[str]:
-    lesions = [lesion for visit in visits for lesion in visit.of(numbers)]
-    sizes = [lesion.size for lesion in lesions if lesion.size]
-    phases = {visit.phase for visit in visits} - {None}
-    doubts = ["a size is estimated from its box"] if any(size.estimated for size in sizes) else []
-    if any(not set(numbers).issuperset(lesion.numbers) for lesion in lesions):
-        doubts.append("a target has merged with a non-target lesion")
-    return doubts + (["the contrast phases differ"] if len(phases) > 1 else [])
+def _course_of(labels: Labels, organ: OrganName, targets: Targets) -> _Course:
+    """It has no visits if the targets' baseline is not among the organ's studies."""
+    visits = visits_of(labels, organ)
+    scans = [visit.scan for visit in visits]
+    baseline = targets.baseline or scans[0]
+    visits = visits[scans.index(baseline) :] if baseline in scans else []
+    return _Course(organ_named(organ), visits, targets.numbers)
 
 
-def _new_lesions(labels: Labels, baseline_scan: str) -> tuple[list[str], list[str]]:
-    """Confirmed lesions since the baseline, and those that its unfinished review may lack."""
-    new: list[str] = []
-    unsure: list[str] = []
-    for organ, its in labels.organs.items():
-        studies = its.comparison.studies if its.comparison else ()
-        baseline = next((study for study in studies if study.scan.short == baseline_scan), None)
-        if baseline is None:
+def _response(labels: Labels, *, viable_only: bool) -> Response | None:
+    picked = {organ: targets_of(its) for organ, its in labels.organs.items()}
+    courses = [_course_of(labels, organ, its) for organ, its in picked.items() if its.numbers]
+    if not courses:
+        return None
+    for course in courses:
+        if obstacle := course.unfit():
+            return Response("not evaluable", remarks=(f"{course.organ.name}: {obstacle}",))
+    if len({course.visits[0].scan for course in courses}) > 1:
+        return Response("not evaluable", remarks=("the organs' targets have different baselines",))
+    scans = [visit.scan for visit in courses[0].visits]
+    for place, course in enumerate(courses):  # What had merged by the baseline is one target.
+        targets = tuple({n for its in course.visits[0].of(course.targets) for n in its.numbers})
+        courses[place] = replace(course, targets=targets, viable_only=viable_only)
+    for organ in (organ for organ, its in picked.items() if not its.numbers):
+        visits = [visit for visit in visits_of(labels, organ) if visit.scan in scans]
+        courses.append(_Course(organ_named(organ), visits, ()))
+    sum_mm, gaps = _sum_at(courses, scans[0])
+    if gaps:
+        return Response("not evaluable", remarks=tuple(gaps))
+    responses = [Response("baseline", sum_mm, sum_mm, sum_mm)]
+    for scan in scans[1:]:
+        responses.append(_response_at(courses, scans[0], scan, responses))
+    doubts = dict.fromkeys(doubt for course in courses for doubt in course.doubts())
+    return replace(responses[-1], remarks=(*responses[-1].remarks, *doubts))
+
+
+def _sum_at(courses: Sequence[_Course], scan: str) -> tuple[float, list[str]]:
+    """The sum of the targets that are measured in a study, and why the others are not."""
+    sum_mm, gaps = 0.0, []
+    for course in (course for course in courses if course.targets):
+        if not (visits := course.up_to(scan)):
+            gaps.append(f"the {course.organ.name} was not read")
             continue
-        is_benign = organ_named(organ).reading.is_benign
-        names = ", ".join(
-            lesion.name
-            for lesion in lesions_in(its)
-            if any(f.status != "unreviewed" and not is_benign(f) for f in lesion.findings)
-            and not any(earlier.size for earlier in baseline.lesions_of(lesion.numbers))
-        )
-        if names and baseline.finished:
-            new.append(f"new in the {organ}: lesion {names}")
-        elif names:
-            unsure.append(f"the baseline's unfinished review lacks {organ} lesion {names}")
-    return new, unsure
+        missing = course.gaps(visits[-1])
+        gaps += [f"{course.organ.name} lesion {n} {reason}" for n, reason in missing.items()]
+        sum_mm += course.sum_mm(visits[-1], set(course.targets) - missing.keys())
+    return round(sum_mm, 1), gaps
+
+
+def _response_at(
+    courses: Sequence[_Course], baseline: str, scan: str, before: Sequence[Response]
+) -> Response:
+    """`before` are the responses of the earlier studies, from the baseline on."""
+    verdicts = [response.verdict for response in before]
+    baseline_mm, *_ = sums = [its.sum_mm for its in before if its.sum_mm is not None]
+    was_complete = "complete response" in verdicts
+    others, treated = OtherLesions(), False
+    for course in courses:
+        if visits := course.up_to(scan):
+            others.add(
+                course.organ,
+                visits,
+                course.targets,
+                has_baseline=visits[0].scan == baseline,
+                after_complete_response=was_complete,
+            )
+            treated |= not course.viable_only and bool(course.treated(visits[-1]))
+    sum_mm, gaps = _sum_at(courses, scan)
+    if was_complete and sum_mm:
+        others.progression.append("a target is back after a complete response")
+    if treated:
+        others.remarks.append("a target was treated locally, and its size includes that zone")
+    # The targets that are measured may show progression by themselves.
+    verdict = verdict_of(sum_mm, baseline_mm, min(sums), bool(others.progression))
+    if verdict == "progressive disease":
+        verdict = "not evaluable" if treated and not others.progression else verdict
+    elif gaps or others.questions:
+        verdict = "not evaluable"
+    elif verdict == "complete response" and others.persist:
+        verdict = "partial response"
+        others.remarks.append("the targets have gone, but not every non-target")
+    elif verdict == "stable disease" and _still_responds(verdicts):
+        verdict = "partial response"
+        others.remarks.append("an earlier partial response stands until progression")
+    if "progressive disease" in verdicts and verdict != "progressive disease":
+        others.remarks.append("an earlier study showed progressive disease")
+    remarks = (*others.progression, *others.questions, *gaps, *others.remarks)
+    return Response(verdict, None if gaps else sum_mm, baseline_mm, min(sums), remarks)
+
+
+def _still_responds(verdicts: Sequence[Verdict]) -> bool:
+    deciding = [its for its in verdicts if its in ("partial response", "progressive disease")]
+    return deciding[-1:] == ["partial response"]

@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 from ..core.cuboid import Cuboid, Point
+from ..core.finding import Progression
 from ..core.measurements import Calliper, Form, moved_line
 from ..core.outline import Outline
 
@@ -30,6 +31,8 @@ class Box:
     chosen_segments: tuple[int, ...] = ()
     lobe: str | None = None
     form: Form | None = None
+    viable_calliper: Calliper | None = None
+    progression: Progression | None = None
     outline: Outline | None = None
     from_mask: bool = False
     """The cuboid only bounds the file's voxels, and is no reader's correction of a known box."""
@@ -41,5 +44,6 @@ class Box:
             cuboid=self.cuboid.moved(shift_mm),
             calliper=self.calliper and moved_line(self.calliper, shift_mm),
             short_calliper=self.short_calliper and moved_line(self.short_calliper, shift_mm),
+            viable_calliper=self.viable_calliper and moved_line(self.viable_calliper, shift_mm),
             outline=self.outline and self.outline.moved(shift_mm),
         )

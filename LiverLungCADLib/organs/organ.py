@@ -74,6 +74,8 @@ class Organ:
     """A click may not show how far one reaches, so the detectors are asked for its extent."""
     sized_by_mean_diameter: bool = False
     """Reports lead with the mean of the long and short axes, and not with the long axis."""
+    lesion_noun: Callable[[Size], str] = lambda _: "lesion"
+    """What a report calls a lesion of this size."""
     reading: ReportingTemplate = field(default_factory=ReportingTemplate)
     """The form that describes a lesion, and the guidelines."""
     phantom_model: str | None = None

@@ -1,6 +1,6 @@
 """The report that a radiologist pastes. It needs no scan and no install."""
 
-from collections import Counter
+import hashlib
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -9,23 +9,32 @@ from functools import cached_property
 
 from ..core.comparison import PriorComparison
 from ..core.finding import Finding
-from ..core.labels import Labels, OrganLabels
-from ..core.lesion_types import MALIGNANT_TYPES
-from ..core.measurements import Size
+from ..core.labels import Dictation, Labels, OrganLabels
+from ..core.lesion_types import OrganName
 from ..core.phase import phase_in_words
-from ..followup.categories import category_of
-from ..followup.history import targets_of
-from ..followup.lesions import TrackedLesion, lesions_in
-from ..followup.recist import response_of
+from ..followup.lesions import TrackedLesion
+from ..followup.recist import response_of, viable_response_of
 from ..organs import organ_named
 from ..organs.organ import Organ
-from ..organs.reading import Category, NoCategory, whole_mm
-from .summary import FindingSummary, axes_in_words, estimate_in_words
-from .wording import DISCLAIMER, TITLE, counted, listed, one_line, plural, review_in_words
+from ..organs.reading import whole_mm
+from ..util.grouping import grouped
+from .impression import Impression
+from .lesions import ReadLesions
+from .summary import FindingSummary
+from .wording import (
+    DISCLAIMER,
+    TITLE,
+    counted,
+    listed,
+    named_lesions,
+    one_line,
+    plural,
+    review_in_words,
+)
 
 _MOST_LESION_LINES = 8
 """For all organs together."""
-_MOST_NAMED = 6
+OUTDATED = "[The findings have changed since the reader wrote this.]"
 
 
 @dataclass(frozen=True)
@@ -36,11 +45,11 @@ class Subject:
     date: str = ""
     """The study's, ISO."""
 
-    def heading(self, labels: Labels) -> str:
-        """The patient, the date, and the scan's identity, which no other study shares."""
+    @property
+    def heading(self) -> str:
+        """The patient and the date."""
         study = f"CT of {self.date}" if self.date else "CT of unknown date"
-        parts = [self.patient or "unnamed patient", f"{study} ({labels.volumes[0].identity.short})"]
-        return one_line(", ".join(parts))
+        return one_line(f"{self.patient or 'unnamed patient'}, {study}")
 
     def date_before(self, days: int | None) -> str:
         """Empty if it is not known."""
@@ -65,57 +74,16 @@ class OrganReport:
         return self.case.of(self.organ.name)
 
     @cached_property
-    def _all_lesions(self) -> list[TrackedLesion]:
-        return lesions_in(self.labels)
+    def read(self) -> ReadLesions:
+        """Its lesions, with their categories and changes."""
+        return ReadLesions(self.labels, self.organ)
 
     @cached_property
     def lesions(self) -> list[TrackedLesion]:
-        """The confirmed ones: targets, then the most worrying, then the largest."""
-        confirmed = (
-            replace(lesion, findings=findings)
-            for lesion in self._all_lesions
-            if (findings := tuple(f for f in lesion.findings if f.status != "unreviewed"))
-        )
-        return sorted(confirmed, key=self._importance, reverse=True)
-
-    @cached_property
-    def missing(self) -> list[TrackedLesion]:
-        """Those that a reader confirmed in the prior, and that nothing marks here."""
-        return [
-            lesion
-            for lesion in self._all_lesions
-            if not lesion.findings and any(e.presence == "confirmed" for e in lesion.earlier)
-        ]
-
-    def category(self, lesion: TrackedLesion) -> Category | NoCategory:
-        """The highest among its pieces, or why there is none."""
-        try:
-            found = [category_of(self.organ, self.labels, lesion, f) for f in lesion.findings]
-        except NoCategory as reason:
-            return reason
-        return max(found, key=lambda category: category.rank)
-
-    def category_in_words(self, lesion: TrackedLesion) -> str:
-        """With its rule and inputs. Empty if no guideline was chosen."""
-        if (guideline := self.organ.reading.guidelines.get(self.labels.indication)) is None:
-            return ""
-        if isinstance(category := self.category(lesion), NoCategory):
-            return f"{guideline.name} gives no category: {category}"
-        return f"{category.name} ({guideline.name}: {category.basis})"
-
-    def is_target(self, lesion: TrackedLesion) -> bool:
-        """Whether a reader picked the lesion as a RECIST target."""
-        return not set(lesion.numbers).isdisjoint(targets_of(self.labels).numbers)
-
-    def _importance(self, lesion: TrackedLesion) -> tuple[bool, bool, int, bool, bool, float]:
-        category = self.category(lesion)
-        return (
-            self.is_target(lesion),
-            not all(map(self.organ.reading.is_benign, lesion.findings)),
-            category.rank if isinstance(category, Category) else 0,
-            lesion.findings[0].type in MALIGNANT_TYPES,
-            lesion.change == "new" or lesion.trend(self.organ) == "larger",
-            lesion.size.long_axis_mm if lesion.size else 0,
+        """The confirmed ones: the leading one, the targets, and then the most worrying."""
+        leading = Impression(self.read).leading
+        return sorted(
+            self.read.confirmed, key=lambda its: (its is not leading, not self.read.is_target(its))
         )
 
     def lines(self) -> list[str]:
@@ -129,141 +97,120 @@ class OrganReport:
         if rest := self.lesions[len(shown) :]:
             largest = max(lesion.size.long_axis_mm for lesion in rest if lesion.size)
             lines.append(f"{counted(len(rest), 'more lesion')}, up to {whole_mm(largest)} mm.")
+        for state, members in grouped(self.read.missing, self.read.state).items():
+            lines.append(f"{state.capitalize()}: {named_lesions([its.name for its in members])}.")
+        if general := self.dictation.general_findings:
+            lines.append(f"General findings: {general} {OUTDATED if self.is_outdated else ''}")
         # What a note says of a model belongs in the appendix.
         models = [model.name for model in labels.detection.models] if labels.detection else []
         notes = labels.detection.notes if labels.detection else ()
         limits = " ".join(note for note in notes if not any(name in note for name in models))
-        lines += [self._missing_in_words(), limits and f"Limits: {limits}"]
-        return [one_line(line) for line in lines if line]
+        return [one_line(line) for line in (*lines, limits and f"Limits: {limits}") if line]
 
     def _compared_with(self, comparison: PriorComparison) -> str:
         days = comparison.prior.days_before
         when = [self.subject.date_before(days), f"{counted(days, 'day')} earlier" if days else ""]
         study = ", ".join(filter(None, when)) or "an unknown earlier date"
-        sentence = f"Compared with the CT of {study} ({comparison.prior.scan.short})."
-        return " ".join([sentence, *comparison.notes])
+        return " ".join([f"Compared with the CT of {study}.", *comparison.notes])
+
+    def name(self, lesion: TrackedLesion) -> str:
+        """Such as "3 (target)"."""
+        return lesion.name + (" (target)" if self.read.is_target(lesion) else "")
 
     def line(self, lesion: TrackedLesion) -> str:
         """One lesion: its place, size, image, look, change and category."""
-        finding, size = lesion.findings[0], lesion.size
+        finding, size, read = lesion.findings[0], lesion.size, self.read
         assert size is not None
         pieces = f"{len(lesion.findings)} pieces, together " if len(lesion.findings) > 1 else ""
         words = FindingSummary(finding, self.organ)
-        where = [words.place, pieces + self.size_in_words(size), self.image(finding)]
+        where = [self.place(finding), pieces + read.size_in_words(size), self.image(finding)]
         parts = [
             ", ".join(filter(None, where)),
             finding.type,
-            words.features or words.enhancement,
-            self.change_in_words(lesion),
-            self.category_in_words(lesion),
+            words.confirmed_features or words.enhancement,
+            read.viable_in_words(lesion),
+            read.change_in_words(lesion),
+            finding.progression and f"{finding.progression} for progression",
+            read.category_in_words(lesion),
             *(f'note: "{piece.note.strip()}"' for piece in lesion.findings if piece.note.strip()),
         ]
-        name = f"Lesion {lesion.name}" + (" (target)" if self.is_target(lesion) else "")
-        return one_line(f"{name}: {'; '.join(filter(None, parts))}.")
+        return one_line(f"Lesion {self.name(lesion)}: {'; '.join(filter(None, parts))}.")
 
     def facts(self, finding: Finding) -> dict[str, str]:
         """All that is known of one confirmed finding, by captions."""
-        lesion = self._lesion_of[finding.id]
+        lesion = self.read.of_finding(finding)
         lines = {
-            "Lesion": lesion.name + (" (RECIST target)" if self.is_target(lesion) else ""),
+            "Lesion": self.name(lesion),
             "Image": self.image(finding),
             **FindingSummary(finding, self.organ).facts,
-            "Change": self.change_in_words(lesion),
-            "Category": self.category_in_words(lesion),
+            "Change": self.read.change_in_words(lesion),
+            "Category": self.read.category_in_words(lesion, with_basis=True),
         }
         return {caption: text for caption, text in lines.items() if text}
 
-    @cached_property
-    def _lesion_of(self) -> dict[str, TrackedLesion]:
-        return {finding.id: lesion for lesion in self.lesions for finding in lesion.findings}
-
-    def size_in_words(self, size: Size) -> str:
-        """Both axes in whole millimetres. A nodule's mean diameter follows, to a tenth."""
-        mean = f"mean {size.mean_diameter_mm:g} mm" if self.organ.sized_by_mean_diameter else ""
-        remarks = ", ".join(filter(None, [mean, estimate_in_words(size)]))
-        return f"{axes_in_words(size)} ({remarks})" if remarks else axes_in_words(size)
-
     def place(self, finding: Finding) -> str:
-        """Its segment, lobe or side."""
-        return FindingSummary(finding, self.organ).place
+        """Its segment, lobe or side. Empty if nothing but the organ is known."""
+        words = FindingSummary(finding, self.organ)
+        return words.where.removeprefix("the ") if words.place else ""
 
     def image(self, finding: Finding) -> str:
         """Such as "series 4, image 37". Empty unless the scan came from DICOM."""
         numbers = zip(("series", "image"), self.case.series_and_image(finding), strict=True)
         return ", ".join(f"{name} {number}" for name, number in numbers if number is not None)
 
-    def change_in_words(self, lesion: TrackedLesion) -> str:
-        """Such as "larger, was 20 x 18 mm, long axis +35%, volume doubling time 70 days"."""
-        state, before = self.state(lesion), lesion.prior_size
-        if before is None:
-            return state
-        measure = "volume" if lesion.is_regrouped else "long axis"
-        percent = lesion.volume_percent if lesion.is_regrouped else lesion.percent
-        remarks = [] if percent is None else [f"{measure} {round(percent):+d}%"]
-        if state == "larger" and lesion.doubling_days:
-            remarks.append(f"volume doubling time {counted(lesion.doubling_days, 'day')}")
-        was = self.size_in_words(before)
-        if len(earlier := lesion.prior_findings) > 1:
-            was = f"{len(earlier)} pieces, together {was}"
-        if any(piece.presence == "unreviewed" for piece in earlier):
-            was += ", not reviewed"
-        return ", ".join([state, f"was {was}", *remarks])
+    @property
+    def dictation(self) -> Dictation:
+        """The reader's own words."""
+        return self.labels.dictation or Dictation()
 
-    def state(self, lesion: TrackedLesion) -> str:
-        """A word or two. "New" and "gone" need a finished review of the study that lacks it."""
-        comparison = self.labels.comparison
-        if lesion.change == "not covered":
-            return "not covered by the prior" if lesion.findings else "not covered by this scan"
-        if lesion.change == "new":
-            return "new" if comparison and comparison.prior.finished else "not marked in the prior"
-        if lesion.change == "gone":
-            return "gone" if self.labels.is_vouched_for else "not marked yet"
-        return lesion.trend(self.organ) or ""
+    @cached_property
+    def proposed_impression(self) -> str:
+        """The one that the findings give."""
+        return " ".join(Impression(self.read).sentences())
 
-    def _missing_in_words(self) -> str:
-        sentences = []
-        for state in dict.fromkeys(map(self.state, self.missing)):
-            names = [lesion.name for lesion in self.missing if self.state(lesion) == state]
-            sentences.append(f"{state.capitalize()}: {_named(names)}.")
-        return " ".join(sentences)
+    @cached_property
+    def checksum(self) -> str:
+        """Of all that the report says of the lesions."""
+        said = [self.proposed_impression, *map(self.line, self.lesions)]
+        return hashlib.sha256(ascii(said).encode()).hexdigest()[:16]
+
+    @property
+    def is_outdated(self) -> bool:
+        """Whether the findings have changed since the reader wrote on them."""
+        return self.labels.dictation is not None and self.dictation.written_for != self.checksum
 
     def impression(self) -> str:
-        """One sentence."""
-        name, sizes = self.organ.name, [lesion.size for lesion in self.lesions if lesion.size]
-        if sizes:
-            largest = f"{whole_mm(max(size.long_axis_mm for size in sizes))} mm"
-            up_to = "up to " if len(sizes) > 1 else ""
-            parts = [f"{counted(len(sizes), f'{name} lesion')} of {up_to}{largest}"]
-        elif self.labels.is_confirmed_normal:
-            parts = [f"No {name} lesion"]
-        else:
-            parts = [f"No {name} lesion is confirmed so far"]
-        if states := Counter(filter(None, map(self.state, [*self.lesions, *self.missing]))):
-            parts.append(listed([f"{count} {state}" for state, count in states.items()]))
-        if guideline := self.organ.reading.guidelines.get(self.labels.indication):
-            parts.append(self._highest_category(guideline.name))
-        if not self.labels.is_finished:
-            parts.append("the review is NOT FINISHED")
-        return "; ".join(filter(None, parts)) + "."
-
-    def _highest_category(self, rule: str) -> str:
-        found = [
-            (c, lesion)
-            for lesion in self.lesions
-            if isinstance(c := self.category(lesion), Category)
-        ]
-        if not found:
-            return ""
-        highest, lesion = max(found, key=lambda pair: pair[0].rank)
-        others = len(self.lesions) - len(found)
-        without = f", with {counted(others, 'lesion')} not categorised" if others else ""
-        return f"lesion {lesion.name}: {highest.name} ({rule}){without}"
+        """The reader's, or else the proposed one. An outdated one says so, and gives both."""
+        text = self.proposed_impression
+        if own := one_line(self.dictation.impression):
+            # A user's words never begin a line.
+            own = f"{self.organ.name.capitalize()}: {own}"
+            text = f"{own} {OUTDATED} They now give: {text}" if self.is_outdated else own
+        unfinished = f" The review of the {self.organ.name} is NOT FINISHED."
+        return text if self.labels.is_finished else text + unfinished
 
 
-def _named(names: Sequence[str]) -> str:
-    if len(names) > _MOST_NAMED:
-        return counted(len(names), "lesion")
-    return f"{plural('lesion', len(names))} {listed(names)}"
+def with_dictation(
+    labels: Labels,
+    organ: OrganName,
+    *,
+    impression: str | None = None,
+    general_findings: str | None = None,
+) -> OrganLabels:
+    """The organ's labels with the reader's own words, for `OpenCase.edit`.
+
+    None keeps a text, and an empty impression returns to the proposed one. The words count as
+    written for the findings as they are now, unless an outdated impression is left as it is.
+    """
+    report = OrganReport(labels, organ_named(organ), Subject(), 0)
+    old = report.dictation
+    own = old.impression if impression is None else impression.strip()
+    new = Dictation(
+        (old.general_findings if general_findings is None else general_findings).strip(),
+        "" if one_line(own) == report.proposed_impression else own,
+        old.written_for if impression is None and old.impression else report.checksum,
+    )
+    return replace(report.labels, dictation=new if new.general_findings or new.impression else None)
 
 
 def organ_reports(labels: Labels, subject: Subject) -> list[OrganReport]:
@@ -281,13 +228,17 @@ def technique(labels: Labels) -> str:
     return f"{plural('Phase', len(phases))}: {listed(phases)}." if phases else ""
 
 
+def responses_in_words(labels: Labels) -> list[str]:
+    """A sentence for RECIST and one for mRECIST, each if it applies."""
+    responses = {"RECIST 1.1": response_of(labels), "mRECIST": viable_response_of(labels)}
+    scope = f"{listed(list(labels.organs))} only"
+    return [f"{rule}, {scope}: {its.in_words}." for rule, its in responses.items() if its]
+
+
 def impression(labels: Labels, reports: Sequence[OrganReport]) -> list[str]:
-    """A sentence on each organ, and one on the targets."""
-    sentences = [report.impression() for report in reports]
-    if response := response_of(labels):
-        organs = [organ for organ, its in labels.organs.items() if targets_of(its).numbers]
-        sentences.append(f"RECIST 1.1, {listed(organs)} targets only: {response.in_words}.")
-    return sentences or ["No organ has been reviewed. That does not mean that the scan is normal."]
+    """A paragraph on each organ, and a sentence on each response."""
+    paragraphs = [*(report.impression() for report in reports), *responses_in_words(labels)]
+    return paragraphs or ["No organ has been reviewed. That does not mean that the scan is normal."]
 
 
 def report_text(labels: Labels, subject: Subject | None = None) -> str:
@@ -295,7 +246,7 @@ def report_text(labels: Labels, subject: Subject | None = None) -> str:
     subject = subject or Subject()
     reports = organ_reports(labels, subject)
     blocks = [
-        [f"{TITLE}: {subject.heading(labels)}", technique(labels)],
+        [f"{TITLE}: {subject.heading}", technique(labels)],
         *([report.organ.name.upper(), *report.lines()] for report in reports),
         ["IMPRESSION", *impression(labels, reports)],
         [DISCLAIMER],

@@ -39,10 +39,23 @@ class FindingSummary:
     def place(self) -> str:
         """Such as "segment 7 (suggested)", the reader's lobe, or else the side."""
         finding = self.finding
-        if segments := finding.segments:
-            names = f"{plural('segment', len(segments))} {listed([str(n) for n in segments])}"
+        if names := self._segments:
             return names if finding.chosen_segments else f"{names} (suggested)"
         return finding.lobe or (finding.measurements and finding.measurements.side) or ""
+
+    @property
+    def where(self) -> str:
+        """As a report says it: "segment 7", "the right upper lobe", "the left lung"."""
+        finding = self.finding
+        if names := self._segments:
+            return names if finding.chosen_segments else f"the region of {names}"
+        side = finding.measurements.side if finding.measurements else None
+        return "the " + (finding.lobe or " ".join(filter(None, [side, self.organ.name])))
+
+    @property
+    def confirmed_features(self) -> str:
+        """The imaging features that a reader confirmed."""
+        return self.organ.reading.in_words(self.finding.form) if self.finding.form else ""
 
     @property
     def size_source(self) -> str:
@@ -81,6 +94,8 @@ class FindingSummary:
         callipers = {"long": finding.calliper, "short": finding.short_calliper}
         if given := [axis for axis, calliper in callipers.items() if calliper]:
             parts.append(f"{listed(given)} axis by the reader")
+        if finding.viable_mm:
+            parts.append(f"viable part {finding.viable_mm:g} mm")
         return ", ".join(parts)
 
     @property
@@ -103,7 +118,7 @@ class FindingSummary:
     def features(self) -> str:
         """The imaging features that a reader confirmed, else the measured ones."""
         if self.finding.form:
-            return self.organ.reading.in_words(self.finding.form)
+            return self.confirmed_features
         measured = self._suggested_form and self.organ.reading.in_words(self._suggested_form)
         return f"{measured} (suggested)" if measured else ""
 
@@ -152,8 +167,12 @@ class FindingSummary:
 
     @property
     def _suggested_form(self) -> Form | None:
-        sizes = self.finding.measurements
-        return sizes.suggested_form if sizes else None
+        return self.organ.reading.suggestion_for(self.finding)
+
+    @property
+    def _segments(self) -> str:
+        numbers = [str(number) for number in self.finding.segments]
+        return f"{plural('segment', len(numbers))} {listed(numbers)}" if numbers else ""
 
 
 def axes_in_words(size: Size) -> str:

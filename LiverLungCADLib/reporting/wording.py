@@ -8,6 +8,7 @@ from ..core.lesion_types import OrganName
 TITLE = "LiverLungCAD report"
 NO_FINDINGS = "No finding reached the threshold. That does not mean that the scan is normal."
 DISCLAIMER = "For research; not a medical device."
+_MOST_NAMED = 6
 
 _REVIEWS: dict[ReviewStatus, str] = {
     "unreviewed": "is NOT FINISHED: no reader has begun it",
@@ -32,6 +33,18 @@ def counted(count: int, noun: str) -> str:
 def listed(words: Sequence[str]) -> str:
     """Such as "a, b and c"."""
     return " and ".join(filter(None, [", ".join(words[:-1]), *words[-1:]]))
+
+
+def named_lesions(names: Sequence[str]) -> str:
+    """Such as "lesions 2 and 5", or their count if they are many."""
+    if len(names) > _MOST_NAMED:
+        return counted(len(names), "lesion")
+    return f"{plural('lesion', len(names))} {listed(names)}"
+
+
+def sentence(text: str) -> str:
+    """With a capital letter and a full stop."""
+    return f"{text[:1].upper()}{text[1:]}."
 
 
 def one_line(text: str) -> str:

@@ -1,20 +1,21 @@
 """A saved case and its prior: reading both for a comparison, and finding the prior again."""
 
 import os
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from operator import attrgetter
 from pathlib import Path
 from typing import TypeVar
 
-from ..core.comparison import EarlierStudy
+from ..core.comparison import EarlierLesion, EarlierStudy
 from ..core.cuboid import Cuboid
 from ..core.errors import InputError
 from ..core.labels import CaseVolume, Labels
 from ..core.lesion_types import OrganName
 from ..core.phase import Phase
 from ..followup.compare import Timepoint, check_two_studies
-from ..followup.history import refreshed
+from ..followup.history import refreshed, studies_up_to
 from ..imaging.readers.source import Source
 from ..imaging.study import Scan
 from ..util.files import write_atomically
@@ -22,6 +23,7 @@ from ..util.records import read_json, to_json
 from .cases import case_folders, case_folders_in
 from .location import Location, location_in, pseudonym_of
 from .saved_case import SavedCase
+from .store import LABELS_FILE
 
 PRIORS_FILE = "priors.json"
 PRIORS_VERSION = 1
@@ -131,8 +133,12 @@ def _places(folder: Path) -> dict[str, _PriorPlace]:
         return {}
 
 
-def find_prior(folder: Path, study: EarlierStudy) -> SavedCase | None:
-    """The saved case of an earlier study: where it was, or else beside the case's folder."""
+def find_prior(folder: Path, study: EarlierStudy, organ: OrganName) -> SavedCase | None:
+    """The saved case of an earlier study: where it was, or else beside the case's folder.
+
+    Another folder of that scan may be another reader's, so it counts only if it holds the very
+    findings that were compared.
+    """
     place = _places(folder).get(study.scan.short)
     ct = [Path(path) for path in place.ct] if place else []
     for candidate in (folder / place.relative, Path(place.folder)) if place else ():
@@ -142,9 +148,40 @@ def find_prior(folder: Path, study: EarlierStudy) -> SavedCase | None:
                 return prior
     with suppress(InputError):
         for candidate in case_folders(folder.resolve().parent, [study.scan]):
-            if (prior := SavedCase.read(candidate)).scan.matches(study.scan):
+            prior = SavedCase.read(candidate)
+            if prior.scan.matches(study.scan) and _holds_the_findings_of(
+                study, prior.labels, organ
+            ):
                 return prior
     return None
+
+
+def _holds_the_findings_of(study: EarlierStudy, labels: Labels, organ: OrganName) -> bool:
+    def marked(its: EarlierStudy) -> dict[str, EarlierLesion]:
+        return {lesion.finding_id: lesion for lesion in its.lesions if lesion.size}
+
+    def is_same(then: EarlierLesion, now: EarlierLesion) -> bool:
+        measures = attrgetter("cuboid", "presence", "size.long_axis_mm")
+        # A record of release 0.4 holds neither a UID nor a reader's words.
+        same_words = not then.tracking_uid or (then.type, then.form) == (now.type, now.form)
+        return measures(then) == measures(now) and same_words
+
+    recorded, found = marked(study), marked(studies_up_to(study, labels.of(organ), organ)[-1])
+    return recorded.keys() == found.keys() and all(is_same(recorded[k], found[k]) for k in found)
+
+
+def last_changed_ns(case: SavedCase, later: tuple[str, ...] = ()) -> int:
+    """When its labels, or those of any earlier study on which its report rests, were saved."""
+    times, later = [(case.folder / LABELS_FILE).stat().st_mtime_ns], (*later, case.scan.short)
+    priors = (prior for _, prior in _priors_of(case, later))
+    return max(times + [last_changed_ns(prior, later) for prior in priors])
+
+
+def _priors_of(case: SavedCase, later: tuple[str, ...]) -> Iterator[tuple[OrganName, SavedCase]]:
+    for organ, its in case.labels.organs.items():
+        prior = find_prior(case.folder, its.comparison.prior, organ) if its.comparison else None
+        if prior and prior.scan.short not in later:
+            yield organ, prior.only(organ)
 
 
 def up_to_date(case: Case, later: tuple[str, ...] = ()) -> Case:
@@ -153,9 +190,7 @@ def up_to_date(case: Case, later: tuple[str, ...] = ()) -> Case:
     A prior that is not found stays as it was recorded. `later` are the scans that led here.
     """
     labels, later = case.labels, (*later, case.scan.short)
-    for organ, its in case.labels.organs.items():
-        prior = find_prior(case.folder, its.comparison.prior) if its.comparison else None
-        if prior and prior.scan.short not in later:
-            earlier = up_to_date(prior.only(organ), later).labels.of(organ)
-            labels = labels.with_organ(organ, refreshed(its, earlier))
+    for organ, prior in _priors_of(case, later):
+        earlier = up_to_date(prior, later).labels.of(organ)
+        labels = labels.with_organ(organ, refreshed(labels.of(organ), earlier, organ))
     return replace(case, labels=labels)

@@ -12,7 +12,7 @@ import re
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from functools import lru_cache
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -35,14 +35,21 @@ class LabelsError(InputError):
 def read_labels(path: Path) -> Labels:
     """Read a `labels.json` of any released version."""
     try:
-        labels = read_json(
-            Labels, path, LABELS_VERSION, lambda document, _: fill_in_masks(document, path.parent)
-        )
+        labels = read_json(Labels, path, LABELS_VERSION, partial(_migrate, path.parent))
     except InputError as error:
         raise LabelsError(str(error)) from error
     if (organ := min(labels.organs.keys() - organ_names(), default=None)) is not None:
         raise LabelsError(f"Cannot read {path}: it has the unknown organ {organ!r}.")
     return labels
+
+
+def _migrate(folder: Path, document: dict[str, Any], version: int) -> None:
+    fill_in_masks(document, folder)
+    if version < 4:
+        with suppress(*MALFORMED):  # Converting the document will name the damage.
+            for organ in document["organs"].values():
+                statuses = {finding["status"] for finding in organ.get("findings", ())}
+                organ["numbered_by_id"] = bool(statuses & {"accepted", "drawn"})
 
 
 def labels_in(folder: Path) -> Labels | None:

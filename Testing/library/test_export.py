@@ -72,7 +72,9 @@ def test_reports_hold_accepted_and_drawn_findings_only(scan, form):
         labels = labels.with_organ("liver", edit(Editor("liver", labels.of("liver"), "reader")))
     content = exported(labels, scan, form).read_bytes()
     name = b"Lesion %d" if form == "text" else b"liver-%d"
-    assert [number for number in range(1, 5) if name % number in content] == [3, 4]
+    assert [number for number in range(1, 5) if name % number in content] == (
+        [1, 2] if form == "text" else [3, 4]
+    )
     if form == "csv":
         assert b"in progress,no,no,,2,1," in content
     else:

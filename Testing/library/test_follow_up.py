@@ -26,7 +26,8 @@ from LiverLungCADLib.synthetic.phantom import (
 from LiverLungCADLib.workspace.cases import case_folders_in
 from LiverLungCADLib.workspace.location import add_paths
 from LiverLungCADLib.workspace.open_case import OpenCase
-from LiverLungCADLib.workspace.priors import earlier_cases
+from LiverLungCADLib.workspace.priors import earlier_cases, find_prior, up_to_date
+from LiverLungCADLib.workspace.saved_case import SavedCase
 from LiverLungCADLib.workspace.store import write_labels
 from made_cases import save_case
 from made_ct import SHARED, dicom_images, needs_shared_data, write_dicom
@@ -118,9 +119,30 @@ def test_dates_come_from_dicom_and_exports_follow_the_priors_later_edits(visits,
     cad.export(moved / "b", tmp_path / "out", "text, html, sr")
     text, page, sr = (next((tmp_path / "out").glob(f"*.{end}")) for end in ("txt", "html", "dcm"))
     for content in (text.read_bytes(), page.read_bytes(), sr.read_bytes()):
-        assert b"larger, was 30 x" in content and b"RECIST 1.1, liver targets only: prog" in content
+        assert b"larger, was 30 x" in content and b"RECIST 1.1, liver only: prog" in content
     assert "CT of 2026-04-01" in text.read_text() and "CT of 2026-01-01" in text.read_text()
     assert page.read_text().count("<figcaption>Prior") == 4
+
+
+def test_a_report_rests_on_its_own_prior_as_that_is_now(visits, tmp_path):
+    a, b = visits()
+    cad.follow_up(a, b)
+    cad.export(b, out := tmp_path / "out", "text")
+    (report,) = out.glob("*.txt")
+    assert "larger, was 27 x" in report.read_text()
+    line = ((-110, 29, -21), (-70, 29, -21))
+    write_labels(edited(cad.load_labels(a), lambda e: e.set_calliper("liver-1", line)), a)
+    cad.export(b, out, "csv")
+    assert "stable, was 40 x" in report.read_text()
+
+    def prior_lesion():
+        return up_to_date(SavedCase.read(b)).labels.of("liver").comparison.prior.lesions[0]
+
+    recorded = cad.follow_up(a, b).labels.of("liver").comparison.prior.lesions[0]
+    other = a.rename(tmp_path / "another reader")
+    assert find_prior(b, cad.load_labels(b).of("liver").comparison.prior, "liver").folder == other
+    write_labels(edited(cad.load_labels(other), lambda e: e.set_type("liver-1", "cyst")), other)
+    assert prior_lesion() == recorded
 
 
 @pytest.mark.parametrize(

@@ -7,11 +7,11 @@ from LiverLungCADLib.core.finding import Finding
 from LiverLungCADLib.core.measurements import Form, Size
 from LiverLungCADLib.core.outline import Outline
 from LiverLungCADLib.core.volume import Volume, grid_affine
-from LiverLungCADLib.followup.categories import category_of, suggested_form
+from LiverLungCADLib.followup.categories import categories_of, suggested_form
 from LiverLungCADLib.followup.lesions import lesions_in
 from LiverLungCADLib.imaging.study import Scan, Study
 from LiverLungCADLib.organs import organ_named
-from LiverLungCADLib.organs.reading import NoCategory, Observation
+from LiverLungCADLib.organs.reading import IntervalChange, NoCategory, Observation
 from LiverLungCADLib.workspace.measuring import measured
 from made_follow_up import compared, edited, study, with_fields
 
@@ -24,9 +24,10 @@ def categorised(organ, indication, size_mm, answers, solid_mm=0, **more):
         form, Size(size_mm, size_mm, 1), **{"phases": ("arterial", "portal"), **more}
     )
     try:
-        return organ.reading.guidelines[indication].categorise(seen).name
+        category = organ.reading.guidelines[indication].categorise(seen)
     except NoCategory:
         return None
+    return category.name or category.advice
 
 
 def li_rads(size_mm, arterial, features=(), phases=("arterial", "portal"), **answers):
@@ -50,11 +51,11 @@ def li_rads(size_mm, arterial, features=(), phases=("arterial", "portal"), **ans
 )
 def test_li_rads_table(features, row):
     columns = [
-        ("none", 1, 19.4),
-        ("none", 19.5, 200),
-        ("non-rim", 1, 9.4),
-        ("non-rim", 9.5, 19.4),
-        ("non-rim", 19.5, 200),
+        ("none", 1, 19.9),
+        ("none", 20, 200),
+        ("non-rim", 1, 9.9),
+        ("non-rim", 10, 19.9),
+        ("non-rim", 20, 200),
     ]
     for (arterial, *ends), expected in zip(columns, row.split(), strict=True):
         assert [li_rads(mm, arterial, features) for mm in ends] == [f"LR-{expected}"] * 2
@@ -70,7 +71,8 @@ def test_li_rads_table(features, row):
         ({"arterial": "rim"}, "LR-M"),
         ({"judgement": "treated"}, None),
         ({"water": "water"}, None),
-        ({"capsule": ""}, None),
+        ({"capsule": ""}, "LR-5"),
+        ({"washout": ""}, None),
         ({"phases": ("portal", "delayed")}, None),
         ({"phases": ("unenhanced", "arterial")}, None),
         ({"phases": ("arterial", "delayed")}, "LR-5"),
@@ -94,7 +96,7 @@ def test_what_comes_before_the_li_rads_table(answers, expected):
         ("part-solid", "not growing", {(12, 4): None}),
         ("ground glass", "baseline", {29.9: "2", 30: "3"}),
         ("ground glass", "new", {29.9: "2", 30: "3"}),
-        ("ground glass", "growing", {29.9: "2", 30: None}),
+        ("ground glass", "growing", {29.9: "2", 30: "3"}),
         ("ground glass", "not growing", {29.9: "2", 30: "2"}),
         ("calcified", "", {20: "1"}),
         ("", "baseline", {20: None}),
@@ -124,42 +126,88 @@ def test_lung_rads_by_shape(shape, course, size_mm, expected):
     assert categorised(LUNG, "screening", size_mm, answers) == f"Lung-RADS {expected}"
 
 
-NOTHING = "no routine follow-up"
-THREE_MONTHS = "consider CT at 3 months, PET/CT or tissue sampling"
+NOTHING = "No routine follow-up"
+THREE_MONTHS = "Consider CT at 3 months, PET/CT or tissue sampling"
 
 
 @pytest.mark.parametrize(
     ("kind", "others", "risk", "sizes", "advice"),
     [
         ("solid", [], "low", [1, 5.4], NOTHING),
-        ("solid", [], "high", [1, 5.4], "optional CT at 12 months"),
-        ("solid", [], "low", [5.5, 8.4], "CT at 6 to 12 months, then consider CT at 18 to 24"),
-        ("solid", [], "high", [5.5, 8.4], "CT at 6 to 12 months, then CT at 18 to 24"),
+        ("solid", [], "high", [1, 5.4], "CT at 12 months is optional"),
+        (
+            "solid",
+            [],
+            "low",
+            [5.5, 8.4],
+            "CT at 6 to 12 months is advised, then optionally at 18 to 24",
+        ),
+        ("solid", [], "high", [5.5, 8.4], "CT at 6 to 12 months is advised, then at 18 to 24"),
         ("solid", [], "low", [8.5, 30.4], THREE_MONTHS),
         ("solid", ["calcified"], "high", [8.5, 30.4], THREE_MONTHS),
         ("solid", ["solid"], "low", [5.4], NOTHING),
-        ("solid", ["solid"], "high", [5.4], "optional CT at 12 months"),
-        ("solid", ["solid"], "low", [5.5, 20], "CT at 3 to 6 months, then consider CT at 18"),
-        ("solid", ["solid"], "high", [5.5, 20], "CT at 3 to 6 months, then CT at 18"),
+        ("solid", ["solid"], "high", [5.4], "CT at 12 months is optional"),
+        (
+            "solid",
+            ["solid"],
+            "low",
+            [5.5, 8.4],
+            "CT at 3 to 6 months is advised, then optionally at 18",
+        ),
+        ("solid", ["solid"], "high", [5.5, 8.4], "CT at 3 to 6 months is advised, then at 18"),
+        ("solid", ["solid"], "high", [8.5, 20], THREE_MONTHS),
         ("ground glass", [], "high", [5.4], NOTHING),
         (
             "ground glass",
             ["solid"],
             "low",
             [5.5, 30],
-            "CT at 6 to 12 months; if it persists, every",
+            "CT at 6 to 12 months is advised; if it persists, every",
         ),
         ("part-solid", [], "high", [(5.4, 3)], NOTHING),
-        ("part-solid", [], "low", [(5.5, 3), (20, 5.4)], "CT at 3 to 6 months; if it is unchanged"),
-        ("part-solid", [], "low", [(20, 5.5)], "CT at 3 to 6 months; if it persists, PET/CT"),
-        ("ground glass", ["part-solid"], "low", [5.4], "CT at 3 to 6 months; if stable"),
-        ("part-solid", ["ground glass"], "low", [(5.4, 2)], "CT at 3 to 6 months; if stable"),
-        ("ground glass", ["ground glass"], "low", [5.5], "CT at 3 to 6 months, then as the most"),
-        ("part-solid", ["part-solid"], "low", [(5.5, 2)], "CT at 3 to 6 months, then as the most"),
+        (
+            "part-solid",
+            [],
+            "low",
+            [(5.5, 3), (20, 5.4)],
+            "CT at 3 to 6 months is advised; if it is unchanged",
+        ),
+        (
+            "part-solid",
+            [],
+            "low",
+            [(20, 5.5), (20, 8.4)],
+            "CT at 3 to 6 months is advised; if it persists, PET/CT",
+        ),
+        ("part-solid", [], "low", [(20, 8.5)], "PET/CT, biopsy or resection"),
+        ("solid", [], "low", [30.5], "PET/CT or tissue sampling"),
+        ("calcified", [], "low", [7], "No follow-up"),
+        ("ground glass", ["part-solid"], "low", [5.4], "CT at 3 to 6 months is advised; if stable"),
+        (
+            "part-solid",
+            ["ground glass"],
+            "low",
+            [(5.4, 2)],
+            "CT at 3 to 6 months is advised; if stable",
+        ),
+        (
+            "ground glass",
+            ["ground glass"],
+            "low",
+            [5.5],
+            "CT at 3 to 6 months is advised, then as the most",
+        ),
+        (
+            "part-solid",
+            ["part-solid"],
+            "low",
+            [(5.5, 2)],
+            "CT at 3 to 6 months is advised, then as the most",
+        ),
     ],
 )
 def test_fleischner_table(kind, others, risk, sizes, advice):
-    forms = tuple(Form({"kind": other}) for other in others)
+    forms = tuple(Observation(Form({"kind": other}), Size(4, 4, 1)) for other in others)
     for size in sizes:
         size_mm, *solid_mm = size if isinstance(size, tuple) else [size]
         answers, indication = {"kind": kind, "course": "baseline"}, f"incidental, {risk} risk"
@@ -170,12 +218,9 @@ def test_fleischner_table(kind, others, risk, sizes, advice):
 @pytest.mark.parametrize(
     ("size_mm", "answers", "more"),
     [
-        (30.5, {}, {}),
-        (7, {"kind": "calcified"}, {}),
-        (7, {"shape": "juxtapleural, benign shape"}, {}),
-        (7, {"course": "growing"}, {}),
-        (7, {}, {"others": (Form(),)}),
-        (7, {}, {"has_prior": True}),
+        (7, {"course": "not growing"}, {}),
+        (7, {"shape": "likely infection"}, {}),
+        (7, {}, {"change": IntervalChange(Size(7, 7, 1))}),
     ],
 )
 def test_where_fleischner_does_not_apply(size_mm, answers, more):
@@ -192,24 +237,25 @@ def test_where_fleischner_does_not_apply(size_mm, answers, more):
         (LIVER, 15, None, None),
         (LUNG, 11.5, 30, "not growing"),
         (LUNG, 11.6, 366, "growing"),
-        (LUNG, 11.6, 367, None),
+        (LUNG, 11.6, 400, None),
     ],
 )
 def test_growth_is_suggested_from_the_prior(organ, after, days, answer):
     studies = (study(name, (0, mm), organ=organ.name) for name, mm in (("a", 10), ("b", after)))
-    (lesion,) = lesions_in(compared(*studies, days=days).of(organ.name))
-    answers = suggested_form(organ, lesion, lesion.findings[0]).answers
+    (lesion,) = lesions_in(labels := compared(*studies, days=days).of(organ.name))
+    answers = suggested_form(organ, labels, lesion, lesion.findings[0]).answers
     assert list(answers.values()) == [answer] * bool(answer)
 
 
 def test_a_category_comes_only_from_what_the_reader_confirmed_and_follows_the_size():
     def category(labels):
-        (lesion,) = lesions_in(labels.of("lung"))
-        return category_of(LUNG, labels.of("lung"), lesion, lesion.findings[0]).name
+        found = categories_of(LUNG, labels.of("lung"), lesions_in(labels.of("lung"))).get("lung-1")
+        if isinstance(found, NoCategory):
+            raise found
+        return found and found.name
 
     labels, form = study("a", (0, 7), organ="lung"), Form({"kind": "solid", "course": "baseline"})
-    with pytest.raises(NoCategory, match="no indication"):
-        category(labels)
+    assert category(labels) is None
     labels = edited(labels, lambda e: e.set_indication("screening"), "lung")
     with pytest.raises(NoCategory, match="not confirmed"):
         category(labels)
@@ -221,13 +267,20 @@ def test_a_category_comes_only_from_what_the_reader_confirmed_and_follows_the_si
         category(with_fields(labels, "lung-1", measurements=None))
 
 
-def look_of(organ, outlined=True, **phases):
+def look_of(organ, outlined=True, noise_hu=12, seed=0, **phases):
     """Of a noisy ball 24 mm wide. Each phase has the HU of its centre, its rim and the organ."""
     affine = grid_affine((1, 1, 1), (-25, -25, -25))
     radius = np.linalg.norm(np.indices((51, 51, 51)) - 25, axis=0)
-    noise = np.random.default_rng(0).normal(0, 12, radius.shape)
+    noise = np.random.default_rng(seed).normal
     volumes = [
-        (phase, Volume(np.select([radius < 7, radius < 12], [core, rim], around) + noise, affine))
+        (
+            phase,
+            Volume(
+                np.select([radius < 7, radius < 12], [core, rim], around)
+                + noise(0, noise_hu, radius.shape),
+                affine,
+            ),
+        )
         for phase, (core, rim, around) in phases.items()
     ]
     outline = Outline.of(Volume(radius < 12, affine), reader="reader")
@@ -256,16 +309,30 @@ def look_of(organ, outlined=True, **phases):
         ({"arterial": (45, 45, 70), "portal": (60, 60, 110)}, ""),
         ({"portal": (45, 150, 110), "delayed": (95, 105, 85)}, "filling in"),
         ({"unenhanced": (200, 200, 55), "arterial": (205, 205, 70)}, ""),
+        ({"unenhanced": (300, 50, 55), "arterial": (330, 110, 70)}, ""),
+        ({"arterial": (62, 62, 70), "portal": (70, 70, 110)}, ""),
+        ({"arterial": (80, 80, 70), "portal": (95, 95, 110)}, ""),
     ],
 )
 def test_a_liver_lesions_pattern(phases, words):
     assert LIVER.reading.in_words(look_of(LIVER, **phases)) == words
 
 
+@pytest.mark.parametrize("seed", range(5))
+def test_noise_is_no_sign(seed):
+    plain = {"arterial": (70,) * 3, "portal": (110,) * 3, "delayed": (90,) * 3}
+    assert LIVER.reading.in_words(look_of(LIVER, noise_hu=60, seed=seed, **plain)) == ""
+
+
+def test_signs_that_release_0_4_suggested_are_not_offered_again():
+    old = Form({"water": "no", "arterial": "rim"}, {"arterial: brighter half less liver": 12})
+    assert LIVER.reading.vetted(old).answers == {"water": "no"}
+
+
 def test_a_pattern_answers_only_what_its_phases_show_and_gives_its_numbers():
     form = look_of(LIVER, portal=(50, 50, 110))
     assert form.answers == {"water": "no"}
-    assert LIVER.reading.evidence(form) == "portal: lesion HU 50; portal: liver HU 110"
+    assert LIVER.reading.evidence(form).startswith("portal: lesion HU 50; portal: liver HU 110;")
     assert look_of(LIVER, outlined=False, portal=(8, 8, 110)) is None
 
 

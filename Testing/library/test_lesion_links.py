@@ -1,27 +1,35 @@
 """Lasting numbers, links and the reader's corrections, with the registration taken as given."""
 
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from LiverLungCADLib.core.comparison import Remeasured
 from LiverLungCADLib.core.cuboid import Cuboid
 from LiverLungCADLib.core.errors import InputError
 from LiverLungCADLib.core.finding import Finding, Proposal
 from LiverLungCADLib.core.labels import Detection, OrganLabels
 from LiverLungCADLib.core.packed_maps import PackedWarp
 from LiverLungCADLib.core.volume import Volume, grid_affine
-from LiverLungCADLib.followup.history import refreshed, targets_of, without_comparison
+from LiverLungCADLib.followup.history import (
+    refreshed,
+    targets_of,
+    tracking_uid,
+    with_remeasured,
+    without_comparison,
+)
 from LiverLungCADLib.followup.lesions import lesions_in, sizes_over_time
 from LiverLungCADLib.followup.matching import from_prior, to_prior
-from LiverLungCADLib.followup.recist import with_targets
+from LiverLungCADLib.followup.recist import response_of, with_targets
 from LiverLungCADLib.organs import organ_named
 from LiverLungCADLib.util.records import now
 from LiverLungCADLib.workspace.open_case import OpenCase
-from LiverLungCADLib.workspace.store import labels_in
-from made_follow_up import ball, compared, edited, links, study
+from LiverLungCADLib.workspace.store import labels_in, read_labels
+from made_follow_up import all_gone, ball, compared, edited, links, study, with_fields
 
 FIRST = study("a", (0, 20), (100, 30), (200, 10))
 SECOND = study("b", (300, 8), (103, 15), (-2, 40))
@@ -54,7 +62,7 @@ def test_what_a_scan_does_not_reach_is_not_covered_and_is_found_again_later():
 
 def test_numbers_last_over_four_studies_and_are_never_given_twice():
     third, fourth = study("c", (400, 9), (301, 12), (0, 50)), study("d", (200, 7), (400, 18))
-    labels = compared(FIRST, SECOND, third, fourth)
+    labels = compared(all_gone(compared(all_gone(compared(FIRST, SECOND)), third)), fourth)
     assert links(labels)["5"] == ("matched", [1], [2])
     assert links(labels)["3"] == ("new", [], [1])  # It has come back.
     lesions = {lesion.name: lesion for lesion in lesions_in(labels.of("liver"))}
@@ -149,7 +157,7 @@ def test_later_changes_to_the_prior_are_taken_over_with_links_and_targets():
     # The prior gets a prior of its own, which renumbers its lesions, and a new size.
     first = compared(study("0", (200, 12), (0, 20), (100, 30)), FIRST)
     first = edited(first, lambda e: e.set_calliper("liver-1", ((-16, 0, 0), (16, 0, 0))))
-    labels = labels.with_organ("liver", refreshed(labels.of("liver"), first.of("liver")))
+    labels = labels.with_organ("liver", refreshed(labels.of("liver"), first.of("liver"), "liver"))
     assert links(labels) == {
         "1": ("matched", [3], [1]),
         "2": ("matched", [1], [3]),
@@ -157,7 +165,7 @@ def test_later_changes_to_the_prior_are_taken_over_with_links_and_targets():
     }
     assert lesions_in(labels.of("liver"))[1].percent == 25
     assert targets_of(labels.of("liver")).numbers == (3,)
-    assert without_comparison(labels.of("liver")).targets.numbers == (2,)
+    assert targets_of(without_comparison(labels.of("liver"))).numbers == (2,)
 
 
 def test_ids_of_any_form_get_numbers_of_their_own():
@@ -210,3 +218,57 @@ def test_points_map_there_and_back():
     np.testing.assert_allclose(from_prior(warp, to_prior(warp, points)), points, atol=0.05)
     with pytest.raises(ValueError, match="damaged"):
         replace(warp, shape=(9, 9, 8))
+
+
+def test_a_first_study_numbers_its_lesions_from_1_and_its_targets_stay_the_same_lesions():
+    labels = edited(FIRST, lambda e: e.reject(["liver-1"]))
+    assert {name: now for name, (_, _, now) in links(labels).items()} == {"1": [2], "2": [3]}
+    labels = labels.with_organ("liver", with_targets(labels, "liver", [1]))
+    later = compared(labels, SECOND)
+    labels = edited(labels, lambda e: e.accept(["liver-1"]))
+    later = later.with_organ("liver", refreshed(later.of("liver"), labels.of("liver"), "liver"))
+    for its in (labels, later):
+        assert targets_of(its.of("liver")).numbers == (2,) and response_of(its).baseline_mm == 30
+
+
+def test_a_case_that_release_0_4_read_keeps_its_numbers():
+    labels = read_labels(Path(__file__).parent / "stored" / "case-3" / "labels.json")
+    read = [its for its in labels.organs.values() if its.confirmed()]
+    assert read and all(its.numbered_by_id for its in read)
+    gap = replace(edited(FIRST, lambda e: e.reject(["liver-1"])).of("liver"), numbered_by_id=True)
+    assert [lesion.name for lesion in lesions_in(gap)] == ["2", "3"]
+
+
+def test_a_lesion_keeps_its_tracking_uid_over_time():
+    def uids(labels):
+        lesions = lesions_in(labels.of("liver"))
+        return {its.name: tracking_uid(labels, "liver", f) for its in lesions for f in its.findings}
+
+    first, third = (
+        uids(FIRST),
+        uids(compared(FIRST, SECOND, study("c", (200, 9), (0, 30), (500, 9)))),
+    )
+    assert (third["1"], third["3"]) == (first["1"], first["3"])
+    assert third["5"] not in first.values()
+
+
+def test_another_method_of_measuring_is_no_growth():
+    """Release 0.3 took a threshold within the box, which made this lesion 22 mm."""
+    before = study("a", (0, 30))
+    (finding,) = before.of("liver").findings
+    older = replace(ball("", 0, 22).measurements, short_axis=None)
+    before = with_fields(before, "liver-1", measurements=older)
+    before = before.with_organ("liver", with_targets(before, "liver", [1]))
+    labels = compared(before, study("b", (0, 30)))
+    (lesion,) = lesions_in(labels.of("liver"))
+    assert (lesion.trend(organ_named("liver")), lesion.percent) == ("stable", 0)
+    assert lesion.doubling_days is None and not lesion.is_measured_alike
+    assert response_of(labels).verdict == "stable disease"
+    outlined = with_remeasured(
+        labels.of("liver"), [Remeasured("liver-1", finding.cuboid, finding.size)]
+    )
+    (lesion,) = lesions_in(refreshed(outlined, before.of("liver"), "liver"))
+    assert lesion.is_measured_alike and lesion.prior_size.long_axis_mm == 30
+    by_reader = edited(before, lambda e: e.set_calliper("liver-1", ((-12, 0, 0), (12, 0, 0))))
+    (lesion,) = lesions_in(refreshed(outlined, by_reader.of("liver"), "liver"))
+    assert (lesion.prior_size.long_axis_mm, lesion.percent) == (24, 25)

@@ -9,9 +9,14 @@ from LiverLungCADLib.core.errors import InputError
 from LiverLungCADLib.core.labels import CaseVolume
 from LiverLungCADLib.core.measurements import Form
 from LiverLungCADLib.core.volume import grid_affine
-from LiverLungCADLib.followup.recist import response_of, verdict_of, with_targets
+from LiverLungCADLib.followup.recist import (
+    response_of,
+    verdict_of,
+    viable_response_of,
+    with_targets,
+)
 from made_ct import render
-from made_follow_up import compared, study, with_fields
+from made_follow_up import all_gone, compared, described, study, with_fields
 
 
 def targeted(labels, *numbers, organ="liver", baseline=""):
@@ -37,7 +42,7 @@ BASELINE = targeted(study("a", (0, 60), (100, 40), (200, 12)), 1, 2)
         (17, 12, 12, False, "progressive disease"),
         (59.9, 100, 50, False, "partial response"),
         (60, 100, 50, False, "progressive disease"),
-        (3, 100, 0, False, "progressive disease"),
+        (3, 100, 0, False, "partial response"),
         (0, 100, 100, True, "progressive disease"),
     ],
 )
@@ -110,14 +115,15 @@ def test_pieces_add_up_and_merged_targets_count_once():
 
 def test_a_target_too_small_to_measure_counts_5_mm_and_one_that_is_measured_its_size():
     later = study("b", (0, 3))
-    assert response_of(compared(BASELINE, later)).sum_mm == 3
-    response = response_of(compared(BASELINE, with_fields(later, "liver-1", measurements=None)))
-    assert response.sum_mm == 5 and "estimated" in response.in_words
+    assert response_of(all_gone(compared(BASELINE, later))).sum_mm == 3
+    boxed = with_fields(later, "liver-1", measurements=None)
+    response = response_of(all_gone(compared(BASELINE, boxed)))
+    assert response.sum_mm == 5 and "goes by its boxes" in response.in_words
 
 
-def test_a_target_has_gone_only_once_the_review_is_finished():
-    assert response_of(compared(BASELINE, study("b"))).verdict == "complete response"
-    waiting = response_of(compared(BASELINE, study("b", finished=False)))
+def test_a_target_has_gone_only_once_the_reader_says_so():
+    assert response_of(all_gone(compared(BASELINE, study("b")))).verdict == "complete response"
+    waiting = response_of(compared(BASELINE, study("b")))
     assert (waiting.verdict, waiting.sum_mm) == ("not evaluable", None)
 
 
@@ -138,6 +144,8 @@ def test_a_target_beyond_the_scan_leaves_only_progression_to_be_told(size, verdi
         ({"status": "unreviewed"}, "stable disease"),
         ({"type": "cyst"}, "stable disease"),
         ({"form": Form({"water": "water"})}, "stable disease"),
+        ({"form": Form({"water": "water"}), "type": "metastasis"}, "progressive disease"),
+        ({"progression": "equivocal"}, "stable disease"),
     ],
 )
 def test_a_new_lesion_is_progression_if_confirmed_and_not_benign(fields, verdict):
@@ -159,3 +167,85 @@ def test_a_target_of_a_first_study_must_be_twice_as_long_as_a_slice_is_thick():
     with pytest.raises(InputError, match="measures 15 mm at baseline, and needs 16"):
         with_targets(labels, "liver", [1])
     assert with_targets(labels, "liver", [2]).targets.numbers == (2,)
+
+
+def over_time(*visits, targets=(1,)):
+    """Each visit is its lesions' diameters, with 0 for one that the reader calls gone."""
+    labels = None
+    for name, sizes in enumerate(visits):
+        later = study(str(name), *((200 * n, mm) for n, mm in enumerate(sizes) if mm))
+        labels = all_gone(compared(labels, later)) if labels else targeted(later, *targets)
+    return labels
+
+
+@pytest.mark.parametrize(
+    ("visits", "verdict", "remark"),
+    [
+        ([[100], [68], [69], [75]], "partial response", "stands until progression"),
+        ([[100], [130], [105]], "stable disease", "an earlier study showed progressive"),
+        ([[35, 30], [22, 120]], "not evaluable", "lesion 2 grew from 30 to 120 mm"),
+        ([[35, 30], [0, 30]], "partial response", "not every non-target"),
+        ([[35, 30], [0, 30], [3, 30]], "partial response", ""),
+        ([[35, 30], [0, 0]], "complete response", ""),
+        ([[35, 30], [0, 0], [0, 20]], "progressive disease", "lesion 2 is back"),
+        ([[35, 30], [0, 0], [3, 0]], "progressive disease", "a target is back"),
+        ([[40], [20, 2]], "not evaluable", "lesion 2 is new and not yet judged"),
+    ],
+)
+def test_the_response_takes_in_earlier_visits_and_non_targets(visits, verdict, remark):
+    response = response_of(over_time(*visits))
+    assert response.verdict == verdict and remark in response.in_words
+
+
+@pytest.mark.parametrize("visits", [[[35, 30], [22, 120]], [[40], [20, 2]]])
+@pytest.mark.parametrize(
+    ("answer", "verdict"),
+    [("unequivocal", "progressive disease"), ("equivocal", "partial response")],
+)
+def test_the_reader_judges_a_non_target_or_a_tiny_new_lesion(visits, answer, verdict):
+    assert response_of(described(over_time(*visits), 2, progression=answer)).verdict == verdict
+
+
+def test_a_lesion_in_an_organ_that_was_not_read_at_baseline_is_not_passed_over():
+    lung = described(study("1", (0, 25), organ="lung"), 1, type="malignant").of("lung")
+    response = response_of(over_time([100], [60]).with_organ("lung", lung))
+    assert response.verdict == "not evaluable" and "not read at baseline" in response.in_words
+
+
+def test_a_new_calcified_nodule_that_is_typed_malignant_is_progression():
+    before = targeted(study("a", (0, 40), organ="lung"), 1, organ="lung")
+    later = study("b", (0, 20), (100, 8), organ="lung")
+    later = described(later, 2, type="malignant", kind="calcified")
+    assert response_of(compared(before, later)).verdict == "progressive disease"
+
+
+def test_a_cyst_is_no_target_but_a_cystic_metastasis_is():
+    with pytest.raises(InputError, match="lesion 1 is benign"):
+        targeted(described(study("a", (0, 30)), 1, type="cyst"), 1)
+    cystic = described(study("a", (0, 30)), 1, type="metastasis", water="water")
+    assert response_of(targeted(cystic, 1)).sum_mm == 30
+
+
+@pytest.mark.parametrize(
+    ("said", "verdict"),
+    [
+        ({"judgement": "treated"}, "not evaluable"),
+        ({"judgement": "treated, nonviable"}, "complete response"),
+        ({"judgement": "treated, viable"}, "not evaluable"),
+        (
+            {"judgement": "treated, viable", "viable_calliper": ((0, 0, 0), (21, 0, 0))},
+            "partial response",
+        ),
+        (
+            {"judgement": "treated, viable", "viable_calliper": ((0, 0, 0), (36, 0, 0))},
+            "progressive disease",
+        ),
+    ],
+)
+def test_a_treated_target_goes_by_its_viable_part_and_its_zone_is_no_progression(said, verdict):
+    labels = over_time([30], [45])
+    assert viable_response_of(labels) is None
+    labels = described(labels, 1, **said)
+    assert viable_response_of(labels).verdict == verdict
+    assert response_of(labels).verdict == "not evaluable"
+    assert "treated locally" in response_of(labels).in_words

@@ -27,7 +27,7 @@ from LiverLungCADLib.workspace.measuring import measured
 from LiverLungCADLib.workspace.saved_case import SavedCase
 from made_cases import reviewed, run_export, save_case
 from made_ct import dicom_images, render, write_dicom
-from made_follow_up import compared, edited, study, tagged, with_fields
+from made_follow_up import all_gone, compared, edited, study, tagged, with_fields
 
 JANE = Subject("Doe^Jane 12345", "2026-03-01")
 HCC = Form({"arterial": "non-rim", "washout": "yes", "capsule": "no", "growth": "no"})
@@ -35,29 +35,29 @@ HCC = Form({"arterial": "non-rim", "washout": "yes", "capsule": "no", "growth": 
 
 def test_a_whole_report():
     labels = compared(study("a", (0, 20), (100, 12), (200, 30)), study("b", (0, 26), (100, 12)))
-    labels = labels.with_organ("liver", with_targets(labels, "liver", [1]))
+    labels = all_gone(labels.with_organ("liver", with_targets(labels, "liver", [1])))
     labels = with_fields(labels, "liver-1", form=HCC, chosen_segments=(8, 5), type="HCC")
     labels = edited(labels, lambda e: e.set_indication("high risk of HCC"))
     numbers = ImageNumbers.of(4, (0, 0, 1), [(0, 0, -5), (0, 0, 0), (0, 0, 5)], [36, 37, 38])
     volume = replace(labels.volumes[0], phase="portal", image_numbers=numbers)
     assert report_text(replace(labels, volumes=(volume,)), JANE).splitlines() == [
-        "LiverLungCAD report: Doe^Jane 12345, CT of 2026-03-01 (scan-b00000000000)",
+        "LiverLungCAD report: Doe^Jane 12345, CT of 2026-03-01",
         "Phase: portal.",
         "",
         "LIVER",
-        "Compared with the CT of 2025-11-21, 100 days earlier (scan-a00000000000).",
+        "Compared with the CT of 2025-11-21, 100 days earlier.",
         "Lesion 1 (target): segments 8 and 5, 26 x 26 mm, series 4, image 37; HCC; arterial "
         "hyperenhancement, washout; larger, was 20 x 20 mm, long axis +30%, volume doubling time "
-        "88 days; LR-5 (LI-RADS v2018: 26 mm, arterial hyperenhancement, washout).",
+        "88 days; LR-5.",
         "Lesion 2: 12 x 12 mm, series 4, image 37; brighter than liver in arterial, darker in "
-        "portal; stable, was 12 x 12 mm, long axis +0%; LI-RADS v2018 gives no category: its look "
-        "is not confirmed.",
+        "portal; stable, was 12 x 12 mm, long axis +0%; no category, as its look is not confirmed.",
         "Gone: lesion 3.",
         "",
         "IMPRESSION",
-        "2 liver lesions of up to 26 mm; 1 larger, 1 stable and 1 gone; lesion 1: LR-5 (LI-RADS "
-        "v2018), with 1 lesion not categorised.",
-        "RECIST 1.1, liver targets only: progressive disease (sum 26 mm; baseline 20 mm, +30.0%; "
+        "26 mm HCC in segments 8 and 5 (lesion 1) with arterial hyperenhancement and washout, "
+        "larger (was 20 mm). LR-5 (LI-RADS v2018). Multidisciplinary discussion is advised. One "
+        "further lesion of 12 mm (stable, not categorised). Lesion 3 of the prior has gone.",
+        "RECIST 1.1, liver only: progressive disease (sum 26 mm; baseline 20 mm, +30.0%; "
         "nadir 20 mm, +30.0%).",
         "",
         "For research; not a medical device.",
@@ -83,7 +83,7 @@ def test_forty_lesions_take_under_25_lines_without_coordinates_scores_or_models(
     lines = (text := report_text(labels, JANE)).splitlines()
     assert len(lines) < 25 and lines.count("IMPRESSION") == 1
     assert not re.search(r"finder|model|score|0\.8|0\.43|777|LPS|ICC", text)
-    assert "32 more lesions" in text and "40 liver lesions of up to 49 mm" in text
+    assert "32 more lesions" in text and "36 further lesions of up to 49 mm" in text
     assert "Slices are missing" in text and "NOT FINISHED" in lines[-4]
 
 
@@ -92,17 +92,16 @@ def test_new_and_gone_are_said_only_of_finished_reviews():
         study(name, ball, finished=False) for name, ball in (("a", (0, 9)), ("b", (99, 9)))
     )
     text = report_text(compared(before, after))
-    assert "1 not marked in the prior and 1 not marked yet" in text
+    assert "not marked in the prior" in text and "is not yet accounted for" in text
     assert not re.search(r"\b(new|gone)\b", text, re.IGNORECASE)
 
 
-def test_a_measured_look_is_marked_until_the_reader_confirms_one():
+def test_a_measured_look_stays_out_of_the_report_until_the_reader_confirms_it():
     labels = study("a", (0, 20))
     sizes = replace(labels.of("liver").findings[0].measurements, suggested_form=HCC, segments=(7,))
     labels = with_fields(labels, "liver-1", measurements=sizes)
-    assert "segment 7 (suggested), 20 x 20 mm; arterial hyperenhancement, washout (suggested)." in (
-        report_text(labels)
-    )
+    assert "region of segment 7, 20 x 20 mm; brighter than liver in" in report_text(labels)
+    assert not re.search("washout|suggested|scan-", report_text(labels))
     confirmed = edited(labels, lambda e: e.set_form("liver-1", Form({"arterial": "rim"})))
     assert "mm; rim enhancement." in report_text(confirmed)
 
@@ -123,7 +122,7 @@ def test_every_report_says_whose_it_is(tags, key, by_name, patient, monkeypatch)
         by_name=by_name
     )
     text = report_text(study("a"), subject)
-    assert text.startswith(f"LiverLungCAD report: {patient}, CT of 2026-03-01 (scan-a0")
+    assert text.startswith(f"LiverLungCAD report: {patient}, CT of 2026-03-01\n")
 
 
 def test_an_exported_report_has_the_date_and_the_tags_name_only_when_asked(tmp_path):

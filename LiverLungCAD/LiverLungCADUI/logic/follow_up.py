@@ -55,7 +55,10 @@ class FollowUpSession:
             return None
         if self._prior[0] != comparison.prior.scan:
             folder = self._cases.required().work.folder
-            self._prior = (comparison.prior.scan, find_prior(folder, comparison.prior))
+            self._prior = (
+                comparison.prior.scan,
+                find_prior(folder, comparison.prior, self._review.organ),
+            )
         return self._prior[1]
 
     @property

@@ -5,7 +5,12 @@ from slicer.i18n import tr as _
 from LiverLungCADLib.core.errors import InputError
 from LiverLungCADLib.core.finding import Finding
 from LiverLungCADLib.core.measurements import Form
-from LiverLungCADLib.followup.categories import category_of, suggested_form
+from LiverLungCADLib.followup.categories import (
+    categories_of,
+    guideline_of,
+    indication_of,
+    suggested_form,
+)
 from LiverLungCADLib.followup.lesions import TrackedLesion
 from LiverLungCADLib.organs import organ_named
 from LiverLungCADLib.organs.reading import Category, FormField, NoCategory, ReportingTemplate
@@ -29,8 +34,13 @@ class LookForm:
 
     @property
     def suggested(self) -> Form:
-        finding = self._review.required()
-        return suggested_form(organ_named(self._review.organ), self._lesion(finding), finding)
+        finding, organ = self._review.required(), organ_named(self._review.organ)
+        return suggested_form(organ, self._review.labels, self._lesion(finding), finding)
+
+    @property
+    def indication(self) -> str:
+        """The case's own, or else the prior's."""
+        return indication_of(self._review.labels)
 
     @property
     def form(self) -> Form:
@@ -44,10 +54,12 @@ class LookForm:
     def category(self) -> Category | NoCategory:
         """With its inputs, or why there is none."""
         finding, organ = self._review.required(), organ_named(self._review.organ)
-        try:
-            return category_of(organ, self._review.labels, self._lesion(finding), finding)
-        except NoCategory as reason:
-            return reason
+        labels = self._review.labels
+        if guideline_of(organ, labels) is None:
+            return NoCategory(_("no indication is chosen"))
+        categories = categories_of(organ, labels, self._follow_up.lesions)
+        counted = labels.duplicates.get(finding.id, finding.id)
+        return categories.get(counted) or NoCategory(_("its look is not confirmed"))
 
     def confirm(self, **changes: str | float | None) -> None:
         """Confirm `form`, with these answers or lengths by their keys. None leaves one open."""

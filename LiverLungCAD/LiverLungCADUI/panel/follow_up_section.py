@@ -84,7 +84,7 @@ class FollowUpSection:
             points = [(days, organ.diameter_mm(size) if size else None) for days, size in sizes]
             plot_sizes(ui.plotLabel, points)
         response = follow_up.response
-        text = _("RECIST 1.1, targets only: {response}")
+        text = _("RECIST 1.1: {response}")
         show_text(ui.responseLabel, text.format(response=response.in_words) if response else "")
 
     @property

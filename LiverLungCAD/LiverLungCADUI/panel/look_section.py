@@ -58,12 +58,12 @@ class LookSection:
         ui, finding, reading = self._ui, self._review.current, self._look.reading
         category = self._look.category if finding else None
         state = "" if finding is None else _("confirmed") if finding.form else _("not confirmed")
-        if isinstance(category, Category) and len(category.name) < 20:  # Not a whole advice.
+        if isinstance(category, Category) and category.name:
             state = category.name
         ui.lookSection.setText(_("Look: {state}").format(state=state) if state else _("Look"))
         if ui.lookSection.collapsed:
             return
-        indications, chosen = ["", *reading.guidelines], self._review.labels.indication
+        indications, chosen = ["", *reading.guidelines], self._look.indication
         names = [f"{why} ({rule.name})" for why, rule in reading.guidelines.items()]
         place = indications.index(chosen) if chosen in indications else 0
         set_items(ui.guidelineBox, [_("No guideline"), *names], place)
@@ -77,8 +77,9 @@ class LookSection:
         show_text(ui.evidenceLabel, evidence and _("Measured: {numbers}").format(numbers=evidence))
         verdict = ""
         if isinstance(category, Category):
-            verdict = f"{reading.guidelines[chosen].name}: {category.name} ({category.basis})"
-        elif category and chosen:
+            rule = f"{reading.guidelines[chosen].name}: " if category.is_by_rule else ""
+            verdict = f"{rule}{category.name or category.advice} ({category.basis})"
+        elif category and chosen in reading.guidelines:
             verdict = _("No category: {cause}.").format(cause=category)
         show_text(ui.categoryLabel, verdict)
 

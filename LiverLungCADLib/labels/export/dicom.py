@@ -3,7 +3,6 @@
 import io
 import os
 import unicodedata
-import uuid
 import warnings
 from collections.abc import Callable
 from contextlib import suppress
@@ -154,20 +153,6 @@ def series_description(labels: Labels) -> str:
     """A PACS lists it, so it says whether the review is finished."""
     finished = all(its.is_finished for its in labels.organs.values())
     return f"{NAME}, review {'finished' if finished else 'unfinished'}"
-
-
-def lasting_uid(*names: object) -> str:
-    """The same for the same names, so that a later report speaks of the same lesion."""
-    return (
-        f"2.25.{uuid.uuid5(uuid.NAMESPACE_OID, ' '.join(map(str, ['LiverLungCAD', *names]))).int}"
-    )
-
-
-def tracking_uid(labels: Labels, finding: Finding) -> str:
-    """By which an SR and a SEG speak of the same lesion."""
-    # Two readers' labels of one scan may give one id to different lesions, but not one origin.
-    origin = finding.proposal.cuboid if finding.proposal else finding.history[:1] or finding.cuboid
-    return lasting_uid(labels.volumes[0].identity.voxels_sha256, finding.id, origin)
 
 
 def type_code(finding: Finding) -> Code:

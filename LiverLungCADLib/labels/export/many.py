@@ -17,6 +17,7 @@ from ...importers.segments import legend_of
 from ...organs import organ_names
 from ...util.files import write_atomically
 from ...workspace.cases import case_folders_in
+from ...workspace.priors import last_changed_ns
 from ...workspace.saved_case import SavedCase, Unfinished
 from ...workspace.store import LABELS_FILE, locked, read_labels
 from . import SUFFIXES, ExportFormat
@@ -150,7 +151,7 @@ class WorkspaceExport:
         path = self._path(form, name)
         if form not in _FILE_A_CASE or not path.is_file():
             return False
-        return path.stat().st_mtime_ns < (case.folder / LABELS_FILE).stat().st_mtime_ns
+        return path.stat().st_mtime_ns < last_changed_ns(case)
 
     def _withdraw(self, path: Path) -> ExportOutcome:
         if (legend := legend_of(path)).exists():

@@ -34,11 +34,14 @@ _TEMPLATES = jinja2.Environment(
 def report_html(case: SavedCase, subject: Subject) -> str:
     """The whole page. The scans are read only if there is a lesion to show."""
     reports = organ_reports(case.labels, subject)
-    phases = list(case.read_study().scans) if any(r.lesions or r.missing for r in reports) else []
+    phases = (
+        list(case.read_study().scans) if any(r.lesions or r.read.missing for r in reports) else []
+    )
     phases[1:] = sorted(phases[1:], key=lambda found: found.record.time_order)
     return _TEMPLATES.get_template("report.html").render(
         wording=wording,
-        heading=subject.heading(case.labels),
+        heading=subject.heading,
+        scan=case.scan.short,
         technique=technique(case.labels),
         impression=impression(case.labels, reports),
         organs=[_OrganPage.of(case, report, phases) for report in reports],
@@ -58,7 +61,7 @@ class _OrganPage:
     @classmethod
     def of(cls, case: SavedCase, report: OrganReport, phases: list[Scan]) -> "_OrganPage":
         comparison, organ = report.labels.comparison, report.organ.name
-        if comparison and phases and (prior := find_prior(case.folder, comparison.prior)):
+        if comparison and phases and (prior := find_prior(case.folder, comparison.prior, organ)):
             with suppress(InputError):  # The page says that the prior's pictures are missing.
                 found = read_volume_showing(prior, organ, [comparison.prior.phase])
                 return cls(report, phases, (found, prior.labels.of(organ)))
@@ -67,7 +70,7 @@ class _OrganPage:
     @property
     def further(self) -> list[TrackedLesion]:
         """Those that the report has no line for."""
-        return [*self.report.missing, *self.report.lesions[self.report.most_listed :]][
+        return [*self.report.read.missing, *self.report.lesions[self.report.most_listed :]][
             :_MOST_PICTURED
         ]
 

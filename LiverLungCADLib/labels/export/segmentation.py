@@ -11,9 +11,11 @@ from pydicom.valuerep import format_number_as_ds
 from ... import __version__
 from ...core.errors import InputError
 from ...core.finding import Finding
+from ...core.identity import lasting_uid
 from ...core.labels import Labels
 from ...core.lesion_types import OrganName
 from ...core.volume import Array, Volume
+from ...followup.history import tracking_uid
 from ...imaging.readers.dicom.frames import Frame
 from ...imaging.readers.dicom.index import stack_source
 from ...workspace.saved_case import SavedCase, Unfinished
@@ -22,10 +24,8 @@ from .dicom import (
     Slices,
     dicom_file,
     dicom_text,
-    lasting_uid,
     organ_code,
     series_description,
-    tracking_uid,
     type_code,
 )
 from .label_map import numbered_findings, outlined_by, painted, segment_name
@@ -90,7 +90,7 @@ def _description(
         type_code(finding),
         kinds.MANUAL if is_readers else kinds.SEMIAUTOMATIC if is_placed else kinds.AUTOMATIC,
         None if is_readers else algorithm,
-        tracking_uid(labels, finding),
+        tracking_uid(labels, organ, finding),
         dicom_text(finding.id),
         [organ_code(organ)],
     )

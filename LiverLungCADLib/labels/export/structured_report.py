@@ -17,10 +17,12 @@ from pydicom.sr.coding import Code
 
 from ... import __version__
 from ...core.finding import READERS_FIELDS, Finding
+from ...core.identity import lasting_uid
 from ...core.labels import Labels
 from ...core.lesion_types import BENIGN_TYPES, MALIGNANT_TYPES
 from ...core.merge import revision
 from ...core.volume import Array
+from ...followup.history import tracking_uid
 from ...imaging.readers.dicom.frames import Frame
 from ...importers.structured_report import BOX_RECORD, NOTE, SCAN_RECORD, checksum, record
 from ...reporting import wording
@@ -32,10 +34,8 @@ from .dicom import (
     Slices,
     dicom_file,
     dicom_text,
-    lasting_uid,
     organ_code,
     series_description,
-    tracking_uid,
     type_code,
 )
 
@@ -141,11 +141,15 @@ def _review_group(report: OrganReport) -> Group:
 def _lesion_group(report: OrganReport, finding: Finding, slices: Slices) -> Group:
     """One finding's sizes and type, with its box on the image that shows its long axis."""
     labels, organ = report.case, report.organ.name
+    stated = {name: v for name in _STATED if (v := getattr(finding, name)) not in (None, ())}
+    stated["revision"] = revision(finding)
+    # With the type and place that it inherits from the prior.
+    finding = next(f for f in report.read.of_finding(finding).findings if f.id == finding.id)
     side = finding.measurements and finding.measurements.side
     behaviour = _BEHAVIOURS.get(finding.type or "")
     content: dict[str, Any] = {
         "tracking_identifier": sr.TrackingIdentifier(
-            tracking_uid(labels, finding), dicom_text(finding.id)
+            tracking_uid(labels, organ, finding), dicom_text(finding.id)
         ),
         "finding_type": type_code(finding),
         "finding_sites": [sr.FindingSite(organ_code(organ), _SIDES[side] if side else None)],
@@ -169,12 +173,11 @@ def _lesion_group(report: OrganReport, finding: Finding, slices: Slices) -> Grou
     note = lines.pop("Note", "")
     _add_text(group, codes.DCM.Summary, "\n".join(map(": ".join, lines.items())))
     _add_text(group, NOTE, note)
-    stated = {name: v for name in _STATED if (v := getattr(finding, name)) not in (None, ())}
     drawn = checksum([shown[1]] if shown else [])
     _add_text(
         group,
         BOX_RECORD,
-        record(organ=organ, **stated, revision=revision(finding), rectangles=drawn),
+        record(organ=organ, **stated, rectangles=drawn),
     )
     return group
 

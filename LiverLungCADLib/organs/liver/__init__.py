@@ -5,8 +5,9 @@ import math
 from ...core.lesion_types import HEALTHY, LESION_CLASS
 from ..organ import Organ
 from ..reading import ReportingTemplate
+from .form import FIELDS, TREATED, suggest_course
 from .li_rads import LI_RADS
-from .pattern import FIELDS, suggest_growth, suggest_pattern
+from .pattern import suggest_pattern, vetted
 
 PHANTOM_MODEL = "liver-types-simulated"
 _TYPES = ("HCC", "ICC", "metastasis", "hemangioma", "FNH", "cyst", "other")
@@ -21,10 +22,14 @@ ORGAN = Organ(
     classes=(*_TYPES, "malignant", "benign", LESION_CLASS, HEALTHY),
     multiphase=True,
     has_faint_lesions=True,
+    lesion_noun=lambda size: "mass" if size.long_axis_mm > 30 else "lesion",
     reading=ReportingTemplate(
         fields=FIELDS,
         suggest=suggest_pattern,
-        suggest_course=suggest_growth,
+        vetted=vetted,
+        suggest_course=suggest_course,
+        alarming_answers=frozenset({"tumour in vein", "malignant, not typical of HCC"}),
+        treated_answers=TREATED,
         guidelines={"high risk of HCC": LI_RADS},
         benign_answers=frozenset(
             {"water", "water, not enhancing", "definitely benign", "probably benign"}

@@ -1,112 +1,148 @@
-"""The form for a liver lesion, and the pattern of enhancement that fills it in."""
+"""The pattern of enhancement that fills in a liver lesion's form.
+
+A sign is suggested only where the lesion's and the liver's Hounsfield units, as the reader is
+shown them, differ by more than noise and misalignment can explain. No voxel is ever picked for its
+value, as that would pick the noise. What is not clear stays unanswered.
+"""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from scipy import ndimage
 
-from ...core.cuboid import Cuboid
 from ...core.measurements import Enhancement, Form, Measurements
 from ...core.phase import phase_in_words
 from ...core.volume import Array, Volume
 from ...imaging.resample import mask_on_grid, resample_to_box
-from ..reading import FormField, IntervalChange, Phases
-
-
-def _yes_or_no(key: str, caption: str) -> FormField:
-    return FormField(key, caption, {"no": "", "yes": caption.lower()})
-
-
-WATER = FormField(
-    "water",
-    "Water density",
-    {
-        "no": "",
-        "water": "water density (typical of a cyst)",
-        "water, not enhancing": "water density without enhancement (typical of a cyst)",
-    },
-)
-ARTERIAL = FormField(
-    "arterial",
-    "Arterial hyperenhancement",
-    {"none": "", "non-rim": "arterial hyperenhancement", "rim": "rim enhancement"},
-)
-WASHOUT = _yes_or_no("washout", "Washout")
-FILLING = _yes_or_no("filling", "Filling in")
-CAPSULE = _yes_or_no("capsule", "Enhancing capsule")
-GROWTH = _yes_or_no("growth", "Threshold growth")
-JUDGEMENT = FormField(
-    "judgement",
-    "Your own judgement",
-    {
-        "none": "",
-        "definitely benign": "definitely benign",
-        "probably benign": "probably benign",
-        "malignant, not typical of HCC": "malignant, not typical of HCC",
-        "tumour in vein": "tumour in vein",
-        "treated": "treated",
-    },
-)
-FIELDS = (WATER, ARTERIAL, WASHOUT, FILLING, CAPSULE, GROWTH, JUDGEMENT)
+from ..reading import Phases
+from .form import ARTERIAL, FILLING, WASHOUT, WATER
 
 _WATER_HU, _UNIFORM_BELOW_HU = (-10, 20), 35
-_VISIBLE_HU, _ENHANCING_HU = 10, 20
+_VISIBLE_HU, _CLEAR_HU, _ENHANCING_HU = 10, 15, 20
+_STANDARD_ERRORS = 3
+_MISALIGNED_MM = 3
+_DENSE_ABOVE_LIVER_HU, _DENSE_SHARE = 40, 0.02
+"""Lipiodol and calcium, in the unenhanced phase."""
 _RIM_TO, _CORE_FROM = 0.35, 0.55
 """Shares of the depth of the lesion's deepest point."""
-_FINEST_MM, _MOST_VOXELS_ALONG = 2.0, 24
+_LARGEST_TARGET_MM = 50
+"""In a larger mass, a dark centre is as likely to be necrosis."""
+_FINEST_MM, _MOST_VOXELS_ALONG = 2.0, 32
 _WINDOW = (-100, 400)
-_GROWTH, _GROWTH_DAYS = 1.5, 184
+_MARGIN = "least difference for a sign, HU"
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
+class _Parts:
+    """Masks of a lesion, on the grid that all its phases share."""
+
+    whole: Array
+    rim: Array
+    core: Array
+    displaced: list[Array]
+    """The whole, where it would lie in a phase that is a little out of line."""
+
+    @classmethod
+    def of(cls, inside: Array, spacing: Array) -> "_Parts":
+        depth = ndimage.distance_transform_edt(np.pad(inside, 1), spacing)[1:-1, 1:-1, 1:-1]
+        rim = inside & (depth <= max(_RIM_TO * depth.max(), depth[inside].min()))
+        steps = np.maximum(1, (_MISALIGNED_MM / spacing).astype(int))
+        displaced = [
+            np.roll(inside, sign * step, axis)
+            for axis, step in enumerate(steps)
+            for sign in (1, -1)
+        ]
+        return cls(inside, rim, depth >= _CORE_FROM * depth.max(), displaced)
+
+    def quadrants_of_rim(self) -> list[Array]:
+        _, rows, columns = np.meshgrid(*map(np.arange, self.whole.shape), indexing="ij")
+        quadrant = 2 * (rows > rows[self.whole].mean()) + (columns > columns[self.whole].mean())
+        return [part for n in range(4) if (part := self.rim & (quadrant == n)).any()]
+
+
+@dataclass(frozen=True, eq=False)
 class _PhaseValues:
-    """A lesion's voxels in one phase, in the same order in every phase."""
+    """A lesion and its surroundings in one phase."""
 
-    name: str
     enhancement: Enhancement
-    values: Array
     liver_hu: float
+    voxels: Array
+    parts: _Parts
+
+    @property
+    def name(self) -> str:
+        return phase_in_words(self.enhancement.phase, self.enhancement.turn) or "scan"
+
+    @property
+    def contrast(self) -> float:
+        return self.enhancement.lesion_hu - self.liver_hu
+
+    @cached_property
+    def noise_hu(self) -> float:
+        """Of one voxel, from the differences between neighbours."""
+        return float(1.05 * np.median(np.abs(np.diff(self.voxels, axis=2))))
+
+    def margin(self, part: Array) -> float:
+        """The least difference from the liver that counts. Neighbours share much of their noise."""
+        return float(_CLEAR_HU + _STANDARD_ERRORS * self.noise_hu / np.sqrt(part.sum() / 4))
 
     def above_liver(self, part: Array) -> float:
-        return float(np.median(self.values[part])) - self.liver_hu
+        return float(np.median(self.voxels[part])) - self.liver_hu
+
+    def is_clearly(self, sign: int) -> bool:
+        """Brighter (1) or darker (-1): by its mean, in most of it, and also if it is displaced."""
+        whole = self.parts.whole
+        in_place = min(sign * self.contrast, sign * self.above_liver(whole))
+        displaced = min(sign * self.above_liver(part) for part in self.parts.displaced)
+        return in_place >= self.margin(whole) and displaced >= _VISIBLE_HU
+
+    def share_beyond(self, difference_hu: float) -> float:
+        """Of the lesion that is so much brighter than liver or, if that is negative, darker."""
+        smooth = ndimage.gaussian_filter(self.voxels, 0.7)[self.parts.whole]
+        return float(np.mean((smooth - self.liver_hu) / difference_hu >= 1))
 
 
 def suggest_pattern(sizes: Measurements, outline: Volume | None, phases: Phases) -> Form | None:
-    """It answers only what the phases at hand can show, and never the capsule."""
+    """It answers only what the phases at hand show clearly, and never the capsule."""
     if outline is None:  # A loose box would mix liver into every part of the lesion.
         return None
-    showing = [volume for _, volume in phases if volume.bounds.contains(outline.bounds.centre)]
-    grids = [_coarse(volume, outline.bounds) for volume in showing]
-    inside = mask_on_grid(outline, grids[0]) > 0
-    depth = ndimage.distance_transform_edt(np.pad(inside, 1), grids[0].spacing[::-1])
-    depth = depth[1:-1, 1:-1, 1:-1][inside]
-    seen = [
-        _PhaseValues(phase_in_words(e.phase, e.turn) or "scan", e, grid.voxels[inside], e.organ_hu)
-        for e, grid in zip(sizes.enhancement, grids, strict=True)
-        if e.organ_hu is not None
-    ]
-    if not seen or not depth.size:
-        return None
-    rim = depth <= max(_RIM_TO * depth.max(), depth.min())
-    core = depth >= _CORE_FROM * depth.max()
-    form = Form({WATER.key: _water(seen, core)})
-    for phase in seen:
-        form.numbers[f"{phase.name}: lesion HU"] = phase.enhancement.lesion_hu
-        form.numbers[f"{phase.name}: liver HU"] = phase.liver_hu
-    if sizes.phases_aligned:
-        _add_enhancement(form, seen, rim, core)
-    return form
-
-
-def _coarse(volume: Volume, box: Cuboid) -> Volume:
-    """Voxels large enough to average the noise away."""
+    box = outline.bounds.grown(2 * _MISALIGNED_MM)
     size = np.clip(np.divide(box.size, _FINEST_MM).round(), 3, _MOST_VOXELS_ALONG).astype(int)
-    return resample_to_box(volume, box, size, _WINDOW)
+    showing = (volume for _, volume in phases if volume.bounds.contains(outline.bounds.centre))
+    grids = [resample_to_box(volume, box, size, _WINDOW) for volume in showing]
+    if not (inside := mask_on_grid(outline, grids[0]) > 0).any():
+        return None
+    parts = _Parts.of(inside, grids[0].spacing[::-1])
+    seen = [
+        _PhaseValues(measured, measured.organ_hu, grid.voxels.astype(np.float32), parts)
+        for measured, grid in zip(sizes.enhancement, grids, strict=True)
+        if measured.organ_hu is not None
+    ]
+    if not seen:
+        return None
+    answers = {WATER.key: _water(seen)}
+    if sizes.phases_aligned:
+        signs = _signs(seen, sizes.long_axis_mm)
+        answers |= {key: answer for key, answer in signs.items() if answer}
+    numbers = {}
+    for phase in seen:
+        numbers[f"{phase.name}: lesion HU"] = phase.enhancement.lesion_hu
+        numbers[f"{phase.name}: liver HU"] = phase.liver_hu
+    numbers[_MARGIN] = round(max(phase.margin(inside) for phase in seen))
+    return Form(answers, numbers)
 
 
-def _water(seen: list[_PhaseValues], core: Array) -> str:
+def vetted(form: Form) -> Form:
+    """Release 0.4 took no margin for noise, so its signs of enhancement are not offered again."""
+    if _MARGIN in form.numbers:
+        return form
+    return Form({key: text for key, text in form.answers.items() if key == WATER.key}, form.numbers)
+
+
+def _water(seen: list[_PhaseValues]) -> str:
     densities = [phase.enhancement.lesion_hu for phase in seen]
-    is_uniform = all(np.quantile(phase.values[core], 0.9) < _UNIFORM_BELOW_HU for phase in seen)
+    is_uniform = all(np.quantile(p.voxels[p.parts.core], 0.9) < _UNIFORM_BELOW_HU for p in seen)
     if not (is_uniform and _WATER_HU[0] <= min(densities) <= _WATER_HU[1]):
         return "no"
     names = {phase.enhancement.phase for phase in seen}
@@ -115,47 +151,51 @@ def _water(seen: list[_PhaseValues], core: Array) -> str:
     return "water" if max(densities) <= _WATER_HU[1] else "no"
 
 
-def _add_enhancement(form: Form, seen: list[_PhaseValues], rim: Array, core: Array) -> None:
+def _signs(seen: list[_PhaseValues], long_axis_mm: float) -> dict[str, str | None]:
     plain, arterial, later = (
         [phase for phase in seen if phase.enhancement.phase in names]
         for names in (["unenhanced"], ["arterial"], ["portal", "delayed"])
     )
-    if arterial:
-        # The late arterial phase shows tumours best. A part that enhances is enough.
-        early = arterial[-1]
-        bright = early.values >= np.median(early.values)
-        parts = {"rim": rim, "centre": core, "brighter half": bright}
-        above = {name: early.above_liver(part) for name, part in parts.items()}
-        form.numbers.update({f"arterial: {name} less liver": round(above[name]) for name in parts})
-        # Calcium and lipiodol are bright without contrast medium.
-        gains = [np.median((early.values - phase.values)[bright]) for phase in plain]
-        if above["brighter half"] < _VISIBLE_HU or min(gains, default=np.inf) < _ENHANCING_HU:
-            form.answers[ARTERIAL.key] = "none"
-        else:
-            is_rim = above["centre"] < min(_VISIBLE_HU, above["rim"] - _ENHANCING_HU)
-            form.answers[ARTERIAL.key] = "rim" if is_rim else "non-rim"
-        if later:
-            # Washout at the edge alone does not count.
-            part = bright & ~rim if (bright & ~rim).any() else core
-            late = min(phase.above_liver(part) for phase in later)
-            form.numbers["later: the bright part less liver"] = round(late)
-            washes_out = late <= -_VISIBLE_HU < early.above_liver(part)
-            form.answers[WASHOUT.key] = "yes" if washes_out else "no"
-    if len(enhanced := arterial[-1:] + later) > 1:
-        first, last = enhanced[-2:]
-        gain = float(np.median(last.values[core]) - np.median(first.values[core]))
-        form.numbers[f"centre's gain from {first.name} to {last.name}"] = round(gain)
-        was, closing = first.above_liver(core), last.above_liver(core) - first.above_liver(core)
-        fills = was <= -_VISIBLE_HU and closing >= _VISIBLE_HU and gain >= _ENHANCING_HU
-        form.answers[FILLING.key] = "yes" if fills else "no"
+    if any(phase.share_beyond(_DENSE_ABOVE_LIVER_HU) > _DENSE_SHARE for phase in plain):
+        return {}  # What is bright without contrast medium hides any enhancement.
+    signs = {FILLING.key: _filling(*later[-2:]) if len(later) > 1 else None}
+    if arterial:  # The late arterial phase shows tumours best.
+        signs[ARTERIAL.key] = early = _hyperenhancement(arterial[-1], plain, long_axis_mm)
+        signs[WASHOUT.key] = _washout(later, early == "non-rim") if later else None
+    return signs
 
 
-def suggest_growth(course: IntervalChange | None) -> dict[str, str]:
-    """Threshold growth is 50% or more within six months. A new lesion has not grown."""
-    if course is None or course.prior_size is None:
-        return {GROWTH.key: "no"}
-    if round(course.size.long_axis_mm - _GROWTH * course.prior_size.long_axis_mm, 3) < 0:
-        return {GROWTH.key: "no"}
-    if course.days is None:
-        return {}
-    return {GROWTH.key: "yes" if course.days <= _GROWTH_DAYS else "no"}
+def _hyperenhancement(
+    early: _PhaseValues, plain: list[_PhaseValues], long_axis_mm: float
+) -> str | None:
+    parts, margin = early.parts, early.margin(early.parts.whole)
+    if early.share_beyond(_CLEAR_HU) < 0.05 and early.contrast < _VISIBLE_HU:
+        return "none"
+    if any(early.contrast - phase.contrast < _VISIBLE_HU for phase in plain):
+        return None
+    centre = early.above_liver(parts.core)
+    if centre >= _VISIBLE_HU:
+        return "non-rim" if early.is_clearly(1) else None
+    is_ring = all(
+        early.above_liver(part) >= early.margin(part) for part in parts.quadrants_of_rim()
+    )
+    is_hollow = early.above_liver(parts.rim) - centre >= margin + _VISIBLE_HU
+    return "rim" if is_ring and is_hollow and long_axis_mm <= _LARGEST_TARGET_MM else None
+
+
+def _washout(later: list[_PhaseValues], has_enhanced: bool) -> str | None:
+    if all(p.contrast > -_VISIBLE_HU and p.share_beyond(-_CLEAR_HU) < 0.1 for p in later):
+        return "no"
+    is_dark = any(p.is_clearly(-1) and p.above_liver(p.parts.core) <= -_VISIBLE_HU for p in later)
+    return "yes" if has_enhanced and is_dark else None
+
+
+def _filling(first: _PhaseValues, last: _PhaseValues) -> str | None:
+    """It needs two phases after the arterial: until the portal one, all tissue gains."""
+    core = first.parts.core
+    margin = max(first.margin(core), last.margin(core))
+    gain = float(np.median(last.voxels[core]) - np.median(first.voxels[core]))
+    closing = last.above_liver(core) - first.above_liver(core)
+    if first.above_liver(core) <= -margin and min(gain, closing) >= margin:
+        return "yes"
+    return "no" if gain < _VISIBLE_HU else None

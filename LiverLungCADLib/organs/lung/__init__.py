@@ -6,8 +6,9 @@ from ...core.lesion_types import HEALTHY, LESION_CLASS
 from ...imaging.measure import Tissue
 from ..organ import Appearance, Organ
 from ..reading import ReportingTemplate
-from .guidelines import GUIDELINES
-from .kind import FIELDS, GROWTH_MM, suggest_course, suggest_kind
+from .fleischner import fleischner
+from .kind import FIELDS, GROWTH_MM, is_mass, suggest_course, suggest_kind
+from .lung_rads import LUNG_RADS
 from .segment import airless_notes, find_lungs, side_of
 
 ORGAN = Organ(
@@ -26,12 +27,19 @@ ORGAN = Organ(
     ),
     unsearched_notes=airless_notes,
     sized_by_mean_diameter=True,
+    lesion_noun=lambda size: "mass" if is_mass(size) else "nodule",
     reading=ReportingTemplate(
         fields=FIELDS,
         suggest=suggest_kind,
         suggest_course=suggest_course,
-        guidelines=GUIDELINES,
-        benign_answers=frozenset({"calcified"}),
+        guidelines={
+            "screening": LUNG_RADS,
+            "incidental, low risk": fleischner(high_risk=False),
+            "incidental, high risk": fleischner(high_risk=True),
+        },
+        benign_answers=frozenset({"calcified", "contains fat"}),
+        alarming_answers=frozenset({"suspicious"}),
+        growing_answers=frozenset({"growing", "growing slowly"}),
         stable_within=(GROWTH_MM, 5),
     ),
     size_groups_mm=((0, 6), (6, 10), (10, 30), (30, math.inf)),
