@@ -102,7 +102,7 @@ def test_notes_and_names_stay_text(scan):
         scan, CUBOIDS[:1], reader=MARKUP, note=MARKUP, type=MARKUP, predictions=predictions
     )
     page = Page(exported(labels, scan, "html", MARKUP))
-    assert page.text.count(MARKUP) == 8 and "script" not in page.tags
+    assert page.text.count(MARKUP) == 9 and "script" not in page.tags
     assert all(link.startswith("data:image/png;base64,") for link in page.links)
     (row,) = rows(exported(labels, scan, "csv", MARKUP))
     assert {row[name] for name in ("note", "type", "reader", "patient")} == {f"'{MARKUP}"}

@@ -68,7 +68,7 @@ def test_one_case_is_updated_in_every_file_and_the_others_stay(tmp_path, formats
     for path in (tmp_path / "out").glob("*-labelmap.nii.gz"):
         assert read_mask(path).voxels.max() == 3 - (path.name == f"{name}-labelmap.nii.gz")
     texts = (tmp_path / "out").glob("*.txt")
-    assert [path.stem for path in texts if "Lesion 2" not in path.read_text()] == [name]
+    assert [path.stem for path in texts if "Lesion 3" not in path.read_text()] == [name]
 
 
 @pytest.mark.parametrize(("formats", "status"), [(FORMATS, 0), (("--format", "labelmap"), 2)])
