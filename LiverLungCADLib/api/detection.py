@@ -189,8 +189,10 @@ def classify(
     Raises:
         InputError: As `detect`; or a mark lies outside the scan, or a point in air.
     """
+    from ..inference.assess import Assessment
     from ..inference.marked import Marks, classify_marked
     from ..workspace.lesion_types import own_types
+    from ..workspace.results import as_they_are_saved
 
     organ, saved, items = organ_named(organ).name, _saved_labels(known), as_list(ct)
     types = own_types(as_path(known).parent, organ) if isinstance(known, str | os.PathLike) else ()
@@ -203,7 +205,9 @@ def classify(
         loaded = _loaded(organ, models, device, False, progress)
         labels, study = classify_marked(sources, marks, loaded, stated, saved, progress)
     _check_known(known, saved, [volume.identity for volume in labels.volumes])
-    return Result.of(labels, study, loaded, found.left_out)
+    if saved:
+        labels = as_they_are_saved(labels, saved, organ, Assessment(study, loaded))
+    return Result.of(labels, study, loaded, [*found.left_out, *marks.notes])
 
 
 def _described(scan: Scan) -> str:

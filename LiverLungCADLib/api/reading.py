@@ -6,15 +6,13 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
 
-import numpy as np
-
 from ..core.errors import InputError
 from ..core.phase import PHASES, Phase, phase_named
 from ..core.volume import Volume
+from ..imaging.readers.in_memory import image_sources, is_image
 from ..imaging.readers.source import Source
-from ..imaging.readers.volume_files import parse_orientation, volume_file_sources
+from ..imaging.readers.volume_files import parse_orientation
 from ..imaging.survey import Survey, one_source, survey
-from ..util.files import scratch_folder
 from ..util.progress import Progress, silent
 from . import Paths, as_paths
 
@@ -51,18 +49,16 @@ def surveyed(ct: Ct, orientation: str | None, progress: Progress = silent) -> It
         with survey(paths, orientation, progress) as found:
             yield found
         return
-    with scratch_folder() as scratch:
-        found = Survey("the images")
-        for number, image in enumerate(given, 1):
-            (folder := scratch / str(number)).mkdir()
-            found.sources += _sources(image, f"image {number}", folder, orientation)
-        yield found
+    found, axes = Survey("the images"), parse_orientation(orientation) if orientation else None
+    for number, image in enumerate(given, 1):
+        found.sources += image_sources(image, f"image {number}", axes)
+    yield found
 
 
 def as_list(ct: Ct) -> list[Any]:
     """Its paths or images, one or several."""
     # A SimpleITK image can be iterated over too, voxel by voxel.
-    is_one = isinstance(ct, str | np.ndarray) or hasattr(ct, "GetPixel")
+    is_one = isinstance(ct, str) or is_image(ct)
     several = isinstance(ct, Iterable) and not is_one
     return list(ct) if several else [ct]  # type: ignore[arg-type]
 
@@ -70,44 +66,6 @@ def as_list(ct: Ct) -> list[Any]:
 def paths_in(given: Sequence[Any]) -> list[Path]:
     """Those of `given` that are no images."""
     return as_paths([item for item in given if isinstance(item, str | os.PathLike)])
-
-
-def _sources(image: object, name: str, folder: Path, orientation: str | None) -> list[Source]:
-    if isinstance(image, Source):
-        return [image]
-    if isinstance(image, Volume):
-        return [Source.of(image, name)]
-    import SimpleITK as sitk
-
-    # By way of a file, so that an image gets the checks and the result that its file would.
-    if isinstance(image, sitk.Image):
-        sitk.WriteImage(image, str(path := folder / "image.mha"))
-    else:
-        path = _saved_by_nibabel(image, name, folder)
-    return volume_file_sources(path, name, parse_orientation(orientation) if orientation else None)
-
-
-def _saved_by_nibabel(image: Any, name: str, folder: Path) -> Path:
-    import nibabel
-
-    if not isinstance(image, nibabel.Nifti1Pair | nibabel.MGHImage):
-        raise InputError(
-            f"Cannot read {name}, of type {type(image).__name__}. Give either paths, or images "
-            "that know where they lie: SimpleITK's, nibabel's NIfTI, or Volumes."
-        )
-    voxels = np.asanyarray(image.dataobj)
-    copy = nibabel.Nifti2Image(voxels, image.affine, dtype=voxels.dtype)
-    if isinstance(image, nibabel.Nifti1Pair):
-        copy.header["xyzt_units"] = image.header["xyzt_units"]
-        if not image.header["sform_code"] and not image.header["qform_code"]:
-            # nibabel has made up an affine, which would guess at left and right.
-            copy = nibabel.Nifti2Image(voxels, None, copy.header)
-            copy.header["sform_code"] = copy.header["qform_code"] = 0
-            copy.header.set_zooms(image.header.get_zooms())
-    # The file's name may tell its phase.
-    path = folder / f"{Path(image.get_filename() or 'image').name}.nii"
-    nibabel.save(copy, path)
-    return path
 
 
 def stated_phases(

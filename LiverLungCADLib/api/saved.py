@@ -45,8 +45,8 @@ def export(
     Args:
         results: A results folder, or a workspace with a subfolder for each case.
         out: A folder; or for one case and format a file, whose suffix can stand for the format.
-        formats: Any of "sr", "html", "text", "csv", "labelmap", "outlines", "seg" and "monai".
-            The default is "html".
+        formats: Any of "sr", "html", "text", "csv", "labelmap", "outlines", "seg", "monai" and
+            "labels", which are results folders to pass on. The default is "html".
         organ: Only this organ.
         ct: The scan of one case, if its folder has no location.json.
         orientation: Where the axes point in a file that does not say, such as "LPS".
@@ -135,7 +135,8 @@ def set_status(
     """Set the review status of a case, as for labels that were made in another program.
 
     Args:
-        results: A results folder, or a workspace with a subfolder for each case.
+        results: A results folder, or a workspace with a subfolder for each case. There, a case
+            keeps a status that a reader gave it, other than "in progress".
         status: "done" or "confirmed normal", with which a case trains; or "in progress",
             "second opinion", "unusable" or "unreviewed".
         organ: Needed only where a case has labels of several.
@@ -152,21 +153,22 @@ def set_status(
     typed = " ".join(re.split(r"[\s_-]+", status.strip().lower()))
     if (chosen := next((name for name in STATUSES if name == typed), None)) is None:
         raise InputError(f"Unknown status {status!r}: choose from {', '.join(STATUSES)}.")
-    organ, reader = organ_named(organ).name if organ else None, reader or getpass.getuser()
+    organ, named = organ_named(organ).name if organ else None, as_path(results)
     sentences, failures = [], []
     for folder in _cases(results, scans := as_paths(ct)):
         try:
             if scans:
                 found = SavedCase.read(folder, ct=scans).read_study().reference
                 add_paths([path.absolute() for path in scans], folder, found.source)
-            name = _set_status(folder, chosen, organ, reject_unreviewed, reader)
+            is_named = named in (folder, folder / LABELS_FILE)
+            done = _set_status(folder, chosen, organ, reject_unreviewed, reader, is_named)
             unplaced = " To train on it, name its scan too." if location_in(folder) is None else ""
-            sentences.append(f'{folder}: the {name} is "{chosen}".{unplaced}')
+            sentences.append(f"{folder}: {done}{unplaced}")
         except InputError as error:
             failures.append(InputError(f"{folder}: {error}", error.option))
     if failures:
-        done = [f"The other {len(sentences)} case(s) were set."] if sentences else []
-        raise InputError("\n".join([*map(str, failures), *done]), failures[0].option)
+        others = [f"The other {len(sentences)} case(s):", *sentences] if sentences else []
+        raise InputError("\n".join([*map(str, failures), *others]), failures[0].option)
     return sentences
 
 
@@ -178,8 +180,14 @@ def _cases(results: StrPath, scans: Sequence[Path]) -> list[Path]:
 
 
 def _set_status(
-    folder: Path, status: ReviewStatus, organ: str | None, reject_unreviewed: bool, reader: str
+    folder: Path,
+    status: ReviewStatus,
+    organ: str | None,
+    reject_unreviewed: bool,
+    reader: str | None,
+    is_named: bool,
 ) -> str:
+    """Returns a sentence on what became of the case."""
     with locked(folder):
         labels = read_labels(folder / LABELS_FILE)
         if organ is None and len(labels.organs) != 1:
@@ -188,6 +196,15 @@ def _set_status(
         if organ not in labels.organs:
             raise InputError(f"It has no labels of the {organ}.")
         its = labels.of(organ)
+        if (review := its.review) and not (is_named and reader):
+            if review.status == status and its.is_vouched_for:
+                return f'the {organ} is "{status}" already, as {review.by} set it.'
+        if review and review.status != "in progress" and not is_named:
+            return (
+                f'the {organ} stays "{review.status}", as {review.by} set it. '
+                "To change that, name this case's folder."
+            )
+        reader = reader or getpass.getuser()
         waiting = [finding.id for finding in its.reported() if finding.status == "unreviewed"]
         if reject_unreviewed:
             its = Editor(organ, its, reader).reject(waiting)
@@ -195,7 +212,8 @@ def _set_status(
             raise InputError(obstacle, "--reject-unreviewed" if its.unreviewed_count else "")
         reviewed = labels.with_organ(organ, Editor(organ, its, reader).set_status(status))
         save_labels(replace(reviewed, modified=now()), folder)
-    return organ
+    rejected = f" Rejected {len(waiting)} unreviewed proposal(s)." if reject_unreviewed else ""
+    return f'the {organ} is "{status}".{rejected}'
 
 
 def _chosen(formats: str | Sequence[str]) -> list[ExportFormat]:

@@ -18,7 +18,7 @@ from ..imaging.readers.volume_files import is_volume_file
 from ..imaging.survey import SeveralCases, Survey, survey
 from ..registry.activation import select_models
 from ..workspace.cases import case_folders, new_case_folder
-from ..workspace.location import Location, location_in, write_location
+from ..workspace.location import Location, LostSalt, location_in, write_location
 from ..workspace.store import LabelsError, labels_in
 from .inputs import CaseInput, digest
 
@@ -184,7 +184,7 @@ def _locate(
 def _problem(error: Exception, given: CaseInput, settings: BatchSettings) -> str:
     from ..imaging.study import NoOrgan
 
-    if isinstance(error, _Nameless | MemoryError):
+    if isinstance(error, _Nameless | LostSalt | MemoryError):
         return explain(error)
     if isinstance(error, NoOrgan):
         return f"No {settings.organ} was found in it."

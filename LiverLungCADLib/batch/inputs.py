@@ -58,7 +58,7 @@ def digest(*parts: object) -> str:
 
 def read_case_list(path: Path) -> list[CaseInput]:
     """A row for each file or folder. Rows with the same `case` are the phases of one."""
-    rows = read_rows(path, ["path"])
+    rows = read_rows(path, ["path"], ["case", "patient", "phase"])
     if (row := next((row for row in rows if not row.text("path")), None)) is not None:
         raise InputError(f"{row.where} has no path.")
     cases = grouped(rows, lambda row: _key(row, "case") or row.where)

@@ -80,7 +80,7 @@ def classify(
         Path | None, Option(help="The cuboids: a .mrk.json, or a CSV with min_l to max_s.")
     ] = None,
     points: Annotated[
-        Path | None, Option(help="A click on each lesion: a .mrk.json, or a CSV with l, p and s.")
+        Path | None, Option(help="A click on each lesion: a .mrk.json, or a CSV in LPS or RAS.")
     ] = None,
     model: Models = None,
     volume: Volumes = None,
@@ -109,6 +109,8 @@ def classify(
             progress=progress,
         )
     labels, notices = result.save(out)
+    for line in result.left_out:
+        say(f"Left out: {line}")
     show_results(labels.of(organ), organ, notices, out)
     show_models(result.models)
 

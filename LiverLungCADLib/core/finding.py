@@ -9,7 +9,7 @@ from .cuboid import Cuboid, Point, require_within_reach
 from .lesion_types import BENIGN_TYPES, MALIGNANT_TYPES
 from .lesion_types import Question as Question
 from .measurements import Calliper, Form, Measurements, Size, length_mm, moved_line, shortened
-from .outline import Outline
+from .outline import MissingOutline, Outline
 from .phase import Phase
 
 UNCERTAIN = "uncertain"
@@ -112,6 +112,7 @@ class Finding:
     """The reader's line through what still enhances after treatment, for mRECIST."""
     progression: Progression | None = None
     """For RECIST: the reader's judgement of a new lesion, or of a non-target that has grown."""
+    missing_outline: MissingOutline | None = None
 
     def __post_init__(self) -> None:
         if self.proposal is None and self.correction is None:
@@ -210,9 +211,16 @@ class Finding:
         return self.measurements is not None and self.measurements.short_axis is None
 
     @property
+    def lacks_outline_file(self) -> bool:
+        """Whether its sizes come from an outline whose file is missing. They then stay."""
+        is_outlined = self.measurements is not None and self.measurements.outlined
+        return self.missing_outline is not None and self.outline is None and is_outlined
+
+    @property
     def awaits_outline(self) -> bool:
         """Whether a model should outline it unasked. Sizes from older labels stay as they are."""
-        return self.outline is None and self.status != "deleted" and not self._has_older_sizes
+        has_outline = self.outline is not None or self.lacks_outline_file
+        return not has_outline and self.status != "deleted" and not self._has_older_sizes
 
     @property
     def segments(self) -> tuple[int, ...]:
@@ -253,11 +261,12 @@ class Finding:
             viable_calliper=self.viable_calliper and moved_line(self.viable_calliper, shift_mm),
             outline=self.outline and self.outline.moved(shift_mm),
             measurements=sizes and sizes.moved(shift_mm),
+            missing_outline=None if any(shift_mm) else self.missing_outline,
         )
 
     def offered(self, outline: Outline | None) -> Self:
         """With a model's outline of its box, unless it has an outline. It is then unmeasured."""
-        if self.outline or outline is None:
+        if self.outline or self.lacks_outline_file or outline is None:
             return self
         return replace(self, outline=outline, measurements=None)
 

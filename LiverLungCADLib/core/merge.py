@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from operator import attrgetter
 from typing import Any
 
@@ -75,6 +76,27 @@ def merge_results(labels: Labels, results: Labels) -> Labels:
     return labels
 
 
+def replaces_readers_outline(before: Labels, after: Labels) -> bool:
+    """Whether a merge has changed an outline that nothing could make again."""
+    return any(
+        finding.outline != after.of(organ).finding(finding.id).outline
+        for organ, its in before.organs.items()
+        for finding in its.findings
+        if finding.readers_outline
+    )
+
+
+def counterparts(marked: Sequence[Finding], merged: OrganLabels) -> list[Finding]:
+    """The findings that stand for the `marked` ones, once these have been merged."""
+
+    def likeness(mark: Finding, mine: Finding) -> tuple[object, ...]:
+        rank = mark.imported and _rank(mark, mark.imported, mine, _states(mine))
+        return rank or (0, False, 0.0), max(map(mark.cuboid.iou, _shown(mine)))
+
+    found = (max(merged.findings, key=partial(likeness, mark)) for mark in marked)
+    return list({finding.id: finding for finding in found}.values())
+
+
 def _merged(organ: OrganName, old: OrganLabels, new: OrganLabels) -> OrganLabels:
     old, further = corrected(organ, *_caught_up(old, new.findings))
     kept = [finding for finding in old.findings if finding.has_readers_work]
@@ -107,7 +129,8 @@ def _merged(organ: OrganName, old: OrganLabels, new: OrganLabels) -> OrganLabels
     }
     outlined = {f.cuboid: f for f in new.findings if f.outline and not f.readers_outline}
     for place, finding in enumerate(findings):
-        if not finding.outline and (twin := outlined.get(finding.cuboid)):
+        twin = outlined.get(finding.cuboid)
+        if twin and not (finding.outline or finding.lacks_outline_file):
             finding = replace(finding, outline=twin.outline, measurements=twin.measurements)
         fresh = predictions.get(finding.cuboid, finding.predictions)
         findings[place] = replace(finding, predictions=fresh)

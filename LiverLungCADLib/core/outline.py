@@ -126,6 +126,17 @@ class Outline:
         return replace(self, mask=self.mask.moved(shift_mm), prompt=prompt)
 
 
+@dataclass(frozen=True)
+class MissingOutline:
+    """A model's outline whose file is absent or damaged, as the labels name it."""
+
+    mask: str
+    """The file's name."""
+    model: str = ""
+    reader: str = ""
+    prompt: Prompt | None = None
+
+
 def union(outlines: Sequence[Outline]) -> Outline:
     """All their voxels, on the finest of their grids. It is a reader's if any of them is."""
     bounds = Cuboid.around(np.concatenate([outline.cuboid.corners for outline in outlines]))

@@ -13,14 +13,14 @@ from ..core.phase import Phase
 from ..imaging.readers.volume_files import is_volume_file
 from ..imaging.resample import along_patient_axes
 from ..imaging.survey import read_ct_file, survey
-from ..importers.tables import cuboid_in, phase_in
+from ..importers.tables import cuboid_in, is_counted, phase_in
 from ..inference.model_set import shipped_outline
 from ..organs import organ_names
 from ..reporting.table import COORDINATES
 from ..util.grouping import grouped
-from ..util.tables import YES_NO, Row, read_rows
+from ..util.tables import YES_UNLESS_NO, Row, read_rows, unused_columns
 from .examples import Classes
-from .folds import CASES_FILE, SPELLINGS, case_name, table_in
+from .folds import CASES_FILE, case_name, read_case_rows, table_in
 from .scans import DataSet, GroundTruth, KnownLesion, data_set_of, mask_from_cuboids
 
 LESIONS_FILE, NODULES_FILE = "lesions.csv", "nodules.csv"
@@ -31,8 +31,7 @@ _LUNA_UNSIZED_MM = 10.0
 _AGREEING_READERS = 3
 _MASS_MM = 40
 _INCOMPLETE_BELOW_MM = 10
-_YES_UNLESS_NO = {**YES_NO, "": True}
-_KINDS = {"lesion": True, "": True, "ignore": False, "ignored": False}
+_OF_BOXES = ("class", "organ", "counted", "kind", "readers")
 
 
 @dataclass
@@ -52,11 +51,10 @@ class _Case:
 
 def read_box_table(folder: Path, table: Path, organ: OrganName) -> DataSet:
     """The scans beside a table with a row for each cuboid, as the manual's data page describes."""
-    rows = grouped(
-        read_rows(table, ("case", *COORDINATES), SPELLINGS), lambda row: _key(row, "case")
-    )
+    boxes = read_rows(table, ("case", *COORDINATES), _OF_BOXES)
+    rows = grouped(boxes, lambda row: _key(row, "case"))
     described = table_in(folder, CASES_FILE)
-    listed = read_rows(described, ("case",), SPELLINGS) if described else []
+    listed = read_case_rows(described) if described else []
     named = rows.keys() | {_key(row, "case") for row in listed}
     # A folder or a zip may hold anything, so it is a scan only if a table says so.
     paths = sorted(folder.iterdir())
@@ -64,7 +62,8 @@ def read_box_table(folder: Path, table: Path, organ: OrganName) -> DataSet:
     if not cases:
         raise InputError(f"{folder} has {table.name}, but no NIfTI, NRRD, MetaImage or DICOM scan.")
     _describe(cases, listed)
-    notes, classes = [], Classes(folder, organ)
+    notes = unused_columns(table, boxes, ("case", *COORDINATES, *_OF_BOXES))
+    classes = Classes(folder, organ)
     for key in cases.keys() - named if described else ():
         notes.append(f"{cases.pop(key).path.name} is in neither table, so it is left out.")
     for key, own in rows.items():
@@ -86,7 +85,7 @@ def _describe(cases: dict[str, _Case], rows: Sequence[Row]) -> None:
     """Give each case the phase, study and completeness of its row."""
     for row in rows:
         if case := cases.get(_key(row, "case")):
-            case.phase, case.is_complete = phase_in(row), row.choice("complete", _YES_UNLESS_NO)
+            case.phase, case.is_complete = phase_in(row), row.choice("complete", YES_UNLESS_NO)
             if case.phase and row.text("days_after_first"):
                 case.study = f"day {row.number('days_after_first'):g}"
 
@@ -94,7 +93,7 @@ def _describe(cases: dict[str, _Case], rows: Sequence[Row]) -> None:
 def _add(row: Row, case: _Case, classes: Classes) -> None:
     cuboid, kind = cuboid_in(row), row.text("class")
     few = row.text("readers") and row.number("readers") < _AGREEING_READERS
-    if not (row.choice("counted", _YES_UNLESS_NO) and row.choice("kind", _KINDS)):
+    if not is_counted(row):
         case.ignored.append(cuboid)
     elif few and cuboid.axial_edge_mm < _MASS_MM:
         case.disputed.append(cuboid)

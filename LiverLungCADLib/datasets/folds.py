@@ -7,17 +7,12 @@ from pathlib import Path
 from typing import NamedTuple, Protocol, TypeVar
 
 from ..core.errors import InputError
-from ..util.tables import TABLE_SUFFIXES, Row, read_rows
+from ..util.tables import Row, read_rows, tables_in, unused_columns
 
 CASES_FILE = "cases.csv"
+_OF_CASES = ("patient", "fold", "phase", "complete", "days_after_first")
 DEFAULT_FOLDS = 4
 UNKNOWN_PATIENTS = "The patient is unknown for"
-SPELLINGS = {
-    "patient": ("patient_id", "patientid", "subject", "subject_id"),
-    "class": ("type", "label", "lesion_type", "diagnosis"),
-    "file": ("path", "image", "file_name", "filename"),
-}
-"""Other names that people give to columns of several tables."""
 
 
 class InFold(Protocol):
@@ -86,21 +81,29 @@ def folds_of_rows(rows: Sequence[Row]) -> dict[str, int]:
 
 def case_name(file_name: str) -> str:
     """A file's name without its volume suffixes."""
-    for suffix in (".gz", ".nii", ".nrrd", ".mha", ".mhd", ".zip"):
+    for suffix in (".gz", ".nii", ".nrrd", ".mha", ".mhd", ".nhdr", ".hdr", ".zip"):
         if file_name.lower().endswith(suffix):
             file_name = file_name[: -len(suffix)]
     return file_name
 
 
 def table_in(folder: Path, name: str) -> Path | None:
-    """The table of this name, such as "cases.csv", in any letter case and any table's format."""
-    others = set(TABLE_SUFFIXES) - {".txt"}  # That is often a readme.
-    names = {Path(name).name, *(Path(name).stem + suffix for suffix in others)}
-    within = (folder / name).parent.glob("*")
-    found = sorted(path for path in within if path.name.lower() in names)
+    """The one of `tables_in` the folder, if it has any."""
+    found = tables_in(folder, name)
     if len(found) > 1:
         raise InputError(f"Both {found[0]} and {found[1].name} exist, and may differ. Keep one.")
     return found[0] if found else None
+
+
+def read_case_rows(path: Path) -> list[Row]:
+    """The rows of a data set's `cases.csv`."""
+    return read_rows(path, ["case"], _OF_CASES)
+
+
+def unused_case_columns(folder: Path) -> list[str]:
+    """A note on the columns of the folder's `cases.csv` that nothing reads, if there are any."""
+    path = table_in(folder, CASES_FILE)
+    return unused_columns(path, read_case_rows(path), ("case", *_OF_CASES)) if path else []
 
 
 class Membership(NamedTuple):
@@ -117,7 +120,7 @@ def patients_and_folds(
 ) -> dict[str, Membership]:
     """For each case: from the folder's `cases.csv`, else from the DICOM tags in `tagged`."""
     path = table_in(folder, CASES_FILE)
-    rows = read_rows(path, ("case",), SPELLINGS) if path else []
+    rows = read_case_rows(path) if path else []
     if path and not any(row.cells.keys() & {"patient", "complete"} == {"complete"} for row in rows):
         return _listed(path, names)
     known = {name: patient for name, patient in (tagged or {}).items() if patient}
@@ -130,7 +133,7 @@ def _listed(path: Path, names: Sequence[str]) -> dict[str, Membership]:
     spellings = {name.lower(): name for name in names} | {name: name for name in names}
     patients: dict[str, str] = {}
     used = []
-    for row in read_rows(path, ("case", "patient"), SPELLINGS):
+    for row in read_rows(path, ("case", "patient"), ["fold"]):
         typed, patient = case_name(row.text("case")), patient_key(row.text("patient"))
         if case := spellings.get(typed) or spellings.get(typed.lower()):
             if not patient:

@@ -26,17 +26,15 @@ from ..models.device import choose_device
 from ..reporting.table import COORDINATES
 from ..util.grouping import grouped
 from ..util.progress import Progress, tracked
-from ..util.tables import Row, read_rows
+from ..util.tables import Row, read_rows, unused_columns
 from .examples import Classes, Example, ExampleSpec
-from .folds import SPELLINGS, folds_of_rows, patient_key
+from .folds import folds_of_rows, patient_key
 from .landmarks import Landmarks
 from .pictures import picture_example
 
 MANIFEST_FILE = "manifest.csv"
-_SPELLINGS: dict[str, tuple[str, ...]] = {
-    **SPELLINGS,
-    **{str(phase): names for phase, names in PHASE_SPELLINGS.items()},
-}
+_COLUMNS = ("class", "patient", "fold", "file", "phase", *PHASES, *COORDINATES)
+_SPELLINGS = {str(phase): names for phase, names in PHASE_SPELLINGS.items()}
 
 Files = tuple[tuple[Phase | None, Path], ...]
 
@@ -45,9 +43,11 @@ def read_manifest(
     path: Path, wanted: ExampleSpec, progress: Progress, left_out: Callable[[str], None]
 ) -> list[Example]:
     """Every row is checked before any scan is read. `left_out` gets notes on unused phases."""
-    rows = read_rows(path, ("class", "patient"), _SPELLINGS)
+    rows = read_rows(path, _COLUMNS[:2], _COLUMNS[2:], spellings=_SPELLINGS)
     if not rows:
         raise InputError(f"{path} lists no examples.")
+    for note in unused_columns(path, rows, _COLUMNS):
+        left_out(note)
     folds, classes = folds_of_rows(rows), Classes(path.parent, wanted.organ)
     checked = [
         (_files(row, path.parent), row, classes.required(row.text("class"), row.where))

@@ -18,7 +18,7 @@ from ..imaging.readers.source import LOWEST_HU
 from ..imaging.resample import along_patient_axes
 from ..util.files import scratch_folder
 from ..util.tables import YES_NO, Row, read_rows
-from .folds import CASES_FILE, SPELLINGS, folds_of_rows, patient_key, table_in
+from .folds import CASES_FILE, folds_of_rows, patient_key, table_in
 from .scans import LabelledScan
 
 CROPS_FILE, TABLE_FILE = "crops.zip", "labels.csv"
@@ -69,7 +69,7 @@ class NoduleCrop:
 def read_nodule_crops(folder: Path) -> list[NoduleCrop]:
     """Read every crop that a folder's table lists."""
     table = table_in(folder, TABLE_FILE) or folder / TABLE_FILE
-    rows = read_rows(table, ("file", "patient"), SPELLINGS)
+    rows = read_rows(table, ("file", "patient"), ["fold"])
     folds = folds_of_rows(rows)
     try:
         with zipfile.ZipFile(folder / CROPS_FILE) as archive, scratch_folder() as scratch:

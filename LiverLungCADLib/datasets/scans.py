@@ -15,7 +15,13 @@ from ..core.phase import Phase
 from ..core.volume import Array, Volume
 from ..imaging.masks import filled_in_plane, radii_in, separate_lesions
 from ..imaging.resample import mask_on_grid
-from .folds import CASES_FILE, patients_and_folds, split_by_fold, unknown_patients
+from .folds import (
+    CASES_FILE,
+    patients_and_folds,
+    split_by_fold,
+    unknown_patients,
+    unused_case_columns,
+)
 from .landmarks import Landmarks
 
 ORGAN, LESION = 1, 2
@@ -129,7 +135,8 @@ def data_set_of(
     )
     unknown = sum(not case.is_known for case in cases.values())
     remedy = f"Add {folder / CASES_FILE} with the columns case and patient."
-    return DataSet(description, tuple(scans), (*notes, *unknown_patients(unknown, remedy)))
+    further = (*unknown_patients(unknown, remedy), *unused_case_columns(folder))
+    return DataSet(description, tuple(scans), (*notes, *further))
 
 
 def combined(parts: Sequence[DataSet]) -> DataSet:

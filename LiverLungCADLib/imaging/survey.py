@@ -116,8 +116,9 @@ def _meant(path: Path) -> Path:
     """A disc's index stands for its folder, and a file of bare voxels for its header."""
     if path.name.upper() == "DICOMDIR" and path.is_file():
         return path.parent
-    if path.suffix.lower() in (".img", ".raw", ".zraw"):
-        headers = (path.with_suffix(suffix) for suffix in (".hdr", ".mhd", ".nhdr"))
+    bare = path.with_suffix("") if path.suffix.lower() == ".gz" else path
+    if bare.suffix.lower() in (".img", ".raw", ".zraw"):
+        headers = (bare.with_suffix(suffix) for suffix in (".hdr", ".hdr.gz", ".mhd", ".nhdr"))
         return next(filter(Path.is_file, headers), path)
     return path
 

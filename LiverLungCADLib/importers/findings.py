@@ -9,7 +9,7 @@ from ..core.cuboid import Cuboid
 from ..core.errors import InputError
 from ..core.finding import READERS_FIELDS, Change, Finding, ImportedRow, Proposal, Status
 from ..core.labels import Labels, OrganLabels
-from ..core.lesion_types import OrganName
+from ..core.lesion_types import HEALTHY, LESION_CLASS, OrganName
 from ..core.merge import checksums
 from ..imaging.readers.limits import LONGEST_EDGE_MM
 from ..organs import organ_named, organ_names
@@ -42,13 +42,15 @@ def import_findings(
     reader: str,
     names: Iterable[str] = (),
     own_types: Sequence[str] = (),
+    notes: list[str] | None = None,
 ) -> Labels:
     """Read labels, Markups, a table, an SR or a mask, to merge `into` a case that covers `field`.
 
     `names` are the paths, patient and UIDs by which a table of several cases may know the scan.
     `own_types` are the team's lesion types, by which a mask's segments may be named.
+    `notes` gains a sentence on each part of the file that was not used.
     """
-    boxes = _read(path, into, organ, reader, list(names), own_types)
+    boxes = _read(path, into, organ, reader, list(names), own_types, [] if notes is None else notes)
     if isinstance(boxes, Labels):
         if not boxes.belongs_to(volume.identity for volume in into.volumes):
             raise InputError(f"{path} holds the labels of another scan.")
@@ -78,6 +80,7 @@ def _read(
     reader: str,
     names: list[str],
     own_types: Sequence[str],
+    notes: list[str],
 ) -> Labels | list[Box]:
     from pydicom.misc import (
         is_dicom,  # pydicom is slow to import, and detection needs none of this.
@@ -96,7 +99,9 @@ def _read(
 
         return read_sr_boxes(path, into)
     if path.suffix.lower() != ".json":
-        return read_csv_boxes(path, [volume.identity.short for volume in into.volumes], names)
+        return read_csv_boxes(
+            path, [volume.identity.short for volume in into.volumes], names, notes
+        )
     # Its name does not tell: MONAI Label saves Markups as plain .json.
     is_labels = b'"format_version"' in read_limited(path)
     return read_labels(path) if is_labels else read_markup_boxes(path)
@@ -119,8 +124,10 @@ def _finding(box: Box, number: int, organ: OrganName, reader: str, where: str) -
         raise InputError(f"{where} has the status {box.status!r}, not {', '.join(_STATUSES)}.")
     if box.score is not None and not 0 <= box.score <= 1:
         raise InputError(f"{where} has the score {box.score:g}, which is not from 0 to 1.")
-    spellings = {kind.lower(): kind for kind in organ_named(organ).lesion_types}
-    kind = box.type and spellings.get(box.type.lower(), box.type)
+    kind = box.type and (organ_named(organ).class_named(box.type) or box.type)
+    if kind in (HEALTHY, "normal", LESION_CLASS):  # Classes of a data set, and no lesion's types.
+        status = status if box.status or kind == LESION_CLASS else "rejected"
+        kind = None
     values: dict[str, Any] = vars(box) | {"status": status, "type": kind}
     stated = checksums(values | ({"status": None, "cuboid": None} if box.from_mask else {}))
     finding = Finding(

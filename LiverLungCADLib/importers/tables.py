@@ -2,7 +2,10 @@
 
 import re
 from collections.abc import Collection, Iterable, Sequence
+from contextlib import suppress
 from pathlib import Path
+
+import numpy as np
 
 from ..core.cuboid import Cuboid, Point, as_point, require_within_reach
 from ..core.errors import InputError
@@ -10,26 +13,49 @@ from ..core.phase import PHASES, Phase, phase_named
 from ..organs import organ_names
 from ..reporting.summary import NOT_ASSESSED
 from ..reporting.table import BY_READER, COLUMNS, COORDINATES
-from ..util.tables import Row, read_rows
+from ..util.tables import YES_UNLESS_NO, NoHeader, Row, read_rows, unused_columns
 from .box import Box
 from .markups import read_markup_points
 
+_OF_BOXES = (
+    *("id", "organ", "status", "score", "type", "note", "scan", "revision"),
+    *("type_by", "suggested_type", "counted", "kind"),
+)
+_KINDS = {"lesion": True, "": True, "ignore": False, "ignored": False}
 
-def read_csv_boxes(path: Path, scans: Collection[str] = (), names: Iterable[str] = ()) -> list[Box]:
-    """Those of the case whose volumes have the short identities `scans`, and these `names`."""
+
+def read_csv_boxes(
+    path: Path, scans: Collection[str], names: Iterable[str], notes: list[str]
+) -> list[Box]:
+    """Those of the case whose volumes have the short identities `scans`, and these `names`.
+
+    `notes` gains a sentence on the columns and rows that were not used.
+    """
     # A cohort's table has a row without a box for each case without findings.
-    rows = [row for row in read_rows(path, COORDINATES) if not _is_empty_case(row)]
-    of_lesions = {*COLUMNS, "phase"}
+    rows = [row for row in read_rows(path, COORDINATES, _OF_BOXES) if not _is_empty_case(row)]
+    of_lesions = {*COLUMNS, *_OF_BOXES, "phase"}
     if any(map(_scan, rows)):  # We wrote it, so the scan decides, and `case` is a results folder.
         rows = [row for row in rows if _scan(row) in (*scans, "")] or rows
         rows = own_rows(rows, (), of_lesions)
     else:
+        notes += _unused(path, rows, (*COORDINATES, *_OF_BOXES))
         ids = re.compile(rf"(({'|'.join(organ_names())})-\d+)?")
         has_our_ids = all(ids.fullmatch(row.text("id")) for row in rows)
         rows = own_rows(
             rows, names, of_lesions - {"scan", "series", "image", "" if has_our_ids else "id"}
         )
-    return [_box(row) for row in rows]
+    notes += [f"{row.where} is marked as not counted." for row in rows if not is_counted(row)]
+    return [_box(row) for row in rows if is_counted(row)]
+
+
+def is_counted(row: Row) -> bool:
+    """Whether a box is a lesion, and not marked as one to ignore by `counted` or `kind`."""
+    return row.choice("counted", YES_UNLESS_NO) and row.choice("kind", _KINDS)
+
+
+def _unused(path: Path, rows: Sequence[Row], used: Collection[str]) -> list[str]:
+    naming = (column for row in rows[:1] for column in row.cells if _CASE_COLUMN.fullmatch(column))
+    return unused_columns(path, rows, {*used, *naming})
 
 
 def _is_empty_case(row: Row) -> bool:
@@ -84,23 +110,23 @@ def phase_in(row: Row) -> Phase | None:
 
 
 MOST_POINTS = 500
-_AXES = ("l", "p", "s")
+_SIGNS_TO_LPS = {("l", "p", "s"): (1, 1, 1), ("r", "a", "s"): (-1, -1, 1)}
 
 
-def read_points(path: Path, names: Iterable[str] = ()) -> list[Point]:
-    """In LPS millimetres. A table needs the columns l, p and s.
+def read_points(
+    path: Path, names: Iterable[str] = (), notes: list[str] | None = None
+) -> list[Point]:
+    """In LPS millimetres. A table needs the columns l, p and s, or r, a and s.
 
     `names` are the paths, patient and UIDs by which a table of several cases may know the scan.
+    `notes` gains a sentence on the columns that were not used.
     """
     if path.suffix.lower() == ".fcsv":
         raise InputError(f"{path} is in Slicer 4's format. Save the points as .mrk.json.")
     if path.suffix.lower() == ".json":
         points = read_markup_points(path)
     else:
-        rows = own_rows(read_rows(path, _AXES), names, {*_AXES, "label", "id"})
-        # Slicer's own table marks a point that was never placed.
-        placed = (row for row in rows if row.text("defined") != "0")
-        points = [as_point([row.number(axis) for axis in _AXES]) for row in placed]
+        points = _table_points(path, names, [] if notes is None else notes)
     if not 0 < len(points) <= MOST_POINTS:
         raise InputError(f"{path} holds {len(points):,} points; give from 1 to {MOST_POINTS}.")
     try:
@@ -108,6 +134,18 @@ def read_points(path: Path, names: Iterable[str] = ()) -> list[Point]:
     except ValueError as error:
         raise InputError(f"{path}: {error}.") from error
     return points
+
+
+def _table_points(path: Path, names: Iterable[str], notes: list[str]) -> list[Point]:
+    for axes, signs in _SIGNS_TO_LPS.items():
+        with suppress(NoHeader):
+            rows = read_rows(path, axes)
+            notes += _unused(path, rows, (*axes, "defined"))
+            rows = own_rows(rows, names, {*axes, "label", "id"})
+            # Slicer's own table marks a point that was never placed.
+            placed = (row for row in rows if row.text("defined") != "0")
+            return [as_point(np.multiply([*map(row.number, axes)], signs)) for row in placed]
+    raise NoHeader(f"{path} needs a header line with the columns l, p, s or r, a, s.")
 
 
 _CASE_COLUMN = re.compile(

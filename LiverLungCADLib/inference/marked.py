@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from ..core.cuboid import Cuboid, Point
@@ -35,6 +35,8 @@ class Marks:
     """Among which the scan was found. They name it in a table of several cases."""
     own_types: Sequence[str] = ()
     """The team's lesion types, by which a mask's segments may be named."""
+    notes: list[str] = field(default_factory=list)
+    """Gains a sentence on each part of a file that was not used."""
 
 
 def classify_marked(
@@ -59,7 +61,9 @@ def classify_marked(
     names = _names(study.reference.source, marks.paths)
     if marks.points:
         points = (
-            read_points(marks.points, names) if isinstance(marks.points, Path) else marks.points
+            read_points(marks.points, names, marks.notes)
+            if isinstance(marks.points, Path)
+            else marks.points
         )
         given = _clicked(points, assess, marks.reader, progress)
     elif isinstance(marks.boxes, Path):
@@ -99,7 +103,9 @@ def _names(source: Source, paths: Sequence[Path]) -> list[str]:
 def _imported(
     path: Path, into: Labels, organ: OrganName, scan: Cuboid, marks: Marks, names: Iterable[str]
 ) -> OrganLabels:
-    given = import_findings(path, into, organ, scan, marks.reader, names, marks.own_types)
+    given = import_findings(
+        path, into, organ, scan, marks.reader, names, marks.own_types, marks.notes
+    )
     if not given.volumes[0].identity.matches(into.volumes[0].identity):
         raise InputError(f"{path} was made on another phase than the one that leads this case.")
     if not given.of(organ).findings:

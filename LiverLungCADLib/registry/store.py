@@ -12,9 +12,11 @@ from typing import Self
 
 from ..core.errors import InputError
 from ..util.files import write_atomically
+from ..util.records import MALFORMED
 from .bundle.card import METADATA_FILE, is_bundle, read_bundle
 from .bundle.hub import HUB_PREFIX, fetch_bundle, is_on_hub
 from .card import CARD_FILE, Card, ClassifierCard, ModelCard, read_card
+from .graph_files import external_files
 
 SHIPPED = Path(__file__).parents[1] / "models" / "weights"
 
@@ -145,6 +147,13 @@ def read_graph(folder: Path, card: Card, name: str) -> bytes:
             f"{path} is damaged, or does not fit its card. Write it anew, or delete it.",
             "`models graph`",
         )
+    # A runtime would read any file that the graph names, and no hash covers another.
+    try:
+        others = external_files(graph) - {WEIGHTS_FILE.encode()}
+    except MALFORMED as error:
+        raise InputError(f"{path} is no ONNX graph.", "`models graph`") from error
+    if others:
+        raise InputError(f"{path} reads a file other than {WEIGHTS_FILE}, so it is not run.")
     return graph
 
 

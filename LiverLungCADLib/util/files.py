@@ -8,23 +8,25 @@ import tempfile
 import uuid
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
+from itertools import islice
 from pathlib import Path
 
 from ..core.errors import InputError
 
 LARGEST_TEXT_MB = 20
+_MOST_SEARCHED = 200
 _OPENED_IN_VIEWERS = (".csv", ".png")
 
 
-def read_limited(path: Path) -> bytes:
+def read_limited(path: Path, largest_mb: int = LARGEST_TEXT_MB) -> bytes:
     """Read a table's or a JSON file's bytes. It is parsed in memory, so a large one is refused."""
     try:
         with path.open("rb") as file:
-            content = file.read(LARGEST_TEXT_MB * 10**6 + 1)
+            content = file.read(largest_mb * 10**6 + 1)
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}.") from error
-    if len(content) > LARGEST_TEXT_MB * 10**6:
-        raise InputError(f"{path} is larger than the limit of {LARGEST_TEXT_MB} MB.")
+    if len(content) > largest_mb * 10**6:
+        raise InputError(f"{path} is larger than the limit of {largest_mb} MB.")
     return content
 
 
@@ -39,7 +41,8 @@ def write_atomically(contents: Mapping[Path, bytes], *, beside_if_open: bool = F
     try:
         for path, temporary in staged.items():
             path.parent.mkdir(parents=True, exist_ok=True)
-            remove_half_written(path.parent, glob.escape(path.name))
+            if not _is_crowded(path.parent):
+                remove_half_written(path.parent, glob.escape(path.name))
             with temporary.open("wb") as file:
                 file.write(contents[path])
                 file.flush()
@@ -54,6 +57,12 @@ def write_atomically(contents: Mapping[Path, bytes], *, beside_if_open: bool = F
             if temporary.exists():
                 temporary.unlink()
     return held_open
+
+
+def _is_crowded(folder: Path) -> bool:
+    """To search such a folder for each new file would take time in the square of their number."""
+    with os.scandir(folder) as entries:
+        return next(islice(entries, _MOST_SEARCHED, None), None) is not None
 
 
 def newer_version(path: Path) -> Path:

@@ -5,7 +5,7 @@ import io
 import math
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
@@ -13,7 +13,8 @@ from typing import TypeVar
 
 from ..core.errors import InputError
 from . import workbook
-from .files import read_limited
+from .columns import columns_named, other_unit
+from .files import LARGEST_TEXT_MB, read_limited
 
 TABLE_SUFFIXES = (".csv", ".tsv", ".txt", *workbook.SUFFIXES)
 _Line = tuple[int, list[str]]
@@ -21,8 +22,9 @@ _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 _NUMBER = re.compile(r"[+-]?(\d{1,99}([.,]\d*)?|[.,]\d+)([eE][+-]?\d{1,2})?")
 _THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}([.,])\d{3}")
 _SUMMARIES = {"total", "totals", "grand total", "sum", "mean", "average"}
-_MOST_TITLE_LINES = 100
+_MOST_TITLE_LINES, _MOST_ROWS, _MOST_COLUMNS = 100, 500_000, 16_384
 YES_NO = {"1": True, "yes": True, "true": True, "0": False, "no": False, "false": False}
+YES_UNLESS_NO = {**YES_NO, "": True}
 Choice = TypeVar("Choice")
 _MARKDOWN_FENCE = re.compile(r"`{3,}|~{3,}")
 
@@ -35,8 +37,13 @@ def to_csv(header: Sequence[str], rows: Iterable[Sequence[object]]) -> bytes:
 def csv_line(cells: Iterable[object]) -> bytes:
     """Text that a spreadsheet would run as a formula gets a leading apostrophe."""
     text = io.StringIO()
-    csv.writer(text).writerow(f"'{cell}" if _looks_like_formula(cell) else cell for cell in cells)
+    csv.writer(text).writerow(map(_guarded, cells))
     return text.getvalue().encode(errors="replace")  # A path may hold bytes that are no text.
+
+
+def _guarded(cell: object) -> object:
+    is_number = isinstance(cell, str) and _NUMBER.fullmatch(cell)
+    return f"'{cell}" if _looks_like_formula(cell) and not is_number else cell
 
 
 def _looks_like_formula(cell: object) -> bool:
@@ -52,11 +59,19 @@ class Row:
     cells: dict[str, str]
     decimal_mark: str
     """The file's, or empty if its numbers do not show it."""
+    headings: Mapping[str, str]
+    """Each column's, as it was typed."""
 
     def text(self, column: str) -> str:
         """A cell as it was meant, without the quote that guards a formula. Empty if absent."""
         cell = self.cells.get(column, "")
         return cell[1:] if cell.startswith("'") and _looks_like_formula(cell) else cell
+
+    def as_typed(self, column: str) -> str:
+        """As `text`, for a table that is written again, and so gets a decimal point."""
+        cell = self.text(column)
+        is_number = self.decimal_mark == "," and _NUMBER.fullmatch(cell)
+        return cell.replace(",", ".") if is_number else cell
 
     def choice(self, column: str, meanings: Mapping[str, Choice]) -> Choice:
         """What a cell means, by `meanings` in lower case. "1.0" is taken for "1"."""
@@ -81,27 +96,79 @@ class Row:
         return float(cell.replace(",", "."))
 
 
-def read_rows(
-    path: Path, required: Sequence[str], spellings: Mapping[str, Sequence[str]] | None = None
-) -> list[Row]:
-    """The rows below the first line that names the `required` columns, in any letter case.
+class NoHeader(InputError):
+    """No line of the table names the required columns."""
 
-    The file is CSV or an Excel workbook. A column that is absent is taken from the first of its
-    other `spellings` that is present.
+
+@dataclass(frozen=True)
+class _Wanted:
+    required: Sequence[str]
+    optional: Sequence[str]
+    spellings: Mapping[str, Sequence[str]]
+
+    def header_in(self, lines: Iterator[_Line], path: Path) -> list[tuple[str, str]] | None:
+        """The columns and headings of the first line that has the required ones."""
+        wanted = [*self.required, *self.optional]
+        for _, cells in islice(lines, _MOST_TITLE_LINES):
+            headings = cells[:_MOST_COLUMNS]
+            columns = columns_named(headings, wanted, self.spellings)
+            if set(self.required) <= set(columns):
+                header = list(zip(columns, headings, strict=True))
+                for column, heading in header:
+                    if column in wanted and (unit := other_unit(heading)):
+                        raise InputError(f"{path} gives {heading!r} in {unit}. Give millimetres.")
+                return header
+        return None
+
+
+def read_rows(
+    path: Path,
+    required: Sequence[str],
+    optional: Sequence[str] = (),
+    *,
+    spellings: Mapping[str, Sequence[str]] | None = None,
+    largest_mb: int = LARGEST_TEXT_MB,
+) -> list[Row]:
+    """The rows of a CSV file or an Excel workbook, below the first line that is their header.
+
+    Args:
+        path: The file.
+        required: The columns that the header must have, under any of their usual names.
+        optional: Further columns that are known by their usual names.
+        spellings: Names for some of these that only this table has.
+        largest_mb: The limit on the size of a CSV file.
     """
     if path.suffix.lower() in (".xls", ".ods", ".numbers"):
         raise InputError(f'Save {path} as .xlsx or as "CSV UTF-8".')
-    read = _workbook_rows if path.suffix.lower() in workbook.SUFFIXES else _csv_rows
-    if (rows := read(path, required, spellings or {})) is None:
-        raise InputError(f"{path} needs a header line with the columns {', '.join(required)}.")
+    wanted = _Wanted(required, optional, spellings or {})
+    is_workbook = path.suffix.lower() in workbook.SUFFIXES
+    rows = _workbook_rows(path, wanted) if is_workbook else _csv_rows(path, wanted, largest_mb)
+    if rows is None:
+        raise NoHeader(f"{path} needs a header line with the columns {', '.join(required)}.")
     return rows
 
 
-def _csv_rows(
-    path: Path, required: Sequence[str], spellings: Mapping[str, Sequence[str]]
-) -> list[Row] | None:
+def unused_columns(path: Path, rows: Sequence[Row], used: Collection[str]) -> list[str]:
+    """A note on the columns that hold something and are not among the `used`, if there are any."""
+    headings = rows[0].headings if rows else {}
+    unused = [
+        repr(heading)
+        for column, heading in headings.items()
+        if column and column not in used and any(row.text(column) for row in rows)
+    ]
+    return [f"These columns of {path.name} are not used: {', '.join(unused)}."] if unused else []
+
+
+def tables_in(folder: Path, name: str) -> list[Path]:
+    """The tables of this name, such as "cases.csv", in any letter case and any table's format."""
+    others = set(TABLE_SUFFIXES) - {".txt"}  # That is often a readme.
+    names = {Path(name).name, *(Path(name).stem + suffix for suffix in others)}
+    return sorted(path for path in (folder / name).parent.glob("*") if path.name.lower() in names)
+
+
+def _csv_rows(path: Path, wanted: _Wanted, largest_mb: int) -> list[Row] | None:
     try:
-        text = read_limited(path).decode("utf-8-sig")
+        text = read_limited(path, largest_mb).decode("utf-8-sig")
     except UnicodeDecodeError as error:
         raise InputError(f'{path} is not UTF-8 text. Save it as "CSV UTF-8".') from error
     for delimiter in ",;\t|":
@@ -109,57 +176,41 @@ def _csv_rows(
         lines = ((reader.line_num, [cell.strip() for cell in cells]) for cells in reader)
         header = None
         try:
-            if header := _find_header(lines, required, spellings):
-                return _rows(path, header, lines, ("." if delimiter == "," else ""), required)
+            if header := wanted.header_in(lines, path):
+                return _rows(path, header, lines, "." if delimiter == "," else "", wanted.required)
         except csv.Error as error:
             if header:
                 raise InputError(f"{path}, line {reader.line_num}: {error}.") from error
     return None
 
 
-def _workbook_rows(
-    path: Path, required: Sequence[str], spellings: Mapping[str, Sequence[str]]
-) -> list[Row] | None:
+def _workbook_rows(path: Path, wanted: _Wanted) -> list[Row] | None:
     tables = {}
     for title, cells in workbook.read_sheets(path).items():
-        if header := _find_header(lines := enumerate(cells, 1), required, spellings):
-            tables[title] = _rows(path, header, lines, ".", required)
+        if header := wanted.header_in(lines := enumerate(cells, 1), path):
+            tables[title] = _rows(path, header, lines, ".", wanted.required)
     if len(filled := [title for title, rows in tables.items() if rows]) > 1:
         raise InputError(f"{path} has such a table in the sheets {' and '.join(filled)}. Keep one.")
     return max(tables.values(), key=len, default=None)
-
-
-def _find_header(
-    lines: Iterator[_Line], required: Sequence[str], spellings: Mapping[str, Sequence[str]]
-) -> list[str] | None:
-    headers = (_header(cells, spellings) for _, cells in islice(lines, _MOST_TITLE_LINES))
-    return next((names for names in headers if set(required) <= set(names)), None)
 
 
 def _holds_data(cells: list[str]) -> bool:
     return any(cells) and not _MARKDOWN_FENCE.fullmatch("".join(cells))
 
 
-def _header(cells: list[str], spellings: Mapping[str, Sequence[str]]) -> list[str]:
-    header = [re.sub(r"[\s-]+", "_", cell.lower()) for cell in cells]
-    for name, others in spellings.items():
-        typed = next((spelling for spelling in (name, *others) if spelling in header), name)
-        header = [name if cell == typed else cell for cell in header]
-    return header
-
-
 def _rows(
     path: Path,
-    header: list[str],
+    named: list[tuple[str, str]],
     below: Iterable[_Line],
     usual_mark: str,
     required: Sequence[str],
 ) -> list[Row]:
-    lines = [line for line in below if _holds_data(line[1])]
-    if (
-        name := next((name for name, count in Counter(header).items() if name and count > 1), None)
-    ) is not None:
-        raise InputError(f"{path} has two columns named {name}.")
+    header, headings = [column for column, _ in named], dict(named)
+    lines = list(islice((line for line in below if _holds_data(line[1])), _MOST_ROWS + 1))
+    if len(lines) > _MOST_ROWS:
+        raise InputError(f"{path} has more than the limit of {_MOST_ROWS:,} rows.")
+    if twice := [name for name, count in Counter(header).items() if name and count > 1]:
+        raise InputError(f"{path} has two columns named {twice[0]}.")
     numbers = (cell for _, cells in lines for cell in cells if _NUMBER.fullmatch(cell))
     marks = {c for cell in numbers if not _THOUSANDS.fullmatch(cell) for c in cell if c in ".,"}
     mark = marks.pop() if len(marks) == 1 else usual_mark
@@ -169,7 +220,7 @@ def _rows(
         where = f"{path}, line {number}"
         if any(cells[len(header) :]):
             raise InputError(f"{where} has more cells than the header; quote cells with commas.")
-        row = Row(where, dict(zip(header, cells, strict=False)), mark)
+        row = Row(where, dict(zip(header, cells, strict=False)), mark, headings)
         is_labelled = cells[0].lower().rstrip(":") in _SUMMARIES
         if not (is_labelled and _sums_up(row, rows, required, number >= first_of_last)):
             rows.append(row)

@@ -4,10 +4,18 @@ from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 
-from ..core.labels import LABELS_VERSION, Labels
-from ..util.records import to_json
-from .results import save_labels
-from .store import LABELS_FILE, LabelsError, keep_copy, labels_in, locked, stored_bytes
+from ..core.labels import Labels
+from .results import keep_before_import, save_labels
+from .store import (
+    LABELS_FILE,
+    LabelsError,
+    keep_copy,
+    keep_labels,
+    labels_in,
+    locked,
+    missing_outline_notices,
+    stored_bytes,
+)
 
 
 class Autosave:
@@ -46,6 +54,7 @@ class Autosave:
         found, labels = stored_bytes(self.folder), labels_in(self.folder)
         if labels is not None:
             self._on_disk, self.exports = found, labels.exports
+            self.tell(missing_outline_notices(labels))
         return labels
 
     def write(self, labels: Labels, files: Mapping[str, bytes] | None = None) -> Labels:
@@ -54,7 +63,7 @@ class Autosave:
             self._keep_others_version(labels)
             saved = save_labels(replace(labels, exports=self.exports), self.folder, files)
             self._on_disk, self.exports = stored_bytes(self.folder), saved.labels.exports
-        self.notices += [notice for notice in saved.notices if notice not in self.notices]
+        self.tell(saved.notices)
         self._replace_set_aside(None)
         return saved.labels
 
@@ -65,8 +74,17 @@ class Autosave:
     def keep_older(self, labels: Labels, source: str) -> None:
         """Set labels aside that lost to newer ones. `source` says where they came from."""
         with locked(self.folder):
-            copy = keep_copy(to_json(labels, LABELS_VERSION), self.folder / LABELS_FILE, "older")
+            copy = keep_labels(labels, self.folder, "older")
         self.notices.append(f"The {source} held older labels. They are kept as {copy}.")
+
+    def keep_replaced(self, labels: Labels) -> None:
+        """Set labels aside before an import replaces a reader's outline in them."""
+        with locked(self.folder):
+            self.tell([keep_before_import(labels, self.folder)])
+
+    def tell(self, notices: list[str]) -> None:
+        """Add to the `notices` those that are new."""
+        self.notices += [notice for notice in notices if notice not in self.notices]
 
     def _keep_others_version(self, ours: Labels) -> None:
         found, path = stored_bytes(self.folder), self.folder / LABELS_FILE
@@ -76,7 +94,7 @@ class Autosave:
             self.exports = (labels_in(self.folder) or ours).exports
         except LabelsError as error:
             # Only the program that wrote it knows what it holds, so ours is the one to give way.
-            copy = keep_copy(to_json(ours, LABELS_VERSION), path, "conflict")
+            copy = keep_labels(ours, self.folder, "conflict")
             self._replace_set_aside(copy)
             raise LabelsError(f"{error} It is left as it is; your work is in {copy}.") from error
         copy = keep_copy(found, path, "conflict")

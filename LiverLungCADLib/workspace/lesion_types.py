@@ -6,7 +6,7 @@ from ..core.errors import InputError
 from ..core.lesion_types import OrganName
 from ..organs import organ_named, organ_names
 from ..util.files import write_atomically
-from ..util.tables import Row, read_rows, to_csv
+from ..util.tables import Row, read_rows, tables_in, to_csv
 from .store import locked
 
 TYPES_FILE = "lesion-types.csv"
@@ -14,11 +14,10 @@ _LONGEST_NAME = 40
 
 
 def own_types(folder: Path, organ: OrganName) -> tuple[str, ...]:
-    """Those that the folder's table adds for this organ. A row without an organ is for all."""
+    """Those that the folder's tables add for this organ. A row without an organ is for all."""
     record, organs = organ_named(organ), {"": organ} | {name: name for name in organ_names()}
-    names = (
-        _name(row.text("type")) for row in _rows(folder) if row.choice("organ", organs) == organ
-    )
+    rows = (row for table in tables_in(folder, TYPES_FILE) for row in _rows(table))
+    names = (_name(row.text("type")) for row in rows if row.choice("organ", organs) == organ)
     unique: dict[str, str] = {}
     for name in names:
         if name and not record.class_named(name):
@@ -41,17 +40,18 @@ def add_lesion_type(workspace: Path, organ: OrganName, name: str) -> str:
         )
         if known := organ_named(organ).class_named(name) or next(own, None):
             return known
-        rows = [{column: row.text(column) for column in row.cells} for row in _rows(workspace)]
-        rows.append({"type": name, "organ": organ})
-        columns = list(dict.fromkeys(column for row in rows for column in row if column))
-        table = to_csv(columns, ([row.get(column) for column in columns] for row in rows))
-        write_atomically({workspace / TYPES_FILE: table})
+        # A workbook of types stays as it is, and the CSV file beside it adds to it.
+        old = _rows(path) if (path := workspace / TYPES_FILE).exists() else []
+        headings = dict(old[0].headings) if old else {}
+        headings |= {column: headings.get(column, column) for column in ("type", "organ")}
+        rows = [[row.as_typed(column) for column in headings] for row in old]
+        rows.append([{"type": name, "organ": organ}.get(column, "") for column in headings])
+        write_atomically({path: to_csv([*headings.values()], rows)})
     return name
 
 
-def _rows(folder: Path) -> list[Row]:
-    path = folder / TYPES_FILE
-    return read_rows(path, ["type"], {"type": ["class"]}) if path.exists() else []
+def _rows(table: Path) -> list[Row]:
+    return read_rows(table, ["type"], ["organ"])
 
 
 def _name(text: str) -> str:

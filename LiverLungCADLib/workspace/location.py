@@ -27,6 +27,10 @@ LOCATION_VERSION = 2
 _SALT_FILE = ".patient-salt"
 
 
+class LostSalt(InputError):
+    """The secret from which a workspace's pseudonyms were made is gone."""
+
+
 @dataclass(frozen=True)
 class Location:
     """Where a case's scans lie, as `location.json` holds it."""
@@ -79,18 +83,32 @@ def write_location(location: Location, folder: Path) -> None:
 
 def pseudonym_of(source: Source, workspace: Path) -> str:
     """Empty if the scan names no patient, or the workspace has never had one that does."""
-    if not (source.patient and (salt := workspace / _SALT_FILE).is_file()):
+    if not (source.patient and _has_secret(workspace)):
         return ""
-    digest = hmac.new(salt.read_bytes(), ascii(source.patient.casefold()).encode(), "sha256")
+    salt = (workspace / _SALT_FILE).read_bytes()
+    digest = hmac.new(salt, ascii(source.patient.casefold()).encode(), "sha256")
     return f"patient-{digest.hexdigest()[:12]}"
 
 
 def _prepare_secret(workspace: Path) -> None:
     """Without it, anyone could try IDs until a pseudonym fits."""
-    if not (salt := workspace / _SALT_FILE).exists():
-        with locked(workspace):
-            if not salt.exists():
-                write_atomically({salt: secrets.token_hex().encode()})
+    if _has_secret(workspace):
+        return
+    with locked(workspace):
+        if _has_secret(workspace):
+            return
+        others = (location_in(file.parent) for file in workspace.glob(f"*/{LOCATION_FILE}"))
+        if any(other and other.pseudonym for other in others):
+            raise LostSalt(
+                f"The workspace's hidden file {_SALT_FILE} is missing or empty, so a patient would "
+                "get a second pseudonym. Copy it back. If it is lost, write a long random text "
+                "into it, and run the batch again on all scans, with --again."
+            )
+        write_atomically({workspace / _SALT_FILE: secrets.token_hex().encode()})
+
+
+def _has_secret(workspace: Path) -> bool:
+    return (salt := workspace / _SALT_FILE).is_file() and salt.stat().st_size > 0
 
 
 def _is_newer(content: bytes) -> bool:
@@ -117,10 +135,11 @@ def add_paths(paths: Sequence[Path], folder: Path, source: Source | None = None)
     known = {folder / path for path in old.paths}
     further = [str(path) for path in paths if not known & {path, *path.parents}]
     new = replace(old, paths=(*further, *old.paths))
-    if source:
-        new = new.with_tags_of(source, folder.resolve().parent)
-    if new != old:
-        write_location(new, folder)
+    try:
+        new = new.with_tags_of(source, folder.resolve().parent) if source else new
+    finally:  # The paths are worth keeping without a pseudonym too.
+        if new != old:
+            write_location(new, folder)
 
 
 def _name_of(paths: Sequence[Path]) -> str:

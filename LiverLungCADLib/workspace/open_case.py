@@ -12,7 +12,7 @@ from ..core.finding import Finding, Prediction
 from ..core.identity import ScanIdentity
 from ..core.labels import CaseVolume, Labels, OrganLabels, with_turns
 from ..core.lesion_types import OrganName
-from ..core.merge import merge_results
+from ..core.merge import merge_results, replaces_readers_outline
 from ..core.outline import Outline
 from ..core.phase import Phase
 from ..core.volume import Volume
@@ -21,9 +21,9 @@ from ..imaging.study import Scan, Study
 from ..reporting.pictures import overview_png
 from ..util.records import now
 from .autosave import Autosave
-from .location import add_paths
+from .location import LostSalt, add_paths
 from .measuring import with_measurements
-from .results import OVERVIEW_FILE
+from .results import OVERVIEW_FILE, is_measured_again
 
 
 class OpenCase:
@@ -83,10 +83,12 @@ class OpenCase:
             unused = [v for v in self.labels.volumes if not results.volume_matching(v.identity)]
             self.labels = Labels((*results.volumes, *unused))
         merged = merge_results(self.labels, results)
+        if replaces_readers_outline(self.labels, merged):
+            self._disk.keep_replaced(self.labels)
         realigned = merged.volumes != self.labels.volumes
 
         def outdated(finding: Finding) -> Finding:
-            if not finding.has_readers_work or finding.status == "deleted":
+            if not is_measured_again(finding):
                 return finding
             return replace(
                 finding, measurements=None, predictions=() if realigned else finding.predictions
@@ -244,7 +246,10 @@ class OpenCase:
 
     def _save_location(self) -> None:
         if self.paths or self.source:
-            add_paths(self.paths, self.folder, self.source)
+            try:
+                add_paths(self.paths, self.folder, self.source)
+            except LostSalt as error:  # The labels and the paths are saved all the same.
+                self._disk.tell([str(error)])
 
     def _apply(self, labels: Labels, is_change: bool = True) -> None:
         if is_change:
@@ -276,10 +281,13 @@ class OpenCase:
 
 def _same_work(labels: Labels, other: Labels) -> bool:
     def work(finding: Finding) -> Finding:
-        return replace(finding, predictions=(), measurements=None, outline=finding.readers_outline)
+        finding = replace(finding, outline=finding.readers_outline, missing_outline=None)
+        return replace(finding, predictions=(), measurements=None)
 
     return labels.map_findings(work).organs == other.map_findings(work).organs
 
 
 def _unmeasured(labels: Labels) -> Labels:
-    return labels.map_findings(lambda f: replace(f, measurements=None, predictions=()))
+    return labels.map_findings(
+        lambda f: f if f.lacks_outline_file else replace(f, measurements=None, predictions=())
+    )

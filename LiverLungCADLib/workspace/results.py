@@ -12,9 +12,15 @@ from ..core.cuboid import Point
 from ..core.errors import InputError
 from ..core.finding import Finding
 from ..core.identity import ScanIdentity
-from ..core.labels import Labels
+from ..core.labels import Labels, OrganLabels
 from ..core.lesion_types import OrganName
-from ..core.merge import merge_results, with_volumes_of
+from ..core.merge import (
+    counterparts,
+    merge_results,
+    moved_labels,
+    replaces_readers_outline,
+    with_volumes_of,
+)
 from ..core.volume import Volume
 from ..reporting.markups import findings_markups
 from ..reporting.pictures import overview_png
@@ -25,9 +31,11 @@ from .store import (
     LABELS_FILE,
     LabelsError,
     keep_copy,
+    keep_labels,
     labels_files,
     labels_in,
     locked,
+    missing_outline_notices,
     stored_bytes,
     write_labels,
 )
@@ -83,7 +91,7 @@ def write_results(
             check_same_case(saved, (volume.identity for volume in results.volumes), folder)
             shift = with_volumes_of(saved, results)[1]
             labels, shown = merge_results(saved, results), reference.moved(shift)
-            labels = _assessed(labels, organ, assess, shift) if assess else labels
+            labels = _assessed(labels, results, organ, assess, shift) if assess else labels
         files = {name: listing(labels) for name, listing in _LISTS.items()}
         files[OVERVIEW_FILE] = overview_png(shown, organ, labels.of(organ))
         if (detection := labels.of(organ).detection) and detection.slice_reading:
@@ -91,14 +99,52 @@ def write_results(
         with locked(folder):
             # Drawing takes a while, in which a reader may have saved.
             if stored_bytes(folder) == before:
-                return save_labels(replace(labels, modified=now()), folder, files)
+                is_replaced = saved and replaces_readers_outline(saved, labels)
+                kept = [keep_before_import(saved, folder)] if saved and is_replaced else []
+                labels, notices = save_labels(replace(labels, modified=now()), folder, files)
+                return Saved(labels, [*kept, *notices])
 
 
-def _assessed(labels: Labels, organ: OrganName, assess: AssessFinding, shift: Point) -> Labels:
+def as_they_are_saved(
+    results: Labels, known: Labels, organ: OrganName, assess: AssessFinding
+) -> Labels:
+    """The marked findings of `results`, as `write_results` would merge them into `known`.
+
+    A mark on a known lesion gives that finding, with the reader's outline and callipers.
+    """
+    shift = with_volumes_of(known, results)[1]
+    merged, marked = merge_results(known, results), moved_labels(results.of(organ), shift)
+    own = OrganLabels(tuple(counterparts(marked.findings, merged.of(organ))))
+    assessed = _assessed(merged.with_organ(organ, own), results, organ, assess, shift).of(organ)
+    back = moved_labels(assessed, (-shift[0], -shift[1], -shift[2]))
+    last_number = merged.of(organ).last_number
+    return results.with_organ(organ, replace(back, last_number=last_number))
+
+
+def keep_before_import(labels: Labels, folder: Path) -> str:
+    """Set labels aside in which an import replaces a reader's outline. Returns a notice."""
+    copy = keep_labels(labels, folder, "older")
+    return f"The import replaced a reader's outline. The earlier labels are kept as {copy}."
+
+
+def is_measured_again(finding: Finding) -> bool:
+    """Whether a new search or alignment renews its sizes. A mere proposal is replaced instead."""
+    is_kept = finding.has_readers_work and finding.status != "deleted"
+    return is_kept and not finding.lacks_outline_file
+
+
+def _assessed(
+    labels: Labels, results: Labels, organ: OrganName, assess: AssessFinding, shift: Point
+) -> Labels:
     back = (-shift[0], -shift[1], -shift[2])
+    just_measured = [
+        (finding.cuboid, finding.outline, finding.measurements)
+        for finding in moved_labels(results.of(organ), shift).findings
+    ]
 
     def fresh(finding: Finding) -> Finding:
-        if not finding.has_readers_work or finding.status == "deleted":
+        state = (finding.cuboid, finding.outline, finding.measurements)
+        if not is_measured_again(finding) or state in just_measured:
             return finding
         new = assess(finding.moved(back)).moved(shift)
         if _phases_measured(new) < max(_phases_measured(finding), 1):
@@ -124,7 +170,7 @@ def save_labels(labels: Labels, folder: Path, files: Mapping[str, bytes] | None 
     old = labels.exports
     files = {name: _LISTS[name](labels) for name in _LISTS if name in old} | dict(files or {})
     digests = {name: _digest(content) for name, content in files.items()}
-    notices = []
+    notices = missing_outline_notices(labels)
     for name, content in files.items():
         if _is_edited(folder / name, old) and (found := (folder / name).read_bytes()) != content:
             copy = keep_copy(found, folder / name, "edited")

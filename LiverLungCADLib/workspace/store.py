@@ -17,10 +17,11 @@ from pathlib import Path
 from typing import Any
 
 from ..core.errors import InputError
+from ..core.finding import Finding
 from ..core.labels import LABELS_VERSION, Labels
 from ..core.outline import Outline
 from ..organs import organ_names
-from ..util.files import read_limited, write_atomically
+from ..util.files import LARGEST_TEXT_MB, read_limited, write_atomically
 from ..util.records import MALFORMED, once_per_record, read_json, stored_values, to_json
 
 LABELS_FILE = "labels.json"
@@ -97,7 +98,13 @@ def locked(folder: Path) -> Iterator[None]:
 def labels_files(labels: Labels, folder: Path) -> dict[Path, bytes]:
     """What must be written to store the labels, in the order in which it must arrive."""
     content = to_json(labels, LABELS_VERSION, stored_by_name)
-    return new_outline_files(labels, folder) | {folder / LABELS_FILE: content}
+    files = new_outline_files(labels, folder) | {folder / LABELS_FILE: content}
+    if max(map(len, files.values())) > LARGEST_TEXT_MB * 10**6:
+        raise LabelsError(
+            f"The labels would pass the limit of {LARGEST_TEXT_MB} MB, above which they cannot be "
+            "opened, so they were not saved. Is an outline speckled, or a note very long?"
+        )
+    return files
 
 
 def write_labels(labels: Labels, folder: Path) -> None:
@@ -114,6 +121,14 @@ def keep_copy(content: bytes, path: Path, reason: str) -> Path:
     return copy
 
 
+def keep_labels(labels: Labels, folder: Path, reason: str) -> Path:
+    """As `keep_copy`, of labels in memory."""
+    files = labels_files(labels, folder)
+    content = files.pop(folder / LABELS_FILE)
+    write_atomically(files)
+    return keep_copy(content, folder / LABELS_FILE, reason)
+
+
 OUTLINES_FOLDER = "outlines"
 _NAME = re.compile(r"[0-9a-f]{20}\.json")
 
@@ -122,7 +137,22 @@ def stored_by_name(record: Any) -> dict[str, Any]:
     """As `stored_values`, with the name of its file for the mask of a model's outline."""
     if isinstance(record, Outline) and not record.is_readers:
         return stored_values(record) | {"mask": _file(record)[0]}
-    return stored_values(record)
+    values = stored_values(record)
+    if isinstance(record, Finding):
+        missing = values.pop("missing_outline")
+        values["outline"] = missing if record.lacks_outline_file else record.outline
+    return values
+
+
+def missing_outline_notices(labels: Labels) -> list[str]:
+    """Tells the user of the findings whose outline files are absent or damaged, if any."""
+    findings = (finding for its in labels.organs.values() for finding in its.findings)
+    ids = [f.id for f in findings if f.lacks_outline_file and f.status != "deleted"]
+    notice = (
+        f"The outline of {', '.join(ids)} is missing or damaged in the case's folder "
+        f'"{OUTLINES_FOLDER}". The sizes stay. Copy that folder again, or outline anew.'
+    )
+    return [notice] if ids else []
 
 
 def new_outline_files(labels: Labels, folder: Path) -> dict[Path, bytes]:
@@ -134,12 +164,15 @@ def new_outline_files(labels: Labels, folder: Path) -> dict[Path, bytes]:
 
 
 def fill_in_masks(document: dict[str, Any], folder: Path) -> None:
-    """Put each mask in place of its file's name. Without that file a finding awaits an outline."""
+    """Put each mask in place of its file's name. Without that file, the name is kept."""
     with suppress(*MALFORMED):  # Converting the document will name the damage.
         for finding in _findings(document):
-            if isinstance(name := (finding.get("outline") or {}).get("mask"), str):
-                mask = _read(folder / OUTLINES_FOLDER, name)
-                finding["outline"] = mask and finding["outline"] | {"mask": mask}
+            outline = finding.get("outline") or {}
+            if isinstance(name := outline.get("mask"), str):
+                if mask := _read(folder / OUTLINES_FOLDER, name):
+                    outline["mask"] = mask
+                else:
+                    finding.update(outline=None, missing_outline=outline)
 
 
 def _findings(document: dict[str, Any]) -> Iterator[dict[str, Any]]:
@@ -149,9 +182,10 @@ def _findings(document: dict[str, Any]) -> Iterator[dict[str, Any]]:
 
 def _read(folder: Path, name: str) -> Any:
     if _NAME.fullmatch(name):
-        with suppress(InputError, OSError):
-            if _name(content := read_limited(folder / name)) == name:
-                return json.loads(content)
+        with suppress(InputError, OSError, *MALFORMED):
+            mask = json.loads(read_limited(folder / name))
+            if _name(json.dumps(mask).encode()) == name:  # An editor may have changed white space.
+                return mask
     return None
 
 

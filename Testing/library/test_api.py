@@ -12,11 +12,14 @@ import pytest
 import SimpleITK as sitk
 
 import LiverLungCADLib as cad
+from LiverLungCADLib.core.edits import Editor
 from LiverLungCADLib.core.errors import explain
 from LiverLungCADLib.core.identity import ScanIdentity
+from LiverLungCADLib.core.volume import Volume, grid_affine
 from LiverLungCADLib.imaging.readers.volume_files import write_volume
 from LiverLungCADLib.inference.model_set import ModelSet
 from LiverLungCADLib.synthetic.phantom import DEMO_LESIONS, make_phantom
+from LiverLungCADLib.workspace.store import write_labels
 from made_ct import render, reordered
 
 ROOT = Path(__file__).parents[2]
@@ -136,3 +139,16 @@ def test_classifying_refuses_the_known_labels_of_another_scan(result, models):
 )
 def test_a_missing_package_is_answered_with_the_install_that_brings_it(module, target):
     assert explain(ModuleNotFoundError(name=module)).endswith(f'pip install "{target}"')
+
+
+def test_classify_returns_the_sizes_that_it_saves(tmp_path, phantom, models):
+    box = cad.Cuboid.centred(phantom.lesions[0].cuboid.centre, (30, 30, 30))
+    labels = cad.classify(phantom.volume, "liver", box, models=models).save(tmp_path).labels
+    cube = Volume(np.ones((4, 4, 4), np.uint8), grid_affine((2, 2, 2), box.centre))
+    liver = Editor("liver", labels.of("liver"), "me").set_outline("liver-1", cube)
+    write_labels(labels.with_organ("liver", liver), tmp_path)
+    result = cad.classify(
+        phantom.volume, "liver", tmp_path / "findings.csv", models=models, known=tmp_path
+    )
+    assert [finding.volume_ml for finding in result.findings] == [0.512]
+    assert result.save(tmp_path).labels.of("liver").reported() == result.findings

@@ -186,7 +186,9 @@ def test_bad_cases_do_not_stop_the_rest_and_no_name_comes_from_the_tags(tmp_path
     ends = (".dcm", ".html", ".txt", "-labelmap.nii.gz", "-labelmap.nii.gz.json")
     ends += ("-seg.dcm", "-outlines.nii.gz", "-outlines.nii.gz.json")
     cohort = {"cohort.csv", "monai-liver.json", f"images/{name}-2.nii.gz"}
-    assert files.keys() == {f"{name}.txt", *(f"{name}-2{end}" for end in ends), *cohort}
+    records = ("labels.json", "findings.csv", "findings.mrk.json")
+    copies = {f"{name}{number}/{file}" for number in ("", "-2") for file in records}
+    assert files.keys() == copies | {f"{name}.txt", *(f"{name}-2{end}" for end in ends), *cohort}
     naming = {file for file, path in files.items() if b"MADE-1" in path.read_bytes()}
     assert naming == {f"{name}-2.dcm", f"{name}-2-seg.dcm"}
     table = [(row["case"], row["review"]) for row in rows(out / "cohort.csv")]

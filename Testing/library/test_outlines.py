@@ -169,8 +169,35 @@ def test_labels_copied_alone_keep_a_readers_outline_and_every_size(case, tmp_pat
     assert from_json(Labels, to_json(case.labels, LABELS_VERSION), LABELS_VERSION) == case.labels
     copy = read_labels(Path(shutil.copy(case.folder / "labels.json", tmp_path))).of("liver")
     assert copy.findings[0] == first(case)
-    assert copy.findings[1] == replace(case.labels.of("liver").findings[1], outline=None)
-    assert copy.findings[1].awaits_outline
+    second = replace(case.labels.of("liver").findings[1], outline=None)
+    assert replace(copy.findings[1], missing_outline=None) == second
+    assert copy.findings[1].lacks_outline_file and not copy.findings[1].awaits_outline
+
+
+def test_missing_outline_files_are_reported_change_no_size_and_may_come_back(case, tmp_path):
+    edit(case, "accept", ["liver-1", "liver-2", "liver-3"])
+    before = case.labels.of("liver").findings
+    (folder := case.folder / "outlines").rename(away := case.folder / "away")
+    again = OpenCase(case.folder, None)
+    again.scans = case.scans
+    assert "liver-1, liver-2, liver-3 is missing" in again.notices[0]
+    again.take_outlines("liver", {before[0].cuboid: Outline.of(SMALLER, model="another")})
+    again.merge(detected())
+    again.set_phase(again.labels.volumes[0].identity, "arterial")
+    sizes = [finding.measurements for finding in labels_in(case.folder).of("liver").findings]
+    assert sizes == [finding.measurements for finding in before]
+    shutil.copytree(away, folder, dirs_exist_ok=True)
+    for file in folder.iterdir():
+        file.write_bytes(file.read_bytes() + b"\r\n")
+    back = labels_in(case.folder).of("liver").findings
+    assert [finding.outline for finding in back] == [finding.outline for finding in before]
+
+
+def test_labels_that_could_not_be_opened_again_are_not_saved(case):
+    edit(case, "set_note", "liver-1", "seen")
+    edit(case, "set_note", "liver-1", "long " * 4_100_000)
+    assert "limit of 20 MB" in case.save_error
+    assert labels_in(case.folder).of("liver").finding("liver-1").note == "seen"
 
 
 def test_a_damaged_outline_file_is_never_taken_for_the_outline(tmp_path):

@@ -5,6 +5,7 @@ import datetime
 import json
 import sys
 from dataclasses import replace
+from zipfile import ZIP_DEFLATED, ZipFile
 
 import openpyxl
 import pytest
@@ -14,7 +15,7 @@ from LiverLungCADLib.core.errors import InputError
 from LiverLungCADLib.imaging.readers.volume_files import write_volume
 from LiverLungCADLib.importers.findings import export_findings, import_findings
 from LiverLungCADLib.importers.tables import read_points
-from LiverLungCADLib.util.tables import read_rows
+from LiverLungCADLib.util.tables import read_rows, unused_columns
 from LiverLungCADLib.workspace.lesion_types import add_lesion_type, lesion_types_in, own_types
 from LiverLungCADLib.workspace.location import Location, add_paths, read_location, write_location
 from LiverLungCADLib.workspace.store import labels_in
@@ -91,9 +92,10 @@ def test_points_come_from_markups_or_a_table(tmp_path):
     markup = {"type": "Fiducial", "coordinateSystem": "RAS", "controlPoints": points}
     (tmp_path / "a.mrk.json").write_text(json.dumps({"markups": [markup]}))
     (tmp_path / "a.csv").write_text("case;L;P;S\nliver_7;-1;2,5;3\nliver_8;9;9;9\n")
-    for name in ("a.mrk.json", "a.csv"):
+    (tmp_path / "b.csv").write_text("R (mm),A (mm),S (mm)\n1,-2.5,3\n")
+    for name in ("a.mrk.json", "a.csv", "b.csv"):
         assert read_points(tmp_path / name, ["/scans/liver_7.nii.gz"]) == [(-1, 2.5, 3)]
-    for text, message in (("l,p,s\n", "0 points"), ("r,a,s\n1,2,3\n", "columns l, p, s")):
+    for text, message in (("l,p,s\n", "0 points"), ("x,y,z\n1,2,3\n", "columns l, p, s")):
         (tmp_path / "a.csv").write_text(text)
         with pytest.raises(InputError, match=message):
             read_points(tmp_path / "a.csv")
@@ -109,7 +111,7 @@ def test_a_team_adds_a_type_once(tmp_path):
     ]
     assert lesion_types_in(tmp_path, "liver")[-3:] == ("other", "abscess", "Adenoma")
     assert own_types(tmp_path, "lung") == ("abscess", "scar")
-    assert table(tmp_path / "lesion-types.csv")[0]["why"] == "ours"
+    assert table(tmp_path / "lesion-types.csv")[0]["Why"] == "ours"
 
 
 @pytest.mark.parametrize("name", ["a.csv", "a.mrk.json"])
@@ -173,3 +175,89 @@ def test_a_status_is_set_only_where_the_findings_bear_it_out(tmp_path):
     assert read_location(drawn).paths == (str(scan),)
     with pytest.raises(InputError, match="Unknown status"):
         set_status(drawn, "finished")
+
+
+@pytest.mark.parametrize("status", ["unusable", "second opinion", "done"])
+def test_a_workspaces_status_leaves_what_a_reader_decided(tmp_path, status):
+    write_volume(SCAN, scan := tmp_path / "ct.nrrd")
+    judged = save_case(reviewed(scan, status=status, reader="Ann"), tmp_path / "w" / "a")
+    before = labels_in(judged)
+    for new in ("done", "in progress"):
+        assert "as Ann set it" in set_status(tmp_path / "w", new, reader="Bob")[0]
+        assert labels_in(judged) == before
+    set_status(judged, "done")
+    review = labels_in(judged).of("liver").review
+    assert review.status == "done" and (review.by == "Ann") == (status == "done")
+
+
+def test_rejected_proposals_are_counted(tmp_path):
+    save_case(results_for(SCAN), tmp_path / "a")
+    (sentence,) = set_status(tmp_path, "confirmed normal", reject_unreviewed=True)
+    assert "Rejected 2 unreviewed" in sentence
+
+
+@pytest.mark.parametrize("header", ["Case ID,Patient ID,File", "CaseID,Subject,path (on share)"])
+def test_a_column_has_the_same_names_in_every_table(tmp_path, header):
+    (path := tmp_path / "a.csv").write_text(f"{header},Ward\n1,P,a.nii,7\n")
+    rows = read_rows(path, ["path"], used := ["case", "patient"])
+    assert [rows[0].text(column) for column in (*used, "path")] == ["1", "P", "a.nii"]
+    assert unused_columns(path, rows, [*used, "path"]) == [
+        "These columns of a.csv are not used: 'Ward'."
+    ]
+
+
+def test_boxes_are_read_as_training_reads_them(tmp_path):
+    header = "min_l (mm),Min P [mm],min_s_mm,max_l,max_p,max_s,Class,Counted,Kind,Ward\n"
+    cells = ["haemangioma,yes,,7", "HCC,no,,", "HCC,,ignore,", "healthy,,lesion,"]
+    (path := tmp_path / "a.csv").write_text(
+        header + "".join(f"-19,6,-95,-9,13,-86,{row}\n" for row in cells)
+    )
+    notes = []
+    labels = import_findings(path, results_for(SCAN), "liver", SCAN.bounds, "me", notes=notes)
+    found = [(finding.type, finding.status) for finding in labels.of("liver").findings]
+    assert found == [("hemangioma", "drawn"), (None, "rejected")]
+    assert len(notes) == 3 and "'Ward'" in notes[0] and "line 3" in notes[1]
+    path.write_text(path.read_text().replace("(mm)", "(cm)"))
+    with pytest.raises(InputError, match=r"'min_l \(cm\)' in cm"):
+        import_findings(path, results_for(SCAN), "liver", SCAN.bounds, "me")
+
+
+def test_lesion_types_may_lie_in_a_workbook(tmp_path):
+    workbook(tmp_path / "Lesion-Types.xlsx", [["Lesion type"], ["abscess"]])
+    add_lesion_type(tmp_path, "liver", "adenoma")
+    assert own_types(tmp_path, "liver") == ("abscess", "adenoma")
+
+
+@pytest.mark.parametrize(("delimiter", "number"), [(",", "-12.5"), (";", "-12,5")])
+def test_a_users_column_keeps_its_heading_and_its_numbers(tmp_path, delimiter, number):
+    write_volume(SCAN, scan := tmp_path / "ct.nrrd")
+    folder = save_case(reviewed(scan), tmp_path / "a")
+    export(folder, path := tmp_path / "cohort.csv")
+    rows = [row | {"AFP change (%)": number} for row in table(path)]
+    mark = number[3]
+    with path.open("w", newline="") as file:
+        lines = [[*rows[0]], *([c.replace(".", mark) for c in row.values()] for row in rows)]
+        csv.writer(file, delimiter=delimiter).writerows(lines)
+    export(folder, path)
+    assert table(path) == [row | {"AFP change (%)": "-12.5"} for row in rows]
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        '<sheetData/><mergeCells><mergeCell ref="A1:XFD1048576"/></mergeCells>',
+        '<sheetData/><hyperlinks><hyperlink ref="A1:XFD1048576" location="A1"/></hyperlinks>',
+        '<sheetData><row r="1048576"><c r="XFD1048576"><v>1</v></c></row></sheetData>',
+        "<sheetData>" + ("<row>" + "<c/>" * 1000 + "</row>") * 600 + "</sheetData>",
+    ],
+    ids=["merged", "linked", "far", "many"],
+)
+def test_a_small_workbook_of_too_many_cells_is_refused(tmp_path, content):
+    workbook(small := tmp_path / "small.xlsx")
+    space = "http://schemas.openxmlformats.org/spreadsheetml/2006/main"
+    sheet = f'<worksheet xmlns="{space}">{content}</worksheet>'
+    with ZipFile(small) as old, ZipFile(path := tmp_path / "a.xlsx", "w", ZIP_DEFLATED) as new:
+        for name in old.namelist():
+            new.writestr(name, sheet if "worksheets/" in name else old.read(name))
+    with pytest.raises(InputError, match="limit of 500,000 cells"):
+        read_rows(path, ["case"])

@@ -8,6 +8,7 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import SimpleITK as sitk
@@ -59,20 +60,24 @@ def itk_sources(path: Path, name: str, stated_axes: Array | None) -> list[Source
     header = _read_header(path, name)
     with _reader(header) as reader:
         reader.ReadImageInformation()
-    size, dimension = reader.GetSize(), reader.GetDimension()
+    size = reader.GetSize()
     check_size(name, (*size, reader.GetNumberOfComponents()))
     if not header.value("space directions", "spacings", "elementspacing", "elementsize"):
         raise InputError(f"{name} states no voxel spacing, so sizes are unknown.")
-    spacing = np.array(reader.GetSpacing()[:3])
-    if _has_orientation(header):
-        affine = np.eye(4)
-        affine[:3, :3] = np.reshape(reader.GetDirection(), (dimension, dimension))[:3, :3] * spacing
-    else:
-        affine = stated_affine(stated_axes, spacing, name)
-    affine[:3, 3] = reader.GetOrigin()[:3]
+    affine = itk_affine(reader)
+    if not _has_orientation(header):
+        affine[:3, :3] = stated_affine(stated_axes, np.array(reader.GetSpacing()[:3]), name)[:3, :3]
     affine[:3] *= _millimetres_per_unit(header)
     count = reader.GetNumberOfComponents() * int(np.prod(size[3:]))
     return file_sources(path, name, size[:3], affine, count, partial(_read_volume, header))
+
+
+def itk_affine(image: Any) -> Array:
+    """That of the first three axes of an image, or of a reader that has read the header."""
+    affine, dimension = np.eye(4), image.GetDimension()
+    directions = np.reshape(image.GetDirection(), (dimension, dimension))[:3, :3]
+    affine[:3] = np.column_stack([directions * image.GetSpacing()[:3], image.GetOrigin()[:3]])
+    return affine
 
 
 def _has_orientation(header: _Header) -> bool:
@@ -97,7 +102,11 @@ def _millimetres_per_unit(header: _Header) -> float:
 
 def _read_volume(header: _Header, number: int) -> Array:
     with _reader(header) as reader:
-        image = reader.Execute()
+        return volume_of(reader.Execute(), number)
+
+
+def volume_of(image: sitk.Image, number: int) -> Array:
+    """A copy of the voxels of one of its volumes or components, counted from 0."""
     voxels = sitk.GetArrayViewFromImage(image)
     if image.GetNumberOfComponentsPerPixel() > 1:
         voxels = np.moveaxis(voxels, -1, 0)

@@ -42,8 +42,9 @@ _TYPES = {
     1024: "i8",
     1280: "u8",
 }
-_MILLIMETRES_PER_UNIT = {1: 1000.0, 3: 0.001}
+MILLIMETRES_PER_UNIT = {1: 1000.0, 3: 0.001}
 _PIECE_BYTES = 2**22
+PAIR_SUFFIXES = (".hdr", ".hdr.gz")
 FLIP_RAS_LPS = np.diag([-1.0, -1.0, 1.0, 1.0])
 
 
@@ -57,7 +58,7 @@ def nifti_sources(path: Path, name: str, stated_axes: Array | None) -> list[Sour
         raise InputError(f"{name} holds colour or complex values, not CT.")
     affine, notes = _geometry(header, name, stated_axes)
     offset = int(header["offset"])
-    if path.suffix.lower() == ".hdr":
+    if path.name.lower().endswith(PAIR_SUFFIXES):
         path = _image_file(path, name)
     else:
         offset = max(offset, header_size + 4)  # Many programs leave it at 0.
@@ -67,11 +68,12 @@ def nifti_sources(path: Path, name: str, stated_axes: Array | None) -> list[Sour
 
 
 def _image_file(header: Path, name: str) -> Path:
-    names = {f"{header.stem}{suffix}".lower() for suffix in (".img", ".img.gz")}
+    stem = header.name[: header.name.lower().rindex(".hdr")]
+    names = {f"{stem}{suffix}".lower() for suffix in (".img", ".img.gz")}
     for path in sorted(header.parent.iterdir()):
         if path.name.lower() in names:
             return path
-    raise InputError(f"{name} keeps its voxels in {header.stem}.img, which is missing.")
+    raise InputError(f"{name} keeps its voxels in {stem}.img, which is missing.")
 
 
 def _open(path: Path) -> BufferedIOBase:
@@ -121,7 +123,7 @@ def _geometry(
         affine = FLIP_RAS_LPS @ (sform if has_sform else qform)
     else:
         affine = stated_affine(stated_axes, spacing, name)
-    affine[:3] *= _MILLIMETRES_PER_UNIT.get(int(header["units"]) & 7, 1.0)
+    affine[:3] *= MILLIMETRES_PER_UNIT.get(int(header["units"]) & 7, 1.0)
     return affine, tuple(notes)
 
 

@@ -9,11 +9,11 @@ from ...core.errors import InputError
 from ...core.volume import Array, Volume
 from ...util.files import scratch_folder, write_atomically
 from ..resample import as_itk_image, without_shear
-from .nifti import FLIP_RAS_LPS, nifti_sources
+from .nifti import FLIP_RAS_LPS, PAIR_SUFFIXES, nifti_sources
 from .source import Source
 
 NIFTI_SUFFIXES = (".nii", ".nii.gz")
-SUFFIXES = (*NIFTI_SUFFIXES, ".hdr", ".nrrd", ".nhdr", ".mha", ".mhd")
+SUFFIXES = (*NIFTI_SUFFIXES, *PAIR_SUFFIXES, ".nrrd", ".nhdr", ".mha", ".mhd")
 
 
 def is_volume_file(path: Path) -> bool:
@@ -32,7 +32,7 @@ def parse_orientation(code: str) -> Array:
 
 def volume_file_sources(path: Path, name: str, stated_axes: Array | None = None) -> list[Source]:
     """A source for each volume in a file. `stated_axes` serves if it has no orientation."""
-    if path.name.lower().endswith((*NIFTI_SUFFIXES, ".hdr")):
+    if path.name.lower().endswith((*NIFTI_SUFFIXES, *PAIR_SUFFIXES)):
         return nifti_sources(path, name, stated_axes)
     from .itk_files import itk_sources  # SimpleITK is slow to import.
 

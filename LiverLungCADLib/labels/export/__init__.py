@@ -5,7 +5,9 @@ Slicer's process imports only this file; the rest runs in the worker.
 
 from typing import Literal
 
-ExportFormat = Literal["sr", "html", "text", "csv", "labelmap", "monai", "outlines", "seg"]
+ExportFormat = Literal[
+    "sr", "html", "text", "csv", "labelmap", "monai", "outlines", "seg", "labels"
+]
 
 SUFFIXES: dict[ExportFormat, tuple[str, ...]] = {
     "sr": (".dcm",),
@@ -16,5 +18,8 @@ SUFFIXES: dict[ExportFormat, tuple[str, ...]] = {
     "monai": (".json",),
     "outlines": (".nii.gz", ".nii", ".nrrd", ".mha"),
     "seg": (".dcm",),
+    "labels": (),  # A folder.
 }
 """The usual one first. Of two formats with one suffix, the first is meant unless one is named."""
+LARGEST_LIST_MB = 200
+"""Of a cohort's table or data list, which the next export must be able to open again."""

@@ -1,8 +1,9 @@
 """Many cases as one table, in which an export replaces only the rows of its own cases."""
 
 import os
-from contextlib import suppress
-from decimal import Decimal, InvalidOperation
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from itertools import chain
 from pathlib import Path
 
 from ...core.errors import InputError
@@ -12,6 +13,7 @@ from ...reporting.table import COLUMNS, finding_cells
 from ...util.tables import Row, read_rows, to_csv
 from ...workspace.saved_case import SavedCase
 from ...workspace.store import LABELS_FILE
+from . import LARGEST_LIST_MB
 
 Cells = dict[str, object]
 
@@ -30,68 +32,94 @@ class Cohort:
 
     def __init__(self, path: Path) -> None:
         self.path = path
-        self._rows: list[Cells] = []
+        self._places: list[list[Cells]] = []
+        """In the table's order. A case's new rows all take the place of its first old one."""
+        self._places_by_key: dict[object, list[list[Cells]]] = defaultdict(list)
+        self._headings: Mapping[str, str] = {}
         if path.exists() and path.stat().st_size:
             try:
-                self._rows = [_kept(row) for row in read_rows(path, ("case", "scan", "review"))]
+                rows = read_rows(path, ("case", "scan", "review"), largest_mb=LARGEST_LIST_MB)
             except InputError as error:
                 raise InputError(f"The cohort table cannot be added to. {error}") from error
+            for row in rows:
+                self._headings = row.headings
+                self._append([_kept(row)])
 
     @property
     def case_count(self) -> int:
-        cases = (row for row in self._rows if row.get("review") not in _WITHOUT_RESULTS)
+        cases = (row for row in self._rows() if row.get("review") not in _WITHOUT_RESULTS)
         return len({(row["case"], row.get("scan") or "") for row in cases})
 
     @property
     def has_proposals(self) -> bool:
         """Whether it was exported with the unreviewed findings."""
-        return any(row.get("status") == "unreviewed" for row in self._rows)
+        return any(row.get("status") == "unreviewed" for row in self._rows())
 
     def lists(self, case: SavedCase) -> bool:
         """Whether the table has a row of this case."""
-        return any(_is_of(row, case) for row in self._rows)
+        return any(_is_of(row, case) for place in self._places_of(case) for row in place)
 
     def put(self, case: SavedCase, unreviewed: bool = False) -> None:
         """Its rows replace its earlier ones, and inherit the columns that a user added."""
-        old = [row for row in self._rows if _is_of(row, case)]
+        old = [(at, row) for at in self._places_of(case) for row in at if _is_of(row, case)]
         added = {
             (row.get("organ"), row.get("id") or None): {c: row[c] for c in row if c not in _COLUMNS}
-            for row in old
+            for _, row in old
         }
         rows = _case_rows(case, unreviewed)
         new = [added.get((row.get("organ"), row.get("id")), {}) | row for row in rows]
-        place = self._rows.index(old[0]) if old else len(self._rows)
-        self._rows[place:] = new + [row for row in self._rows[place:] if row not in old]
+        for place, row in old:
+            place.remove(row)
+        if old and old[0][1].get("scan"):
+            old[0][0].extend(new)
+        else:
+            self._append(new)
 
     def put_unreadable(self, folder: Path) -> None:
         """It stays in the table, so that the cohort does not shrink unnoticed."""
         row = _row_without_results(folder.resolve().name, "unreadable")
-        if not any(row.items() <= other.items() for other in self._rows):
-            self._rows.append(row)
+        others = chain.from_iterable(self._places_by_key[row["case"]])
+        if not any(row.items() <= other.items() for other in others):
+            self._append([row])
 
     def put_failed_inputs(self, workspace: Path, organ: OrganName | None, listed: bool) -> None:
         """Replace the rows of the inputs for which the workspace's latest batch has no results."""
         start = f"{workspace.resolve().name}, input "
-        self._rows = [
-            row
-            for row in self._rows
-            if not (row.get("review") in _WITHOUT_RESULTS and str(row["case"]).startswith(start))
-        ]
+        for place in self._places:
+            place[:] = [
+                row
+                for row in place
+                if row.get("review") not in _WITHOUT_RESULTS
+                or not str(row["case"]).startswith(start)
+            ]
         for name in [organ] if organ else organ_names():
-            self._rows += _failed_inputs(workspace, name, start) if listed else ()
+            self._places.append(_failed_inputs(workspace, name, start) if listed else [])
 
     def to_bytes(self) -> bytes:
-        columns = list(dict.fromkeys([*_COLUMNS, *(c for row in self._rows for c in row)]))
-        return to_csv(columns, ([row.get(column) for column in columns] for row in self._rows))
+        added = [column for column in self._headings if column and column not in _COLUMNS]
+        header, columns = [*_COLUMNS, *(self._headings[c] for c in added)], [*_COLUMNS, *added]
+        return to_csv(header, ([row.get(column) for column in columns] for row in self._rows()))
+
+    def _rows(self) -> Iterator[Cells]:
+        return chain.from_iterable(self._places)
+
+    def _append(self, rows: list[Cells]) -> None:
+        self._places.append(rows)
+        self._places_by_key[rows[0].get("scan") or rows[0].get("case")].append(rows)
+
+    def _places_of(self, case: SavedCase) -> list[list[Cells]]:
+        """Those that may hold its rows: by its scan, or by its name where a row has no scan."""
+        keys = dict.fromkeys([case.scan.short, case.folder.resolve().name])
+        return [place for key in keys for place in self._places_by_key[key]]
 
 
 def _kept(row: Row) -> Cells:
-    """Numbers as numbers, whichever decimal mark a spreadsheet gave them."""
-    cells: Cells = {column: row.text(column) for column in row.cells if column}
-    for column in cells.keys() & set(_COLUMNS) - set(_TEXTS):
-        with suppress(InvalidOperation):
-            cells[column] = Decimal(row.text(column).replace(",", "."))
-    return cells
+    """Numbers with a decimal point, whichever mark a spreadsheet gave them."""
+    return {
+        column: row.text(column) if column in _TEXTS else row.as_typed(column)
+        for column in row.cells
+        if column
+    }
 
 
 def _is_of(row: Cells, case: SavedCase) -> bool:

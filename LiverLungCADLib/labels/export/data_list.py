@@ -1,6 +1,7 @@
 """Finished cases as a data list for MONAI's detection, in the conventions of its LUNA16 lists."""
 
 import json
+from collections import defaultdict
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +14,9 @@ from ...imaging.resample import along_patient_axes
 from ...util.files import read_limited
 from ...util.records import MALFORMED
 from ...workspace.saved_case import SavedCase, Unfinished
+from . import LARGEST_LIST_MB
+
+Entry = dict[str, Any]
 
 
 def image_name(name: str) -> str:
@@ -41,14 +45,18 @@ class DataList:
             "labels": {"0": f"{organ} lesion"},
             "training": [],
         }
+        self._places: dict[str, list[tuple[list[Entry], Entry]]] = defaultdict(list)
+        """Each entry and its split, by the `_key` of its image."""
         if path.exists() and path.stat().st_size:
             labels = self._document["labels"]
             try:
-                self._document = json.loads(read_limited(path))
+                self._document = json.loads(read_limited(path, LARGEST_LIST_MB))
                 is_ours = (
                     self._document["labels"] == labels and type(self._document["training"]) is list
                 )
-                self._places("")
+                for split in self._splits():
+                    for entry in split:
+                        self._places[self._key(entry["image"])].append((split, entry))
             except MALFORMED:
                 is_ours = False
             if not is_ours:
@@ -60,11 +68,11 @@ class DataList:
 
     def lists(self, name: str) -> bool:
         """Whether any split has an entry for the image of this name."""
-        return bool(self._places(name))
+        return bool(self._places[self._key(image_name(name))])
 
     def put(self, case: SavedCase, name: str) -> None:
         """In place of its earlier entry. A review that is no longer finished has none."""
-        labels, places = case.labels.of(self._organ), self._places(name)
+        labels, places = case.labels.of(self._organ), self._places[self._key(image_name(name))]
         findings = labels.confirmed()
         entry = {
             "image": image_name(name),
@@ -79,18 +87,18 @@ class DataList:
                 old |= entry | {"image": old["image"]}
             else:
                 split.remove(old)
-        if labels.is_vouched_for and not places:
+        if not labels.is_vouched_for:
+            places.clear()
+        elif not places:
             self._document["training"].append(entry)
+            places.append((self._document["training"], entry))
 
     def to_bytes(self) -> bytes:
         return json.dumps(self._document, indent=1).encode()
 
-    def _splits(self) -> list[list[dict[str, Any]]]:
+    def _splits(self) -> list[list[Entry]]:
         return [self._document.get(split, []) for split in ("training", "validation", "test")]
 
-    def _places(self, name: str) -> list[tuple[list[dict[str, Any]], dict[str, Any]]]:
+    def _key(self, image: str) -> str:
         """An export of one organ has that in its names, and is still the same case."""
-        organ = f"-{self._organ}"
-        image = image_name(name).replace(organ, "")
-        entries = ((split, entry) for split in self._splits() for entry in split)
-        return [place for place in entries if place[1]["image"].replace(organ, "") == image]
+        return image.replace(f"-{self._organ}", "")

@@ -13,11 +13,12 @@ from ...workspace.location import LOCATION_FILE
 from ...workspace.priors import up_to_date
 from ...workspace.results import MARKUPS_FILE, SLICES_FILE, TABLE_FILE
 from ...workspace.saved_case import SavedCase
-from ...workspace.store import LABELS_FILE
+from ...workspace.store import LABELS_FILE, missing_outline_notices
 from . import SUFFIXES, ExportFormat
 from .cohort import Cohort
 from .data_list import DataList, write_image
 from .label_map import label_map
+from .shareable import write_shareable
 
 _RESULT_FILES = (LABELS_FILE, LOCATION_FILE, TABLE_FILE, MARKUPS_FILE, SLICES_FILE)
 
@@ -52,6 +53,8 @@ def write_case(
 ) -> list[str]:
     """As `export_case`, for a case that has been read already."""
     case.require_results()
+    if form == "labels":
+        return write_shareable(case, path)
     _check_target(case, form, path)
     files: dict[Path, bytes] = {}
     notes: list[str] = []
@@ -90,6 +93,7 @@ def write_case(
             entries.put(case, case.scan.short)
             files[path], notes = entries.to_bytes(), count_note(entries.case_count, 1)
     write_atomically(files)
+    notes += missing_outline_notices(case.labels)
     unfinished = (organ for organ, its in case.labels.organs.items() if not its.is_finished)
     return [*notes, *(f"The review of the {organ} is not finished." for organ in unfinished)]
 

@@ -4,10 +4,13 @@ The folder may hold earlier exports. Other cases' stay, and the exported cases' 
 date in every format, so that nothing there shows a lesion that has since been rejected.
 """
 
+import html
+import shutil
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Literal
 
@@ -15,11 +18,13 @@ from ...core.errors import InputError, explain, option_of
 from ...core.lesion_types import OrganName
 from ...importers.segments import legend_of
 from ...organs import organ_names
-from ...util.files import write_atomically
+from ...reporting.wording import TITLE, one_line
+from ...util.files import remove_half_written, write_atomically
+from ...util.grouping import grouped
 from ...workspace.cases import case_folders_in
 from ...workspace.priors import last_changed_ns
 from ...workspace.saved_case import SavedCase, Unfinished
-from ...workspace.store import LABELS_FILE, locked, read_labels
+from ...workspace.store import LABELS_FILE, locked, missing_outline_notices, read_labels
 from . import SUFFIXES, ExportFormat
 from .cohort import Cohort
 from .data_list import DataList, image_name, write_image
@@ -27,6 +32,8 @@ from .formats import count_note, write_case
 
 OUTDATED = "outdated"
 """The subfolder for reports that are out of date. Someone may have written in them."""
+NAMED_REPORTS = "named-reports"
+"""The subfolder of a case for its reports that an export without names has taken back."""
 _FILE_A_CASE: tuple[ExportFormat, ...] = ("sr", "html", "text", "labelmap", "outlines", "seg")
 _LABEL_MAPS = ("labelmap", "outlines")
 
@@ -58,6 +65,8 @@ class WorkspaceExport:
     _cases: list[tuple[SavedCase, int]] = field(default_factory=list)
     _unreadable: list[Path] = field(default_factory=list)
     _numbers: Counter[str] = field(default_factory=Counter)
+    _by_scan: dict[Path, dict[str | None, list[Path]]] = field(default_factory=dict)
+    """The case folders of each workspace, by their scans."""
 
     def add(self, folder: Path) -> Iterator[ExportOutcome]:
         """Export one results folder, and bring its earlier exports up to date."""
@@ -73,13 +82,18 @@ class WorkspaceExport:
             case, name = whole.only(organ), _name(whole.scan.short, organ, number)
             for form in SUFFIXES:
                 is_asked = organ == self.organ and form in self.formats
-                if is_asked or self._is_outdated(case, form, name):
+                named = self._named_reports(case, form, name)
+                is_due = self._path(form, name) in named or self._is_outdated(case, form, name)
+                yield from (_taken_back(report, case) for report in named)
+                if is_asked or is_due:
                     yield from self._outcomes(case, form, name, is_asked)
 
     def finish(self) -> list[str]:
         """Write the files that hold every case, and return a sentence on each."""
         if not self._cases:
             return []
+        if len(self._cases) > 1:
+            remove_half_written(self.out, "scan-*")
         with locked(self.out):  # Each case may be exported by a program of its own.
             tables: list[Cohort | DataList] = [*self._cohorts(), *self._data_lists()]
             write_atomically({table.path: table.to_bytes() for table in tables})
@@ -120,7 +134,7 @@ class WorkspaceExport:
     ) -> Iterator[ExportOutcome]:
         path, was_outdated = self._path(form, name), self._is_outdated(case, form, name)
         try:
-            if not is_asked and form not in _LABEL_MAPS:
+            if not is_asked and form not in _LABEL_MAPS and path.exists():
                 yield self._withdraw(path)
             message = f"{case.folder}: {self._export(case, form, name)}"
             yield ExportOutcome("exported" if is_asked else "summary", message)
@@ -134,7 +148,7 @@ class WorkspaceExport:
     def _export(self, case: SavedCase, form: ExportFormat, name: str) -> str:
         case.require_results()
         if form == "csv":
-            return "in the table."
+            return " ".join(["in the table.", *missing_outline_notices(case.labels)])
         if form == "monai":
             write_image(case, self.out, name)
             organs = (organ for organ, its in case.labels.organs.items() if its.is_vouched_for)
@@ -145,13 +159,29 @@ class WorkspaceExport:
 
     def _path(self, form: ExportFormat, name: str) -> Path:
         kind = f"-{form}" if form in (*_LABEL_MAPS, "seg") else ""
-        return self.out / (name + kind + SUFFIXES[form][0])
+        return self.out / (name + kind + "".join(SUFFIXES[form][:1]))
 
     def _is_outdated(self, case: SavedCase, form: ExportFormat, name: str) -> bool:
         path = self._path(form, name)
         if form not in _FILE_A_CASE or not path.is_file():
             return False
         return path.stat().st_mtime_ns < last_changed_ns(case)
+
+    def _named_reports(self, case: SavedCase, form: ExportFormat, name: str) -> list[Path]:
+        """The case's reports here that may name its patient, unless this export does too."""
+        if self.name_patient or form not in ("html", "text"):
+            return []
+        path = self._path(form, name)
+        reports = [*filter(Path.is_file, [path]), *self._outdated_reports.get(path.name, ())]
+        if not reports:
+            return []
+        nameless = one_line(case.subject(by_name=False).patient)
+        return [report for report in reports if _has_other_heading(report, nameless)]
+
+    @cached_property
+    def _outdated_reports(self) -> dict[str, list[Path]]:
+        """By the names that they had."""
+        return grouped((self.out / OUTDATED).glob("*"), lambda path: path.name.partition("-")[2])
 
     def _withdraw(self, path: Path) -> ExportOutcome:
         if (legend := legend_of(path)).exists():
@@ -171,8 +201,22 @@ class WorkspaceExport:
         if not any(map(Path.exists, files + [self.out / image_name(name) for name in names])):
             return self._numbers[scan]
         folder = case.folder.resolve()
-        earlier = (f for f in case_folders_in(folder.parent) if folder.parent != f < folder)
-        return max(self._numbers[scan], 1 + sum(_scan_in(other) == scan for other in earlier))
+        if (workspace := folder.parent) not in self._by_scan:
+            self._by_scan[workspace] = grouped(case_folders_in(workspace), _scan_in)
+        others = self._by_scan[workspace].get(scan, ())
+        return max(self._numbers[scan], 1 + sum(workspace != other < folder for other in others))
+
+
+def _has_other_heading(report: Path, patient: str) -> bool:
+    text = html.unescape(report.read_text("utf-8", "replace"))
+    return ", CT of " in text and html.unescape(f"{TITLE}: {patient}, CT of ") not in text
+
+
+def _taken_back(report: Path, case: SavedCase) -> ExportOutcome:
+    """Someone may have written in it, so it goes to the case's own folder, which is private."""
+    (folder := case.folder / NAMED_REPORTS).mkdir(exist_ok=True)
+    aside = shutil.move(report, folder / f"{report.stat().st_mtime:.0f}-{report.name}")
+    return ExportOutcome("summary", f"{report} may name the patient, and is now {aside}.")
 
 
 def _scan_in(folder: Path) -> str | None:
