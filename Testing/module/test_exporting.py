@@ -75,7 +75,7 @@ def test_an_sr_goes_into_slicers_dicom_database(panel, logic, tmp_path):
         panel.commands.entries["storeSr"].trigger()
         wait_until(lambda: not logic.exporter.worker.busy)
         assert "The SR of Phantom^Made MADE-1 is in" in panel.messages.text
-        (file,) = (tmp_path / "database").iterdir()
+        (file,) = (tmp_path / "database").rglob("*.dcm")
         assert (
             pydicom.dcmread(file).Modality == "SR" and len(database.seriesForStudy("2.25.7")) == 1
         )

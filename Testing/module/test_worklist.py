@@ -3,7 +3,6 @@
 import shutil
 import threading
 from dataclasses import replace
-from types import SimpleNamespace
 
 import pytest
 import slicer
@@ -16,6 +15,7 @@ from LiverLungCADLib.workspace.open_case import OpenCase
 from LiverLungCADLib.workspace.store import read_labels, write_labels
 from made_ct import dicom_images, render, write_dicom
 from made_labels import CUBOIDS, results_for
+from slicer_host.dicom import ctkDICOMDatabase, importDicom
 from slicer_host.hands import choose, click_row, press, type_text, wait_until
 from slicer_host.probes import rois
 
@@ -213,12 +213,10 @@ def test_a_case_that_is_saved_says_where_its_scan_is(panel, logic, tmp_path, mon
         volumes = slicer.app.applicationLogic().GetModuleLogic("Volumes")
         logic.cases.open([volumes.AddArchetypeVolume(str(file), "scan", 0)])
     elif way == "Slicer's database":
-        files = {one.SOPInstanceUID: str(study / f"{n:04}.dcm") for n, one in enumerate(images, 1)}
-        database = SimpleNamespace(
-            isOpen=True, fileForInstance=files.get, instanceValue=lambda *_: ""
-        )
+        importDicom(study, database := ctkDICOMDatabase(tmp_path / "database"))
+        uids = tuple(image.SOPInstanceUID for image in images)
         monkeypatch.setattr(slicer, "dicomDatabase", database, raising=False)
-        logic.cases.open([add_scan(replace(render(), instance_uids=tuple(files)), "series")])
+        logic.cases.open([add_scan(replace(render(), instance_uids=uids), "series")])
     else:
         logic.opener.open_paths([file if way == "file" else study])
     assert not logic.cases.workspace.exists()
