@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from .api.learning import evaluate, train
     from .api.reading import read_ct
     from .api.saved import export, load_labels, set_status
+    from .batches.start import batch
     from .core.cuboid import Cuboid
     from .core.errors import InputError
     from .core.finding import Finding
@@ -28,6 +29,7 @@ __all__ = [
     "Labels",
     "Result",
     "Volume",
+    "batch",
     "classify",
     "detect",
     "evaluate",
@@ -45,6 +47,7 @@ _HOMES = {
     "api.learning": ("evaluate", "train"),
     "api.reading": ("read_ct",),
     "api.saved": ("export", "load_labels", "set_status"),
+    "batches.start": ("batch",),
     "core.cuboid": ("Cuboid",),
     "core.errors": ("InputError",),
     "core.finding": ("Finding",),

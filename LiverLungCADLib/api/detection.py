@@ -8,9 +8,9 @@ from __future__ import annotations
 import getpass
 import os
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -22,16 +22,18 @@ from ..core.identity import ScanIdentity
 from ..core.labels import Labels
 from ..core.lesion_types import OrganName
 from ..core.volume import Volume
+from ..imaging.readers.in_memory import is_image
 from ..imaging.readers.source import Source
 from ..imaging.survey import Survey
 from ..organs import organ_named
 from ..registry.activation import role_of
 from ..util.progress import Progress, silent
 from . import Paths, StrPath, as_path, as_paths
-from .reading import Ct, StatedPhases, as_list, paths_in, stated_phases, surveyed
+from .reading import Ct, Image, StatedPhases, as_list, paths_in, stated_phases, surveyed
 
 if TYPE_CHECKING:
     from ..imaging.study import Scan, Study
+    from ..inference.from_mask import GivenMask
     from ..inference.model_set import ModelSet
     from ..workspace.results import AssessFinding, Saved
 
@@ -115,6 +117,9 @@ def detect(
     ct: Ct,
     organ: str,
     *,
+    mask: StrPath | Image | None = None,
+    labels: str | int | Iterable[str | int] = (),
+    made_by: str = "",
     min_score: float | None = None,
     models: Paths | ModelSet = (),
     volumes: Sequence[int] = (),
@@ -131,6 +136,10 @@ def detect(
         ct: A DICOM folder or zip; or for each phase a NIfTI, NRRD or MHA file, a SimpleITK or
             nibabel image, or a `Volume`. Values are Hounsfield units.
         organ: "liver" or "lung", in any letter case.
+        mask: Another program's result, whose lesions become the proposals in place of our
+            detector's: a label map, .seg.nrrd, DICOM SEG or RT Structure Set, or an image.
+        labels: The names or values in the mask that are lesions, if its names do not tell.
+        made_by: The name of the program that made the mask.
         min_score: Report from this score, 0 to 1. The default is the detector's own threshold.
         models: Model folders or names, which replace the active models of their roles;
             "shipped" sets all activated ones aside. Or what `load_models` gave.
@@ -147,6 +156,9 @@ def detect(
     Raises:
         InputError: The input cannot be used, or does not show the organ.
     """
+    if mask is None and (label_names(labels) or made_by):
+        raise InputError("Labels and a maker's name describe a mask, and none was given.", "--mask")
+    given = _file_of("outlines", mask) if isinstance(mask, str | os.PathLike) else mask
     with surveyed(ct, orientation, progress) as found:
         sources = _chosen(found, volumes)
         organ, saved = organ_named(organ).name, _saved_labels(known)
@@ -157,14 +169,42 @@ def detect(
 
         study = assemble_case(sources, loaded, stated, saved, progress)
     _check_known(known, saved, [scan.record.identity for scan in study.scans])
-    labels = pipeline.detect(study, loaded, min_score, progress)
-    return Result.of(labels, study, loaded, found.left_out)
+    if given is None:
+        results = pipeline.detect(study, loaded, min_score, progress)
+        return Result.of(results, study, loaded, found.left_out)
+    from ..inference.from_mask import GivenMask
+
+    about = GivenMask(given, label_names(labels), made_by, _own_types(known, organ))
+    return from_mask(study, about, loaded, found.left_out, progress)
+
+
+def from_mask(
+    study: Study,
+    given: GivenMask,
+    models: ModelSet,
+    left_out: Sequence[str] = (),
+    progress: Progress = silent,
+) -> Result:
+    """The result whose proposals are the lesions of a mask of this study."""
+    from ..inference.from_mask import propose, without_detectors
+
+    results = propose(study, given, models := without_detectors(models), progress)
+    result = Result.of(results, study, models, [*left_out, *given.notes])
+    detection = results.of(models.organ).detection
+    assert detection is not None
+    return replace(result, models=(detection.software, *result.models))
+
+
+def label_names(labels: str | int | Iterable[str | int]) -> tuple[str, ...]:
+    """One or several names or values of a mask, as text."""
+    several = labels if isinstance(labels, Iterable) and not isinstance(labels, str) else [labels]
+    return tuple(str(label).strip() for label in several)
 
 
 def classify(
     ct: Ct,
     organ: str,
-    boxes: StrPath | Cuboid | Iterable[Cuboid] = (),
+    boxes: StrPath | Cuboid | Iterable[Cuboid] | Image = (),
     *,
     points: StrPath | ArrayLike = (),
     models: Paths | ModelSet = (),
@@ -182,7 +222,8 @@ def classify(
     The other arguments are those of `detect`.
 
     Args:
-        boxes: Cuboids in LPS millimetres, a .mrk.json, or a table with the columns min_l to max_s.
+        boxes: Cuboids in LPS millimetres, a .mrk.json, a table with the columns min_l to max_s,
+            or a reader's mask as a file or an image. For a model's mask, use `detect`.
         points: A click on each lesion: rows of L, P and S in millimetres, a Markups point list,
             or a table with the columns l, p and s. Plain tissue gets a small box and a note.
 
@@ -191,14 +232,13 @@ def classify(
     """
     from ..inference.assess import Assessment
     from ..inference.marked import Marks, classify_marked
-    from ..workspace.lesion_types import own_types
     from ..workspace.results import as_they_are_saved
 
     organ, saved, items = organ_named(organ).name, _saved_labels(known), as_list(ct)
-    types = own_types(as_path(known).parent, organ) if isinstance(known, str | os.PathLike) else ()
+    types = _own_types(known, organ)
     marks = Marks(getpass.getuser(), _boxes(boxes), _points(points), paths_in(items), types)
-    if bool(marks.boxes) == bool(marks.points):
-        raise InputError("Give boxes or points, not both." if marks.boxes else "No box was given.")
+    if (has_boxes := is_image(boxes) or bool(marks.boxes)) == bool(marks.points):
+        raise InputError("Give boxes or points, not both." if has_boxes else "No box was given.")
     with surveyed(items, orientation, progress) as found:
         sources = _chosen(found, volumes)
         stated = stated_phases(phases, found.sources, sources)
@@ -216,10 +256,21 @@ def _described(scan: Scan) -> str:
     return f"{scan.source.name}: {scan.title}{moved}"
 
 
-def _boxes(given: StrPath | Cuboid | Iterable[Cuboid]) -> Path | list[Cuboid]:
+def _own_types(known: Labels | StrPath | None, organ: OrganName) -> tuple[str, ...]:
+    from ..workspace.lesion_types import own_types
+
+    return own_types(as_path(known).parent, organ) if isinstance(known, str | os.PathLike) else ()
+
+
+def _boxes(given: Any) -> object:
     if isinstance(given, str | os.PathLike):
         return _file_of("boxes", given)
-    return [given] if isinstance(given, Cuboid) else list(given)
+    if is_image(given):
+        return given
+    cuboids = list(given) if isinstance(given, Iterable) else [given]
+    if not all(isinstance(cuboid, Cuboid) for cuboid in cuboids):
+        raise InputError("Boxes must be Cuboids, a file's path, or one mask as an image.")
+    return cuboids
 
 
 def _points(given: StrPath | ArrayLike) -> Path | list[Point]:

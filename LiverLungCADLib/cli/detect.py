@@ -11,6 +11,8 @@ from ..util.files import newer_version, open_elsewhere_notice
 from .options import (
     DeviceName,
     FullPrecision,
+    MadeBy,
+    MaskLabels,
     MinScore,
     Models,
     OrganChoice,
@@ -36,6 +38,11 @@ def detect(
     ct: Ct,
     organ: SearchedOrgan,
     out: Out,
+    mask: Annotated[
+        Path | None, Option(help="Another program's mask, whose lesions become the proposals.")
+    ] = None,
+    label: MaskLabels = None,
+    made_by: MadeBy = "",
     min_score: MinScore = None,
     model: Models = None,
     volume: Volumes = None,
@@ -51,6 +58,9 @@ def detect(
         result = detection.detect(
             ct,
             organ,
+            mask=mask,
+            labels=label or (),
+            made_by=made_by,
             min_score=min_score,
             models=model or (),
             volumes=volume or (),
@@ -65,7 +75,7 @@ def detect(
         labels, notices = result.save(out)
     say(f"Ran on the {result.device}.")
     for line in result.searched:
-        say(f"Searched {line}.")
+        say(f"{'Measured on' if mask else 'Searched'} {line}.")
     for line in result.left_out:
         say(f"Left out: {line}")
     show_results(labels.of(organ), organ, notices, out)

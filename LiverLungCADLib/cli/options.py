@@ -18,6 +18,11 @@ OnlyOrgan = Annotated[OrganChoice | None, Option(case_sensitive=False, help="Onl
 MinScore = Annotated[
     float | None, Option(min=0, max=1, help="Report from this score, not the model's own.")
 ]
+MaskLabels = Annotated[
+    list[str] | None,
+    Option("--label", help="A name or value in the mask that is a lesion. Repeatable."),
+]
+MadeBy = Annotated[str, Option(help="The name of the program that made the mask.")]
 FullPrecision = Annotated[
     bool, Option("--full-precision", help="Use float32 even where a faster format exists.")
 ]

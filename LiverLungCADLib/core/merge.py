@@ -20,6 +20,8 @@ from .outline import Outline
 
 FIELDS = ("cuboid", "status", "type", "note")
 _CHECKED = (*FIELDS, "outline")
+EARLY_EXPORT = "early"
+"""The revision of a mask that we exported and that states none, as before version 0.5."""
 
 
 def with_volumes_of(labels: Labels, other: Labels) -> tuple[Labels, Point]:
@@ -211,6 +213,11 @@ def revision(finding: Finding, cuboid: Cuboid | None = None) -> str:
     return "-".join([_states(finding)[-1], *stated.values()])
 
 
+def mask_revision(finding: Finding, outline: Outline | None) -> str:
+    """As `revision`, for an export that shows it by this outline, or by its box."""
+    return f"{revision(finding)}-{_checksum(outline)}"
+
+
 def corrected(
     organ: OrganName, old: OrganLabels, new: Sequence[Finding]
 ) -> tuple[OrganLabels, list[Finding]]:
@@ -265,11 +272,15 @@ def _rank(
 
 
 def _changes(row: Finding, source: ImportedRow, mine: Finding) -> dict[str, Any]:
+    if source.revision == EARLY_EXPORT:
+        return {}
     state, *exported = source.revision.split("-")
-    before = dict(zip(FIELDS, exported, strict=False)) if state in _states(mine) else None
+    before = dict(zip(_CHECKED, exported, strict=False)) if state in _states(mine) else None
+    values = {name: getattr(row, name) for name in _CHECKED if name in source.checksums}
+    if before and "outline" in before:  # A cell may be typed back, but no mask is painted back.
+        values = {n: value for n, value in values.items() if source.checksums[n] != before[n]}
     if mine.imported and mine.imported.revision == source.revision:
         before = mine.imported.checksums
-    values = {name: getattr(row, name) for name in _CHECKED if name in source.checksums}
     if before is not None:
         return {n: value for n, value in values.items() if source.checksums[n] != before.get(n)}
     # Whether the file or the labels are later is unknown, so no reader's work gives way to none.

@@ -1,6 +1,7 @@
 """The layouts that a `dataset.json` describes: the Decathlon's, nnU-Net's and nnDetection's."""
 
 import json
+import os
 import re
 from collections import Counter
 from collections.abc import Sequence
@@ -15,8 +16,10 @@ from ..core.phase import PREFERRED_PHASES, Phase, phase_named
 from ..core.volume import Volume
 from ..imaging.readers.volume_files import is_volume_file
 from ..imaging.survey import read_ct_file
+from ..importers.mask_files import read_segments
+from ..importers.mask_fit import fits, misfit
 from ..importers.segment_names import Meaning, organs_in
-from ..importers.segments import Segment, read_segments
+from ..importers.segments import Segment
 from ..inference.segment import SMALLEST_ORGAN_ML
 from ..organs import organ_named
 from ..util.files import read_limited
@@ -26,7 +29,7 @@ from .folds import case_name
 from .masks import Label, LabelNames, check_grid, truth_of
 from .scans import DataSet, GroundTruth, data_set_of
 
-INDEX_FILE = "dataset.json"
+INDEX_FILES = ("dataset.json", "dataset.yaml", "dataset.yml")
 _ROLES = ("lesion", "ignored", "organ", "other", "background")
 """Where nnU-Net's regions share a value, it belongs to the first of these."""
 _SHIPPED_TRAINING_SCAN = "1e6de409ad8eaabeccb7a026ac1fd0bb599020c5582d9bf8fd4f32b39d99ee41"
@@ -55,17 +58,22 @@ class _Index:
         )
 
 
-def read_dataset_json(folder: Path, organ: OrganName) -> DataSet:
+def index_in(folder: Path) -> Path | None:
+    """The file that describes a folder's data set. nnDetection's may be YAML."""
+    return next((folder / name for name in INDEX_FILES if (folder / name).exists()), None)
+
+
+def read_dataset_json(path: Path, organ: OrganName) -> DataSet:
     """Labels are read by their names. Where they hold no organ, the product outlines it."""
-    path, names = folder / INDEX_FILE, LabelNames(folder, organ)
+    folder, names = path.parent, LabelNames(path.parent, organ)
     try:
-        listing = json.loads(read_limited(path))
+        listing = _parsed(path)
         values = _declared(listing.get("labels") or {})
         channels, notes = _channels(listing)
-        cases = _cases(folder, listing, channels, notes)
+        cases = _cases(path, listing, channels, notes)
     except MALFORMED as error:
         raise InputError(
-            f'{path} must be JSON with "labels", and with a "training" list of "image" and '
+            f'{path} must be JSON or YAML with "labels", and with a "training" list of "image" and '
             f'"label" paths unless they lie in imagesTr and labelsTr ({error}).'
         ) from error
     if organ not in {named for name in values for named in organs_in(name)}:
@@ -86,6 +94,22 @@ def read_dataset_json(folder: Path, organ: OrganName) -> DataSet:
     about = [str(listing[key]) for key in ("name", "reference", "licence") if listing.get(key)]
     data = data_set_of(", ".join(about) or "Unnamed data set", folder, readers, notes)
     return _as_task03(data) if listing.get("numTraining") == _TASK03_SCANS else data
+
+
+def _parsed(path: Path) -> Any:
+    """With keys that are text, as JSON's always are."""
+    if path.suffix == ".json":
+        return json.loads(read_limited(path))
+    import yaml
+
+    try:
+        listing = yaml.safe_load(read_limited(path))
+    except yaml.YAMLError as error:
+        raise ValueError(error) from error
+    return {
+        key: {str(k): v for k, v in entry.items()} if isinstance(entry, dict) else entry
+        for key, entry in listing.items()
+    }
 
 
 def _as_task03(data: DataSet) -> DataSet:
@@ -130,21 +154,28 @@ def _channels(listing: dict[str, Any]) -> tuple[dict[Phase | None, int], list[st
 
 
 def _cases(
-    folder: Path, listing: dict[str, Any], channels: dict[Phase | None, int], notes: list[str]
+    index: Path, listing: dict[str, Any], channels: dict[Phase | None, int], notes: list[str]
 ) -> dict[str, tuple[dict[Phase | None, Path], Path]]:
     """By name: the file of each phase, and that of the labels."""
+    folder = index.parent
     root = folder / "raw_splitted" if (folder / "raw_splitted").is_dir() else folder
     images = {case_name(path.name): path for path in _volumes_in(root / "imagesTr")}
-    if listing.get("training"):
+    if listing.get("dataset"):  # nnU-Net's list of files that lie elsewhere.
+        pairs = []
+        for name, row in listing["dataset"].items():
+            listed = (folder / os.path.expandvars(file) for file in row["images"])
+            images |= {f"{name}_{number:04}": file for number, file in enumerate(listed)}
+            pairs.append((root / "imagesTr" / name, folder / os.path.expandvars(row["label"])))
+    elif listing.get("training"):
         pairs = [(folder / row["image"], folder / row["label"]) for row in listing["training"]]
     else:
         stems = ((_stem(label), label) for label in _volumes_in(root / "labelsTr"))
         pairs = [(images.get(stem, root / "imagesTr" / label.name), label) for stem, label in stems]
     if not pairs:
-        raise InputError(f"{folder / INDEX_FILE} lists no scans, and labelsTr holds no masks.")
+        raise InputError(f"{index} lists no scans, and labelsTr holds no masks.")
     for name, count in Counter(_stem(image) for image, _ in pairs).items():
         if count > 1:
-            raise InputError(f"{folder / INDEX_FILE} lists {name} twice.")
+            raise InputError(f"{index} lists {name} twice.")
     cases = {}
     for image, label in pairs:
         files = {
@@ -173,13 +204,16 @@ def _volumes_in(folder: Path) -> list[Path]:
 
 def _read(index: _Index, files: dict[Phase | None, Path], path: Path) -> GroundTruth:
     stored = [(phase, read_ct_file(file)) for phase, file in files.items()]
-    scan, segments = stored[0][1], read_segments(path)
+    scan, found = stored[0][1], read_segments(path)
     for phase, volume in stored[1:]:
-        check_grid(scan, volume.bounds, volume, files[phase])
+        check_grid(scan, volume, files[phase])
     if path.name.lower().endswith(".seg.nrrd"):  # Its own names hold: the values differ by case.
-        return truth_of(stored, index.names.labels_of(segments, scan, path), index.names.organ)
-    for segment in segments[:1]:
-        check_grid(scan, segment.drawn_on.field, segment.mask, path)
+        return truth_of(stored, index.names.labels_of(found, scan, path), index.names.organ)
+    if found.grid and not fits(found.grid, scan):
+        raise InputError(
+            f"{path} does not lie on the grid of its scan: it {misfit(found.grid, scan)}"
+        )
+    segments = list(found.segments)
     classes = path.with_name(f"{case_name(path.name)}.json")
     instances = _instances(classes) if classes.is_file() else None
     labels = (

@@ -12,7 +12,7 @@ from ..util.progress import Progress, silent, tracked
 from ..util.tables import TABLE_SUFFIXES
 from ..workspace.cases import case_folders_in
 from .box_tables import LESIONS_FILE, LUNA_FILES, NODULES_FILE, read_box_table, read_luna16
-from .dataset_json import INDEX_FILE, read_dataset_json
+from .dataset_json import INDEX_FILES, index_in, read_dataset_json
 from .examples import Example, ExampleSpec
 from .folds import table_in
 from .manifest import MANIFEST_FILE, read_manifest
@@ -47,8 +47,10 @@ def read_data_set(
     """Whole scans with all their lesions. A data set that is read already is returned."""
     if (data := whole_scans(folder, organ, progress)) is None:
         own = (_LAYOUTS[name][0][0] for name in organ_named(organ).data_layouts)
-        marks = ", ".join([LESIONS_FILE, INDEX_FILE, *own, ".seg.nrrd"])
-        raise InputError(f"{folder} holds no {marks} or DICOM SEG, and no labelled case.")
+        marks = ", ".join([LESIONS_FILE, INDEX_FILES[0], *own, ".seg.nrrd"])
+        raise InputError(
+            f"{folder} holds no {marks}, DICOM SEG or RT Structure Set, and no labelled case."
+        )
     return data
 
 
@@ -63,8 +65,8 @@ def whole_scans(
     if folder.is_file():
         is_boxes = folder.stem.lower() in (Path(name).stem for name in (LESIONS_FILE, NODULES_FILE))
         return read_box_table(folder.parent, folder, organ) if is_boxes else None
-    if (folder / INDEX_FILE).exists():
-        return read_dataset_json(folder, organ)
+    if index := index_in(folder):
+        return read_dataset_json(index, organ)
     own = (_LAYOUTS[name] for name in organ_named(organ).data_layouts)
     for names, read in (((LESIONS_FILE,), read_box_table), *own):
         for table in filter(None, (table_in(folder, name) for name in names)):

@@ -15,8 +15,9 @@ from ..core.phase import Phase
 from ..core.volume import Volume
 from ..imaging.masks import separate_lesions
 from ..imaging.resample import along_patient_axes, mask_on_grid
-from ..importers.segment_names import BACKGROUND, Meaning, meaning_of, organs_in
-from ..importers.segments import Segment
+from ..importers.mask_fit import fits
+from ..importers.segment_names import BACKGROUND, Meaning, meaning_of, organs_in, telling_name
+from ..importers.segments import Segmentation
 from ..inference.model_set import shipped_outline
 from ..util.tables import read_rows
 from ..workspace.lesion_types import own_types
@@ -74,19 +75,28 @@ class LabelNames:
             return Meaning("other")
         return meaning if among_organs else replace(meaning, organ=self.organ)
 
-    def labels_of(self, segments: Sequence[Segment], scan: Volume, path: Path) -> list[Label]:
-        """Those of a Slicer segmentation or a DICOM SEG, whose grid need not be the scan's."""
-        if segments and segments[0].drawn_on.field.share_inside(scan.bounds) < _LEAST_IN_SCAN:
+    def labels_of(self, found: Segmentation, scan: Volume, path: Path) -> list[Label]:
+        """Those of a Slicer segmentation or a DICOM file, whose grid need not be the scan's."""
+        if not found.segments or found.grid is None:
+            return []
+        is_within = found.grid.bounds.share_inside(scan.bounds) >= _LEAST_IN_SCAN
+        if not (is_within or found.is_tied or fits(found.grid, scan)):
             raise InputError(f"{path} reaches far beyond its scan. Was it made on another?")
-        meanings = self.meanings([segment.name for segment in segments], path)
-        return [Label(s.name, meanings[s.name], [s.mask]) for s in segments]
+        names = [
+            segment.name
+            if segment.name.strip().casefold() in self.explained
+            else telling_name(segment, self.organ, self.own_types)
+            for segment in found.segments
+        ]
+        meanings, named = self.meanings(names, path), zip(names, found.segments, strict=True)
+        return [Label(s.name or name, meanings[name], [s.mask]) for name, s in named]
 
 
-def check_grid(scan: Volume, field: Cuboid, part: Volume, path: Path) -> None:
-    """Refuse a volume, known by its bounds and a part of it, that is not on the scan's grid."""
-    own, other = (volume.in_standard_order().spacing for volume in (scan, part))
-    drift = np.abs(scan.bounds.corners - field.corners).max()
-    if not np.allclose(own, other, rtol=0.01) or drift > scan.spacing.min() / 2:
+def check_grid(scan: Volume, other: Volume, path: Path) -> None:
+    """Refuse a volume that is not on the scan's grid."""
+    spacings = [volume.in_standard_order().spacing for volume in (scan, other)]
+    drift = np.abs(scan.bounds.corners - other.bounds.corners).max()
+    if not np.allclose(spacings[0], spacings[1], rtol=0.01) or drift > scan.spacing.min() / 2:
         raise InputError(f"{path} does not lie on the grid of its scan.")
 
 

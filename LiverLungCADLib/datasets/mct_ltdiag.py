@@ -80,7 +80,7 @@ def _read(place: Path, kind: str) -> GroundTruth:
 
 def _mask(stored: Volume, path: Path) -> Volume:
     mask = read_mask(path)
-    check_grid(stored, mask.bounds, mask, path)
+    check_grid(stored, mask, path)
     return along_patient_axes(mask, is_mask=True)
 
 

@@ -1,22 +1,21 @@
-"""Scans with Slicer segmentations or DICOM SEG files, in any arrangement of folders."""
+"""Scans with Slicer segmentations, DICOM SEGs or RT Structure Sets, in any folders."""
 
-import warnings
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
-import pydicom
 from pydicom.misc import is_dicom
 
-from ..core.errors import InputError
+from ..core.errors import InputError, located
 from ..core.lesion_types import OrganName
+from ..imaging.readers.dicom.frames import Frame
 from ..imaging.readers.dicom.index import DicomIndex
 from ..imaging.readers.source import Source
 from ..imaging.readers.volume_files import is_volume_file
 from ..imaging.survey import Survey, one_source, survey
-from ..importers.segments import Segment, is_mask_file, read_segments
+from ..importers.mask_files import is_mask_file, read_references, read_segments
 from ..util.grouping import grouped
 from ..util.progress import Progress
 from .folds import case_name
@@ -55,25 +54,37 @@ def read_segmentations(folder: Path, organ: OrganName, progress: Progress) -> Da
 
 
 def _dicom_cases(paths: Sequence[Path], progress: Progress) -> list[_Case]:
-    """One for each CT series among some files, with the SEG files that were made on it."""
+    """One for each CT series among some files, with the masks that were made on it."""
     index = DicomIndex.of({path: path.name for path in paths}, progress)
     if damaged := next(filter(is_dicom, index.damaged), None):
         raise InputError(f"{damaged} is damaged.")
     series = index.files_by(lambda frame: frame.series[2])
+    masks = grouped(filter(is_mask_file, index.unusable), _SeriesFinder(index.frames).series_of)
     patients = {f.series[2]: str(f.header.tags.get("PatientID") or "") for f in index.frames}
-    masks = grouped(filter(is_mask_file, index.unusable), _series_of)
-    if missing := masks.keys() - series.keys():
-        raise InputError(f"The CT series that {masks[min(missing)][0]} was made on is missing.")
     return [_Case(masks.get(uid, ()), files, patients[uid]) for uid, files in series.items()]
 
 
-def _series_of(seg: Path) -> str:
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            tags = pydicom.dcmread(seg, specific_tags=["ReferencedSeriesSequence"])
-            return str(tags.ReferencedSeriesSequence[0].SeriesInstanceUID)
-    except Exception as error:  # pydicom raises whatever the broken bytes lead it to.
-        raise InputError(f"{seg} is damaged, or a SEG that names no series.") from error
+class _SeriesFinder:
+    """Finds the CT series of a SEG or RT Structure Set among those of a whole data set."""
+
+    def __init__(self, frames: Sequence[Frame]) -> None:
+        self._of_image = {frame.uid: frame.series[2] for frame in frames}
+        self._firsts = {frame.series[2]: frame for frame in frames}
+
+    def series_of(self, mask: Path) -> str:
+        """By its images, else by the series that it names, else by its frame of reference."""
+        named = read_references(mask)
+        found = {self._of_image[uid] for uid in named.drawn_on if uid in self._of_image}
+        found = found or {uid for uid in named.series if uid in self._firsts}
+        if not (found or named.series):
+            found = {uid for uid, first in self._firsts.items() if named.shares_space_with(first)}
+        if not found:
+            raise InputError(f"The CT series that {mask} was made on is missing.")
+        if len(found) > 1:
+            raise InputError(
+                f"{mask} may be of any of {len(found)} CT series. Keep only its own in the data."
+            )
+        return found.pop()
 
 
 def _slicer_cases(volumes: Sequence[Path], series: Sequence[_Case]) -> list[_Case]:
@@ -121,15 +132,15 @@ def _names(masks: Sequence[Path], folder: Path) -> list[str]:
 
 
 def _read(case: _Case, names: LabelNames) -> GroundTruth:
-    files = {path: read_segments(path) for path in case.masks}
     with survey(case.scan) as found:
-        source, *others = {_drawn_on(segments, found) for segments in files.values()}
+        source, *others = {_drawn_on(path, found) for path in case.masks}
         if others:
             raise InputError(
-                f"{case.masks[0]} and another SEG were made on different phases of one series. "
+                f"{case.masks[0]} and another mask were made on different phases of one series. "
                 "Keep one of them."
             )
         scan = source.read_ct()
+    files = {path: read_segments(path, [source]) for path in case.masks}
     labels = [label for path, own in files.items() for label in names.labels_of(own, scan, path)]
     truth = truth_of([(None, scan)], labels, names.organ)
     others_named = (label.name for label in labels if label.meaning.role == "other")
@@ -139,8 +150,8 @@ def _read(case: _Case, names: LabelNames) -> GroundTruth:
     return replace(truth, notes=(*truth.notes, *notes))
 
 
-def _drawn_on(segments: Sequence[Segment], found: Survey) -> Source:
-    """A series may hold several phases, and a SEG lists the images of one."""
-    uids = set(segments[0].drawn_on.instance_uids if segments else ())
-    listed = [source for source in found.sources if not uids.isdisjoint(source.instance_uids)]
-    return listed[0] if len(listed) == 1 else one_source(found, None)
+def _drawn_on(mask: Path, found: Survey) -> Source:
+    """A series may hold several phases, and a DICOM mask names the images of one."""
+    tied = [] if is_volume_file(mask) else read_references(mask).tied_to(found.sources)
+    with located(str(mask)):
+        return one_source(replace(found, sources=tied or found.sources), None)

@@ -12,6 +12,7 @@ from ..core.labels import Labels, OrganLabels
 from ..core.lesion_types import HEALTHY, LESION_CLASS, OrganName
 from ..core.merge import checksums
 from ..imaging.readers.limits import LONGEST_EDGE_MM
+from ..imaging.study import Scan
 from ..organs import organ_named, organ_names
 from ..reporting.markups import findings_markups
 from ..reporting.table import findings_csv
@@ -20,6 +21,7 @@ from ..util.records import now
 from ..workspace.store import read_labels
 from .box import MOST_BOXES, Box
 from .markups import read_markup_boxes
+from .masks import LesionChoice, listing, mask_boxes
 from .tables import read_csv_boxes
 
 _STATUSES: tuple[Status, ...] = get_args(Status)
@@ -35,7 +37,7 @@ def export_findings(labels: Labels, path: Path) -> None:
 
 
 def import_findings(
-    path: Path,
+    given: object,
     into: Labels,
     organ: OrganName,
     field: Cuboid,
@@ -43,14 +45,23 @@ def import_findings(
     names: Iterable[str] = (),
     own_types: Sequence[str] = (),
     notes: list[str] | None = None,
+    scans: Sequence[Scan] = (),
 ) -> Labels:
     """Read labels, Markups, a table, an SR or a mask, to merge `into` a case that covers `field`.
 
+    `given` is a file's path, or a mask in memory. A mask must be of one of the case's `scans`.
     `names` are the paths, patient and UIDs by which a table of several cases may know the scan.
     `own_types` are the team's lesion types, by which a mask's segments may be named.
     `notes` gains a sentence on each part of the file that was not used.
     """
-    boxes = _read(path, into, organ, reader, list(names), own_types, [] if notes is None else notes)
+    from .mask_files import is_mask_file  # pydicom is slow to import, and detection needs none.
+
+    path, notes = given if isinstance(given, Path) else "the mask", [] if notes is None else notes
+    boxes: Labels | list[Box]
+    if isinstance(given, Path) and not is_mask_file(given):
+        boxes = _read(given, into, list(names), notes)
+    else:
+        boxes = _read_mask(given, scans, into, LesionChoice(organ, own_types, (), notes), reader)
     if isinstance(boxes, Labels):
         if not boxes.belongs_to(volume.identity for volume in into.volumes):
             raise InputError(f"{path} holds the labels of another scan.")
@@ -73,26 +84,23 @@ def import_findings(
     return results
 
 
-def _read(
-    path: Path,
-    into: Labels,
-    organ: OrganName,
-    reader: str,
-    names: list[str],
-    own_types: Sequence[str],
-    notes: list[str],
-) -> Labels | list[Box]:
-    from pydicom.misc import (
-        is_dicom,  # pydicom is slow to import, and detection needs none of this.
-    )
+def _read_mask(
+    given: object, scans: Sequence[Scan], into: Labels, choice: LesionChoice, reader: str
+) -> list[Box]:
+    from .mask_files import read_segments
 
-    from .masks import read_mask_boxes
-    from .segments import is_mask_file
+    found = read_segments(given, [scan.source for scan in scans])
+    if not (boxes := mask_boxes(found, scans, into, choice, reader)):
+        held = f", only {listing(found.segments)}" if found.segments else ""
+        raise InputError(f"{found.name} holds no lesion{held}.")
+    return boxes
+
+
+def _read(path: Path, into: Labels, names: list[str], notes: list[str]) -> Labels | list[Box]:
+    from pydicom.misc import is_dicom
 
     if kind := _SLICER_4.get(path.suffix.lower()):
         raise InputError(f"{path} is {kind}. In Slicer 5, save the boxes as ROIs in a .mrk.json.")
-    if is_mask_file(path):
-        return read_mask_boxes(path, into, organ, reader, names, own_types)
     # A PACS hands DICOM files back under any name.
     if path.suffix.lower() == ".dcm" or (path.is_file() and is_dicom(path)):
         from .structured_report import read_sr_boxes  # DICOM's codes are slow to import.

@@ -1,67 +1,120 @@
-"""The lesions of a mask file, as boxes with outlines to import."""
+"""The lesions of a mask, as boxes with outlines."""
 
 import re
-from collections.abc import Collection, Iterator, Sequence
-from itertools import product
-from pathlib import Path
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from ..core.cuboid import Cuboid
 from ..core.errors import InputError
-from ..core.identity import ScanIdentity, instances_hash
-from ..core.labels import CaseVolume, Labels
+from ..core.labels import Labels
 from ..core.lesion_types import OrganName
+from ..core.merge import EARLY_EXPORT
 from ..core.outline import Outline
 from ..core.volume import Volume
 from ..imaging.masks import number_lesions, parts_by_value
-from ..imaging.resample import along_patient_axes
+from ..imaging.resample import along_patient_axes, mask_on_grid
+from ..imaging.study import Scan
 from .box import MOST_BOXES, Box
-from .segment_names import Meaning, exported_as, meaning_of
-from .segments import ESTIMATED, Segment, read_segments
+from .mask_fit import scan_of
+from .segment_names import Meaning, exported_as, is_same_name, meaning_of, telling_name
+from .segments import ESTIMATED, Segment, Segmentation, grid_of
 
+SHORTENED = "..."
+"""Stands for the middle of a name that was too long for a SEG."""
 _SMALLEST_ORGAN_ML, _LARGEST_UNNAMED_LESION_ML = 300, 800
-_SLACK_MM, _THICKEST_SLICE_MM = 1, 10
-_UID = re.compile(r"\d+(\.\d+){2,}")
+_ORGAN_DICE = 0.8
+_PICK = "--label NAME_OR_VALUE, of `detect --mask` and `batch`"
 
 
-def read_mask_boxes(
-    path: Path,
-    into: Labels,
-    organ: OrganName,
-    reader: str,
-    names: Collection[str] = (),
-    own_types: Sequence[str] = (),
+@dataclass(frozen=True)
+class LesionChoice:
+    """Which segments of a mask are lesions."""
+
+    organ: OrganName
+    own_types: Sequence[str] = ()
+    """The team's lesion types, by which segments may be named."""
+    labels: Sequence[str] = ()
+    """Exactly these names and values. Without any, names, codes and sizes decide."""
+    notes: list[str] = field(default_factory=list)
+    """Gains a sentence on what was left out."""
+
+
+def mask_boxes(
+    found: Segmentation, scans: Sequence[Scan], into: Labels, choice: LesionChoice, reader: str
 ) -> list[Box]:
-    """A box for each connected lesion, in the frame of `into`. Organs and anatomy are left out."""
-    segments = read_segments(path)
-    if not (lesions := _lesions(segments, organ, own_types, path)):
-        held = ", ".join(repr(s.name) if s.name else f"value {s.value}" for s in segments[:8])
-        raise InputError(f"{path} holds no lesion" + (f", only {held}." if held else "."))
-    shift = _volume_of(lesions[0][0], into, names, path).shift_mm
-    return [
-        box.moved(shift)
-        for segment, meaning in lesions
-        for box in _boxes(segment, meaning.organ or organ, meaning.type, reader, path)
-    ]
+    """A box for each connected lesion, in the frame of `into`, whose volumes the `scans` are."""
+    scan = scan_of(found, scans)
+    shift = (into.volume_matching(scan.record.identity) or scan.record).shift_mm
+    organ_mask = scan.mask and scan.mask.moved(np.negative(shift))
+    lesions = _picked(found, choice) if choice.labels else _lesions(found, choice, organ_mask)
+    kept = {id(segment) for segment, _ in lesions}
+    if others := [segment for segment in found.segments if id(segment) not in kept]:
+        choice.notes.append(f"These segments are not taken for lesions: {listing(others)}.")
+    boxes: list[Box] = []
+    for segment, meaning in lesions:
+        if exported := exported_as(segment.name):
+            boxes.append(_exported_box(segment, exported, found.is_ours, reader))
+        else:
+            parts = _connected_parts(segment, found.name, MOST_BOXES - len(boxes))
+            outlines = (_outline(part, reader) for part in parts)
+            organ, kind = meaning.organ or choice.organ, meaning.type
+            boxes += [Box(o.cuboid, organ, type=kind, outline=o, from_mask=True) for o in outlines]
+    if not all(box.cuboid.overlap_mm3(grid_of(scan.source).bounds) for box in boxes):
+        raise InputError(f"{found.name} has a lesion outside this scan.")
+    if any(box.revision == EARLY_EXPORT for box in boxes):
+        choice.notes.append(
+            "This export does not say from which state of the labels it is, so it changes no "
+            "known finding. To have a label map do so, remove the .json file beside it."
+        )
+    return [box.moved(shift) for box in boxes]
+
+
+def listing(segments: Sequence[Segment]) -> str:
+    """The first few names or values, for a message."""
+    shown = ", ".join(repr(s.name) if s.name else f"value {s.value}" for s in segments[:8])
+    return shown + (f" and {len(segments) - 8} more" if len(segments) > 8 else "")
+
+
+def _picked(found: Segmentation, choice: LesionChoice) -> list[tuple[Segment, Meaning]]:
+    """A value may be absent, as in a case without lesions. A name must at least be listed."""
+
+    def is_meant(segment: Segment, label: str) -> bool:
+        return (
+            segment.value == int(label) if label.isdecimal() else is_same_name(segment.name, label)
+        )
+
+    for label in choice.labels:
+        if not (label.isdecimal() or any(is_same_name(name, label) for name in found.names)):
+            names = ", ".join(map(repr, filter(None, found.names)))
+            hint = f"Its names are {names}." if names else "It has no names, so give a value."
+            raise InputError(f"{found.name} has no segment named {label!r}. {hint}")
+    picked = (s for s in found.segments if any(is_meant(s, label) for label in choice.labels))
+    return [(segment, Meaning("lesion")) for segment in picked]
 
 
 def _lesions(
-    segments: Sequence[Segment], organ: OrganName, own_types: Sequence[str], path: Path
+    found: Segmentation, choice: LesionChoice, organ_mask: Volume | None
 ) -> list[tuple[Segment, Meaning]]:
-    lesions, has_organ = [], _first_is_organ(segments)
+    lesions, organ, own_types = [], choice.organ, choice.own_types
+    segments = found.segments
+    whole = segments[0] if _first_is_organ(segments) else None
     for segment in segments:
-        meaning = meaning_of(segment.name, organ, own_types)
+        meaning = meaning_of(telling_name(segment, organ, own_types), organ, own_types)
         if meaning.role == "unknown":
             raise InputError(
-                f"{path} has a segment {segment.name!r}, which may or may not be a lesion. "
-                f"Name it '{segment.name} lesion', or remove it."
+                f"{found.name} has a segment {segment.name!r}, which may or may not be a lesion. "
+                f"Name it '{segment.name} lesion', or remove it.",
+                _PICK,
             )
-        is_unnamed = meaning.role == "unnamed" and not (has_organ and segment is segments[0])
-        if is_unnamed and not has_organ and _volume_ml(segment) > _LARGEST_UNNAMED_LESION_ML:
+        is_unnamed = meaning.role == "unnamed" and segment is not whole
+        is_unnamed = is_unnamed and not (len(segments) == 1 and _is_organ(segment, organ_mask))
+        if is_unnamed and not whole and _volume_ml(segment.mask) > _LARGEST_UNNAMED_LESION_ML:
             raise InputError(
-                f"The value {segment.value} of {path} fills {_volume_ml(segment):,.0f} ml, so "
-                f"it may be the {organ}. Save it as a .seg.nrrd whose segments have names."
+                f"The value {segment.value} of {found.name} fills "
+                f"{_volume_ml(segment.mask):,.0f} ml, so it may be the {organ}. Say which values "
+                "are lesions, or save it as a .seg.nrrd whose segments have names.",
+                _PICK,
             )
         if is_unnamed or meaning.role == "lesion":
             lesions.append((segment, meaning))
@@ -70,59 +123,56 @@ def _lesions(
 
 def _first_is_organ(segments: Sequence[Segment]) -> bool:
     """As in LiTS, where 1 is the liver and 2 its tumours: it is large, and holds all others."""
-    if len(segments) < 2 or _volume_ml(segments[0]) < _SMALLEST_ORGAN_ML:
+    if len(segments) < 2 or _volume_ml(segments[0].mask) < _SMALLEST_ORGAN_ML:
         return False
     first, *others = (segment.mask.bounds for segment in segments)
     return all(other.share_inside(first) > 0.5 for other in others)
 
 
-def _volume_ml(segment: Segment) -> float:
-    return int(np.count_nonzero(segment.mask.voxels)) * segment.mask.voxel_ml
+def _is_organ(segment: Segment, organ: Volume | None) -> bool:
+    """Whether it is the organ as we found it, as in such a map of a case without tumours."""
+    if organ is None:
+        return False
+    shared = Volume(mask_on_grid(segment.mask, organ) * (organ.voxels > 0), organ.affine)
+    return 2 * _volume_ml(shared) > _ORGAN_DICE * (_volume_ml(segment.mask) + _volume_ml(organ))
 
 
-def _boxes(
-    segment: Segment, organ: OrganName, kind: str | None, reader: str, path: Path
-) -> Iterator[Box]:
-    if exported := exported_as(segment.name):
-        finding_id, organ, kind = exported.groups()
-        parts = [segment.mask]
-    else:
-        finding_id, numbered = "", number_lesions(segment.mask.voxels)
-        if (count := numbered.max()) > MOST_BOXES:
-            raise InputError(f"{path} has {count:,} separate parts; the limit is {MOST_BOXES}.")
-        parts = [part for _, part in parts_by_value(Volume(numbered, segment.mask.affine))]
-    for part in parts:
-        outline = Outline.of(along_patient_axes(part, is_mask=True), reader=reader)
-        drawn = None if segment.name.endswith(ESTIMATED) else outline
-        yield Box(outline.cuboid, organ, type=kind, id=finding_id, outline=drawn, from_mask=True)
+def _volume_ml(mask: Volume) -> float:
+    return int(np.count_nonzero(mask.voxels)) * mask.voxel_ml
 
 
-def _volume_of(segment: Segment, into: Labels, names: Collection[str], path: Path) -> CaseVolume:
-    """The volume on which it was drawn. A mask of another patient must not pass for this one's."""
-    drawn_on, studies = segment.drawn_on, list(filter(_UID.fullmatch, names))
-    images = instances_hash(drawn_on.instance_uids)
-    named = [
-        volume
-        for volume in into.volumes
-        if drawn_on.scan == volume.identity.short or images == volume.identity.instances_sha256
-    ]
-    is_foreign = drawn_on.scan or (drawn_on.study and studies and drawn_on.study not in studies)
-    fitting = [volume for volume in into.volumes if _fits(segment, volume.identity)]
-    if found := named or ([] if is_foreign else fitting):
-        return found[0]
-    if is_foreign:
-        raise InputError(f"{path} was made on another scan.")
-    raise InputError(f"{path} does not fit this scan's grid. Was it made on another scan?")
+def _connected_parts(segment: Segment, name: str, most: int) -> Iterator[Volume]:
+    numbered = number_lesions(segment.mask.voxels)
+    if (count := numbered.max()) > most:
+        count += MOST_BOXES - most
+        raise InputError(f"{name} has {count:,} separate parts; the limit is {MOST_BOXES}.")
+    return (part for _, part in parts_by_value(Volume(numbered, segment.mask.affine)))
 
 
-def _fits(segment: Segment, scan: ScanIdentity) -> bool:
-    """Whether its grid is the scan's field. Slicer and SEG may crop it, on the scan's voxels."""
-    first, *ends = corners = np.array(scan.corners)
-    places, field = segment.mask.to_index(corners), segment.drawn_on.field
-    scanned = Cuboid.around(first + np.array([*product((0, 1), repeat=3)]) @ (ends - first))
-    slack = _SLACK_MM + segment.mask.spacing / 2
-    is_crop = segment.name != "" and np.allclose(places, places.round(), rtol=0, atol=0.05)
-    fills_it = scanned.share_inside(field.grown(slack)) > 0.999
-    return field.share_inside(scanned.grown(slack + _THICKEST_SLICE_MM / 2)) > 0.999 and (
-        is_crop or fills_it
+def _outline(mask: Volume, reader: str, model: str = "") -> Outline:
+    aligned = along_patient_axes(mask, is_mask=True)
+    return Outline.of(aligned, model=model, reader="" if model else reader)
+
+
+def _exported_box(segment: Segment, exported: re.Match[str], is_ours: bool, reader: str) -> Box:
+    """What nobody has changed in the file comes from its record, exactly as it was exported."""
+    finding_id, organ, kind = exported.groups()
+    if kind and SHORTENED in kind:
+        kind = None
+    if record := segment.record:
+        box = replace(record.box, scan="", from_mask=True)
+        box = box if segment.name == record.name else replace(box, type=kind)
+        if not segment.is_edited:
+            return box
+        outline = _outline(segment.mask, reader)
+        return replace(box, cuboid=outline.cuboid, outline=outline)
+    outline = _outline(segment.mask, reader, segment.model if is_ours else "")
+    return Box(
+        outline.cuboid,
+        organ,
+        type=kind,
+        id=finding_id,
+        revision=EARLY_EXPORT if is_ours else "",
+        outline=None if segment.name.endswith(ESTIMATED) else outline,
+        from_mask=True,
     )

@@ -1,13 +1,13 @@
 """What people mean by the names that they give to segments and label values."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Final, Literal
 
 from ..core.lesion_types import HEALTHY, LESION_CLASS, OrganName
 from ..organs import organ_named, organ_names
-from .segments import ESTIMATED
+from .segments import ESTIMATED, Segment
 
 Role = Literal["lesion", "ignored", "organ", "other", "background", "unnamed", "unknown"]
 BACKGROUND: Final = "background"
@@ -18,8 +18,11 @@ _LESIONS = re.compile(
 _WITHOUT_LESIONS = re.compile(rf"\b(non|no|not|without|excluding|minus) ?{_LESIONS.pattern[2:]}")
 _ANATOMY = re.compile(
     r"\b(vessels?|veins?|venous|arter(y|ies)|aorta|ivc|cava|ducts?|airways?|trachea|bronch(us|i)"
-    r"|bones?|ribs?|vertebra[el]?|spine|spinal|sternum|muscles?|fat|skin|body|tissue|table)\b"
+    r"|bones?|ribs?|vertebra[el]?|spine|spinal|sternum|muscles?|fat|skin|body|external|cord|tissue|table)\b"
 )
+_MARGINS = re.compile(r"\b([cip]tv[pn]?|prv|isodose|couch)\b")
+"""What radiotherapy plans add around a lesion or an organ."""
+_AND = re.compile(r"\b(?:and|with|plus|incl|including)\b")
 _UNNAMED = re.compile(r"((segment(ation)?|seg|label|mask|roi|voi|instance|object) ?)*( ?\d+)*")
 _OTHER_ORGANS = {
     "adrenal": "adrenal",
@@ -56,6 +59,10 @@ def meaning_of(name: str, organ: OrganName, own_types: Iterable[str] = ()) -> Me
     if (plain := name.strip().lower()) in (BACKGROUND, "ignore", "ignored"):
         return Meaning(BACKGROUND if plain == BACKGROUND else "ignored")
     own_types, words = tuple(own_types), _WITHOUT_LESIONS.sub("", _words(name))
+    if _MARGINS.search(words) and not exported_as(name):
+        return Meaning("other")
+    if (whole := _organ_with_more(name)) and not exported_as(name):
+        return Meaning("organ", whole)
     organs = organs_in(words)
     ours = organ if organ in organs else min(organs & {*organ_names()}, default=None)
     names_a_type = any(type_in(words, known, own_types) for known in organ_names())
@@ -68,6 +75,25 @@ def meaning_of(name: str, organ: OrganName, own_types: Iterable[str] = ()) -> Me
     if organs == {ours} and not _ANATOMY.search(words.replace("tissue", "")):
         return Meaning("organ", ours)
     return Meaning("other" if organs or _ANATOMY.search(words) else "unknown")
+
+
+def _organ_with_more(name: str) -> OrganName | None:
+    """That of a name such as "liver and tumour", which stands for the whole organ."""
+    parts = _AND.split(_words(re.sub("[&+]", " and ", name)))
+    bare = {re.sub(r"\b(whole|total|left|right)\b|s\b", "", part).strip() for part in parts}
+    return min(bare & {*organ_names()}, default=None) if len(parts) > 1 else None
+
+
+def telling_name(segment: Segment, organ: OrganName, own_types: Sequence[str] = ()) -> str:
+    """Its name; or where that says nothing or is unclear, the first of its codes that tells."""
+    texts = (segment.name, *segment.codes)
+    roles = ((text, meaning_of(text, organ, own_types).role) for text in texts)
+    return next((text for text, role in roles if role not in ("unnamed", "unknown")), segment.name)
+
+
+def is_same_name(name: str, typed: str) -> bool:
+    """Whether they differ only in letter case and punctuation."""
+    return _words(name) == _words(typed)
 
 
 def exported_as(name: str) -> re.Match[str] | None:

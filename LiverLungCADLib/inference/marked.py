@@ -29,7 +29,8 @@ class Marks:
     """Boxes or points, each in a file or in LPS millimetres, and who gave them."""
 
     reader: str
-    boxes: Path | Sequence[Cuboid] = ()
+    boxes: Path | Sequence[Cuboid] | object = ()
+    """Or a mask in memory."""
     points: Path | Sequence[Point] = ()
     paths: Sequence[Path] = ()
     """Among which the scan was found. They name it in a table of several cases."""
@@ -66,10 +67,10 @@ def classify_marked(
             else marks.points
         )
         given = _clicked(points, assess, marks.reader, progress)
-    elif isinstance(marks.boxes, Path):
-        given = _imported(marks.boxes, Labels(records), organ, scan, marks, names)
-    else:
+    elif isinstance(marks.boxes, Sequence):
         given = _drawn(marks.boxes, organ, scan, marks.reader)
+    else:
+        given = _imported(marks, study, organ, names)
     numbered = [replace(finding, id=f"{organ}-{n}") for n, finding in enumerate(given.findings, 1)]
     findings = assess_all(numbered, assess.as_it_is if marks.points else assess, progress)
     result = replace(given, findings=findings, last_number=len(findings))
@@ -100,12 +101,11 @@ def _names(source: Source, paths: Sequence[Path]) -> list[str]:
     return [*(os.path.abspath(place) for place in places), *identifiers, source.study]  # noqa: PTH100
 
 
-def _imported(
-    path: Path, into: Labels, organ: OrganName, scan: Cuboid, marks: Marks, names: Iterable[str]
-) -> OrganLabels:
-    given = import_findings(
-        path, into, organ, scan, marks.reader, names, marks.own_types, marks.notes
-    )
+def _imported(marks: Marks, study: Study, organ: OrganName, names: Iterable[str]) -> OrganLabels:
+    into, field = Labels(tuple(scan.record for scan in study.scans)), study.reference.volume.bounds
+    about = (names, marks.own_types, marks.notes, study.scans)
+    given = import_findings(marks.boxes, into, organ, field, marks.reader, *about)
+    path = marks.boxes if isinstance(marks.boxes, Path) else "The mask"
     if not given.volumes[0].identity.matches(into.volumes[0].identity):
         raise InputError(f"{path} was made on another phase than the one that leads this case.")
     if not given.of(organ).findings:

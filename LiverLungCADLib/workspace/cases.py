@@ -2,7 +2,9 @@
 
 import json
 import re
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import combinations, count
 from pathlib import Path
@@ -16,6 +18,7 @@ from .location import LOCATION_FILE
 from .store import LABELS_FILE, LabelsError, conflict_copies, read_labels
 
 STATUSES: tuple[ReviewStatus, ...] = get_args(ReviewStatus)
+_HASH = re.compile(rb'(?:voxels|instances)_sha256"\s*:\s*"(\w+)')
 _UNREADABLE = (OSError, *MALFORMED)
 
 
@@ -25,14 +28,17 @@ def case_folders_in(workspace: Path) -> list[Path]:
     return sorted(file.parent for file in files)
 
 
-def case_folders(workspace: Path, scans: Sequence[ScanIdentity]) -> list[Path]:
+def case_folders(
+    workspace: Path, scans: Sequence[ScanIdentity], among: Iterable[Path] | None = None
+) -> list[Path]:
     """The folders that hold labels of these scans, the one to work in first.
 
-    Folders may have any name, so results written there from a terminal are found too.
+    Folders may have any name, so results written there from a terminal are found too. Only
+    those `among` are looked at, if that is given.
     """
-    hashes = [h.encode() for s in scans for h in (s.voxels_sha256, s.instances_sha256) if h]
+    hashes, folders = _hashes(scans), case_folders_in(workspace) if among is None else among
     found: dict[Path, Labels] = {}
-    for path in (folder / LABELS_FILE for folder in case_folders_in(workspace)):
+    for path in (folder / LABELS_FILE for folder in folders):
         # Searching the bytes is far quicker than parsing every case.
         if path.parent.name == scans[0].short or _mentions(path, hashes):
             if (labels := read_labels(path)).belongs_to(scans):
@@ -44,6 +50,33 @@ def case_folders(workspace: Path, scans: Sequence[ScanIdentity]) -> list[Path]:
                 "opened as phases of one case."
             )
     return sorted(found, key=lambda folder: _worth(found[folder]), reverse=True)
+
+
+class CaseIndex:
+    """Which folders name which scans, read once, so that a batch need not search for each case."""
+
+    def __init__(self, workspace: Path) -> None:
+        self._workspace = workspace
+        self._folders: dict[bytes, set[Path]] = defaultdict(set)
+        for folder in case_folders_in(workspace):
+            self.add(folder)
+
+    def add(self, folder: Path) -> None:
+        """Take note of a folder whose labels are new or have changed."""
+        with suppress(OSError):  # Another case's unreadable file must not keep this one shut.
+            for digest in _HASH.findall((folder / LABELS_FILE).read_bytes()):
+                self._folders[digest].add(folder)
+
+    def folders(self, scans: Sequence[ScanIdentity]) -> list[Path]:
+        """As `case_folders`. What others have saved meanwhile is found by its usual name."""
+        known = {folder for digest in _hashes(scans) for folder in self._folders.get(digest, ())}
+        known |= {self._workspace / scan.short for scan in scans}
+        among = (folder for folder in sorted(known) if (folder / LABELS_FILE).exists())
+        return case_folders(self._workspace, scans, among)
+
+
+def _hashes(scans: Sequence[ScanIdentity]) -> list[bytes]:
+    return [h.encode() for s in scans for h in (s.voxels_sha256, s.instances_sha256) if h]
 
 
 def new_case_folder(workspace: Path, scan: ScanIdentity, taken: Sequence[Path] = ()) -> Path:

@@ -17,9 +17,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from LiverLungCADLib.api.saved import export
-from LiverLungCADLib.batch import case, runners
-from LiverLungCADLib.batch.inputs import CaseInput, find_case_inputs, read_case_list
-from LiverLungCADLib.batch.run import BatchRun
+from LiverLungCADLib.batches import case, runners
+from LiverLungCADLib.batches.inputs import CaseInput, find_case_inputs, read_case_list
+from LiverLungCADLib.batches.run import BatchRun
 from LiverLungCADLib.core.cuboid import Cuboid
 from LiverLungCADLib.core.edits import Editor
 from LiverLungCADLib.core.errors import InputError

@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from LiverLungCADLib.batch.inputs import read_case_list
+from LiverLungCADLib.batches.inputs import read_case_list
 from LiverLungCADLib.core.cuboid import Cuboid
 from LiverLungCADLib.core.edits import Editor
 from LiverLungCADLib.core.errors import InputError

@@ -22,13 +22,14 @@ from LiverLungCADLib.imaging.readers.volume_files import write_volume
 from LiverLungCADLib.imaging.resample import along_patient_axes, as_itk_image, mask_on_grid
 from LiverLungCADLib.imaging.survey import read_ct_file
 from LiverLungCADLib.importers.findings import import_findings
+from LiverLungCADLib.importers.mask_files import read_segments
 from LiverLungCADLib.importers.segment_names import Meaning, meaning_of
-from LiverLungCADLib.importers.segments import read_segments
 from LiverLungCADLib.labels.export.formats import export_case
 from LiverLungCADLib.workspace.store import read_labels
 from made_cases import reviewed, run_export, save_case
 from made_ct import MARKERS, SHARED, dicom_images, needs_shared_data, render, reordered, write_dicom
 from made_labels import CUBOIDS
+from made_masks import scans_at
 
 BLANK = Labels((CaseVolume(ScanIdentity.of(SCAN)),))
 MASKS = [Volume((SCAN.voxels == value).astype(np.uint8), SCAN.affine) for value in MARKERS]
@@ -41,8 +42,8 @@ def outlined(scan, **of_the_first):
     return labels.map_findings(lambda finding: finding.offered(outlines[finding.cuboid]))
 
 
-def imported(path, into=BLANK, **more):
-    return import_findings(path, into, "liver", EVERYWHERE, "importer", **more)
+def imported(path, into=BLANK, ct=SCAN, **more):
+    return import_findings(path, into, "liver", EVERYWHERE, "importer", scans=scans_at(ct), **more)
 
 
 def shapes(labels):
@@ -84,11 +85,7 @@ def test_outlines_and_a_teams_own_type_come_back_and_add_nothing(tmp_path, scan,
     assert [f.type for f in back.of("liver").findings] == ["Adénome hépatique", None, None]
     assert merge_results(labels, imported(path, labels)).organs == labels.organs
     with pytest.raises(InputError, match="another scan"):
-        imported(
-            path,
-            Labels((CaseVolume(ScanIdentity.of(replace(SCAN, voxels=SCAN.voxels + 1))),)),
-            names=["1.2.3"],
-        )
+        imported(path, ct=replace(SCAN, voxels=SCAN.voxels + 1))
 
 
 @pytest.mark.parametrize(("form", "name"), [("outlines", "map.nii.gz"), ("seg", "seg.dcm")])
@@ -96,7 +93,7 @@ def test_a_finding_without_an_outline_is_marked_and_comes_back_without_one(
     tmp_path, scan, form, name
 ):
     export_case(save_case(reviewed(scan), tmp_path / "case", scan), form, path := tmp_path / name)
-    assert [segment.name for segment in read_segments(path)] == [
+    assert [segment.name for segment in read_segments(path).segments] == [
         f"liver-{n} (estimated)" for n in (1, 2, 3)
     ]
     assert [finding.outline for finding in imported(path).of("liver").findings] == [None] * 3
@@ -130,7 +127,9 @@ def test_a_seg_is_valid_lies_on_its_lesions_and_shares_the_srs_uids(tmp_path, ki
         plane = pixels[source.ReferencedSOPInstanceUID][source.get("ReferencedFrameNumber", 1) - 1]
         value = [*MARKERS][frame.SegmentIdentificationSequence[0].ReferencedSegmentNumber - 1]
         assert (plane[inside > 0] == value).mean() > (0.5 if kind == "tilted" else 0.99)
-    for segment, centre in zip(read_segments(tmp_path / "seg.dcm"), MARKERS.values(), strict=True):
+    for segment, centre in zip(
+        read_segments(tmp_path / "seg.dcm").segments, MARKERS.values(), strict=True
+    ):
         assert segment.mask.bounds.centre == pytest.approx(centre, abs=2)
 
 
@@ -139,7 +138,7 @@ def test_a_seg_whose_frames_do_not_start_on_bytes_comes_back(tmp_path):
     export_case(
         save_case(labels := outlined(scan), tmp_path / "case", scan), "seg", tmp_path / "s.dcm"
     )
-    assert shapes(imported(tmp_path / "s.dcm", labels)) == shapes(labels)
+    assert shapes(imported(tmp_path / "s.dcm", labels, scan)) == shapes(labels)
 
 
 def test_a_normal_case_gets_no_seg(tmp_path, scan):
@@ -193,10 +192,12 @@ def test_an_unnamed_organ_is_not_taken_for_a_lesion(tmp_path):
     grid.voxels[5:35, 5:35, 5:35] = 1
     write_volume(grid, path := tmp_path / "mask.nrrd")
     with pytest.raises(InputError, match="1,728 ml, so it may be the liver"):
-        imported(path, case)
+        imported(path, case, grid)
     grid.voxels[10:15, 10:15, 10:15] = 2
     write_volume(grid, path)
-    assert [f.cuboid.size for f in imported(path, case).of("liver").findings] == [(20, 20, 20)]
+    assert [f.cuboid.size for f in imported(path, case, grid).of("liver").findings] == [
+        (20, 20, 20)
+    ]
 
 
 def test_a_corrected_mask_replaces_the_outline_once_and_keeps_the_readers_words(tmp_path, scan):
@@ -217,8 +218,14 @@ def test_a_corrected_mask_replaces_the_outline_once_and_keeps_the_readers_words(
 @pytest.mark.parametrize(
     ("stored", "message"),
     [
-        (MASKS[0].moved((0.7, 0, 31)), "another scan"),
-        (MASKS[0].cropped(CUBOIDS[0].grown(9)), "another scan"),
+        (MASKS[0].moved((0.7, 0, 31)), "this scan's shape, but not its spacing, origin"),
+        (MASKS[0].cropped(CUBOIDS[0].grown(9)).moved((0.7, 0, 0)), "covers only part"),
+        (
+            replace(
+                SCAN, voxels=np.random.default_rng(0).integers(255, size=(20, 40, 48), dtype="u1")
+            ),
+            "as in a scan",
+        ),
         (SCAN, "is no mask: its values run from -1000"),
         (replace(SCAN, voxels=MASKS[0].voxels * np.float32(0.6)), "fractions"),
         (replace(SCAN, voxels=MASKS[0].voxels * 0), "holds no lesion"),
@@ -252,6 +259,10 @@ def test_a_seg_that_is_cut_short_is_refused(tmp_path, scan):
         ("hepatic vessel", Meaning("other")),
         ("Segment_1", Meaning("unnamed")),
         ("Ignore", Meaning("ignored")),
+        ("liver_and_tumor", Meaning("organ", "liver")),
+        ("Tumour + liver", Meaning("organ", "liver")),
+        ("PTV tumour", Meaning("other")),
+        ("hepatocellular and biliary carcinoma", Meaning("lesion", "liver")),
         ("sphere", Meaning("unknown")),
     ],
 )
@@ -263,8 +274,10 @@ def test_what_a_segments_name_means(name, meaning):
 def test_slicers_own_segmentations_lie_on_their_scan():
     folder = SHARED / "formats" / "slicer-seg-nrrd"
     ct = along_patient_axes(read_ct_file(folder / "CTChest4.nrrd"))
-    segments = {s.name: s for s in read_segments(folder / "SegmentationOverlapping.seg.nrrd")}
+    segments = {
+        s.name: s for s in read_segments(folder / "SegmentationOverlapping.seg.nrrd").segments
+    }
     assert len(segments) == 8 and "overlapping sphere" in segments
     assert np.median(ct.voxels[mask_on_grid(segments["left lung"].mask, ct) > 0]) < -700
     with pytest.raises(InputError, match="holds no lesion, only 'ribs'"):
-        imported(folder / "Segmentation.seg.nrrd")
+        imported(folder / "Segmentation.seg.nrrd", ct=folder / "CTChest4.nrrd")

@@ -206,9 +206,10 @@ class ReviewSession(FindingList):
             reference = case.volumes[0]
             names = (reference.name, reference.study.uid, *map(str, reference.paths))
             own = own_types(self._cases.workspace, self.organ)
-            case.work.merge(
-                import_findings(path, case.labels, self.organ, case.field, self.reader, names, own)
-            )
+            notes: list[str] = []
+            about = (self.reader, names, own, notes, case.work.scans)
+            case.work.merge(import_findings(path, case.labels, self.organ, case.field, *about))
+            self._cases.message = " ".join(notes)
             self.select_first_unreviewed()
 
     def _apply(self, change: Callable[[Editor], OrganLabels], organ: OrganName) -> None:

@@ -168,7 +168,16 @@ class SceneVolume:
         def read() -> Array:
             return np.asarray(alive.volume.voxels)
 
-        return Source(self.name, slices, (columns, rows), self.volume.affine, read, *tags)
+        return Source(
+            self.name,
+            slices,
+            (columns, rows),
+            self.volume.affine,
+            read,
+            *tags,
+            instance_uids=self.volume.instance_uids,
+            image_numbers=self.volume.image_numbers,
+        )
 
     def new_record(self, phase: Phase | None = None) -> CaseVolume:
         """Its entry in labels that do not know it yet."""

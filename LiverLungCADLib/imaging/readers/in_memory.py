@@ -20,24 +20,26 @@ def is_image(given: object) -> bool:
     )
 
 
-def image_sources(image: object, name: str, stated_axes: Array | None = None) -> list[Source]:
+def image_sources(
+    image: object, name: str, stated_axes: Array | None = None, *, is_mask: bool = False
+) -> list[Source]:
     """A source for each volume in an image. `stated_axes` serves if it has no orientation."""
     if isinstance(image, Source):
         return [image]
     if isinstance(image, Volume):
         return [Source.of(image, name)]
     if hasattr(image, "GetPixel"):
-        return _itk_sources(image, name)
-    return _nibabel_sources(image, name, stated_axes)
+        return _itk_sources(image, name, is_mask)
+    return _nibabel_sources(image, name, stated_axes, is_mask)
 
 
-def _itk_sources(image: Any, name: str) -> list[Source]:
+def _itk_sources(image: Any, name: str, is_mask: bool) -> list[Source]:
     import SimpleITK as sitk
 
     from .itk_files import itk_affine, volume_of
 
     size, components = image.GetSize(), image.GetNumberOfComponentsPerPixel()
-    check_size(name, (*size, components))
+    check_size(name, (*size, components), is_mask=is_mask)
     _check_real(sitk.GetArrayViewFromImage(image).dtype, name)
     count = components * math.prod(size[3:])
     return file_sources(
@@ -45,7 +47,9 @@ def _itk_sources(image: Any, name: str) -> list[Source]:
     )
 
 
-def _nibabel_sources(image: Any, name: str, stated_axes: Array | None) -> list[Source]:
+def _nibabel_sources(
+    image: Any, name: str, stated_axes: Array | None, is_mask: bool
+) -> list[Source]:
     import nibabel
 
     if not isinstance(image, nibabel.Nifti1Pair | nibabel.MGHImage):
@@ -54,7 +58,7 @@ def _nibabel_sources(image: Any, name: str, stated_axes: Array | None) -> list[S
             "that know where they lie: SimpleITK's, nibabel's NIfTI, or Volumes."
         )
     size = [int(edge) for edge in image.shape]
-    check_size(name, size)
+    check_size(name, size, is_mask=is_mask)
     _check_real(image.get_data_dtype(), name)
     header: Any = image.header
     is_nifti = isinstance(image, nibabel.Nifti1Pair)

@@ -55,13 +55,13 @@ def _read_header(path: Path, name: str) -> _Header:
     return _Header(path, name, lines, fields)
 
 
-def itk_sources(path: Path, name: str, stated_axes: Array | None) -> list[Source]:
+def itk_sources(path: Path, name: str, stated_axes: Array | None, is_mask: bool) -> list[Source]:
     """One source for each volume in the file. `stated_axes` serves if it has no orientation."""
     header = _read_header(path, name)
     with _reader(header) as reader:
         reader.ReadImageInformation()
     size = reader.GetSize()
-    check_size(name, (*size, reader.GetNumberOfComponents()))
+    check_size(name, (*size, reader.GetNumberOfComponents()), is_mask=is_mask)
     if not header.value("space directions", "spacings", "elementspacing", "elementsize"):
         raise InputError(f"{name} states no voxel spacing, so sizes are unknown.")
     affine = itk_affine(reader)

@@ -49,11 +49,13 @@ FLIP_RAS_LPS = np.diag([-1.0, -1.0, 1.0, 1.0])
 
 
 @np.errstate(all="ignore")  # Numbers that make no sense are refused by `Source`.
-def nifti_sources(path: Path, name: str, stated_axes: Array | None) -> list[Source]:
+def nifti_sources(
+    path: Path, name: str, stated_axes: Array | None, is_mask: bool = False
+) -> list[Source]:
     """One source for each volume in the file. `stated_axes` serves if it has no orientation."""
     header, header_size = _read_header(path, name)
     dimensions = header["dim"][1 : header["dim"][0] + 1].tolist()
-    check_size(name, dimensions)
+    check_size(name, dimensions, is_mask=is_mask)
     if header["datatype"] not in _TYPES:
         raise InputError(f"{name} holds colour or complex values, not CT.")
     affine, notes = _geometry(header, name, stated_axes)
@@ -65,6 +67,22 @@ def nifti_sources(path: Path, name: str, stated_axes: Array | None) -> list[Sour
     count = math.prod(dimensions[3:])
     read = partial(_read_voxels, path, name, header, offset)
     return file_sources(path, name, dimensions, affine, count, read, notes)
+
+
+def nifti_extensions(path: Path, name: str) -> list[bytes]:
+    """The content of each extension between a single file's header and its voxels."""
+    header, header_size = _read_header(path, name)
+    try:
+        with _open(path) as file:
+            rest = file.read(min(int(header["offset"]), _PIECE_BYTES))[header_size:]
+    except (OSError, EOFError, zlib.error) as error:
+        raise InputError(f"{name} is damaged or cut short: {error}.") from error
+    extensions, at, length = [], 4, header.dtype["datatype"].byteorder + "i4"
+    while any(rest[:1]) and at + 8 <= len(rest):
+        size = max(8, int(np.frombuffer(rest, length, 1, at)[0]))
+        extensions.append(rest[at + 8 : at + size])
+        at += size
+    return extensions
 
 
 def _image_file(header: Path, name: str) -> Path:

@@ -11,7 +11,7 @@ from .limits import FEWEST_SLICES, check_size
 
 _ROUNDING_MM = 0.11
 # Across a wider gap, interpolation would invent anatomy, so it is left as air.
-_WIDEST_BRIDGED_GAP_MM = 21.0
+WIDEST_BRIDGED_GAP_MM = 21.0
 
 
 @dataclass(frozen=True)
@@ -63,7 +63,7 @@ class Stacking:
             below, nearest = min(int(place), len(depths) - 2), round(place)
             if abs(depths[nearest] - depth) <= _slack(self.planes[1]):
                 plane[:] = images[nearest]
-            elif depths[below + 1] - depths[below] <= _WIDEST_BRIDGED_GAP_MM:
+            elif depths[below + 1] - depths[below] <= WIDEST_BRIDGED_GAP_MM:
                 share = place - below
                 plane[:] = np.rint(images[below] * (1 - share) + images[below + 1] * share)
         return voxels
@@ -102,7 +102,7 @@ def _regular_planes(depths: Array, name: str) -> Array:
     if np.abs(even - depths).max() <= _slack(even[1]):
         return even
     gaps = np.diff(depths)
-    unbridged = gaps[(gaps > _WIDEST_BRIDGED_GAP_MM) & (gaps > 1.5 * _usual(gaps))]
+    unbridged = gaps[(gaps > WIDEST_BRIDGED_GAP_MM) & (gaps > 1.5 * _usual(gaps))]
     if unbridged.sum() > depths[-1] / 2:
         raise InputError(f"{name} is not a volume: it has a gap of {gaps.max():.4g} mm.")
     # The finest step that is in regular use, so that no image is skipped.

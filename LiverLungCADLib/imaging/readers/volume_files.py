@@ -30,13 +30,15 @@ def parse_orientation(code: str) -> Array:
     return axes
 
 
-def volume_file_sources(path: Path, name: str, stated_axes: Array | None = None) -> list[Source]:
+def volume_file_sources(
+    path: Path, name: str, stated_axes: Array | None = None, *, is_mask: bool = False
+) -> list[Source]:
     """A source for each volume in a file. `stated_axes` serves if it has no orientation."""
     if path.name.lower().endswith((*NIFTI_SUFFIXES, *PAIR_SUFFIXES)):
-        return nifti_sources(path, name, stated_axes)
+        return nifti_sources(path, name, stated_axes, is_mask)
     from .itk_files import itk_sources  # SimpleITK is slow to import.
 
-    return itk_sources(path, name, stated_axes)
+    return itk_sources(path, name, stated_axes, is_mask)
 
 
 def write_volume(volume: Volume, path: Path) -> None:
@@ -51,12 +53,19 @@ def check_writable_format(name: str) -> None:
         raise InputError(f"{name} must end in one of {', '.join(suffixes)}.")
 
 
+def as_written(volume: Volume, name: str) -> Volume:
+    """On the grid that a file of this name gets. Slicer and ITK refuse a sheared NIfTI."""
+    if volume.is_sheared and name.lower().endswith(NIFTI_SUFFIXES):
+        return without_shear(volume, is_mask=volume.voxels.dtype.kind == "u")
+    return volume
+
+
 def volume_bytes(volume: Volume, name: str) -> bytes:
     """The file's content, in the format that the end of `name` asks for."""
     check_writable_format(name)
     name = name.lower()
     if name.endswith(NIFTI_SUFFIXES):
-        content = _nifti_bytes(volume)
+        content = _nifti_bytes(as_written(volume, name))
         return gzip.compress(content, 1, mtime=0) if name.endswith(".gz") else content
     import SimpleITK as sitk
 
@@ -75,8 +84,6 @@ def volume_bytes(volume: Volume, name: str) -> bytes:
 def _nifti_bytes(volume: Volume) -> bytes:
     import nibabel  # It writes to memory. Slicer does not bundle it.
 
-    if volume.is_sheared:  # Slicer and other ITK programs refuse a sheared NIfTI.
-        volume = without_shear(volume, is_mask=volume.voxels.dtype.kind == "u")
     nifti = nibabel.Nifti1Image(volume.voxels.T, FLIP_RAS_LPS @ volume.affine)
     nifti.header.set_xyzt_units("mm")
     nifti.set_sform(nifti.affine, "scanner")

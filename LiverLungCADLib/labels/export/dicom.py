@@ -26,6 +26,7 @@ from ...core.volume import Array
 from ...imaging.readers.dicom.frames import Frame
 from ...imaging.readers.source import Source
 from ...imaging.survey import survey
+from ...importers.segments import SOFTWARE
 from ...organs import organ_named
 from ...workspace.saved_case import SavedCase
 
@@ -117,7 +118,7 @@ def _is_reference(source: Source, case: SavedCase) -> bool:
     return case.labels.volume_matching(identity) == case.labels.volumes[0]
 
 
-NAME = "LiverLungCAD"
+NAME = SOFTWARE
 _UTF_8 = "ISO_IR 192"
 # DICOM's part of SNOMED has no HCC, ICC or FNH, so those get a broader code beside their name.
 _TYPES = {

@@ -6,7 +6,7 @@ from pathlib import Path
 from ...core.errors import InputError
 from ...core.lesion_types import OrganName
 from ...imaging.readers.volume_files import volume_bytes
-from ...importers.segments import legend_of
+from ...importers.label_names import legend_of
 from ...reporting.report import report_text
 from ...util.files import write_atomically
 from ...workspace.location import LOCATION_FILE
@@ -83,7 +83,7 @@ def write_case(
             table.put(case, unreviewed)
             files[path], notes = table.to_bytes(), count_note(table.case_count, 1)
         case "labelmap" | "outlines":
-            mask, files[legend_of(path)] = label_map(case, outlines=form == "outlines")
+            mask, files[legend_of(path)] = label_map(case, path.name, outlines=form == "outlines")
             files[path] = volume_bytes(mask, path.name)
         case "monai":
             if len(case.labels.organs) > 1:

@@ -7,11 +7,19 @@ import numpy as np
 from ...core.cuboid import Cuboid
 from ...core.finding import Finding
 from ...core.lesion_types import OrganName
+from ...core.merge import mask_revision
+from ...core.outline import Outline
 from ...core.volume import Volume
+from ...imaging.masks import parts_by_value
 from ...imaging.measure import ellipsoid_in
+from ...imaging.readers.volume_files import as_written
 from ...imaging.resample import mask_on_grid
-from ...importers.segments import ESTIMATED
+from ...importers.box import Box
+from ...importers.label_maps import voxel_checksum
+from ...importers.label_names import BY_BOX, BY_READER
+from ...importers.segments import ESTIMATED, ExportRecord, empty_grid
 from ...reporting.wording import remarks, review_in_words
+from ...util.records import stored_values
 from ...workspace.saved_case import SavedCase, Unfinished
 
 Numbered = dict[int, tuple[OrganName, Finding]]
@@ -29,9 +37,12 @@ def numbered_findings(case: SavedCase) -> Numbered:
     return dict(enumerate(findings, 1))
 
 
-def label_map(case: SavedCase, *, outlines: bool) -> tuple[Volume, bytes]:
-    """The map, and the JSON legend of its values."""
+def label_map(case: SavedCase, name: str, *, outlines: bool) -> tuple[Volume, bytes]:
+    """The map for a file of this name, and the JSON legend of its values."""
     values = numbered_findings(case)
+    grid = case.read_reference()
+    mask = painted(as_written(empty_grid(grid.size, grid.affine), name), values, outlines=outlines)
+    checksums = {value: voxel_checksum(part, mask) for value, part in parts_by_value(mask)}
     legend = {
         "scan": case.scan.short,
         "shapes": "Outlines." if outlines else "Cuboids around the lesions, not their outlines.",
@@ -44,18 +55,41 @@ def label_map(case: SavedCase, *, outlines: bool) -> tuple[Volume, bytes]:
             for organ, labels in case.labels.organs.items()
         },
         "values": {
-            value: {
-                "id": finding.id,
-                "organ": organ,
-                "readers_type": finding.type,
-                "name": segment_name(finding, is_outline=outlines and finding.outline is not None),
-            }
-            | ({"outlined_by": outlined_by(finding)} if outlines else {})
+            value: _entry(case, organ, finding, checksums.get(value, 0), outlines)
             for value, (organ, finding) in values.items()
         },
     }
-    mask = painted(case.read_reference(), values, outlines=outlines)
-    return mask, json.dumps(legend, indent=1).encode()
+    return mask, json.dumps(legend, indent=1, default=stored_values).encode()
+
+
+def _entry(
+    case: SavedCase, organ: OrganName, finding: Finding, checksum: int, outlines: bool
+) -> dict[str, object]:
+    outline = finding.outline if outlines else None
+    name = segment_name(finding, is_outline=outline is not None)
+    return {
+        "id": finding.id,
+        "organ": organ,
+        "readers_type": finding.type,
+        "name": name,
+        **({"outlined_by": outlined_by(finding)} if outlines else {}),
+        "record": ExportRecord(name, checksum, exported_box(case, organ, finding, outline)),
+    }
+
+
+def exported_box(
+    case: SavedCase, organ: OrganName, finding: Finding, outline: Outline | None
+) -> Box:
+    """The finding as a segment that nobody edits will come back."""
+    return Box(
+        finding.cuboid,
+        organ,
+        type=finding.type or "",
+        scan=case.scan.short,
+        id=finding.id,
+        revision=mask_revision(finding, outline),
+        outline=outline,
+    )
 
 
 def segment_name(finding: Finding, *, is_outline: bool) -> str:
@@ -67,8 +101,8 @@ def segment_name(finding: Finding, *, is_outline: bool) -> str:
 def outlined_by(finding: Finding) -> str:
     """The model's name, "reader", or that it is only estimated."""
     if finding.outline is None:
-        return "estimated from the box"
-    return finding.outline.model or "reader"
+        return BY_BOX
+    return finding.outline.model or BY_READER
 
 
 def painted(grid: Volume, values: Numbered, *, outlines: bool = True) -> Volume:

@@ -18,6 +18,9 @@ from ...core.volume import Array, Volume
 from ...followup.history import tracking_uid
 from ...imaging.readers.dicom.frames import Frame
 from ...imaging.readers.dicom.index import stack_source
+from ...importers.dicom_seg import add_record, segment_checksums
+from ...importers.masks import SHORTENED
+from ...importers.segments import ExportRecord
 from ...workspace.saved_case import SavedCase, Unfinished
 from .dicom import (
     NAME,
@@ -28,7 +31,7 @@ from .dicom import (
     series_description,
     type_code,
 )
-from .label_map import numbered_findings, outlined_by, painted, segment_name
+from .label_map import exported_box, numbered_findings, outlined_by, painted, segment_name
 
 _SERIES_NUMBER = 9002
 _LONGEST_LABEL = 64
@@ -67,6 +70,12 @@ def segmentation(case: SavedCase) -> tuple[bytes, list[str]]:
             content_qualification="RESEARCH",
         )
         result.ContentCreatorName = ""  # dcmqi asks for the tag.
+        checksums = segment_checksums(result)
+        for item, (organ, finding) in zip(result.SegmentSequence, values.values(), strict=True):
+            box = exported_box(case, organ, finding, finding.outline)
+            add_record(
+                item, ExportRecord(item.SegmentLabel, checksums.get(item.SegmentNumber, 0), box)
+            )
         return result
 
     return dicom_file(case, build)
@@ -100,7 +109,7 @@ def _one_line(text: str) -> str:
     """Cut in the middle, since a name's end says whether the shape is estimated."""
     content = dicom_text(text).replace("\\", "/").encode()
     if len(content) > _LONGEST_LABEL:
-        content = content[:40] + b"..." + content[-21:]
+        content = content[:40] + SHORTENED.encode() + content[-21:]
     return content.decode(errors="ignore")
 
 

@@ -1,5 +1,6 @@
 """A whole batch: what is left to do, a record of each case done, and the two tables."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -31,7 +32,18 @@ class BatchRun:
         method = method_of(settings)
         self._settings, self._runner = replace(settings, method=method), runner
         self.processor = runner.describe_models(self._settings)
-        self._method = digest(method, settings.min_score, settings.orientation)
+        self._method = digest(
+            method, settings.min_score, settings.orientation, settings.labels, settings.made_by
+        )
+
+    def __repr__(self) -> str:
+        return f"BatchRun({self.totals})"
+
+    @property
+    def totals(self) -> str:
+        """Such as "18 detected, 2 failed"."""
+        results = Counter(outcome.result for outcome in self.outcomes.values())
+        return ", ".join(f"{count} {result}" for result, count in results.most_common())
 
     def run(self) -> Iterator[tuple[int, CaseOutcome]]:
         """Each case's number and outcome. It may be killed at any moment, and run again."""

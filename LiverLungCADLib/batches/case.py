@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
 from .. import __version__
-from ..api.detection import Result, load_models
+from ..api.detection import Result, from_mask, load_models
 from ..core.errors import InputError, explain, explain_in_terminal
 from ..core.labels import CLOSED
 from ..core.lesion_types import OrganName
@@ -17,12 +17,14 @@ from ..imaging.readers.source import Source
 from ..imaging.readers.volume_files import is_volume_file
 from ..imaging.survey import SeveralCases, Survey, survey
 from ..registry.activation import select_models
-from ..workspace.cases import case_folders, new_case_folder
+from ..workspace.cases import CaseIndex, new_case_folder
+from ..workspace.lesion_types import own_types
 from ..workspace.location import Location, LostSalt, location_in, write_location
 from ..workspace.store import LabelsError, labels_in
 from .inputs import CaseInput, digest
 
 if TYPE_CHECKING:
+    from ..imaging.study import Study
     from ..inference.model_set import ModelSet
 
 RECORDS = ".batch"
@@ -42,6 +44,8 @@ class BatchSettings:
     device: str = "auto"
     full_precision: bool = False
     again: bool = False
+    labels: tuple[str, ...] = ()
+    made_by: str = ""
     run: str = ""
     """Differs between runs, so that a cluster's workers load the models afresh."""
     method: str = ""
@@ -59,6 +63,8 @@ class CaseOutcome:
     detail: str = ""
     """The whole message, which may name files."""
     disk_is_full: bool = False
+    left_out: tuple[str, ...] = ()
+    """Sentences on the segments of its mask that were not taken for lesions."""
 
 
 def method_of(settings: BatchSettings) -> str:
@@ -91,30 +97,54 @@ class _Nameless(InputError):
 
 
 def _search_and_save(given: CaseInput, settings: BatchSettings) -> CaseOutcome:
-    from ..inference import pipeline
     from ..inference.case import assemble_case
 
     if not (settings.out / RECORDS).is_dir():
         raise _Nameless("A worker does not see the folder for results. It must be on a share.")
-    if not all(path.exists() for path in given.paths):
+    if not all(path.exists() for path in filter(None, [*given.paths, given.mask])):
         raise _Nameless("A file or folder does not exist.")
     models = _models(settings)
     with survey(given.paths, settings.orientation) as found:
         sources = _own_sources(found, given)
         phases = _stated_phases(sources, given)
         study = assemble_case(sources, models, phases)
+        masked = _sources_in(given.mask_of, sources) if given.mask_of and given.paths[1:] else []
         scans = [scan.record.identity for scan in study.scans]
-        folder, *_ = case_folders(settings.out, scans) or [new_case_folder(settings.out, scans[0])]
+        folder, *_ = _index(settings).folders(scans) or [new_case_folder(settings.out, scans[0])]
         known = labels_in(folder)
         closed = known and known.of(settings.organ).review_status in CLOSED and not settings.again
         if known and not closed and known.volumes != tuple(scan.record for scan in study.scans):
             study = assemble_case(sources, models, phases, known)
+    result = None if closed else _result(study, given, masked, settings)
     covers_all = not known or len(known.volumes) <= len(scans)
     _locate(given, sources[0], settings, folder, covers_all)
-    if closed:
+    if result is None:
         return CaseOutcome("left as reviewed", folder.name)
-    Result.of(pipeline.detect(study, models, settings.min_score), study, models).save(folder)
-    return CaseOutcome("detected", folder.name)
+    result.save(folder)
+    _index(settings).add(folder)
+    return CaseOutcome("detected", folder.name, left_out=result.left_out)
+
+
+def _result(
+    study: "Study", given: CaseInput, masked: list[Source], settings: BatchSettings
+) -> Result:
+    from ..inference import pipeline
+    from ..inference.from_mask import GivenMask
+
+    models = _models(settings)
+    if given.mask is None:
+        return Result.of(pipeline.detect(study, models, settings.min_score), study, models)
+    types = own_types(settings.out, settings.organ)
+    mask = GivenMask(given.mask, settings.labels, settings.made_by, types, masked)
+    try:
+        return from_mask(study, mask, models)
+    except InputError as error:
+        raise _Nameless(str(error).replace(str(given.mask), "Its mask"), error.option) from error
+
+
+@lru_cache(maxsize=1)
+def _index(settings: BatchSettings) -> CaseIndex:
+    return CaseIndex(settings.out)
 
 
 @lru_cache(maxsize=1)
@@ -152,15 +182,18 @@ def _lies_in(source: Source, file: str) -> bool:
     return source.name == file or source.name.startswith(f"{file}, volume ")
 
 
+def _sources_in(path: Path, sources: list[Source]) -> list[Source]:
+    if is_volume_file(path):
+        return [source for source in sources if _lies_in(source, str(path))]
+    with survey([path]) as there:
+        images = {source.instance_uids for source in there.sources} - {()}
+    return [source for source in sources if source.instance_uids in images]
+
+
 def _stated_phases(sources: list[Source], given: CaseInput) -> dict[Source, Phase]:
     stated = {}
     for path, phase in given.phases.items():
-        own = [source for source in sources if _lies_in(source, str(path))]
-        if not is_volume_file(path):
-            with survey([path]) as there:
-                images = {source.instance_uids for source in there.sources} - {()}
-            own = [source for source in sources if source.instance_uids in images]
-        if len(own) != 1:
+        if len(own := _sources_in(path, sources)) != 1:
             raise _Nameless(f"The row for the {phase} phase holds {len(own)} volumes, not one.")
         stated[own[0]] = phase
     return stated

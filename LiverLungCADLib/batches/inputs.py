@@ -5,7 +5,7 @@ import os
 import re
 import unicodedata
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -18,8 +18,9 @@ from ..importers.tables import phase_in
 from ..util.files import scratch_folder
 from ..util.grouping import grouped
 from ..util.progress import Progress, silent
-from ..util.tables import Row, read_rows
+from ..util.tables import Row, read_rows, unused_columns
 
+_COLUMNS = ("path", "case", "patient", "phase", "mask")
 _MISSING = re.compile(r"#[A-Z/0]+[!?]?|n/?a|nan|null|none|unknown|[-?.]+", re.IGNORECASE)
 
 
@@ -39,6 +40,10 @@ class CaseInput:
     """If set, only the volume file of this name inside an archive."""
     case: str = ""
     """The name that the user's list gives it."""
+    mask: Path | None = None
+    """Another program's result, whose lesions become the proposals."""
+    mask_of: Path | None = None
+    """The one of the `paths` in whose row the mask stands."""
 
     @property
     def key(self) -> str:
@@ -47,7 +52,7 @@ class CaseInput:
 
     def state(self) -> str:
         """Changes when a file is added, replaced or described otherwise."""
-        files = (file for path in self.paths for file in _files(path))
+        files = (file for path in filter(None, [*self.paths, self.mask]) for file in _files(path))
         return digest(self, *((file, *_size_and_time(file)) for file in files))
 
 
@@ -56,9 +61,14 @@ def digest(*parts: object) -> str:
     return hashlib.sha256(ascii(parts).encode()).hexdigest()[:24]
 
 
-def read_case_list(path: Path) -> list[CaseInput]:
-    """A row for each file or folder. Rows with the same `case` are the phases of one."""
-    rows = read_rows(path, ["path"], ["case", "patient", "phase"])
+def read_case_list(path: Path, tell: Callable[[str], None] = lambda note: None) -> list[CaseInput]:
+    """A row for each file or folder. Rows with the same `case` are the phases of one.
+
+    `tell` is called with a note on the columns that are not used.
+    """
+    rows = read_rows(path, _COLUMNS[:1], _COLUMNS[1:])
+    for note in unused_columns(path, rows, _COLUMNS):
+        tell(note)
     if (row := next((row for row in rows if not row.text("path")), None)) is not None:
         raise InputError(f"{row.where} has no path.")
     cases = grouped(rows, lambda row: _key(row, "case") or row.where)
@@ -73,7 +83,19 @@ def _case(rows: list[Row], folder: Path) -> CaseInput:
     phases = {p: phase for p, row in zip(paths, rows, strict=True) if (phase := phase_in(row))}
     case = _key(rows[0], "case")
     name = case or rows[0].text("path")
-    return CaseInput(name, tuple(dict.fromkeys(paths)), patient, phases, case=case)
+    masked = [(row, path) for row, path in zip(rows, paths, strict=True) if _key(row, "mask")]
+    masks = [_path(row.text("mask"), folder) for row, _ in masked]
+    if len(set(masks)) > 1:
+        raise InputError(f"{rows[-1].where}: one case is given several masks. Keep one.")
+    return CaseInput(
+        name,
+        tuple(dict.fromkeys(paths)),
+        patient,
+        phases,
+        case=case,
+        mask=masks[0] if masks else None,
+        mask_of=masked[0][1] if len(masked) == 1 else None,
+    )
 
 
 def _key(row: Row, column: str) -> str:

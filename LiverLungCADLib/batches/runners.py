@@ -1,4 +1,4 @@
-"""Where the cases of a batch are done: in a process beside this one, or on a Dask cluster."""
+"""Where the cases of a batch are done: in this process, in one beside it, or on a Dask cluster."""
 
 import multiprocessing
 import os
@@ -19,6 +19,21 @@ Answer = TypeVar("Answer")
 LEAST_WORKER_GB = 2
 _PATIENCE_S = 60.0
 _CRASHED = CaseOutcome("failed", problem="Its process crashed, perhaps for lack of memory.")
+
+
+class InProcessRunner:
+    """For a Python call: a new process would run the caller's script again."""
+
+    def describe_models(self, settings: BatchSettings) -> str:
+        return describe_models(settings)
+
+    def do_cases(
+        self, cases: Mapping[int, CaseInput], settings: BatchSettings
+    ) -> Iterator[tuple[int, CaseOutcome]]:
+        return ((number, do_case(given, settings)) for number, given in cases.items())
+
+    def close(self) -> None:
+        """It holds nothing."""
 
 
 class LocalRunner:
@@ -134,7 +149,7 @@ class ClusterRunner:
         )
 
 
-Runner = LocalRunner | ClusterRunner
+Runner = InProcessRunner | LocalRunner | ClusterRunner
 
 
 def _with_its_cores(task: Callable[..., Answer], *arguments: object) -> Answer:
