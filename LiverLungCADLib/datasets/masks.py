@@ -11,8 +11,9 @@ from ..core.cuboid import Cuboid
 from ..core.errors import InputError
 from ..core.identity import ScanIdentity
 from ..core.lesion_types import OrganName
+from ..core.packed_maps import PackedMask
 from ..core.phase import Phase
-from ..core.volume import Volume
+from ..core.volume import Volume, grid_affine
 from ..imaging.masks import separate_lesions
 from ..imaging.resample import along_patient_axes, mask_on_grid
 from ..importers.mask_fit import fits
@@ -27,6 +28,7 @@ from .scans import LESION, ORGAN, GroundTruth, KnownLesion, mask_from_cuboids, w
 NAMES_FILE = "segments.csv"
 _LEAST_IN_SCAN = 0.9
 _NEAR_ORGAN_MM = 5
+_LARGEST_DOUBTFUL_MM, _LEAST_FILLED, _IGNORED_GRID_MM = 60, 0.4, 1.5
 
 
 @dataclass(frozen=True)
@@ -126,6 +128,8 @@ def truth_of(
         outlines.append(piece)
         with_outlines(mask, [piece])
 
+    ignored = [piece for label, piece in found if label.meaning.role == "ignored"]
+
     def with_found_organ() -> Volume:
         return with_outlines(mask_from_cuboids(image, shipped_outline(image, organ), ()), outlines)
 
@@ -134,10 +138,25 @@ def truth_of(
         phases,
         mask if organs else cache(with_found_organ),
         tuple(sorted(lesions, key=lambda lesion: lesion.cuboid.low[::-1])),
-        tuple(piece.bounds for label, piece in found if label.meaning.role == "ignored"),
+        tuple(piece.bounds for piece in ignored if _is_like_a_lesion(piece)),
+        ignored=_coarsely_packed(ignored, image),
         organ_is_labelled=bool(organs),
         notes=tuple(notes),
     )
+
+
+def _is_like_a_lesion(piece: Volume) -> bool:
+    """The box around any other shape would hide what is labelled beside it."""
+    return max(piece.bounds.size) <= _LARGEST_DOUBTFUL_MM and piece.voxels.mean() >= _LEAST_FILLED
+
+
+def _coarsely_packed(pieces: Sequence[Volume], image: Volume) -> PackedMask | None:
+    if not pieces:
+        return None
+    spacing = np.maximum(image.spacing, _IGNORED_GRID_MM)
+    size = np.ceil(image.bounds.size / spacing - 0.01).astype(int)
+    affine = grid_affine(spacing, image.bounds.low + spacing / 2)
+    return PackedMask.of(with_outlines(Volume(np.zeros(size[::-1], np.uint8), affine), pieces))
 
 
 def _blank(grid: Volume) -> Volume:

@@ -18,7 +18,7 @@ from ..synthetic.enhancement import PATTERNS, SIMULATED_PHASES, paint_phases
 from ..synthetic.paint import LOOKS, paint_lesion
 from ..synthetic.patch import Patch
 from .examples import Example, ExampleSpec, Origin
-from .scans import LESION, ORGAN, GroundTruth, LabelledScan
+from .scans import LESION, ORGAN, GroundTruth, LabelledScan, centred_in
 
 Detect = Callable[[LabelledScan, GroundTruth], Sequence[Cuboid]]
 """A detector's proposals in a scan."""
@@ -63,7 +63,7 @@ def _example(scan: LabelledScan, truth: GroundTruth, *further_fields: Any) -> Ex
 
 def mistakes_among(proposals: Sequence[Cuboid], truth: GroundTruth) -> list[Cuboid]:
     """Those that are clear of every lesion: a poor box on a lesion is no example of health."""
-    known = [*truth.cuboids, *truth.doubtful]
+    known = [*truth.cuboids, *truth.doubtful, *centred_in(truth.ignored, proposals)]
     return [
         proposal
         for proposal in proposals

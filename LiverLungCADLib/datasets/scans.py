@@ -11,6 +11,7 @@ from scipy import ndimage
 
 from ..core.cuboid import Cuboid
 from ..core.identity import ScanIdentity
+from ..core.packed_maps import PackedMask
 from ..core.phase import Phase
 from ..core.volume import Array, Volume
 from ..imaging.masks import filled_in_plane, radii_in, separate_lesions
@@ -61,6 +62,8 @@ class GroundTruth:
     """What the reader left out of this scan's labels."""
     hard_negatives: tuple[Cuboid, ...] = ()
     """What a detector took for a lesion, where the labels have none."""
+    ignored: PackedMask | None = None
+    """Where nobody labelled, as in nnU-Net's ignore label. Nothing there teaches or counts."""
 
     @cached_property
     def mask(self) -> Volume:
@@ -149,6 +152,15 @@ def combined(parts: Sequence[DataSet]) -> DataSet:
     ]
     notes = tuple(note for part in parts for note in part.notes)
     return DataSet("; ".join(part.description for part in parts), tuple(scans), notes)
+
+
+def centred_in(mask: PackedMask | None, cuboids: Iterable[Cuboid]) -> list[Cuboid]:
+    """Those whose centres lie in a truth's `ignored` mask."""
+    if mask is None:
+        return []
+    inside = mask.unpack()
+    within = (cuboid for cuboid in cuboids if mask.bounds.contains(cuboid.centre))
+    return [c for c in within if inside.cropped(Cuboid.centred(c.centre, (1, 1, 1))).voxels.any()]
 
 
 def lesion_cuboids(mask: Volume) -> list[Cuboid]:

@@ -9,9 +9,10 @@ from ..core.errors import InputError
 from ..core.finding import Proposal
 from ..core.lesion_types import OrganName
 from ..core.matching import ACROSS_PHASES
+from ..core.packed_maps import PackedMask
 from ..core.phase import PREFERRED_PHASES, Phase
 from ..core.volume import Volume
-from ..datasets.scans import GroundTruth, LabelledScan
+from ..datasets.scans import GroundTruth, LabelledScan, centred_in
 from ..imaging.readers.source import Source
 from ..imaging.study import Scan
 from ..inference.case import assemble_case
@@ -32,11 +33,13 @@ class StudyLabels:
     complete_from_mm: float
     shifts: dict[str, Point]
     """By the voxel hash of each of its scans: what moves that scan's labels into this frame."""
+    ignored: PackedMask | None = None
 
     def matched(self, proposals: Sequence[Proposal], organ: OrganName) -> ScanResult:
         """The study's hits, misses and false positives."""
         labels = self.name, self.patient, self.lesions
-        return match(*labels, proposals, self.doubtful, organ, self.complete_from_mm)
+        doubtful = [*self.doubtful, *centred_in(self.ignored, (p.cuboid for p in proposals))]
+        return match(*labels, proposals, doubtful, organ, self.complete_from_mm)
 
 
 @dataclass(frozen=True)
@@ -108,7 +111,9 @@ def assemble_study(
         doubtful += [cuboid.moved(shift) for cuboid in truth.doubtful]
     by_hash = {truth.identity.voxels_sha256: shift for truth, shift in shifts.items()}
     name, patient, truth = first.scan.name, first.scan.patient, first.truth
-    labels = StudyLabels(name, patient, lesions, doubtful, truth.complete_from_mm, by_hash)
+    labels = StudyLabels(
+        name, patient, lesions, doubtful, truth.complete_from_mm, by_hash, truth.ignored
+    )
     return LabelledStudy(labels, truth, ready, notes)
 
 

@@ -8,9 +8,12 @@ import pytest
 import made_layouts as made
 from LiverLungCADLib.core.cuboid import Cuboid
 from LiverLungCADLib.core.errors import InputError
+from LiverLungCADLib.core.finding import Proposal
 from LiverLungCADLib.datasets.folds import patient_key
 from LiverLungCADLib.datasets.layouts import read_data_set, read_examples
+from LiverLungCADLib.datasets.scan_examples import mistakes_among
 from LiverLungCADLib.datasets.scans import LESION, lesion_cuboids
+from LiverLungCADLib.evaluation.studies import StudyLabels
 from LiverLungCADLib.imaging.resample import along_patient_axes
 from LiverLungCADLib.imaging.survey import read_ct_file, read_mask
 from LiverLungCADLib.reporting.table import COORDINATES
@@ -116,6 +119,17 @@ def test_types_doubt_and_other_organs_lesions_keep_apart(tmp_path):
     assert ([one.type for one in truth.lesions], len(truth.doubtful)) == (["HCC"], 1)
     assert "does not touch the liver" in truth.notes[0]
     assert "'kidney tumour' is left out" in read_data_set(tmp_path).notes[0]
+
+
+def test_an_ignored_region_keeps_its_shape(tmp_path):
+    voxels = np.select([SCAN.voxels == hu for hu in (40, 1000)], (1, 2))
+    voxels[:, :6], voxels[-3:] = 3, 3  # Its box is the whole scan.
+    truth = truth_with(tmp_path, named("liver", "HCC", "ignore"), voxels)
+    within, beside = (SCAN.cuboid_between((20, j, 8), (24, j + 4, 11)) for j in (1, 20))
+    assert not truth.doubtful and mistakes_among([within, beside], truth) == [beside]
+    labels = StudyLabels("a", "a", [], [], 0, {}, truth.ignored)
+    result = labels.matched([Proposal(box, 0.9, "any") for box in (within, beside)], "liver")
+    assert [mistake.cuboid for mistake in result.false_positives] == [beside]
 
 
 def test_instances_that_touch_stay_two_and_one_in_pieces_stays_one(tmp_path):

@@ -262,7 +262,7 @@ def test_a_seg_that_is_cut_short_is_refused(tmp_path, scan):
         ("liver_and_tumor", Meaning("organ", "liver")),
         ("Tumour + liver", Meaning("organ", "liver")),
         ("PTV tumour", Meaning("other")),
-        ("hepatocellular and biliary carcinoma", Meaning("lesion", "liver")),
+        ("hepatocellular and biliary carcinoma", Meaning("lesion")),
         ("sphere", Meaning("unknown")),
     ],
 )

@@ -1,6 +1,7 @@
 """An export that comes back changes nothing, whatever the scan's grid and however old it is."""
 
 import json
+from dataclasses import replace
 
 import numpy as np
 import pydicom
@@ -17,6 +18,7 @@ from LiverLungCADLib.imaging.readers.volume_files import write_volume
 from LiverLungCADLib.imaging.survey import read_mask
 from LiverLungCADLib.importers.findings import export_findings, import_findings
 from LiverLungCADLib.labels.export.formats import export_case
+from LiverLungCADLib.util.records import now
 from LiverLungCADLib.workspace.measuring import with_measurements
 from LiverLungCADLib.workspace.open_case import OpenCase
 from LiverLungCADLib.workspace.store import labels_in, read_labels
@@ -58,7 +60,7 @@ class Case:
     def __init__(self, tmp_path, kind, seed):
         self.random = np.random.default_rng(seed)
         self.scans = scans_at(ct := write_scan(kind, self.random, tmp_path / "ct"))
-        self.labels = reviewed(ct, type=LONG_TYPE)
+        self.labels = replace(reviewed(ct, type=LONG_TYPE), modified=now())
         first, second, _ = self.labels.of("liver").findings
         outline = Outline.of(blob(first.cuboid, self.random), model="outliner")
         self.labels = self.labels.map_findings(lambda f: f.offered(outline) if f is first else f)

@@ -94,6 +94,8 @@ def prepare_scan(
     for cuboids, level in ((guessed, UNKNOWN_SHAPE), (truth.doubtful, 1)):
         for cuboid in (cuboid for cuboid in cuboids if cuboid.overlap_mm3(seen.bounds)):
             ignored[seen.region_of(cuboid.grown(seen.spacing))] = level
+    if truth.ignored:
+        ignored[mask_on_grid(truth.ignored.unpack(), seen) > 0] = 1
     ignored[lesion >= 0.45] = 0
     has_finer_grid = scale > 1 or min(recipe.sizes_mm or [0]) > _FEWEST_PIXELS * spec.pixel_mm
     for cuboid in truth.cuboids if has_finer_grid else ():
