@@ -129,7 +129,7 @@ def _merged(organ: OrganName, old: OrganLabels, new: OrganLabels) -> OrganLabels
     predictions = {
         finding.cuboid: finding.predictions for finding in new.findings if finding.predictions
     }
-    outlined = {f.cuboid: f for f in new.findings if _is_newly_outlined(f)}
+    outlined = {f.cuboid: f for f in new.findings if _is_newly_outlined(f, old.findings)}
     for place, finding in enumerate(findings):
         twin = outlined.get(finding.cuboid)
         if twin and not (finding.outline or finding.lacks_outline_file):
@@ -141,10 +141,11 @@ def _merged(organ: OrganName, old: OrganLabels, new: OrganLabels) -> OrganLabels
     return replace(merged, detection=new.detection or old.detection).reopened_if_due()
 
 
-def _is_newly_outlined(finding: Finding) -> bool:
+def _is_newly_outlined(finding: Finding, known: Sequence[Finding]) -> bool:
     """By a model in this run. An outline from a file may be one that a reader has since removed."""
     is_imported = finding.imported is not None and "outline" in finding.imported.checksums
-    return not (finding.outline is None or finding.readers_outline or is_imported)
+    is_outdated = bool(finding.history) and any(_goes_on_from(mine, finding) for mine in known)
+    return not (finding.outline is None or finding.readers_outline or is_imported or is_outdated)
 
 
 def _near(findings: Sequence[Finding], others: Sequence[Finding]) -> list[list[Finding]]:

@@ -104,7 +104,7 @@ def _lesions(
         if meaning.role == "unknown":
             raise InputError(
                 f"{found.name} has a segment {segment.name!r}, which may or may not be a lesion. "
-                f"Name it '{segment.name} lesion', or remove it.",
+                f"Name it '{segment.name} lesion', or remove it. In Slicer, hiding it will do.",
                 _PICK,
             )
         is_unnamed = meaning.role == "unnamed" and segment is not whole

@@ -173,7 +173,7 @@ def test_a_list_joins_phases_and_keeps_the_patients_key(batch, scans, out, tmp_p
 @pytest.mark.parametrize(
     ("text", "cause"),
     [
-        ("file\na.nii", "columns path"),
+        ("where\na.nii", "columns path"),
         ("case,patient,path\n1,a,x.nii\n1,b,y.nii", "line 3: one case is given to several"),
         ("case,path\n1,", "line 2 has no path"),
         ("path,phase\nx.nii,venus", "line 2: phase must be"),

@@ -93,6 +93,7 @@ def install():
         setattr(module, name, kind if name == "Qt" else _without_keywords(kind))
     for name in ("getOpenFileName", "getOpenFileNames", "getSaveFileName"):
         setattr(module.QFileDialog, name, _first_result(getattr(QtWidgets.QFileDialog, name)))
+    module.QInputDialog.getItem = _first_result(QtWidgets.QInputDialog.getItem)
     module.QInputDialog.getText = _first_result(QtWidgets.QInputDialog.getText)
     module.QUiLoader = QUiLoader
     module.QTableWidgetItem.data = _item_data(QtWidgets.QTableWidgetItem)

@@ -15,6 +15,7 @@ from LiverLungCADLib.labels.export import SUFFIXES, ExportFormat
 from ..jobs.install import Need
 from ..logic.module_logic import LiverLungCADLogic
 from .commands import Command, Commands
+from .segmentation_command import segmentation_command
 from .widgets import Action, Guard
 
 
@@ -43,6 +44,7 @@ class ExportSection:
             storeSr=on_case(_("DICOM SR"), partial(self._exporter.to_database, "sr")),
             storeSeg=on_case(_("DICOM SEG"), partial(self._exporter.to_database, "seg")),
             copy=on_case(_("Copy this case's report"), self._copy, ["Shift+C"]),
+            fromSegments=segmentation_command(ui.toFileButton, logic),
             importFile=on_case(_("Add the findings of a file"), self._import),
         )
         commands.add_menu(ui.toFileButton, list(formats), ("table", "markups"))

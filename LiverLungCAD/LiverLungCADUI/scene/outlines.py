@@ -8,7 +8,7 @@ import numpy as np
 import slicer
 import vtk
 from slicer.i18n import tr as _
-from vtkmodules.util.numpy_support import numpy_to_vtk, vtk_to_numpy
+from vtkmodules.util.numpy_support import numpy_to_vtk
 
 from LiverLungCADLib.core.finding import Finding
 from LiverLungCADLib.core.outline import Outline
@@ -23,6 +23,7 @@ from .nodes import is_present, remove_node, show_in
 from .observers import Observers, timer
 from .saved_outlines import mark_as_ours
 from .segment_editor import SegmentEditorLink, editor_node
+from .segmentations import segment_mask
 
 _LONG_LIST = 200
 """Beyond it the list itself takes most of a key's time, and only the selected outline shows."""
@@ -263,17 +264,7 @@ class EditableOutlines(Outlines):
         return changed
 
     def _read(self, finding_id: str, frame: SceneFrame) -> Volume | None:
-        image, matrix = slicer.vtkOrientedImageData(), slicer.util.vtkMatrixFromArray(np.eye(4))
-        self.node.GetBinaryLabelmapRepresentation(finding_id, image)
-        if image.IsEmpty() or image.GetPointData().GetScalars() is None:
-            return None
-        image.GetImageToWorldMatrix(matrix)
-        affine = flipped_affine(slicer.util.arrayFromVTKMatrix(matrix))
-        affine[:, 3] = affine @ (*image.GetExtent()[::2], 1)
-        voxels = vtk_to_numpy(image.GetPointData().GetScalars()) > 0
-        mask = Volume(
-            voxels.reshape(image.GetDimensions()[::-1]).astype(np.uint8), affine
-        ).trimmed()
+        mask = segment_mask(self.node, finding_id)
         return mask and along_patient_axes(mask, is_mask=True).moved(frame.shift_mm).trimmed()
 
 

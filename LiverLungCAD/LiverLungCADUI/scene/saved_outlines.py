@@ -18,6 +18,11 @@ def mark_as_ours(node: Any) -> None:
     node.SetAttribute(_NAME, node.GetName())
 
 
+def is_ours(node: Any) -> bool:
+    """Whether a segmentation only shows the labels."""
+    return bool(node.GetAttribute(_NAME) == node.GetName())
+
+
 @cache
 def drop_from_loaded_scenes() -> None:
     """From now on. Left there, a user would correct an outline that is no finding's."""
@@ -38,4 +43,4 @@ def drop_from_loaded_scenes() -> None:
 
 def _marked() -> list[Any]:
     nodes = slicer.util.getNodesByClass("vtkMRMLSegmentationNode")
-    return [node for node in nodes if node.GetAttribute(_NAME) == node.GetName()]
+    return [node for node in nodes if is_ours(node)]
