@@ -166,8 +166,10 @@ def detect(
         loaded = _loaded(organ, models, device, full_precision, progress)
         from ..inference import pipeline
         from ..inference.case import assemble_case
+        from ..inference.marked import study_or_crop
 
-        study = assemble_case(sources, loaded, stated, saved, progress)
+        assemble = assemble_case if given is None else study_or_crop
+        study = assemble(sources, loaded, stated, saved, progress)
     _check_known(known, saved, [scan.record.identity for scan in study.scans])
     if given is None:
         results = pipeline.detect(study, loaded, min_score, progress)

@@ -98,23 +98,24 @@ class _Nameless(InputError):
 
 def _search_and_save(given: CaseInput, settings: BatchSettings) -> CaseOutcome:
     from ..inference.case import assemble_case
+    from ..inference.marked import study_or_crop
 
     if not (settings.out / RECORDS).is_dir():
         raise _Nameless("A worker does not see the folder for results. It must be on a share.")
     if not all(path.exists() for path in filter(None, [*given.paths, given.mask])):
         raise _Nameless("A file or folder does not exist.")
-    models = _models(settings)
+    models, assemble = _models(settings), study_or_crop if given.mask else assemble_case
     with survey(given.paths, settings.orientation) as found:
         sources = _own_sources(found, given)
         phases = _stated_phases(sources, given)
-        study = assemble_case(sources, models, phases)
+        study = assemble(sources, models, phases)
         masked = _sources_in(given.mask_of, sources) if given.mask_of and given.paths[1:] else []
         scans = [scan.record.identity for scan in study.scans]
         folder, *_ = _index(settings).folders(scans) or [new_case_folder(settings.out, scans[0])]
         known = labels_in(folder)
         closed = known and known.of(settings.organ).review_status in CLOSED and not settings.again
         if known and not closed and known.volumes != tuple(scan.record for scan in study.scans):
-            study = assemble_case(sources, models, phases, known)
+            study = assemble(sources, models, phases, known)
     result = None if closed else _result(study, given, masked, settings)
     covers_all = not known or len(known.volumes) <= len(scans)
     _locate(given, sources[0], settings, folder, covers_all)

@@ -1,4 +1,4 @@
-"""Laying an organ on its earlier self: a search for the shift, and then SimpleITK's demons."""
+"""Laying an organ on its earlier self: a search for the turn and shift, then SimpleITK's demons."""
 
 from dataclasses import dataclass
 
@@ -14,6 +14,9 @@ from ..imaging.same_session import best_match
 
 GRID_MM = 3.0
 _SEARCH_MM, _STORED_MM, _MARGIN_MM = 6.0, 12.0, 12.0
+_TURNS = (-45, -30, -15, 15, 30, 45)
+"""In degrees. The demons make up the rest."""
+_TURN_SEARCH_MM, _LEAST_TURNED_FIT, _CLEARLY_BETTER = 10.0, 0.5, 1.25
 _LEVELS = ((16.0, 30), (11.0, 30), (8.0, 30), (6.0, 25), (4.5, 15))
 """The voxels' size in millimetres, and the demons' iterations."""
 _STIFFNESS_VOXELS = 1.6
@@ -40,10 +43,7 @@ def align(current: Volume, prior: Volume, region: Cuboid, organ: Volume) -> Alig
         min(current.voxels.max(), prior.voxels.max()),
     )
     current = current.cropped(region.grown(_MARGIN_MM))
-    searched = (_contrast(scan, _SEARCH_MM, window) for scan in (current, prior))
-    transform = sitk.CompositeTransform(
-        sitk.TranslationTransform(3, best_match(*searched).shift_mm)
-    )
+    transform = _rigid_start(current, prior, window)
     for spacing, iterations in _LEVELS:
         fixed, moving = (_contrast(scan, spacing, window) for scan in (current, prior))
         moved = _resampled(moving, fixed, transform)
@@ -61,6 +61,27 @@ def align(current: Volume, prior: Volume, region: Cuboid, organ: Volume) -> Alig
     shifts = sitk.GetArrayFromImage(sampler.Execute(transform))
     warp = PackedWarp.of([Volume(shifts[..., axis], coarse.affine) for axis in range(3)])
     return Alignment(warp, *_correlations(current, prior, transform, organ, window))
+
+
+def _rigid_start(
+    current: Volume, prior: Volume, window: tuple[float, float]
+) -> sitk.CompositeTransform:
+    """The best shift, after a turn about the long axis if the patient clearly lies turned."""
+    fixed, moving = (_contrast(scan, _TURN_SEARCH_MM, window) for scan in (current, prior))
+    turns = [sitk.Euler3DTransform(prior.bounds.centre, 0, 0, np.radians(d)) for d in _TURNS]
+    unturned = best_match(fixed, moving).likeness
+    fits = [best_match(fixed, _turned(moving, turn)).likeness for turn in turns]
+    fixed, moving = (_contrast(scan, _SEARCH_MM, window) for scan in (current, prior))
+    transform = sitk.CompositeTransform(3)
+    if max(fits) > max(_LEAST_TURNED_FIT, _CLEARLY_BETTER * unturned):
+        transform.AddTransform(turn := turns[int(np.argmax(fits))])
+        moving = _turned(moving, turn)
+    transform.AddTransform(sitk.TranslationTransform(3, best_match(fixed, moving).shift_mm))
+    return transform
+
+
+def _turned(scan: Volume, turn: sitk.Transform) -> Volume:
+    return Volume(np.nan_to_num(_resampled(scan, scan, turn)), scan.affine)
 
 
 def _contrast(scan: Volume, spacing_mm: float, window: tuple[float, float]) -> Volume:

@@ -48,11 +48,13 @@ def propose(
     assess = Assessment(study, models)
     ours = (ModelUsed(card.name, card.weights_sha256, card.licence) for card in models.cards)
     notes = [*study.notes, *(note for scan in study.scans for note in scan.volume.notes)]
+    if (organ := study.reference.mask) is None:
+        notes.append(f"No {models.organ} was found in this scan, so it may show only a part.")
     detection = replace(
         proposed.detection,
         models=(*proposed.detection.models, *ours),
         notes=tuple(dict.fromkeys(notes)),
-        organ_mask=PackedMask.of(study.reference.organ),
+        organ_mask=PackedMask.of(organ) if organ else None,
         segment_map=SegmentMap.of(assess.segments) if assess.segments else None,
     )
     findings = assess_all(proposed.findings, assess, progress)

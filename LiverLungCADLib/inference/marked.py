@@ -49,14 +49,7 @@ def classify_marked(
     progress: Progress = silent,
 ) -> tuple[Labels, Study]:
     """New labels. A single crop around a lesion will do for a scan."""
-    try:
-        study = assemble_case(sources, models, phases, known, progress)
-    except NoOrgan:
-        if len(sources) > 1:
-            raise
-        crop = Scan.of(sources[0].read_ct(), phases.get(sources[0]))
-        record = replace(crop.record, phase_from_user=crop.phase is not None)
-        study = Study((replace(crop, source=sources[0], record=record),))
+    study = study_or_crop(sources, models, phases, known, progress)
     assess, records = Assessment(study, models), tuple(scan.record for scan in study.scans)
     organ, scan = models.organ, study.reference.volume.bounds
     names = _names(study.reference.source, marks.paths)
@@ -75,6 +68,24 @@ def classify_marked(
     findings = assess_all(numbered, assess.as_it_is if marks.points else assess, progress)
     result = replace(given, findings=findings, last_number=len(findings))
     return Labels(records, {organ: result}), study
+
+
+def study_or_crop(
+    sources: Sequence[Source],
+    models: ModelSet,
+    phases: Mapping[Source, Phase],
+    known: Labels | None = None,
+    progress: Progress = silent,
+) -> Study:
+    """As `assemble_case`, for lesions that are given: a single volume need not show the organ."""
+    try:
+        return assemble_case(sources, models, phases, known, progress)
+    except NoOrgan:
+        if len(sources) > 1:
+            raise
+    crop = Scan.of(sources[0].read_ct(), phases.get(sources[0]))
+    record = replace(crop.record, phase_from_user=crop.phase is not None)
+    return Study((replace(crop, source=sources[0], record=record),))
 
 
 def _clicked(

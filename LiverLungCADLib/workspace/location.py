@@ -14,7 +14,7 @@ from ..core.errors import InputError
 from ..core.identity import ScanIdentity, instances_hash
 from ..core.labels import CaseVolume, Labels
 from ..core.volume import Volume
-from ..imaging.readers.source import Source
+from ..imaging.readers.source import Source, real_date
 from ..imaging.resample import along_patient_axes
 from ..imaging.study import Scan, Study
 from ..imaging.survey import survey
@@ -126,7 +126,7 @@ def read_location(folder: Path) -> Location:
     for place, (path, relative) in enumerate(zip(paths, location.relative, strict=False)):
         if not os.path.exists(folder / path) and os.path.exists(folder / relative):  # noqa: PTH110
             paths[place] = str((folder / relative).parent.resolve() / Path(relative).name)
-    return replace(location, paths=tuple(paths))
+    return replace(location, paths=tuple(paths), study_date=real_date(location.study_date))
 
 
 def add_paths(paths: Sequence[Path], folder: Path, source: Source | None = None) -> None:

@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from scipy import ndimage
+from scipy.spatial.transform import Rotation
 
 import LiverLungCADLib as cad
 from LiverLungCADLib.core.cuboid import Cuboid
@@ -15,7 +16,9 @@ from LiverLungCADLib.core.edits import Editor
 from LiverLungCADLib.core.identity import ScanIdentity
 from LiverLungCADLib.core.labels import CaseVolume, Labels, OrganLabels
 from LiverLungCADLib.core.volume import Volume
+from LiverLungCADLib.followup.alignment import GRID_MM, align
 from LiverLungCADLib.imaging.readers.volume_files import write_volume
+from LiverLungCADLib.imaging.resample import along_patient_axes, with_spacing
 from LiverLungCADLib.imaging.survey import read_ct_file, read_mask, survey
 from LiverLungCADLib.synthetic.phantom import (
     DEMO_LESIONS,
@@ -196,6 +199,21 @@ def test_a_scan_that_does_not_fit_is_refused_also_when_vouched_for(phantoms, tmp
             cad.follow_up(*pair)
         with pytest.raises(cad.InputError, match="registration failed"):
             cad.follow_up(*pair, same_patient=True)
+
+
+def test_a_patient_who_lies_turned_is_aligned(phantoms):
+    scan, window = phantoms[1].volume, (-100, 400)
+    turn = np.eye(4)
+    turn[:3, :3] = Rotation.from_euler("z", 35, degrees=True).as_matrix()
+    turned = along_patient_axes(Volume(scan.voxels, turn @ scan.affine))
+    grids = (with_spacing(volume, [GRID_MM] * 3, window) for volume in (scan, turned))
+    liver = phantoms[1].mask.trimmed()
+    shifts = align(*grids, liver.bounds, liver).warp.unpack()
+    centre = np.array(phantoms[1].lesions[0].centre)
+    i, j, k = np.rint(shifts[0].to_index(centre)).astype(int)
+    place = shifts[0].to_patient((i, j, k))
+    found = place + np.array([along.voxels[k, j, i] for along in shifts])
+    assert found == pytest.approx(turn[:3, :3] @ place, abs=3)
 
 
 def test_the_workspace_offers_the_patients_earlier_cases(tmp_path):

@@ -10,6 +10,7 @@ import pytest
 import SimpleITK as sitk
 from test_export_sr import EVERYWHERE
 
+import LiverLungCADLib as cad
 from LiverLungCADLib.api.reading import read_ct
 from LiverLungCADLib.core.errors import InputError
 from LiverLungCADLib.core.labels import Labels
@@ -20,6 +21,7 @@ from LiverLungCADLib.imaging.readers.volume_files import write_volume
 from LiverLungCADLib.imaging.resample import as_itk_image
 from LiverLungCADLib.importers.findings import import_findings
 from LiverLungCADLib.importers.mask_files import read_segments
+from LiverLungCADLib.util.tables import read_rows
 from made_ct import SHARED, dicom_images, needs_shared_data, render, write_dicom
 from made_masks import ALTERED, ANATOMY, scans_at, write_rt_struct, write_seg
 
@@ -220,3 +222,23 @@ def test_other_programs_files_give_their_two_lesions(name, expected_ml, toleranc
 def test_other_programs_data_sets_give_their_two_lesions(name):
     (scan,) = read_data_set(FORMS / name).scans
     assert len(scan.read().lesions) == 2
+
+
+@pytest.mark.parametrize("date", ["00010101", "19000101", "99991231"])
+def test_empty_parts_of_a_name_and_placeholder_dates_do_not_count(tmp_path, date):
+    images = dicom_images(SCAN, PatientName="Quill^Odile^^^=", StudyDate=date)
+    (scan,) = scans_at(write_dicom(images, tmp_path))
+    assert (scan.source.patient, scan.source.date) == ("Quill^Odile MADE-1", "")
+
+
+@needs_shared_data
+@pytest.mark.parametrize("name", ["turned", "placeholder-date", "name-spelling"])
+def test_other_programs_pairs_of_studies_match_their_three_nodules(tmp_path, name):
+    folder, scans = FORMS / f"follow-up-{name}", {}
+    for study in ("prior", "now"):
+        (scans[study],) = folder.glob(f"{study}.[nz]*")
+        cad.classify(scans[study], "lung", folder / f"{study}.csv").save(tmp_path / study)
+    places = (tmp_path / "prior", tmp_path / "now")
+    cad.follow_up(*places, prior_ct=scans["prior"], ct=scans["now"], out=tmp_path / "out")
+    rows = read_rows(tmp_path / "out" / "changes.csv", ["change"])
+    assert [row.text("change").split(",")[0] for row in rows] == ["matched"] * 3

@@ -13,6 +13,7 @@ from LiverLungCADLib.imaging.resample import as_itk_image
 from LiverLungCADLib.synthetic.phantom import DEMO_LESIONS, make_phantom
 from LiverLungCADLib.workspace.cases import read_worklist
 from LiverLungCADLib.workspace.store import write_labels
+from made_ct import render
 
 PHANTOM = make_phantom(1, spacing=(2.5, 2.5, 5), lesions=DEMO_LESIONS[:2], nodules=())
 CT, MASK = PHANTOM.volume, PHANTOM.mask
@@ -55,6 +56,12 @@ def test_labels_pick_from_a_map_of_many_organs(tmp_path, models):
     for labels, cause in (((), "may or may not"), ("tumour", "no segment named 'tumour'")):
         with pytest.raises(cad.InputError, match=cause):
             cad.detect(CT, "liver", mask=path, labels=labels, models=models)
+
+
+def test_a_scan_need_not_show_the_organ():
+    scan = render()
+    result = cad.detect(scan, "lung", mask=replace(scan, voxels=scan.voxels == 1000))
+    assert len(result.findings) == 1 and "No lung was found" in result.notes[0]
 
 
 def test_classify_takes_a_readers_mask_from_memory(models):

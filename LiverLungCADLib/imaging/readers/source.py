@@ -25,6 +25,16 @@ _MATERIAL_MAPS = (
 )
 # Monoenergetic images in this range look like those of an ordinary 120 kV scan.
 _ORDINARY_KEV = (60, 80)
+_REAL_YEARS = range(1901, 2500)
+"""Wide, since anonymisers shift dates by centuries and keep their intervals."""
+
+
+def real_date(text: str) -> str:
+    """A date in ISO. Empty for none, and for a placeholder such as 00010101 or 19000101."""
+    with suppress(ValueError):
+        day = datetime.strptime(re.sub("[.-]", "", text), "%Y%m%d").date()
+        return day.isoformat() if day.year in _REAL_YEARS else ""
+    return ""
 
 
 def in_words(text: str) -> str:
@@ -179,10 +189,8 @@ class Source:
 
     @property
     def date(self) -> str:
-        """Its study's date in ISO. Empty without one, or for an anonymiser's 00000000."""
-        with suppress(ValueError):
-            return datetime.strptime(self.study_date.replace(".", ""), "%Y%m%d").date().isoformat()
-        return ""
+        """Its study's date in ISO. Empty without one, or for an anonymiser's placeholder."""
+        return real_date(self.study_date)
 
     @property
     def is_axial(self) -> bool:

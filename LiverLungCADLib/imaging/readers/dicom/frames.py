@@ -257,7 +257,10 @@ def _frame(path: Path, name: str, header: Header, index: int) -> Frame:
     legacy = "UnassignedPerFrameConvertedAttributesSequence"
     number = tag("FrameAcquisitionNumber", content) or tag("AcquisitionNumber", legacy, 0)
     moment = tag("TemporalPositionIndex", content) or header.tags.get("TemporalPositionIdentifier")
-    patient = f"{header.tags.get('PatientName') or ''} {header.tags.get('PatientID') or ''}".strip()
+    # DICOM holds names equal that differ only in empty parts at their ends.
+    spellings = str(header.tags.get("PatientName") or "").split("=")
+    patient_name = "=".join(spelling.rstrip("^ ") for spelling in spellings).rstrip("=")
+    patient = f"{patient_name} {header.tags.get('PatientID') or ''}".strip()
     uids = ("StudyInstanceUID", "SeriesInstanceUID", "FrameOfReferenceUID")
     series_number, instance = (header.tags.get(f"{key}Number") for key in ("Series", "Instance"))
     slope, intercept = tag("RescaleSlope", values, 1), tag("RescaleIntercept", values, 0)
