@@ -11,6 +11,7 @@ from PIL import Image
 from LiverLungCADLib.imaging.readers.volume_files import write_volume
 from LiverLungCADLib.synthetic.phantom import DEMO_LESIONS, make_phantom
 from LiverLungCADUI.resources import RESOURCES
+from LiverLungCADUI.selftests.log import clean_log
 from LiverLungCADUI.selftests.support import let_slicer_settle, open_panel, wait_for
 
 
@@ -68,10 +69,11 @@ def show_a_worklist(panel):
 
 def main():
     slicer.util.mainWindow().resize(1280, 860)
+    slicer.util.setStatusBarVisible(False)
     let_slicer_settle()
     panel = open_panel("LiverLungCAD")
     panel.logic.review.reader = "Reader 1"
-    with TemporaryDirectory() as folder:
+    with TemporaryDirectory() as folder, clean_log():
         os.chdir(folder)  # So that the panel shows a short path.
         show_a_case(panel)
         show_a_worklist(panel)
