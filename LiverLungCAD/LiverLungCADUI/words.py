@@ -94,6 +94,8 @@ def describe_finding(finding: Finding, organ: OrganName) -> str:
         size += _(" (from your calliper)")
     if finding.readers_outline:
         size += _(" (a reader's outline)")
+    if finding.viable_mm:
+        size += _(", viable part {mm:.0f} mm").format(mm=finding.viable_mm)
     if finding.is_estimated:
         size += _(" (estimated from the box)")
     looks = {"brighter": _("brighter"), "darker": _("darker"), "similar": _("similar")}
@@ -141,13 +143,23 @@ def diameter_cell(size: Size | None, organ: Organ) -> str:
     return _length(organ.diameter_mm(size), organ.is_diameter_estimated(size)) if size else ""
 
 
+def unmarked_name(lesion: TrackedLesion) -> str:
+    """For the place of a prior's lesion: "#3?", until the reader says that it has gone."""
+    text = _("#{name} gone") if lesion.is_said_gone else "#{name}?"
+    return str(text.format(name=lesion.name))
+
+
 def change_cell(lesion: TrackedLesion, organ: Organ) -> str:
     """Such as "larger, +33%", or "new"."""
-    if lesion.size and lesion.prior_size and (before := organ.diameter_mm(lesion.prior_size)):
+    now, before = map(organ.diameter_mm, sizes) if (sizes := lesion.comparable_sizes) else (0, 0)
+    if before:
         trends = {"larger": _("larger"), "smaller": _("smaller"), "stable": _("stable"), None: ""}
         if lesion.is_regrouped:  # A sum of diameters says little of it.
             return str(_("{trend} by volume").format(trend=trends[lesion.trend(organ)]))
-        return f"{trends[lesion.trend(organ)]}, {organ.diameter_mm(lesion.size) / before - 1:+z.0%}"
+        about = "" if lesion.is_measured_alike else "~"
+        return f"{trends[lesion.trend(organ)]}, {about}{now / before - 1:+z.0%}"
+    if lesion.is_said_gone:
+        return str(_("gone"))
     states = {"new": _("new"), "gone": _("not marked here"), "not covered": _("not covered")}
     return str(states.get(lesion.change or "", ""))
 
@@ -155,10 +167,12 @@ def change_cell(lesion: TrackedLesion, organ: Organ) -> str:
 def describe_change(lesion: TrackedLesion) -> str:
     """What the table's row leaves unsaid."""
     if lesion.change == "gone":
-        return str(_("The white box is where it should lie. If it is there, add it."))
+        return str(_("It should lie in the white box. A: it is here. X: it has gone."))
     if lesion.change == "not covered":
         return str(_("One of the two scans does not reach this place."))
-    parts = []
+    parts = (
+        [] if lesion.is_measured_alike else [_("Measured in two ways, so compared by its boxes")]
+    )
     if len(lesion.findings) > 1:
         parts.append(_("Sum of {ids}").format(ids=", ".join(f.id for f in lesion.findings)))
     if lesion.volume_percent is not None:

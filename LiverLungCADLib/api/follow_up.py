@@ -4,10 +4,10 @@ from collections.abc import Collection
 from dataclasses import dataclass, field, replace
 
 from ..core.errors import InputError
-from ..core.labels import Labels
+from ..core.labels import Labels, OrganLabels
 from ..core.lesion_types import OrganName
 from ..followup.compare import check_two_studies, compare_studies
-from ..followup.history import with_comparison
+from ..followup.history import due_for_remeasuring, with_comparison, with_remeasured
 from ..followup.lesions import TrackedLesion, changes_in
 from ..followup.recist import Response, response_of, with_targets
 from ..organs import organ_named
@@ -80,6 +80,7 @@ def follow_up(
         scans = read_pair(replace(case, labels=labels), earlier, name)
         comparison = compare_studies(*scans, days, same_patient=same_patient)
         labels = labels.with_organ(name, with_comparison(labels.of(name), comparison))
+        labels = labels.with_organ(name, _measured_alike(labels.of(name), earlier, name))
         if targets:
             labels = labels.with_organ(name, with_targets(labels, name, targets))
         pairs += changes.pictured_pairs(labels.of(name), *scans) if out else []
@@ -100,6 +101,15 @@ def follow_up(
     lesions = {name: changes_in(labels.of(name)) for name in organs}
     notes += work.notices
     return FollowUp(work.labels, lesions, response_of(labels), tuple(dict.fromkeys(notes)))
+
+
+def _measured_alike(labels: OrganLabels, prior: SavedCase, organ: OrganName) -> OrganLabels:
+    if not (lesions := due_for_remeasuring(labels)):
+        return labels
+    from ..inference.remeasure import remeasure  # Most comparisons need no model.
+    from .detection import load_models
+
+    return with_remeasured(labels, remeasure(prior, lesions, load_models(organ)))
 
 
 def _saved(results: StrPath, ct: Paths) -> SavedCase:

@@ -130,9 +130,16 @@ def studies_up_to(
     return (*map(dated_from_here, labels.comparison.studies if labels.comparison else ()), now)
 
 
-def lacks_outline(lesion: EarlierLesion) -> bool:
+def _lacks_outline(lesion: EarlierLesion) -> bool:
     """Whether an outline would measure it better. None replaces a reader's calliper."""
     return lesion.size is not None and lesion.size.method != "outline"
+
+
+def due_for_remeasuring(labels: OrganLabels) -> tuple[EarlierLesion, ...]:
+    """The prior's findings that have no outline, where their lesion is now measured by one."""
+    lesions = lesions_in(labels) if labels.comparison else []
+    outlined = (its for its in lesions if its.size and its.size.method == "outline")
+    return tuple(earlier for its in outlined for earlier in its.earlier if _lacks_outline(earlier))
 
 
 def with_remeasured(labels: OrganLabels, sizes: Sequence[Remeasured]) -> OrganLabels:
@@ -151,7 +158,7 @@ def _remeasured(
     known = {(its.finding_id, its.cuboid): its.size for its in sizes}
     return tuple(
         replace(lesion, size=known.get((lesion.finding_id, lesion.cuboid), lesion.size))
-        if lacks_outline(lesion)
+        if _lacks_outline(lesion)
         else lesion
         for lesion in lesions
     )

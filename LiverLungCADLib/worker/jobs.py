@@ -34,6 +34,7 @@ from .protocol import (
     NeedsDownload,
     OutlineJob,
     PredictionJob,
+    RemeasureJob,
     Trained,
     TrainJob,
 )
@@ -79,6 +80,15 @@ def assess(job: AssessJob, progress: Progress) -> Assessed:
         return Assessed(predictions=assessment.classify(job.cuboid, job.diameter_mm))
     _ = assessment.lesions_seen  # While the reader is still aiming.
     return Assessed()
+
+
+def remeasure_prior(job: RemeasureJob, progress: Progress) -> Assessed:
+    """Measure a prior's lesions as the open case's are measured."""
+    from ..inference.remeasure import remeasure
+    from ..workspace.saved_case import SavedCase
+
+    prior = SavedCase.read(Path(job.folder), ct=[Path(job.folder, p) for p in job.scan_paths])
+    return Assessed(sizes=remeasure(prior, job.lesions, _models(job.choice)))
 
 
 def export(job: ExportJob, progress: Progress) -> Exported:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple, Self
 
+from ..core.comparison import EarlierLesion, Remeasured
 from ..core.cuboid import Cuboid
 from ..core.finding import Prediction
 from ..core.labels import CaseVolume, Labels
@@ -99,6 +100,16 @@ class PredictionJob(AssessJob):
 
 
 @dataclass(frozen=True)
+class RemeasureJob(Job):
+    """Outline lesions of the prior that is saved in `folder`. The answer is `Assessed`."""
+
+    choice: ModelSelection
+    folder: str
+    scan_paths: tuple[str, ...]
+    lesions: tuple[EarlierLesion, ...]
+
+
+@dataclass(frozen=True)
 class ExportJob(ScanJob):
     """Write a case in one format. The answer is `Exported`."""
 
@@ -173,6 +184,7 @@ class Assessed(Reply):
 
     outline: Outline | None = None
     predictions: tuple[Prediction, ...] = ()
+    sizes: tuple[Remeasured, ...] = ()
 
 
 @dataclass(frozen=True)

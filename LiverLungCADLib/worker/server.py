@@ -23,6 +23,7 @@ _HANDLERS: dict[type[Job], Callable[[Any, Progress], Reply]] = {
     protocol.AssessJob: jobs.assess,
     protocol.OutlineJob: jobs.assess,
     protocol.PredictionJob: jobs.assess,
+    protocol.RemeasureJob: jobs.remeasure_prior,
     protocol.ExportJob: jobs.export,
     protocol.TrainJob: jobs.train,
     protocol.CompareJob: jobs.compare,

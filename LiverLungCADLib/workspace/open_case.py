@@ -5,6 +5,7 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
+from ..core.comparison import Remeasured
 from ..core.cuboid import Cuboid
 from ..core.edits import is_outline_correction
 from ..core.errors import InputError, explain
@@ -16,6 +17,7 @@ from ..core.merge import merge_results, replaces_readers_outline
 from ..core.outline import Outline
 from ..core.phase import Phase
 from ..core.volume import Volume
+from ..followup.history import with_remeasured
 from ..imaging.readers.source import Source
 from ..imaging.study import Scan, Study
 from ..reporting.pictures import overview_png
@@ -121,6 +123,10 @@ class OpenCase:
         """
         offered = self.labels.map_findings(lambda f: f.offered(outlines.get(f.cuboid)), organ)
         self._take(with_measurements(offered, self.scans))
+
+    def take_remeasured(self, organ: OrganName, sizes: Sequence[Remeasured]) -> None:
+        """A model's sizes of the prior's lesions. As with `take_predictions`, it is no edit."""
+        self._take(self.labels.with_organ(organ, with_remeasured(self.labels.of(organ), sizes)))
 
     def set_phase(self, scan: ScanIdentity, phase: Phase | None) -> None:
         """Name a volume's phase, or with None clear it. Every finding is measured anew."""

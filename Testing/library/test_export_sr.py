@@ -176,6 +176,46 @@ def test_it_has_what_viewers_need_to_draw_it(tmp_path, scan):
     assert [(group["SCOORD"], group["NUM"]) for group in kinds] == [(1, 4), (1, 4), (0, 0), (0, 0)]
 
 
+@needs_dciodvfy
+def test_callipers_are_where_and_as_ohif_looks_for_them(tmp_path, scan):
+    middle = np.array(CUBOIDS[0].centre)
+    long, short, viable = (
+        (tuple(middle - reach), tuple(middle + reach))
+        for reach in ((6, 0, 0), (0, 4, 0), (2, 0, 0))
+    )
+    lines = {"calliper": long, "short_calliper": short, "viable_calliper": viable}
+    path = exported(labels := reviewed(scan, CUBOIDS[:1], **lines), scan, tmp_path)
+    images = {image.SOPInstanceUID: image for image in map(pydicom.dcmread, scan.iterdir())}
+    found = {}
+    for group in pydicom.dcmread(path).ContentSequence[-1].ContentSequence:
+        items = {i.ConceptNameCodeSequence[0].CodeMeaning: i for i in group.ContentSequence}
+        tools, _, tool = items["Tracking Identifier"].TextValue.partition(":")
+        for name, item in items.items():
+            if tools == "Cornerstone3DTools@^0.1.0" and item.ValueType == "NUM":
+                (line,) = (part for part in item.ContentSequence if part.ValueType == "SCOORD")
+                image = images[
+                    line.ContentSequence[0].ReferencedSOPSequence[0].ReferencedSOPInstanceUID
+                ]
+                steps = (
+                    np.reshape(image.ImageOrientationPatient, (2, 3))
+                    * np.c_[image.PixelSpacing[::-1]]
+                )
+                ends = (
+                    np.reshape(line.GraphicData, (2, 2)) - 0.5
+                ) @ steps + image.ImagePositionPatient
+                found[tool, name] = ends[:, :2]
+    assert [*found] == [
+        ("Bidirectional", "Long Axis"),
+        ("Bidirectional", "Short Axis"),
+        ("Length", "Length"),
+    ]
+    np.testing.assert_allclose(
+        [*found.values()], np.array([long, short, viable])[..., :2], atol=0.01
+    )
+    assert complaints(path) == []
+    assert imported(path, labels).of("liver").findings[0].viable_calliper == viable
+
+
 def test_the_long_axis_is_never_the_shorter_and_a_volume_is_in_cubic_millimetres(tmp_path, scan):
     calliper = ((0.0, 0.0, 0.0), (5.0, 0.0, 0.0))
     labels = reviewed(scan, CUBOIDS[:1], measurements=SIZES, calliper=calliper)

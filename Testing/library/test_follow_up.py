@@ -2,6 +2,7 @@
 
 import csv
 import shutil
+from dataclasses import replace
 from itertools import pairwise
 from pathlib import Path
 
@@ -34,7 +35,7 @@ from LiverLungCADLib.workspace.saved_case import SavedCase
 from LiverLungCADLib.workspace.store import write_labels
 from made_cases import save_case
 from made_ct import SHARED, dicom_images, needs_shared_data, write_dicom
-from made_follow_up import edited, links, study, tagged
+from made_follow_up import edited, links, study, tagged, with_fields
 
 SPACING = (2.5, 2.5, 5)
 
@@ -125,6 +126,20 @@ def test_dates_come_from_dicom_and_exports_follow_the_priors_later_edits(visits,
         assert b"larger, was 30 x" in content and b"RECIST 1.1, liver only: prog" in content
     assert "CT of 2026-04-01" in text.read_text() and "CT of 2026-01-01" in text.read_text()
     assert page.read_text().count("<figcaption>Prior") == 4
+
+
+def test_a_prior_of_release_0_3_is_outlined_as_this_study_is(phantoms, tmp_path):
+    volume, box = phantoms[1].volume, DEMO_LESIONS[0].cuboid
+    write_volume(volume, first := tmp_path / "a.nii")
+    write_volume(Volume(volume.voxels + 1, volume.affine), second := tmp_path / "b.nii")
+    now = cad.classify(second, "liver", boxes=[box]).labels
+    (finding,) = now.of("liver").findings
+    sizes = replace(finding.measurements, long_axis_mm=29.0, volume_ml=9.0, short_axis=None)
+    a = drawn_case(tmp_path / "a", first, liver=[box])
+    write_labels(with_fields(cad.load_labels(a), "liver-1", measurements=sizes), a)
+    before = files_in(a)
+    (lesion,) = cad.follow_up(a, save_case(now, tmp_path / "b", second), days=90).lesions["liver"]
+    assert lesion.is_measured_alike and abs(lesion.percent) < 3 and files_in(a) == before
 
 
 def test_a_report_rests_on_its_own_prior_as_that_is_now(visits, tmp_path):

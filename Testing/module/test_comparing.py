@@ -13,7 +13,7 @@ from LiverLungCADLib.workspace.open_case import OpenCase
 from LiverLungCADLib.workspace.store import read_labels
 from made_ct import dicom_images, render, write_dicom
 from made_labels import CUBOIDS
-from slicer_host.hands import choose, click, click_row, press, turn_wheel, wait_until
+from slicer_host.hands import choose, click, click_row, press, settle, turn_wheel, wait_until
 from slicer_host.probes import assert_fits, captions, ras
 
 
@@ -68,7 +68,7 @@ def test_both_studies_centre_on_one_lesion_and_scroll_together(window, panel, lo
     truth = prior_phantom(spacing=(5, 5, 5)).lesions
     assert_centred(now, DEMO_LESIONS[0].centre)
     assert_centred(then, truth[0].centre)
-    assert "#1" in captions(then) and "liver-1 #1" in captions(now)
+    assert "#1" in captions(then) and "#1" in captions(now)
     scan = logic.prior_view.node
     for leader in (now, then):
         before = np.array([view.node.GetSliceOffset() for view in (now, then)])
@@ -111,10 +111,34 @@ def test_targets_give_a_response_and_one_key_copies_it(window, panel, logic, com
         panel.ui.targetButton.click()
     assert "cannot be a target" in panel.messages.text and column(panel, 0)[0] == "1 T"
     assert "progressive disease" in panel.ui.responseLabel.text
-    press(window, "Shift+C")
+    for _ in range(2):
+        press(window, "Shift+C")
+        settle(0.1)
     assert "progressive disease" in slicer.app.clipboard().text()
     pick(panel.ui.baselineBox, "Baseline: this study")
     assert logic.follow_up.response.verdict == "baseline"
+
+
+def test_done_needs_a_verdict_on_each_lesion_of_the_prior(window, panel, logic, compared):
+    press(window, "Shift+K")
+    assert "Is #3 of the prior still here?" in panel.messages.text
+    assert not logic.review.labels.is_finished and panel.ui.rejectButton.text == "Gone"
+    place = logic.follow_up.lesion.place
+    press(window, "X")
+    assert column(panel, 3)[2] == "gone" and "3 of the prior has gone" in logic.exporter.report()
+    press(window, "Z")
+    press(window, "A")
+    assert logic.review.current.cuboid == place and logic.follow_up.lesion.name == "3"
+    press(window, "Shift+K")
+    assert logic.review.labels.is_finished
+
+
+def test_a_new_lesion_can_be_equivocal(panel, logic, compared):
+    logic.follow_up.set_targets([2])
+    logic.review.select(["liver-3"])
+    assert "lesion 4 is new;" in panel.ui.responseLabel.text
+    pick(panel.ui.progressionBox, "Equivocal")
+    assert "lesion 4 is new but equivocal" in panel.ui.responseLabel.text
 
 
 def test_a_click_on_the_prior_changes_nothing(window, logic, outliner, compared):

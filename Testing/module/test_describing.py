@@ -10,7 +10,7 @@ from LiverLungCADLib.core.outline import Outline
 from LiverLungCADLib.imaging.measure import ellipsoid_in
 from LiverLungCADLib.synthetic.phantom import DEMO_LESIONS
 from made_labels import CUBOIDS
-from slicer_host.hands import choose, press, settle, type_text
+from slicer_host.hands import choose, click, press, settle, type_text
 from slicer_host.probes import assert_fits, saved_findings
 
 
@@ -26,7 +26,7 @@ def test_the_reader_sets_segments_and_a_lobe(window, panel, logic, scan, monkeyp
     assert saved_findings(logic)["liver-1"].segments == ()
     logic.review.set_organ("lung")
     logic.review.draw(CUBOIDS[0])
-    choose(box, 2)
+    press(window, "F6")
     assert "right middle lobe" in logic.exporter.report().lower()
     press(window, "Z")
     assert box.currentText == "lobe not set"
@@ -44,6 +44,7 @@ def test_a_category_comes_only_from_the_confirmed_form(window, panel, logic):
     assert [row.answerBox.currentText for row in rows[1:3]] == ["non-rim", "yes"]
     assert "not confirmed" in ui.categoryLabel.text and "HU" in ui.evidenceLabel.text
     press(window, "Shift+L")
+    assert "no capsule recorded" in ui.categoryLabel.text
     choose(rows[4].answerBox, 1)
     assert ui.categoryLabel.text.startswith("LI-RADS v2018: LR-5 (")
     assert ui.lookSection.text == "Look: LR-5" and "LR-5" in logic.exporter.report()
@@ -67,3 +68,39 @@ def test_a_length_is_taken_as_it_is_typed_or_refused(window, panel, logic, scan)
         assert bool(panel.messages.text) == (typed != "6,5 mm")
     with pytest.raises(InputError, match='"Kind" cannot be fluffy'):
         logic.look.confirm(kind="fluffy")
+
+
+def test_the_reader_writes_in_the_report_and_is_told_when_that_is_outdated(
+    window, panel, logic, scan
+):
+    ui = panel.ui
+    press(window, "A")
+    assert ui.findingsTable.item(0, 0).text() == "#1"
+    press(window, "Shift+C")
+    assert "(lesion 1)" in ui.impressionField.plainText
+    for field, text in ((ui.generalField, "Ascites."), (ui.impressionField, "<b>A cyst.")):
+        field.setFocus()
+        field.selectAll()
+        type_text(text + "\r")
+    assert (
+        "General findings: Ascites." in ui.reportLabel.text and "<b>A cyst." in ui.reportLabel.text
+    )
+    press(window, "A")
+    assert "outdated" in ui.reportSection.text and "have changed" in logic.exporter.report()
+    assert_fits(window)
+    ui.keepWordsButton.click()
+    assert "have changed" not in logic.exporter.report()
+    for _ in range(3):
+        press(window, "Z")
+    assert "(lesion 1)" in ui.impressionField.plainText and ui.generalField.plainText == "Ascites."
+
+
+def test_two_clicks_measure_the_viable_part(window, logic, scan):
+    view = window.views["Red"]
+    press(window, "Shift+I")
+    for step in (-8, 8):
+        click(view, (view.width // 2 + step, view.height // 2))
+    settle()
+    viable_mm = 16 * view.node.GetFieldOfView()[0] / view.width
+    assert saved_findings(logic)["liver-1"].viable_mm == pytest.approx(viable_mm, abs=0.2)
+    assert logic.overlay.callipers.viable.ends is not None

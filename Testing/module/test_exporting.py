@@ -11,7 +11,7 @@ from LiverLungCADLib.imaging.survey import read_mask
 from made_ct import dicom_images, render, write_dicom
 from made_labels import CUBOIDS
 from slicer_host.dicom import TemporaryDICOMDatabase
-from slicer_host.hands import press, wait_until
+from slicer_host.hands import press, settle, wait_until
 
 
 @pytest.fixture
@@ -44,7 +44,9 @@ def test_a_volume_from_no_file_exports_all_but_the_sr_without_torch(
     for item, name in (("text", "a.txt"), ("csv", "b.csv"), ("markups", "c.mrk.json")):
         assert export(item, name).startswith("Exported")
         assert ("Lesion 1" if item == "text" else "liver-1") in (tmp_path / name).read_text()
-    press(window, "Shift+C")
+    for _ in range(2):
+        press(window, "Shift+C")
+        settle(0.1)
     first, *body = slicer.app.clipboard().text().splitlines()
     assert "made" in first and body == (tmp_path / "a.txt").read_text().splitlines()[1:]
     assert "came from no file" in export("sr", "report.dcm")

@@ -16,7 +16,7 @@ from LiverLungCADLib.workspace.store import read_labels, write_labels
 from made_ct import dicom_images, render, write_dicom
 from made_labels import CUBOIDS, results_for
 from slicer_host.dicom import ctkDICOMDatabase, importDicom
-from slicer_host.hands import choose, click_row, press, type_text, wait_until
+from slicer_host.hands import choose, click_row, press, settle, type_text, wait_until
 from slicer_host.probes import rois
 
 
@@ -84,18 +84,24 @@ def test_keys_lead_through_the_cases_and_finish_them(window, panel, logic, folde
     assert panel.ui.caseButton.text == "case 1"
 
 
-def test_one_key_finishes_a_case_and_copies_its_report_and_not_the_next(window, panel, folders):
+def test_a_key_finishes_a_case_and_shows_its_report_and_then_copies_that(window, panel, folders):
     slicer.app.clipboard().setText("before")
     for key in ("Shift+N", "Shift+K"):
         press(window, key)
     assert slicer.app.clipboard().text() == "before" and "2 unreviewed" in panel.messages.text
     for key in ("A", "X", "Shift+K"):
         press(window, key)
+    assert slicer.app.clipboard().text() == "before" and scan_in_the_views() == 1
+    shown = panel.ui.reportLabel.text
+    settle(0.1)
+    press(window, "Shift+K")
     report = slicer.app.clipboard().text()
+    assert report == shown
     assert "case 1" in report.splitlines()[0] and "NOT FINISHED" not in report
     assert scan_in_the_views() == 2 and "Copied the report of case 1" in panel.messages.text
-    for key in ("X", "X", "Shift+O"):
+    for key in ("X", "X", "Shift+O", "Shift+O"):
         press(window, key)
+        settle(0.1)
     assert "case 2" in slicer.app.clipboard().text().splitlines()[0]
     assert liver(folders[1]).review_status == "confirmed normal"
 

@@ -9,23 +9,28 @@ from typing import Any, Literal
 
 from slicer.i18n import tr as _
 
+from LiverLungCADLib.core.comparison import EarlierLesion
 from LiverLungCADLib.core.cuboid import Cuboid, Point
 from LiverLungCADLib.core.errors import InputError, explain
 from LiverLungCADLib.core.finding import Finding
 from LiverLungCADLib.core.lesion_types import OrganName
 from LiverLungCADLib.core.outline import PLAIN_BOX_MM, Prompt
 from LiverLungCADLib.core.pointing import finding_at, finding_repeated_by
+from LiverLungCADLib.followup.history import due_for_remeasuring
 from LiverLungCADLib.worker.protocol import (
     Assessed,
     AssessJob,
     Failed,
+    Job,
     OutlineJob,
     PredictionJob,
     Progressed,
+    RemeasureJob,
     Reply,
 )
 
 from ..logic.cases import Cases
+from ..logic.follow_up import FollowUpSession
 from ..logic.model_choice import ModelChoice
 from ..logic.review import ReviewSession
 from ..scene.case import SceneCase
@@ -52,7 +57,7 @@ Question = tuple[OrganName, Cuboid, float | None]
 
 
 class Assessor:
-    """The one queue of questions to the models: clicks, then outlines of boxes, then predictions.
+    """The one queue of questions to the models: clicks, outlines, the prior's sizes, predictions.
 
     An answer is filed under its question, and given to whichever finding still asks it, so a box
     that returns is not asked about again. `error` is why the latest click did nothing.
@@ -62,12 +67,15 @@ class Assessor:
         self,
         cases: Cases,
         review: ReviewSession,
+        follow_up: FollowUpSession,
         models: ModelChoice,
         worker: WorkerClient,
         reader_is_busy: Callable[[], bool],
     ) -> None:
         self._cases, self._review, self._models = cases, review, models
         self._worker, self._reader_is_busy = worker, reader_is_busy
+        self._follow_up = follow_up
+        self._prior_sizes: dict[tuple[EarlierLesion, ...], Reply] = {}
         self.error: str | None = None
         self._clicks: deque[_Click] = deque()
         self._outlines: dict[tuple[OrganName, Cuboid], Reply] = {}
@@ -75,7 +83,7 @@ class Assessor:
         self._study: object = None
         """The volumes and the models for which the predictions hold."""
         self._outdated: set[str] = set()
-        self._job: AssessJob | None = None
+        self._job: Job | None = None
         self._arrived: Callable[[], None] | None = None
         # Long enough for a run of key presses to make one question.
         self._soon = timer(100, self._go_on)
@@ -153,6 +161,7 @@ class Assessor:
             self._worker.cancel(self._job)
         clicks, self._clicks = self._clicks, deque()
         self._outlines, self._predictions, self._outdated = {}, {}, set()
+        self._prior_sizes = {}
         self._job = self._arrived = None
         for click in clicks:
             if click.kind == "lesion":
@@ -170,12 +179,15 @@ class Assessor:
         listed = {f.id: f for f in (*self._review.selection, *self._review.shown)}
         unoutlined = self._give_outlines(case, listed.values())
         unrated = self._give_predictions(case, map(self._review.labels.finding, listed))
+        unmeasured = self._give_prior_sizes(case)
         if self._job is not None:
             return
         if self._clicks:
             self._ask_click(case, self._clicks[0])
         elif unoutlined and for_detection().is_met:
             self._ask_outline(case, unoutlined[0])
+        elif unmeasured and for_detection().is_met:
+            self._ask_prior_sizes(case, unmeasured)
         elif unrated and for_detection().is_met:
             self._ask_prediction(case, unrated[0])
 
@@ -215,6 +227,26 @@ class Assessor:
             case.work.take_predictions(organ, fresh)
             self._cases.changed.emit()
         return unasked
+
+    def _give_prior_sizes(self, case: SceneCase) -> tuple[EarlierLesion, ...]:
+        """The same for the prior's lesions that were measured in another way."""
+        due = due_for_remeasuring(self._review.labels)
+        answer = self._prior_sizes.get(due)
+        if isinstance(answer, Assessed) and answer.sizes and self._may_deliver():
+            case.work.take_remeasured(self._review.organ, answer.sizes)
+            self._cases.changed.emit()
+        return due if answer is None else ()
+
+    def _ask_prior_sizes(self, case: SceneCase, lesions: tuple[EarlierLesion, ...]) -> None:
+        take = partial(self._prior_sizes.__setitem__, lesions)
+        if (prior := self._follow_up.prior) is None:
+            take(Assessed())
+            self._soon.start()
+        else:
+            choice = self._models.for_case(case, self._review.organ)
+            self._submit(
+                RemeasureJob(choice, str(prior.folder), prior.location.paths, lesions), take
+            )
 
     def _question(self, finding: Finding) -> Question:
         return self._review.organ, finding.cuboid, finding.mean_diameter_mm
@@ -288,15 +320,21 @@ class Assessor:
         make_job: Callable[..., AssessJob],
         take: Callable[[Reply], None],
     ) -> None:
+        case = self._cases.required()
+        # A phase that is not aligned yet does not lie where the organ's outline does.
+        mask = None if case.unaligned(scans[0]) else case.labels.of(organ).organ_mask
+        job = make_job(case.for_job(scans), self._models.for_case(case, organ), mask)
+        self._submit(job, take, scans)
+
+    def _submit(
+        self, job: Job, take: Callable[[Reply], None], scans: Sequence[SceneVolume] = ()
+    ) -> None:
         def on_reply(reply: Reply) -> None:
             if self._job is job and not isinstance(reply, Progressed):
                 self._job, self._arrived = None, partial(take, reply)
                 self._go_on()
 
-        case = self._cases.required()
-        # A phase that is not aligned yet does not lie where the organ's outline does.
-        mask = None if case.unaligned(scans[0]) else case.labels.of(organ).organ_mask
-        job = self._job = make_job(case.for_job(scans), self._models.for_case(case, organ), mask)
+        self._job = job
         try:
             self._worker.submit(job, on_reply, scans)
         except (InputError, OSError) as error:

@@ -1,11 +1,13 @@
 """Comparing the open case with the patient's prior: its lesions, their links, and RECIST."""
 
 from collections.abc import Collection
+from dataclasses import replace
 from pathlib import Path
 
 from slicer.i18n import tr as _
 
 from LiverLungCADLib.core.comparison import PriorComparison
+from LiverLungCADLib.core.edits import Editor
 from LiverLungCADLib.core.errors import InputError
 from LiverLungCADLib.core.finding import Finding
 from LiverLungCADLib.core.labels import OrganLabels
@@ -37,10 +39,12 @@ class FollowUpSession:
         self._cases, self._review = cases, review
         self.earlier: list[tuple[Path, Location]] = []
         """The workspace's other cases of this patient, the latest first."""
-        self._tracked: tuple[OrganLabels | None, list[TrackedLesion]] = (None, [])
+        self._tracked: tuple[OrganLabels | None, list[TrackedLesion], dict[str, TrackedLesion]]
+        self._tracked = (None, [], {})
         self._picked: tuple[int, ...] = ()
         self._prior: tuple[object, SavedCase | None] = (None, None)
         self._scan: tuple[object, Volume] | None = None
+        review.finishing_checks.append(self._require_verdicts)
         cases.opened.connect(self._on_opened)
         cases.closing.connect(self._forget)
 
@@ -65,8 +69,15 @@ class FollowUpSession:
     def lesions(self) -> list[TrackedLesion]:
         """Those of this study and of the prior, by number."""
         if self._tracked[0] is not (labels := self._review.labels):
-            self._tracked = (labels, changes_in(labels))
+            lesions = changes_in(labels)
+            self._tracked = (labels, lesions, {f.id: its for its in lesions for f in its.findings})
         return self._tracked[1]
+
+    @property
+    def unmarked(self) -> TrackedLesion | None:
+        """The selected lesion, if it is one of the prior's that nothing marks here."""
+        lesion = self.lesion if self.comparison else None
+        return lesion if lesion and not lesion.findings else None
 
     @property
     def lesion(self) -> TrackedLesion | None:
@@ -88,7 +99,46 @@ class FollowUpSession:
     def lesion_of(self, finding: Finding) -> TrackedLesion | None:
         """None for a finding that is rejected, or below the model's threshold."""
         counted = self._review.labels.duplicates.get(finding.id, finding.id)
-        return next((its for its in self.lesions for f in its.findings if f.id == counted), None)
+        return self._tracked[2].get(counted) if self.lesions else None
+
+    def name_of(self, finding: Finding) -> str:
+        """Such as "#2", as the report numbers it. What is no lesion yet goes by its id."""
+        if (lesion := self.lesion_of(finding)) is None:
+            return finding.id
+        if finding.status == "unreviewed":
+            return f"{finding.id} #{lesion.name}" if lesion.earlier else finding.id
+        return f"#{lesion.name}"
+
+    def as_reported(self, finding: Finding) -> Finding:
+        """With the type and the place that it inherits from the prior."""
+        lesion = self.lesion_of(finding) if self.comparison else None
+        return next((f for f in (lesion.findings if lesion else ()) if f.id == finding.id), finding)
+
+    def mark_here(self) -> None:
+        """Give the selected lesion of the prior a box at its proposed place, to be outlined."""
+        if (lesion := self.unmarked) is None:
+            raise InputError(_("Select a lesion of the prior that is not marked here."))
+
+        def change(editor: Editor) -> OrganLabels:
+            drawn = editor.draw(lesion.place)
+            return replace(editor, labels=drawn).link(drawn.findings[-1].id, lesion.numbers)
+
+        self._review.edit(change)
+        self._review.select([self._review.labels.findings[-1].id], go_there=False)
+
+    def mark_gone(self) -> None:
+        """Say that the selected lesion of the prior has gone, and go on to the next such."""
+        if (lesion := self.unmarked) is None or lesion.change != "gone":
+            raise InputError(_("Select a lesion of the prior whose place this scan shows."))
+        self._review.edit(lambda editor: editor.set_gone(lesion.numbers))
+        if waiting := next((its for its in self.lesions if its.awaits_verdict), None):
+            self.select(waiting)
+
+    def _require_verdicts(self) -> None:
+        if waiting := next((its for its in self.lesions if its.awaits_verdict), None):
+            self.select(waiting)
+            text = _("Is #{name} of the prior still here? Press A if so, and X if it has gone.")
+            raise InputError(text.format(name=waiting.name))
 
     def compare(self, folder: Path, days: int | None = None, *, same_patient: bool = False) -> None:
         """With the case in `folder`. The options and errors are those of `follow_up`."""

@@ -39,6 +39,7 @@ from .look import LookForm
 from .model_choice import ModelChoice
 from .opening import ScanOpener
 from .parameters import Parameters
+from .report import ReportEditor
 from .review import ReviewSession
 from .settings import saved_reader, saved_workspace
 from .worklist import Worklist
@@ -47,7 +48,8 @@ from .worklist import Worklist
 class LiverLungCADLogic(ScriptedLoadableModuleLogic):
     """Opens, searches, saves and exports a case.
 
-    `review` edits its findings, `look` holds their forms, and `follow_up` their links and RECIST.
+    `review` edits its findings, `look` holds their forms, `follow_up` their links and RECIST, and
+    `report` the reader's own words.
     The methods here wait for their result, and raise `InputError` if there is none.
     A scene has room for one logic: the panel's, or your own until you `close` it.
     """
@@ -60,8 +62,11 @@ class LiverLungCADLogic(ScriptedLoadableModuleLogic):
         self.review = review = ReviewSession(cases, self.parameters, reader or saved_reader())
         self.models = ModelChoice(self.parameters)
         self.worker = WorkerClient()
-        self.assessor = Assessor(cases, review, self.models, self.worker, self._is_outlining)
         self.follow_up = FollowUpSession(cases, review)
+        self.assessor = Assessor(
+            cases, review, self.follow_up, self.models, self.worker, self._is_outlining
+        )
+        self.report = ReportEditor(cases, review)
         self.look = LookForm(review, self.follow_up)
         self.windows = Windows(cases, review)
         cases.closing.connect(lambda: self.overlay.finish_edits())  # Before the layout changes.

@@ -11,6 +11,7 @@ from slicer.i18n import tr as _
 from LiverLungCADLib.core.cuboid import Cuboid
 from LiverLungCADLib.core.edits import Editor
 from LiverLungCADLib.core.errors import InputError, explain
+from LiverLungCADLib.core.finding import Progression
 from LiverLungCADLib.core.labels import FINISHED, OrganLabels, ReviewStatus
 from LiverLungCADLib.core.lesion_types import OrganName
 from LiverLungCADLib.core.measurements import Axis, Calliper
@@ -33,6 +34,8 @@ class ReviewSession(FindingList):
     def __init__(self, cases: Cases, parameters: Parameters, reader: str) -> None:
         super().__init__(cases, parameters)
         self.reader = reader
+        self.finishing_checks: list[Callable[[], None]] = []
+        """Each raises InputError if the case is not ready to be done or normal."""
         self._types: dict[OrganName, tuple[str, ...]] = {}
         cases.opened.connect(self._types.clear)
 
@@ -79,6 +82,9 @@ class ReviewSession(FindingList):
             raise InputError(
                 _("You clicked on {id}. Accept or reject it first.").format(id=waiting[0])
             )
+        if status in FINISHED and not self.labels.unreviewed_count:
+            for check in self.finishing_checks:
+                check()
         self.edit(lambda editor: editor.set_status(status))
 
     def set_type(self, kind: str | None) -> None:
@@ -108,7 +114,7 @@ class ReviewSession(FindingList):
         """Return to the measured axes."""
 
         def change(editor: Editor) -> OrganLabels:
-            for axis in ("short", "long"):
+            for axis in ("viable", "short", "long"):
                 editor = replace(editor, labels=editor.set_calliper(finding.id, None, axis))
             return editor.labels
 
@@ -118,6 +124,10 @@ class ReviewSession(FindingList):
     def set_segments(self, segments: Sequence[int]) -> None:
         """The Couinaud segments, the largest share first. With none, the suggested return."""
         self.edit(lambda editor: editor.set_segments(self.required().id, segments))
+
+    def set_progression(self, progression: Progression | None) -> None:
+        """For RECIST, of a new lesion or a non-target that has grown."""
+        self.edit(lambda editor: editor.set_progression(self.required().id, progression))
 
     def set_lobe(self, lobe: str | None) -> None:
         self.edit(lambda editor: editor.set_lobe(self.required().id, lobe))

@@ -24,6 +24,7 @@ from .commands import Command, Commands
 from .widgets import Guard, ask_numbers, on_choice, set_items, show_text, unfold
 
 _TYPE_KEYS = "0123456789"
+_LOBE_KEYS = ("F5", "F6", "F7", "F8", "F9")
 
 
 class DetailsSection:
@@ -40,6 +41,10 @@ class DetailsSection:
                 f"type{key}": on_selected(_("Set the type"), partial(self._set_type, n), [key])
                 for n, key in enumerate(_TYPE_KEYS)
             },
+            **{
+                f"lobe{key}": on_selected(_("Set the lobe"), partial(self._set_lobe, n), [key])
+                for n, key in enumerate(_LOBE_KEYS)
+            },
         )
         on_choice(ui.typeBox, guard(self._on_type))
         on_choice(ui.placeBox, guard(self._on_place))
@@ -55,7 +60,7 @@ class DetailsSection:
             self._review.set_note(self._noted, self._ui.noteField.text)
 
     def refresh(self) -> None:
-        ui, review, finding = self._ui, self._review, self._review.current
+        ui, review, finding = self._ui, self._review, self._reported
         nothing = ""
         if review.labels.detection and not review.shown:
             nothing = _(
@@ -93,6 +98,15 @@ class DetailsSection:
             ui.imageLabel.setText(image_name(*case.labels.series_and_image(finding)))
 
     @property
+    def _reported(self) -> Finding | None:
+        finding = self._review.current
+        return finding and self._logic.follow_up.as_reported(finding)
+
+    def _set_lobe(self, number: int) -> None:
+        if number < len(self._lobes):
+            self._review.set_lobe(self._lobes[number])
+
+    @property
     def _lobes(self) -> tuple[str, ...]:
         return organ_named(self._review.organ).lobes
 
@@ -105,10 +119,12 @@ class DetailsSection:
         choices = self._lobes or [(number,) for number in SEGMENTS]
         for place in filter(None, [*choices, finding.lobe, finding.chosen_segments]):
             places[place] = place if isinstance(place, str) else segment_name(place)
+        for lobe, key in zip(self._lobes, _LOBE_KEYS, strict=False):
+            places[lobe] += f" ({key})"
         return places
 
     def _on_place(self) -> None:
-        box, places = self._ui.placeBox, [*self._places(self._review.required())]
+        box, places = self._ui.placeBox, [*self._places(self._reported or self._review.required())]
         if box.currentIndex == len(places):
             question = _("Its segments, the largest share first, such as 7+8:")
             if segments := ask_numbers(box, _("Segments"), question):
@@ -143,7 +159,7 @@ class DetailsSection:
 
     def _kinds(self) -> list[str | None]:
         """None, the workspace's types, and any other that the selected finding has."""
-        finding = self._review.current
+        finding = self._reported
         kinds = self._review.lesion_types
         return list(dict.fromkeys([None, *kinds, finding.type if finding else None]))
 

@@ -20,7 +20,7 @@ from .widgets import Action, Guard
 
 
 class ExportSection:
-    """The report's text, the menus of files and of the DICOM database, and Import."""
+    """The menus of files and of the DICOM database, and Import."""
 
     def __init__(self, ui: Any, logic: LiverLungCADLogic, commands: Commands, guard: Guard) -> None:
         self._ui, self._logic, self._cases, self._exporter = ui, logic, logic.cases, logic.exporter
@@ -43,7 +43,6 @@ class ExportSection:
             ),
             storeSr=on_case(_("DICOM SR"), partial(self._exporter.to_database, "sr")),
             storeSeg=on_case(_("DICOM SEG"), partial(self._exporter.to_database, "seg")),
-            copy=on_case(_("Copy this case's report"), self._copy, ["Shift+C"]),
             fromSegments=segmentation_command(ui.toFileButton, logic),
             importFile=on_case(_("Add the findings of a file"), self._import),
         )
@@ -53,9 +52,6 @@ class ExportSection:
     def refresh(self) -> None:
         for button in (self._ui.toFileButton, self._ui.toDatabaseButton):
             button.setEnabled(self._cases.current is not None)
-
-    def _copy(self) -> None:
-        self._cases.tell(self._exporter.copy_report())
 
     def _import(self) -> None:
         kinds = _("Findings") + " (*.json *.csv *.xlsx *.dcm *.nii *.nii.gz *.nrrd *.mha);;* (*)"

@@ -12,12 +12,11 @@ from LiverLungCADLib.reporting.markups import status_rgb
 from ..jobs.assessing import ClickKind
 from ..jobs.install import for_detection
 from ..logic.module_logic import LiverLungCADLogic
-from ..logic.review import ReviewSession
 from ..scene import views
 from ..views.windows import MEDIASTINAL_WINDOW_HU
 from ..words import size_cell, status_names, type_cell
 from .commands import Command, Commands
-from .widgets import GREY, Guard, on_choice, select_rows, set_cells, set_columns, silenced
+from .widgets import GREY, Action, Guard, on_choice, select_rows, set_cells, set_columns, silenced
 
 _TYPE_COLUMN, _STATUS_COLUMN = 2, 4
 
@@ -25,12 +24,13 @@ _TYPE_COLUMN, _STATUS_COLUMN = 2, 4
 class FindingsTable:
     """A row for each finding that is shown. Its selection is the review's."""
 
-    def __init__(self, table: Any, review: ReviewSession, guard: Guard) -> None:
-        self._table, self._review = table, review
-        self._rows: list[tuple[Finding, str | None]] = []
-        """Each row's finding, and the id of the one that it repeats."""
+    def __init__(self, table: Any, logic: LiverLungCADLogic, guard: Guard) -> None:
+        self._table, self._follow_up = table, logic.follow_up
+        self._review = review = logic.review
+        self._rows: list[tuple[Finding, str, str | None]] = []
+        """Each row's finding, its name, and the id of the one that it repeats."""
         self._filling = False
-        set_columns(table, ("liver-888", "0.88", None, "~888 mm", status_names()["unreviewed"]))
+        set_columns(table, ("liver-8 #8", "0.88", None, "~888 mm", status_names()["unreviewed"]))
         on_selection = guard(self._on_selection)
         table.itemSelectionChanged.connect(lambda *_: self._filling or on_selection())
         # A click on the row that is already selected brings the views back to it.
@@ -38,7 +38,14 @@ class FindingsTable:
 
     def refresh(self) -> None:
         duplicates, before = self._review.labels.duplicates, self._rows
-        self._rows = [(finding, duplicates.get(finding.id)) for finding in self._review.shown]
+        self._rows = [
+            (
+                self._follow_up.as_reported(finding),
+                self._follow_up.name_of(finding),
+                duplicates.get(finding.id),
+            )
+            for finding in self._review.shown
+        ]
         self._filling = True
         self._table.setRowCount(len(self._rows))
         for place, row in enumerate(self._rows):
@@ -46,15 +53,16 @@ class FindingsTable:
                 self._fill(place, *row)
         ids = [finding.id for finding in self._review.selection]
         if set(ids) != set(self._selected_ids()):
-            places = {finding.id: place for place, (finding, _same) in enumerate(self._rows)}
+            places = {finding.id: place for place, (finding, *_rest) in enumerate(self._rows)}
             select_rows(self._table, [places[finding_id] for finding_id in ids])
         self._filling = False
 
-    def _fill(self, place: int, finding: Finding, same_as: str | None) -> None:
+    def _fill(self, place: int, finding: Finding, name: str, same_as: str | None) -> None:
         score = "" if finding.score is None else f"{finding.score:.2f}"
         status = f"= {same_as}" if same_as else status_names()[finding.status]
-        cells = (finding.id, score, type_cell(finding), size_cell(finding), status)
+        cells = (name, score, type_cell(finding), size_cell(finding), status)
         set_cells(self._table, place, cells)
+        self._table.item(place, 0).setToolTip(finding.id)
         if finding.type is None:
             self._table.item(place, _TYPE_COLUMN).setForeground(qt.QBrush(qt.QColor(*GREY)))
         tint = qt.QColor(*status_rgb(finding.status), 90)
@@ -75,7 +83,7 @@ class FindingsSection:
 
     def __init__(self, ui: Any, logic: LiverLungCADLogic, commands: Commands, guard: Guard) -> None:
         self._ui, self._logic, self._review = ui, logic, logic.review
-        self.table = FindingsTable(ui.findingsTable, logic.review, guard)
+        self.table = FindingsTable(ui.findingsTable, logic, guard)
         self._orders = {"score": _("By score"), "size": _("By size"), "position": _("Top down")}
         on_choice(ui.orderBox, guard(self._on_order), list(self._orders.values()))
         ui.scoreSlider.valueChanged.connect(
@@ -89,6 +97,9 @@ class FindingsSection:
         self.table.refresh()
         title = _("Findings: {count}, {waiting} to review") if shown else _("Findings")
         waiting = sum(finding.status == "unreviewed" for finding in shown)
+        is_unmarked = self._logic.follow_up.unmarked is not None
+        ui.acceptButton.setText(_("Here") if is_unmarked else _("Accept"))
+        ui.rejectButton.setText(_("Gone") if is_unmarked else _("Reject"))
         ui.findingsSection.setText(title.format(count=len(shown), waiting=waiting))
         hidden = sum(finding.status != "deleted" for finding in review.labels.findings) - len(shown)
         text = _("Score {score:.2f}+ ({count} hidden)") if hidden else _("Score {score:.2f}+")
@@ -108,6 +119,16 @@ class FindingsSection:
         on_rest = partial(
             Command, enabled=lambda: any(row.status == "unreviewed" for row in review.shown)
         )
+
+        follow_up = self._logic.follow_up
+
+        def verdict(text: str, on_finding: Action, on_unmarked: Action, key: str) -> Command:
+            return Command(
+                text,
+                lambda: on_finding() if review.current else on_unmarked(),
+                [key],
+                lambda: review.current or follow_up.unmarked,
+            )
 
         def clicking(text: str, kind: ClickKind, key: str) -> Command:
             toggle = partial(self._logic.tools.toggle_clicking, kind)
@@ -130,10 +151,16 @@ class FindingsSection:
             clearCallipers=Command(
                 _("Return to the measured axes"),
                 review.clear_callipers,
-                enabled=lambda: (f := review.current) and (f.calliper or f.short_calliper),
+                enabled=lambda: (
+                    (f := review.current) and (f.calliper or f.short_calliper or f.viable_calliper)
+                ),
             ),
-            accept=on_selected(_("It is a lesion. Go to the next"), review.accept, ["A"]),
-            reject=on_selected(_("It is no lesion. Go to the next"), review.reject, ["X"]),
+            accept=verdict(
+                _("It is a lesion. Go to the next"), review.accept, follow_up.mark_here, "A"
+            ),
+            reject=verdict(
+                _("It is no lesion. Go to the next"), review.reject, follow_up.mark_gone, "X"
+            ),
             next=on_list(_("Next finding"), partial(review.step, 1), ["N"]),
             previous=on_list(_("Previous finding"), partial(review.step, -1), ["P"]),
             draw=Command(
@@ -148,6 +175,12 @@ class FindingsSection:
                 self._logic.navigation.toggle_calliper,
                 ["C"],
                 checked=lambda: self._logic.navigation.calliper_shown,
+            ),
+            viable=on_selected(
+                _("Measure the viable part of a treated lesion"),
+                self._logic.tools.toggle_viable_part,
+                ["Shift+I"],
+                checked=lambda: self._logic.tools.viable_tool.active,
             ),
             move=on_selected(
                 _("Move the box to the mouse"), self._logic.tools.move_to_cursor, ["J"]
@@ -182,7 +215,7 @@ class FindingsSection:
             ("undo", "redo"),
             ("next", "previous"),
             ("addPart", "removePart", "correct"),
-            ("calliper", "clearCallipers"),
+            ("calliper", "viable", "clearCallipers"),
             ("fit", "grow", "shrink", "merge", "cut", "delete"),
             ("acceptRest", "rejectRest"),
         )

@@ -8,9 +8,11 @@ import qt
 from slicer.i18n import tr as _
 
 from LiverLungCADLib.core.errors import InputError
+from LiverLungCADLib.core.finding import Progression
 from LiverLungCADLib.followup.history import targets_of
 from LiverLungCADLib.followup.lesions import TrackedLesion, sizes_over_time
 from LiverLungCADLib.organs import organ_named
+from LiverLungCADLib.reporting.report import responses_in_words
 
 from ..jobs.install import consents
 from ..logic.module_logic import LiverLungCADLogic
@@ -57,7 +59,7 @@ class FollowUpSection:
                 checked=lambda: self._is_open and self._is_target(follow_up.lesion),
             ),
         )
-        for box in (ui.priorBox, ui.linkBox, ui.baselineBox):
+        for box in (ui.priorBox, ui.linkBox, ui.progressionBox, ui.baselineBox):
             on_choice(box, guard(partial(self._on_choice, box)))
         set_columns(ui.lesionsTable, ("88+88 T", "~888 mm", "~888 mm", None))
         ui.lesionsTable.cellClicked.connect(
@@ -74,6 +76,7 @@ class FollowUpSection:
         self._offer_priors()
         self._fill_table(lesion)
         self._offer_links()
+        self._offer_judgements(lesion)
         self._offer_baselines()
         organ = organ_named(self._review.organ)
         show_text(ui.changeLabel, describe_change(lesion) if lesion and is_compared else "")
@@ -83,9 +86,8 @@ class FollowUpSection:
             ui.plotLabel.parentWidget().layout().activate()  # So that it has its width.
             points = [(days, organ.diameter_mm(size) if size else None) for days, size in sizes]
             plot_sizes(ui.plotLabel, points)
-        response = follow_up.response
-        text = _("RECIST 1.1: {response}")
-        show_text(ui.responseLabel, text.format(response=response.in_words) if response else "")
+        case = self._logic.cases.current
+        show_text(ui.responseLabel, "\n".join(responses_in_words(case.labels)) if case else "")
 
     @property
     def _is_open(self) -> bool:
@@ -171,6 +173,19 @@ class FollowUpSection:
             (text, partial(follow_up.link, numbers)) for numbers, text in links.items()
         ]
         self._offer(box, [*items, (_("Several merged..."), self._ask_link)], [*links].index(given))
+
+    def _offer_judgements(self, lesion: TrackedLesion | None) -> None:
+        finding, box = self._review.current, self._ui.progressionBox
+        box.setVisible(bool(finding and self._follow_up.comparison and not self._is_target(lesion)))
+        names: dict[Progression | None, str] = {
+            None: _("Progression: not judged"),
+            "equivocal": _("Equivocal for progression"),
+            "unequivocal": _("Unequivocal progression"),
+        }
+        items: list[tuple[str, Action]] = [
+            (text, partial(self._review.set_progression, answer)) for answer, text in names.items()
+        ]
+        self._offer(box, items, [*names].index(finding.progression if finding else None))
 
     def _offer_baselines(self) -> None:
         follow_up, case, box = self._follow_up, self._logic.cases.current, self._ui.baselineBox

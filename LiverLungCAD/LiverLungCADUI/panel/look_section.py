@@ -8,11 +8,11 @@ from slicer.i18n import tr as _
 from LiverLungCADLib.core.errors import InputError
 from LiverLungCADLib.core.measurements import Form
 from LiverLungCADLib.organs import organ_named, organ_names
-from LiverLungCADLib.organs.reading import Category, FormField
+from LiverLungCADLib.organs.reading import Category, FormField, NoCategory
 
 from ..logic.module_logic import LiverLungCADLogic
 from .commands import Command, Commands
-from .widgets import Guard, load_form, on_choice, set_items, show_text, unfold
+from .widgets import Guard, is_in_view, load_form, on_choice, set_items, show_text, unfold
 
 
 class LookSection:
@@ -45,6 +45,7 @@ class LookSection:
             row.lengthField.returnPressed.connect(lambda *_: ui.findingsTable.setFocus())
             self.rows.append(row)
         ui.lookSection.contentsCollapsed.connect(lambda *_: self.refresh())
+        logic.review.moved_on.connect(self._show_if_due)
         logic.busy_checks.append(self._is_typing)
 
     def finish_typing(self) -> None:
@@ -56,10 +57,13 @@ class LookSection:
 
     def refresh(self) -> None:
         ui, finding, reading = self._ui, self._review.current, self._look.reading
+        has_guideline = self._look.indication in reading.guidelines
         category = self._look.category if finding else None
         state = "" if finding is None else _("confirmed") if finding.form else _("not confirmed")
         if isinstance(category, Category) and category.name:
             state = category.name
+        elif isinstance(category, NoCategory) and finding and finding.form and has_guideline:
+            state = _("no category yet")
         ui.lookSection.setText(_("Look: {state}").format(state=state) if state else _("Look"))
         if ui.lookSection.collapsed:
             return
@@ -79,7 +83,7 @@ class LookSection:
         if isinstance(category, Category):
             rule = f"{reading.guidelines[chosen].name}: " if category.is_by_rule else ""
             verdict = f"{rule}{category.name or category.advice} ({category.basis})"
-        elif category and chosen in reading.guidelines:
+        elif category and has_guideline:
             verdict = _("No category: {cause}.").format(cause=category)
         show_text(ui.categoryLabel, verdict)
 
@@ -98,12 +102,20 @@ class LookSection:
 
     def _confirm(self) -> None:
         """Nobody confirms what they cannot see."""
-        rows = self._ui.formRows
-        is_in_view = rows.visibleRegion().boundingRect().height() > 0.7 * rows.height
-        if self._ui.lookSection.collapsed or not is_in_view:
-            unfold(self._ui.sectionsArea, self._ui.lookSection)
-        else:
+        if is_in_view(self._ui.lookSection, self._ui.formRows):
             self._look.confirm()
+        else:
+            self.show()
+
+    def show(self) -> None:
+        """Bring the form into view."""
+        unfold(self._ui.sectionsArea, self._ui.lookSection)
+
+    def _show_if_due(self) -> None:
+        """With a guideline, each finding that the reader goes to needs its form."""
+        finding = self._review.current
+        if finding and not finding.form and self._look.indication in self._look.reading.guidelines:
+            self.show()
 
     def _on_guideline(self) -> None:
         indications = ["", *self._look.reading.guidelines]

@@ -17,6 +17,7 @@ from .findings_section import FindingsSection
 from .follow_up_section import FollowUpSection
 from .look_section import LookSection
 from .message_line import MessageLine
+from .report_section import ReportSection
 from .slice_section import SliceSection
 from .widgets import Action, guarded, load_form
 from .worklist_section import WorklistSection
@@ -40,6 +41,7 @@ class Panel:
         self.findings = FindingsSection(*parts)
         self.details = DetailsSection(*parts)
         self.slices = SliceSection(*parts)
+        self.report = ReportSection(*parts)
         self.export = ExportSection(*parts)
         self.commands.add_menu(
             self.ui.openButton, ("openFolder", "openFiles", "demo"), ("workspace",)
@@ -61,7 +63,7 @@ class Panel:
 
     def exit(self) -> None:
         self.details.finish_note()
-        guarded(self.logic.cases.tell, self.look.finish_typing)()
+        guarded(self.logic.cases.tell, self.look.finish_typing, self.report.finish_typing)()
         self.commands.release_keys()
         self._data_probe.give_back()
         self.logic.suspend()
@@ -73,6 +75,7 @@ class Panel:
             self.logic.cases.message = ""
             self._show_messages()
         self.look.finish_typing()
+        self.report.finish_typing()
 
     def _refresh(self) -> None:
         for part in (
@@ -84,6 +87,7 @@ class Panel:
             self.look,
             self.follow_up,
             self.slices,
+            self.report,
             self.export,
             self.commands,
         ):

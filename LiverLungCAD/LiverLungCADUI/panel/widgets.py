@@ -139,6 +139,12 @@ def ask_numbers(parent: Any, title: str, question: str) -> list[int]:
     return [int(word) for word in words]
 
 
+def is_in_view(section: Any, part: Any) -> bool:
+    """Whether a section is open, and most of this part of it is on the screen."""
+    seen = part.visibleRegion().boundingRect().height()
+    return bool(not section.collapsed and seen > 0.7 * part.height)
+
+
 def unfold(area: Any, section: Any) -> None:
     """Open a collapsible section, and scroll to it once it has been laid out."""
     section.collapsed = False

@@ -16,7 +16,6 @@ from ..words import review_names, short_name
 from .commands import Command, Commands
 from .widgets import (
     Guard,
-    icon,
     on_choice,
     select_rows,
     set_caption,
@@ -48,16 +47,8 @@ class WorklistSection:
             nextCase=Command(_("Next case"), partial(worklist.step, 1), ["Shift+N"]),
             done=on_case(done, partial(worklist.finish, "done"), ["K"]),
             normal=on_case(normal, partial(worklist.finish, "confirmed normal"), ["O"]),
-            doneAndCopy=on_case(_("Done, and copy the report"), logic.finish_and_copy, ["Shift+K"]),
-            normalAndCopy=on_case(
-                _("Normal, and copy the report"),
-                partial(logic.finish_and_copy, "confirmed normal"),
-                ["Shift+O"],
-            ),
             workspace=Command(_("Choose the workspace..."), self._choose_workspace),
         )
-        ui.finishButton.setIcon(icon("copy"))
-        commands.add_menu(ui.finishButton, ("doneAndCopy", "normalAndCopy"))
         names = [review_names()[status] for status in STATUSES]
         on_choice(ui.statusBox, guard(self._on_status), names)
         on_choice(ui.filterBox, guard(self._on_filter), [_("all cases"), _("not finished"), *names])

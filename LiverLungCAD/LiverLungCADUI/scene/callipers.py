@@ -14,7 +14,7 @@ from .frame import SceneFrame
 from .nodes import colour_markup, is_present, new_markup, remove_node, show_in
 from .observers import Observers, Signal, timer
 
-_COLOUR = (1.0, 0.55, 1.0)
+_COLOUR, _VIABLE_COLOUR = (1.0, 0.55, 1.0), (1.0, 0.6, 0.2)
 
 
 class _Line:
@@ -58,7 +58,7 @@ class _Line:
     def _add_node(self) -> None:
         self.node = node = new_markup("vtkMRMLMarkupsLineNode", f"{self._axis} axis")
         node.SetLocked(not self._on_drag)
-        colour_markup(node, _COLOUR)
+        colour_markup(node, _VIABLE_COLOUR if self._axis == "viable" else _COLOUR)
         with slicer.util.NodeModify(display := node.GetDisplayNode()):
             display.SetGlyphType(display.Cross2D)
             display.SetGlyphScale(2.2)
@@ -82,33 +82,40 @@ class _Line:
 
 
 class Callipers:
-    """Both axes. With `on_drag` the reader can drag their ends, and `moved` signals each move."""
+    """Both axes and the viable part. With `on_drag` their ends can be dragged: see `moved`."""
 
     def __init__(self, on_drag: Callable[[Calliper, Axis], None] | None = None) -> None:
         self.moved = Signal()
         self.long = _Line("long", on_drag, self.moved)
         self.short = _Line("short", on_drag, self.moved)
+        self.viable = _Line("viable", on_drag, self.moved)
+        self._lines = (self.long, self.short, self.viable)
 
     @property
     def dragging(self) -> bool:
-        return self.long.dragging or self.short.dragging
+        return any(line.dragging for line in self._lines)
 
     def caption(self, name: str) -> str:
         """A finding's name with the lengths that are shown. At their ends they would cover it."""
         lines = filter(None, [self.long.ends, self.short.ends])
         lengths = " x ".join(f"{length_mm(line):.1f}" for line in lines)
-        return (
-            str(_("{name}: {lengths} mm").format(name=name, lengths=lengths)) if lengths else name
-        )
+        text = _("{name}: {lengths} mm").format(name=name, lengths=lengths) if lengths else name
+        if viable := self.viable.ends:
+            text += _(", viable {mm:.1f} mm").format(mm=length_mm(viable))
+        return str(text)
 
     def show(self, finding: Finding | None, frame: SceneFrame, views: Sequence[str]) -> None:
-        axes = (finding.long_axis, finding.short_axis) if finding else (None, None)
-        for line, axis in zip((self.long, self.short), axes, strict=True):
+        axes = (
+            (finding.long_axis, finding.short_axis, finding.viable_calliper)
+            if finding
+            else (None,) * 3
+        )
+        for line, axis in zip(self._lines, axes, strict=True):
             if axis:
                 line.show(axis, frame, views)
             else:
                 line.hide()
 
     def hide(self) -> None:
-        self.long.hide()
-        self.short.hide()
+        for line in self._lines:
+            line.hide()

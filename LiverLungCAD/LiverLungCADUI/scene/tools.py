@@ -1,4 +1,4 @@
-"""The mouse tools: drawing a box, clicking on a lesion, and cutting one in two."""
+"""The mouse tools: drawing a box, clicking on a lesion, measuring it, and cutting it in two."""
 
 from collections.abc import Callable, Sequence
 from typing import Any, Generic, TypeVar
@@ -7,6 +7,7 @@ import numpy as np
 import slicer
 
 from LiverLungCADLib.core.cuboid import Cuboid, Point, as_point
+from LiverLungCADLib.core.measurements import Calliper
 from LiverLungCADLib.core.outline import Plane
 from LiverLungCADLib.reporting.markups import STATUS_COLOURS
 
@@ -89,6 +90,18 @@ class ClickTool(_PlaceTool[Point]):
         if not node.GetNumberOfDefinedControlPoints():
             return None
         return as_point(frame.to_case(node.GetNthControlPointPositionWorld(0)))
+
+
+class LineTool(_PlaceTool[Calliper]):
+    """The two ends of a calliper."""
+
+    _MARKUP = "vtkMRMLMarkupsLineNode"
+
+    def _read(self, node: Any, frame: SceneFrame) -> Calliper | None:
+        if not node.GetControlPointPlacementComplete():
+            return None
+        start, end = frame.to_case(slicer.util.arrayFromMarkupsControlPoints(node, world=True))
+        return as_point(start), as_point(end)
 
 
 class CutTool(_PlaceTool[Plane]):

@@ -1,9 +1,11 @@
 """The tools that take the reader's next clicks in a view: drawing, cutting and outlining."""
 
+import numpy as np
 from slicer.i18n import tr as _
 
 from LiverLungCADLib.core.cuboid import Cuboid, Point
 from LiverLungCADLib.core.errors import InputError, explain
+from LiverLungCADLib.core.measurements import Calliper
 from LiverLungCADLib.core.outline import Plane
 
 from ..jobs.assessing import Assessor, ClickKind
@@ -11,7 +13,7 @@ from ..logic.cases import Cases
 from ..logic.review import ReviewSession
 from ..scene import views
 from ..scene.observers import Signal
-from ..scene.tools import ClickTool, CutTool, DrawTool
+from ..scene.tools import ClickTool, CutTool, DrawTool, LineTool
 from ..scene.volume import SceneVolume
 from .navigation import Navigation
 
@@ -27,7 +29,8 @@ class MouseTools:
         self.draw_tool = DrawTool(self._on_placed)
         self.cut_tool = CutTool(self._on_placed)
         self._click_tool = ClickTool(self._on_placed)
-        self._tools = (self.draw_tool, self.cut_tool, self._click_tool)
+        self.viable_tool = LineTool(self._on_viable_part)
+        self._tools = (self.draw_tool, self.cut_tool, self.viable_tool, self._click_tool)
         self._click_kind: ClickKind = "lesion"
         self.started = Signal()
         cases.closing.connect(self._release)
@@ -39,8 +42,8 @@ class MouseTools:
 
     @property
     def is_drawing(self) -> bool:
-        """Whether a box or a cut is half made."""
-        return self.draw_tool.active or self.cut_tool.active
+        """Whether a box, a cut or a calliper is half made."""
+        return self.draw_tool.active or self.cut_tool.active or self.viable_tool.active
 
     @property
     def clicking(self) -> ClickKind | None:
@@ -59,6 +62,13 @@ class MouseTools:
         else:
             hint = _("Click twice, for a line across {id} where it is to be cut.")
             self._start(self.cut_tool, hint.format(id=self._review.required().id))
+
+    def toggle_viable_part(self) -> None:
+        if self.viable_tool.active:
+            self.stop()
+        else:
+            self._review.required()
+            self._start(self.viable_tool, _("Click both ends of the part that still enhances."))
 
     def toggle_clicking(self, kind: ClickKind) -> None:
         """Have the next click outline a lesion, or add or remove a part of the selected one."""
@@ -92,7 +102,7 @@ class MouseTools:
         for tool in self._tools:
             tool.stop()
 
-    def _start(self, tool: DrawTool | CutTool | ClickTool, hint: str) -> None:
+    def _start(self, tool: DrawTool | CutTool | LineTool | ClickTool, hint: str) -> None:
         self._release()
         if not self._navigation.scan_is_shown or not self._navigation.case_views:
             self._navigation.show_scan()
@@ -112,6 +122,19 @@ class MouseTools:
                 self._review.cut(placed)
             else:
                 self._assessor.click(placed, self._click_kind, volume)
+        except InputError as error:
+            self._cases.tell(explain(error))
+
+    def _on_viable_part(self, line: Calliper | None) -> None:
+        self._cases.tell("")
+        if line is None or (finding := self._review.current) is None:
+            return
+        try:
+            self._aimed_at()
+            if not finding.cuboid.contains(np.mean(line, axis=0)):
+                raise InputError(_("That line lies outside the selected lesion."))
+            self._navigation.calliper_shown = True
+            self._review.set_calliper(line, "viable")
         except InputError as error:
             self._cases.tell(explain(error))
 

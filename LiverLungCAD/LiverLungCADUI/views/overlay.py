@@ -16,6 +16,7 @@ from ..scene.case import SceneCase
 from ..scene.outlines import EditableOutlines
 from ..scene.saved_outlines import drop_from_loaded_scenes
 from ..scene.surfaces import BoxSurface, Overview
+from ..words import unmarked_name
 from .mouse_tools import MouseTools
 from .navigation import Navigation, phase_names
 
@@ -123,10 +124,10 @@ class Overlay:
 
     def _write_captions(self, case: SceneCase) -> None:
         lesions, current = self._lesions, self._review.current
-        numbers = {f.id: f" #{lesion.name}" for lesion in lesions for f in lesion.findings}
-        boxes = [(f"#{lesion.name}?", lesion.place) for lesion in lesions if not lesion.findings]
+        unmarked = (lesion for lesion in lesions if not lesion.findings)
+        boxes = [(unmarked_name(lesion), lesion.place) for lesion in unmarked]
         for finding in self._review.shown:
-            name = finding.id + numbers.get(finding.id, "")
+            name = self._follow_up.name_of(finding)
             text = self.callipers.caption(name) if finding is current else name
             boxes.append((text, finding.cuboid))
         patient = case.title if case.volumes[0].study.patient and shows_patients() else ""

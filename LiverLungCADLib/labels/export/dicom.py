@@ -22,6 +22,7 @@ from ...core.finding import Finding
 from ...core.identity import ScanIdentity
 from ...core.labels import Labels
 from ...core.lesion_types import OrganName
+from ...core.measurements import Calliper
 from ...core.volume import Array
 from ...imaging.readers.dicom.frames import Frame
 from ...imaging.readers.source import Source
@@ -68,6 +69,16 @@ class Slices:
         (left, top), (right, bottom) = points.min(axis=0), points.max(axis=0)
         line = [(left, top), (right, top), (right, bottom), (left, bottom), (left, top)]
         return (frame, np.array(line)) if left < right and top < bottom else None
+
+    def line(self, ends: Calliper) -> tuple[Frame, Array] | None:
+        """The image in which a line lies, and its ends in columns and rows. None if it crosses."""
+        seen = np.array([_seen_from(frame, np.array(ends)) for frame in self.frames])
+        number = np.abs(seen[..., 2]).max(axis=1).argmin()
+        half_slice = np.median(np.abs(np.diff(seen[:, 0, 2]))) / 2
+        if np.abs(seen[number, :, 2]).max() > half_slice + _TOUCHING_MM:
+            return None
+        frame, points = self.frames[number], seen[number, :, :2] + 0.5
+        return (frame, points) if ((points >= 0) & (points <= frame.shape[::-1])).all() else None
 
 
 def _seen_from(frame: Frame, points: Array) -> Array:

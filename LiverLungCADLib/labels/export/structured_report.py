@@ -6,6 +6,7 @@ draws one region for a tracking UID, and fails on numbers in a group that has no
 """
 
 import re
+from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
@@ -21,9 +22,7 @@ from ...core.identity import lasting_uid
 from ...core.labels import Labels
 from ...core.lesion_types import BENIGN_TYPES, MALIGNANT_TYPES
 from ...core.merge import revision
-from ...core.volume import Array
 from ...followup.history import tracking_uid
-from ...imaging.readers.dicom.frames import Frame
 from ...importers.structured_report import BOX_RECORD, NOTE, SCAN_RECORD, checksum, record
 from ...reporting import wording
 from ...reporting.report import OrganReport, Subject, impression, organ_reports
@@ -38,6 +37,7 @@ from .dicom import (
     series_description,
     type_code,
 )
+from .sr_callipers import calliper_groups, source_image
 
 _SERIES_NUMBER = 9001  # After the scanner's own in a PACS's list.
 _CONTAINS = sr.RelationshipTypeValues.CONTAINS
@@ -66,6 +66,7 @@ def _report(case: SavedCase, slices: Slices, images: list[Dataset]) -> Dataset:
         for finding in report.labels.confirmed()
     ]
     groups.sort(key=lambda group: not group.get_measurements())
+    groups += [group for report in reports for group in _calliper_groups(report, slices)]
     groups += map(_review_group, reports)
     (content,) = sr.MeasurementReport(_observers(labels), codes.LN.CTUnspecifiedBodyRegion, groups)
     *before, measurements = content.ContentSequence
@@ -162,7 +163,9 @@ def _lesion_group(report: OrganReport, finding: Finding, slices: Slices) -> Grou
     if shown := slices.rectangle(finding.cuboid, middle):
         frame, rectangle = shown
         group = sr.PlanarROIMeasurementsAndQualitativeEvaluations(
-            referenced_region=_region(frame, rectangle),
+            referenced_region=sr.ImageRegion(
+                sr.GraphicTypeValues.POLYLINE, rectangle, source_image(frame)
+            ),
             geometric_purpose=codes.SCT.BoundedBy,
             measurements=_measurements(finding),
             **content,
@@ -182,10 +185,12 @@ def _lesion_group(report: OrganReport, finding: Finding, slices: Slices) -> Grou
     return group
 
 
-def _region(frame: Frame, line: Array) -> sr.ImageRegion:
-    numbers = [frame.index + 1] if frame.shares_its_file else None
-    image = sr.SourceImageForRegion(frame.header.tags["SOPClassUID"], frame.uid, numbers)
-    return sr.ImageRegion(sr.GraphicTypeValues.POLYLINE, line, image)
+def _calliper_groups(report: OrganReport, slices: Slices) -> Iterator[Group]:
+    for lesion in report.lesions:
+        label = f"{report.organ.name.capitalize()} lesion {lesion.name}"
+        for finding in lesion.findings:
+            uid = tracking_uid(report.case, report.organ.name, finding)
+            yield from calliper_groups(finding, label, uid, slices)
 
 
 def _measurements(finding: Finding) -> list[sr.Measurement]:
