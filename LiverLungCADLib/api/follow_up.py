@@ -3,6 +3,7 @@
 from collections.abc import Collection
 from dataclasses import dataclass, field, replace
 
+from ..core.edits import Editor
 from ..core.errors import InputError
 from ..core.labels import Labels, OrganLabels
 from ..core.lesion_types import OrganName
@@ -44,6 +45,7 @@ def follow_up(
     days: int | None = None,
     organ: str | None = None,
     targets: Collection[int] = (),
+    gone: Collection[int] = (),
     same_patient: bool = False,
     progress: Progress = silent,
 ) -> FollowUp:
@@ -58,6 +60,7 @@ def follow_up(
         days: Between the studies. The default comes from their DICOM dates.
         organ: Only this organ. The default is each that both cases have.
         targets: The numbers of the RECIST targets, in one organ. The default is the prior's.
+        gone: The numbers of the prior's lesions that you looked for, and that have gone.
         same_patient: Go on although the tags or the images say that it is another patient.
 
     Raises:
@@ -66,7 +69,7 @@ def follow_up(
     earlier, case = up_to_date(_saved(prior, prior_ct)), _saved(results, ct)
     check_two_studies(case.labels, earlier.labels)
     organs = _organs(case, earlier, organ)
-    if targets and len(organs) > 1:
+    if (targets or gone) and len(organs) > 1:
         raise InputError("Each organ numbers its own lesions: say which is meant.", "--organ")
     if not case.location.paths:
         raise InputError(f"{case.folder} does not say where its scan is.", "--ct PATH")
@@ -81,6 +84,8 @@ def follow_up(
         comparison = compare_studies(*scans, days, same_patient=same_patient)
         labels = labels.with_organ(name, with_comparison(labels.of(name), comparison))
         labels = labels.with_organ(name, _measured_alike(labels.of(name), earlier, name))
+        if gone:
+            labels = labels.with_organ(name, Editor(name, labels.of(name), "").set_gone(gone))
         if targets:
             labels = labels.with_organ(name, with_targets(labels, name, targets))
         pairs += changes.pictured_pairs(labels.of(name), *scans) if out else []

@@ -30,6 +30,9 @@ def follow_up(
     target: Annotated[
         list[int] | None, Option(help="The number of a RECIST target lesion. Repeatable.")
     ] = None,
+    gone: Annotated[
+        list[int] | None, Option(help="The number of a prior lesion that has gone. Repeatable.")
+    ] = None,
     same_patient: Annotated[
         bool, Option("--same-patient", help="Go on although the studies seem of two patients.")
     ] = False,
@@ -48,6 +51,7 @@ def follow_up(
             days=days,
             organ=organ,
             targets=target or (),
+            gone=gone or (),
             same_patient=same_patient,
             progress=progress,
         )
@@ -58,6 +62,7 @@ def follow_up(
 def show_changes(result: "FollowUp") -> None:
     """A table of the lesions, and what a reader must know of it."""
     from ..organs import organ_named
+    from ..reporting.report import responses_in_words
 
     rows, is_reviewed = [], True
     for organ, lesions in result.lesions.items():
@@ -87,8 +92,8 @@ def show_changes(result: "FollowUp") -> None:
         say("Neither study has a finding. That does not mean that the scans are normal.")
     if any("~" in row[4] for row in rows):
         say("A size with ~ is estimated from its box.")
-    if result.response:
-        say(f"RECIST 1.1, of these organs' targets only: {result.response.in_words}.")
+    for response in responses_in_words(result.labels):
+        say(response)
     if not is_reviewed:
         say(
             "A review is not finished, so a new or gone lesion may have been missed.",

@@ -12,6 +12,7 @@ from ..core.comparison import EarlierLesion, PriorComparison
 from ..core.cuboid import Cuboid
 from ..core.finding import Finding
 from ..core.labels import OrganLabels
+from ..core.lesion_types import BENIGN_TYPES
 from ..core.measurements import Size
 from ..core.packed_maps import PackedWarp
 from ..core.volume import Array
@@ -28,6 +29,7 @@ from .sizes import (
 
 LinkState = Literal["matched", "new", "gone", "not covered"]
 Trend = Literal["larger", "smaller", "stable"]
+_BENIGN_GAIN_MM, _BENIGN_GAIN = 1.5, 0.1
 
 
 @dataclass(frozen=True)
@@ -233,13 +235,17 @@ def _compared(
 
 
 def _inheriting(finding: Finding, earlier: Sequence[EarlierLesion]) -> Finding:
-    """Lesions of different types that merged hand on no type."""
+    """Lesions of different types that merged hand on no type, and growth ends a benign one."""
     if finding.status == "unreviewed" or not earlier:
         return finding
-    is_of_one_type = len({lesion.type for lesion in earlier}) == 1
+    kind = earlier[0].type if len({lesion.type for lesion in earlier}) == 1 else None
+    now, before = comparable_sizes([finding], earlier)
+    if kind in BENIGN_TYPES and now and before:
+        gain_mm = now.long_axis_mm - before.long_axis_mm
+        kind = kind if gain_mm <= max(_BENIGN_GAIN_MM, _BENIGN_GAIN * before.long_axis_mm) else None
     return replace(
         finding,
-        type=finding.type or (earlier[0].type if is_of_one_type else None),
+        type=finding.type or kind,
         chosen_segments=finding.chosen_segments or earlier[0].segments,
         lobe=finding.lobe or earlier[0].lobe,
     )

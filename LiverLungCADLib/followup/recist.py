@@ -46,7 +46,8 @@ class Response:
         """Such as "stable disease (sum 52 mm; baseline 60 mm, -13%; nadir 50 mm, +4%)"."""
         parts = [f"sum {self.sum_mm:g} mm"] if self.sum_mm is not None else []
         for name, earlier_mm in (("baseline", self.baseline_mm), ("nadir", self.nadir_mm)):
-            if earlier_mm is not None and self.verdict != "baseline":
+            is_repeated = name == "nadir" and earlier_mm == self.baseline_mm
+            if earlier_mm is not None and self.verdict != "baseline" and not is_repeated:
                 parts.append(f"{name} {earlier_mm:g} mm")
                 if earlier_mm and self.sum_mm is not None:
                     parts[-1] += f", {self.sum_mm / earlier_mm - 1:+.1%}"

@@ -12,6 +12,7 @@ from ..core.finding import Finding
 from ..core.labels import Dictation, Labels, OrganLabels
 from ..core.lesion_types import OrganName
 from ..core.phase import phase_in_words
+from ..followup.categories import indication_of
 from ..followup.lesions import TrackedLesion
 from ..followup.recist import response_of, viable_response_of
 from ..organs import organ_named
@@ -99,8 +100,8 @@ class OrganReport:
             lines.append(f"{counted(len(rest), 'more lesion')}, up to {whole_mm(largest)} mm.")
         for state, members in grouped(self.read.missing, self.read.state).items():
             lines.append(f"{state.capitalize()}: {named_lesions([its.name for its in members])}.")
-        if general := self.dictation.general_findings:
-            lines.append(f"General findings: {general} {OUTDATED if self.is_outdated else ''}")
+        general, _ = self.readers_words
+        lines.append(general and f"General findings: {general}")
         # What a note says of a model belongs in the appendix.
         models = [model.name for model in labels.detection.models] if labels.detection else []
         notes = labels.detection.notes if labels.detection else ()
@@ -170,8 +171,9 @@ class OrganReport:
 
     @cached_property
     def checksum(self) -> str:
-        """Of all that the report says of the lesions."""
-        said = [self.proposed_impression, *map(self.line, self.lesions)]
+        """Of all that the report says of the lesions. Finishing the review does not change it."""
+        said = [indication_of(self.labels), *map(self.line, self.lesions)]
+        said += [f"{lesion.name} {self.read.state(lesion)}" for lesion in self.read.missing]
         return hashlib.sha256(ascii(said).encode()).hexdigest()[:16]
 
     @property
@@ -179,13 +181,22 @@ class OrganReport:
         """Whether the findings have changed since the reader wrote on them."""
         return self.labels.dictation is not None and self.dictation.written_for != self.checksum
 
+    @property
+    def readers_words(self) -> tuple[str, str]:
+        """The general findings and the impression, each on one line, and marked if outdated."""
+        general, impression = (
+            one_line(f"{text} {OUTDATED}" if text and self.is_outdated else text)
+            for text in (self.dictation.general_findings, self.dictation.impression)
+        )
+        return general, impression
+
     def impression(self) -> str:
         """The reader's, or else the proposed one. An outdated one says so, and gives both."""
-        text = self.proposed_impression
-        if own := one_line(self.dictation.impression):
+        text, (_, own) = self.proposed_impression, self.readers_words
+        if own:
             # A user's words never begin a line.
             own = f"{self.organ.name.capitalize()}: {own}"
-            text = f"{own} {OUTDATED} They now give: {text}" if self.is_outdated else own
+            text = f"{own} They now give: {text}" if self.is_outdated else own
         unfinished = f" The review of the {self.organ.name} is NOT FINISHED."
         return text if self.labels.is_finished else text + unfinished
 

@@ -170,11 +170,22 @@ def _holds_the_findings_of(study: EarlierStudy, labels: Labels, organ: OrganName
     return recorded.keys() == found.keys() and all(is_same(recorded[k], found[k]) for k in found)
 
 
-def last_changed_ns(case: SavedCase, later: tuple[str, ...] = ()) -> int:
-    """When its labels, or those of any earlier study on which its report rests, were saved."""
+def last_changed_ns(case: SavedCase, *, with_priors: bool, later: tuple[str, ...] = ()) -> int:
+    """When its labels were saved, or `with_priors` those of any study on which its report rests."""
     times, later = [(case.folder / LABELS_FILE).stat().st_mtime_ns], (*later, case.scan.short)
-    priors = (prior for _, prior in _priors_of(case, later))
-    return max(times + [last_changed_ns(prior, later) for prior in priors])
+    for _, prior in _priors_of(case, later) if with_priors else ():
+        times.append(last_changed_ns(prior, with_priors=True, later=later))
+    return max(times)
+
+
+def later_cases(workspace: Path) -> dict[Path, list[Path]]:
+    """By the resolved folder of a prior, the workspace's cases that were compared with it."""
+    later: dict[Path, list[Path]] = {}
+    for file in sorted(workspace.glob(f"*/{PRIORS_FILE}")):
+        for place in _places(file.parent).values():
+            with suppress(OSError, ValueError):
+                later.setdefault((file.parent / place.relative).resolve(), []).append(file.parent)
+    return later
 
 
 def _priors_of(case: SavedCase, later: tuple[str, ...]) -> Iterator[tuple[OrganName, SavedCase]]:

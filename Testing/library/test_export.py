@@ -22,7 +22,7 @@ from LiverLungCADLib.imaging.readers.volume_files import write_volume
 from LiverLungCADLib.imaging.survey import read_ct_file, read_mask
 from LiverLungCADLib.labels.export import SUFFIXES
 from LiverLungCADLib.labels.export.formats import export_case
-from LiverLungCADLib.reporting.report import report_text
+from LiverLungCADLib.reporting.report import report_text, with_dictation
 from made_cases import reviewed, run_export, save_case
 from made_ct import AFFINE, MARKERS, dicom_images, render, reordered, write_dicom
 from made_labels import CUBOIDS, results_for
@@ -94,6 +94,16 @@ def test_no_findings_reads_as_normal_only_when_the_reader_confirmed_it(scan, sta
 
 def test_a_finding_outweighs_an_earlier_confirmed_normal(scan):
     assert "as normal" not in report_text(reviewed(scan, status="confirmed normal"))
+
+
+@pytest.mark.parametrize("form", ["sr", "html", "text", "csv"])
+def test_the_readers_own_words_are_in_every_report_and_stay_text(scan, form):
+    labels = reviewed(scan)
+    words = with_dictation(labels, "liver", impression=f"{MARKUP} One.", general_findings="Two.")
+    path = exported(labels.with_organ("liver", words), scan, form)
+    assert b" One." in path.read_bytes() and b"Two." in path.read_bytes()
+    assert form != "html" or "script" not in Page(path).tags
+    assert form != "csv" or rows(path)[0]["readers_impression"] == f"'{MARKUP} One."
 
 
 def test_notes_and_names_stay_text(scan):

@@ -128,6 +128,17 @@ def test_dates_come_from_dicom_and_exports_follow_the_priors_later_edits(visits,
     assert page.read_text().count("<figcaption>Prior") == 4
 
 
+def test_a_target_that_is_not_found_again_has_gone_only_when_the_reader_says_so(
+    visits, run, tmp_path
+):
+    a, b = visits()
+    command = ("follow-up", a, b, "--out", tmp_path / "out", "--target", 3)
+    labels = with_fields(cad.load_labels(b), "liver-3", type="cyst")
+    write_labels(with_fields(labels, "liver-1", progression="equivocal"), b)
+    assert "neither marked nor called gone" in " ".join(run(*command).output.split())
+    assert "partial response" in " ".join(run(*command, "--gone", 3).output.split())
+
+
 def test_a_prior_of_release_0_3_is_outlined_as_this_study_is(phantoms, tmp_path):
     volume, box = phantoms[1].volume, DEMO_LESIONS[0].cuboid
     write_volume(volume, first := tmp_path / "a.nii")
@@ -152,6 +163,10 @@ def test_a_report_rests_on_its_own_prior_as_that_is_now(visits, tmp_path):
     write_labels(edited(cad.load_labels(a), lambda e: e.set_calliper("liver-1", line)), a)
     cad.export(b, out, "csv")
     assert "stable, was 40 x" in report.read_text()
+    line = ((-100, 29, -21), (-80, 29, -21))
+    write_labels(edited(cad.load_labels(a), lambda e: e.set_calliper("liver-1", line)), a)
+    cad.export(a, out, "csv")
+    assert "larger, was 20 x" in report.read_text()
 
     def prior_lesion():
         return up_to_date(SavedCase.read(b)).labels.of("liver").comparison.prior.lesions[0]

@@ -256,6 +256,13 @@ def test_a_follow_up_inherits_the_guideline_and_each_lesions_type_place_and_cate
     assert labels.of("liver").findings[0].type is None
 
 
+def test_a_benign_type_is_not_handed_on_to_a_nodule_that_has_grown():
+    before = read("a", SCREENING, (9, SOLID | {"type": "benign"}))
+    for size_mm, category in ((9, "2"), (14, "4B")):
+        labels = followed(before, read("b", "", (size_mm, SOLID)), days=365)
+        assert f"Lung-RADS {category} " in said(labels)
+
+
 def test_a_confirmed_form_does_not_outlive_the_move_of_its_box():
     labels = liver((20, LR_5))
     box = labels.of("liver").findings[0].cuboid

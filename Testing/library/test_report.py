@@ -57,8 +57,7 @@ def test_a_whole_report():
         "26 mm HCC in segments 8 and 5 (lesion 1) with arterial hyperenhancement and washout, "
         "larger (was 20 mm). LR-5 (LI-RADS v2018). Multidisciplinary discussion is advised. One "
         "further lesion of 12 mm (stable, not categorised). Lesion 3 of the prior has gone.",
-        "RECIST 1.1, liver only: progressive disease (sum 26 mm; baseline 20 mm, +30.0%; "
-        "nadir 20 mm, +30.0%).",
+        "RECIST 1.1, liver only: progressive disease (sum 26 mm; baseline 20 mm, +30.0%).",
         "",
         "For research; not a medical device.",
     ]

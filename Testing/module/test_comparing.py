@@ -2,6 +2,7 @@
 
 import shutil
 import sys
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -10,7 +11,7 @@ import slicer
 from LiverLungCADLib.core.edits import Editor
 from LiverLungCADLib.synthetic.phantom import DEMO_LESIONS, prior_phantom
 from LiverLungCADLib.workspace.open_case import OpenCase
-from LiverLungCADLib.workspace.store import read_labels
+from LiverLungCADLib.workspace.store import read_labels, write_labels
 from made_ct import dicom_images, render, write_dicom
 from made_labels import CUBOIDS
 from slicer_host.hands import choose, click, click_row, press, settle, turn_wheel, wait_until
@@ -199,3 +200,18 @@ def test_the_workspace_offers_this_patients_earlier_cases(panel, logic, tmp_path
         monkeypatch.setattr(sys.modules["qt"].QInputDialog, "getText", lambda *_: "")
         pick(panel.ui.priorBox, "Other folder")
         assert cause in panel.messages.text and logic.follow_up.comparison is None
+
+
+def test_a_prior_without_outlines_is_outlined_for_the_comparison_alone(logic, outliner, compared):
+    (compared / "changed by the test").touch()
+    labels = read_labels(compared / "labels.json")
+    write_labels(
+        labels.map_findings(lambda f: replace(f, outline=None, measurements=None)), compared
+    )
+    before, nodes = contents(compared), logic.cases.current.nodes
+    logic.cases.close()
+    logic.open(*nodes)
+    wait_until(lambda: logic.is_settled)
+    lesion = logic.follow_up.lesions[0]
+    assert not lesion.size.estimated and not lesion.prior_size.estimated
+    assert contents(compared) == before

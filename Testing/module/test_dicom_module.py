@@ -135,4 +135,4 @@ def test_a_series_under_an_acquisition_transform_opens(window, logic, load, kind
     for name in ("Red", "Yellow", "Green"):
         view = window.views[name]
         column, row = view.pixel_of(ras(MARKERS[2000]))
-        assert "liver-1" in captions(view) and np.all(view.pixels()[row, column] > 250)
+        assert "#1" in captions(view) and np.all(view.pixels()[row, column] > 250)

@@ -84,7 +84,7 @@ def test_the_ids_of_neighbours_do_not_overlap(window, logic, scan):
     for shift in (0, 2):
         logic.review.draw(Cuboid.centred(np.add(CUBOIDS[0].centre, (shift, 0, 0)), (3, 7.5, 9)))
     places = captions(window.views["Red"])
-    assert sorted(places) == ["liver-1", "liver-4", "liver-5"]
+    assert sorted(places) == ["#1", "#2", "liver-1"]
     for one, other in combinations(np.reshape(list(places.values()), (-1, 2, 2)), 2):
         assert (one[1] <= other[0]).any() or (other[1] <= one[0]).any()
 

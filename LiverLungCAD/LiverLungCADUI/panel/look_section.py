@@ -120,6 +120,7 @@ class LookSection:
     def _on_guideline(self) -> None:
         indications = ["", *self._look.reading.guidelines]
         self._look.set_indication(indications[self._ui.guidelineBox.currentIndex])
+        self._show_if_due()
 
     def _on_answer(self, place: int) -> None:
         key = self._look.reading.fields[place].key

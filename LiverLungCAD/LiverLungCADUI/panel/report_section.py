@@ -8,6 +8,7 @@ import qt
 from slicer.i18n import tr as _
 
 from LiverLungCADLib.core.labels import ReviewStatus
+from LiverLungCADLib.reporting.report import responses_in_words
 
 from ..logic.module_logic import LiverLungCADLogic
 from .commands import Command, Commands
@@ -92,6 +93,7 @@ class ReportSection:
             return
         ui.keepWordsButton.setVisible(is_outdated)
         show_text(ui.reportLabel, self._logic.exporter.report() if case else "")
+        show_text(ui.responsesLabel, "\n".join(responses_in_words(case.labels)) if case else "")
         texts = ("", "")
         if report:
             own = report.dictation

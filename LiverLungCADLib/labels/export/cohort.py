@@ -8,7 +8,8 @@ from pathlib import Path
 
 from ...core.errors import InputError
 from ...core.lesion_types import OrganName
-from ...organs import organ_names
+from ...organs import organ_named, organ_names
+from ...reporting.report import OrganReport, Subject
 from ...reporting.table import COLUMNS, finding_cells
 from ...util.tables import Row, read_rows, to_csv
 from ...workspace.saved_case import SavedCase
@@ -21,8 +22,14 @@ _OF_CASE = (
     *("case", "patient", "scan", "organ", "review", "finished", "confirmed_normal", "reader"),
     *("findings", "unreviewed_proposals", "remarks"),
 )
-_COLUMNS = (*_OF_CASE, *(column for column in COLUMNS if column not in _OF_CASE), "case_name")
-_TEXTS = ("case", "case_name", "patient", "reader", "type", "note")
+_DICTATED = ("readers_general_findings", "readers_impression")
+_COLUMNS = (
+    *_OF_CASE,
+    *(column for column in COLUMNS if column not in _OF_CASE),
+    "case_name",
+    *_DICTATED,
+)
+_TEXTS = (*_DICTATED, "case", "case_name", "patient", "reader", "type", "note")
 _WITHOUT_RESULTS = ("failed", "waiting")
 """A batch's words for its inputs."""
 
@@ -171,6 +178,9 @@ def _case_rows(case: SavedCase, unreviewed: bool) -> list[Cells]:
             "unreviewed_proposals": labels.unreviewed_count,
             "remarks": labels.detection and " ".join(labels.detection.notes),
         }
+        if labels.dictation:
+            report = OrganReport(case.labels, organ_named(organ), Subject(), 0)
+            shared |= dict(zip(_DICTATED, report.readers_words, strict=True))
         listed = labels.reported() if unreviewed else labels.confirmed()
         findings = [finding_cells(finding, organ, case.labels) for finding in listed]
         rows += [cells | shared for cells in findings] or [shared]

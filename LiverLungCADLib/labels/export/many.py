@@ -9,8 +9,9 @@ import shutil
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import product
 from pathlib import Path
 from typing import Literal
 
@@ -22,7 +23,7 @@ from ...reporting.wording import TITLE, one_line
 from ...util.files import remove_half_written, write_atomically
 from ...util.grouping import grouped
 from ...workspace.cases import case_folders_in
-from ...workspace.priors import last_changed_ns
+from ...workspace.priors import last_changed_ns, later_cases
 from ...workspace.saved_case import SavedCase, Unfinished
 from ...workspace.store import LABELS_FILE, locked, missing_outline_notices, read_labels
 from . import SUFFIXES, ExportFormat
@@ -35,6 +36,7 @@ OUTDATED = "outdated"
 NAMED_REPORTS = "named-reports"
 """The subfolder of a case for its reports that an export without names has taken back."""
 _FILE_A_CASE: tuple[ExportFormat, ...] = ("sr", "html", "text", "labelmap", "outlines", "seg")
+_REPORTS: tuple[ExportFormat, ...] = ("sr", "html", "text")
 _LABEL_MAPS = ("labelmap", "outlines")
 
 
@@ -67,6 +69,8 @@ class WorkspaceExport:
     _numbers: Counter[str] = field(default_factory=Counter)
     _by_scan: dict[Path, dict[str | None, list[Path]]] = field(default_factory=dict)
     """The case folders of each workspace, by their scans."""
+    _later: dict[Path, dict[Path, list[Path]]] = field(default_factory=dict)
+    """For each workspace, its `later_cases`."""
 
     def add(self, folder: Path) -> Iterator[ExportOutcome]:
         """Export one results folder, and bring its earlier exports up to date."""
@@ -87,6 +91,7 @@ class WorkspaceExport:
                 yield from (_taken_back(report, case) for report in named)
                 if is_asked or is_due:
                     yield from self._outcomes(case, form, name, is_asked)
+        yield from self._renew_later_reports(folder.resolve(), set())
 
     def finish(self) -> list[str]:
         """Write the files that hold every case, and return a sentence on each."""
@@ -145,6 +150,21 @@ class WorkspaceExport:
             if form in _FILE_A_CASE and is_void and path.exists():
                 yield self._withdraw(path)
 
+    def _renew_later_reports(self, prior: Path, seen: set[Path]) -> Iterator[ExportOutcome]:
+        """A later study's report rests on its prior, also when only that is exported."""
+        if prior.parent not in self._later:
+            self._later[prior.parent] = later_cases(prior.parent)
+        seen.add(prior)
+        for folder in set(self._later[prior.parent].get(prior, ())) - seen:
+            with suppress(InputError):  # Its own export names the damage.
+                whole = SavedCase.read(folder)
+                number = replace(self, _numbers=Counter())._number(whole)
+                for organ, form in product((None, *organ_names()), _REPORTS):
+                    case, name = whole.only(organ), _name(whole.scan.short, organ, number)
+                    if self._is_outdated(case, form, name):
+                        yield from self._outcomes(case, form, name, is_asked=False)
+            yield from self._renew_later_reports(folder, seen)
+
     def _export(self, case: SavedCase, form: ExportFormat, name: str) -> str:
         case.require_results()
         if form == "csv":
@@ -165,7 +185,7 @@ class WorkspaceExport:
         path = self._path(form, name)
         if form not in _FILE_A_CASE or not path.is_file():
             return False
-        return path.stat().st_mtime_ns < last_changed_ns(case)
+        return path.stat().st_mtime_ns < last_changed_ns(case, with_priors=form in _REPORTS)
 
     def _named_reports(self, case: SavedCase, form: ExportFormat, name: str) -> list[Path]:
         """The case's reports here that may name its patient, unless this export does too."""
