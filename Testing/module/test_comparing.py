@@ -202,7 +202,9 @@ def test_the_workspace_offers_this_patients_earlier_cases(panel, logic, tmp_path
         assert cause in panel.messages.text and logic.follow_up.comparison is None
 
 
-def test_a_prior_without_outlines_is_outlined_for_the_comparison_alone(logic, outliner, compared):
+def test_a_prior_without_outlines_is_outlined_for_the_comparison_alone(
+    logic, with_runtime, compared
+):
     (compared / "changed by the test").touch()
     labels = read_labels(compared / "labels.json")
     write_labels(

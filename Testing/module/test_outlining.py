@@ -223,7 +223,7 @@ def test_both_callipers_show_their_lengths_and_the_long_one_is_the_longer(window
     drag(view, view.pixel_of(ras(end)), view.pixel_of(ras(3 * end - 2 * start)))
     dragged = saved_findings(logic)["liver-1"]
     assert dragged.long_axis_mm == pytest.approx(3 * first.short_axis_mm, abs=1)
-    assert f"#1: {dragged.long_axis_mm} x {dragged.short_axis_mm} mm" in captions(view)
+    assert f"liver-1: {dragged.long_axis_mm} x {dragged.short_axis_mm} mm" in captions(view)
     window.panel.commands.run("clearCallipers")
     assert logic.review.current.long_axis == first.long_axis
 
