@@ -69,7 +69,7 @@ def plain_errors() -> Iterator[None]:
     """End with one message and status 2 for anything that the user can put right."""
     try:
         yield
-    except (InputError, OSError, MemoryError, ModuleNotFoundError) as error:
+    except (InputError, OSError, MemoryError, ImportError) as error:
         say(f"Error: {explain_in_terminal(error)}", "red", error=True)
         raise typer.Exit(BAD_INPUT) from error
 

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 
 _EXTRAS = {
     "gpu": "safetensors torch torchvision",
-    "train": "huggingface_hub lightning matplotlib monai onnx sklearn timm",
+    "train": "huggingface_hub lightning monai onnx sklearn timm",
     "cluster": "dask distributed",
 }
 _INSTALLED_BY = {name: f".[{extra}]" for extra, names in _EXTRAS.items() for name in names.split()}
@@ -46,6 +46,11 @@ def explain(error: Exception) -> str:
     if isinstance(error, ModuleNotFoundError):
         target = _INSTALLED_BY.get((error.name or "").partition(".")[0], ".")
         return f'This needs {error.name}. In the project\'s folder, run: pip install "{target}"'
+    if isinstance(error, ImportError) and "DLL load failed" in str(error):
+        return (
+            f"Windows could not load a library ({error}). Install Microsoft's Visual C++ "
+            "Redistributable for x64, from https://aka.ms/vs/17/release/vc_redist.x64.exe."
+        )
     return f"{type(error).__name__}: {error}"
 
 

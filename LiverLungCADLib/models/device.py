@@ -10,7 +10,12 @@ from ..core.errors import InputError
 
 _TORCH_PACKAGES = ("torch", "torchvision", "safetensors")
 _INSTALL_TORCH = 'run pip install ".[gpu]" in the project\'s folder'
-IDLE_CARD = f"to use the NVIDIA card, {_INSTALL_TORCH}"
+# On Windows, pip alone brings a torch without CUDA. This chooses the build that suits the driver.
+_INSTALL_CUDA = (
+    "run pip install light-the-torch safetensors, "
+    "then ltt install --force-reinstall torch torchvision"
+)
+IDLE_CARD = f"to use the NVIDIA card, {_INSTALL_CUDA}"
 
 
 class MissingPackage(InputError):
@@ -69,7 +74,8 @@ def choose_device(name: str = "auto", *, full_precision: bool = False) -> Device
         return Device(full_precision=full_precision)
     if kind == "auto" and _missing_for_torch():
         return Device(full_precision=full_precision, remarks=[IDLE_CARD])
-    require_torch("The GPU")
+    if missing := _missing_for_torch():
+        raise MissingPackage(f"The GPU needs {missing}. To get it, {_INSTALL_CUDA}.", missing)
     handle = f"cuda:{int(number or 0)}"
     try:
         card, has_half = _try_out(handle)
@@ -112,6 +118,8 @@ def _try_out(handle: str) -> tuple[str, bool]:
     import torch
     from torchvision.ops import nms
 
+    if not torch.backends.cuda.is_built():
+        raise RuntimeError(f"this torch was built without CUDA; {_INSTALL_CUDA}")
     ones = torch.ones(1, 1, 4, 4, device=handle)
     torch.nn.functional.conv2d(ones, ones).cpu()
     nms(ones[0, 0], ones[0, 0, 0], 0.5).cpu()

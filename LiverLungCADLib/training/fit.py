@@ -194,7 +194,6 @@ def _run(
             precision=_precision(device, task.network),
             max_epochs=task.optimisation.epochs,
             gradient_clip_val=5.0,
-            reload_dataloaders_every_n_epochs=1,
             limit_val_batches=0 if task.held_out is None else 1.0,
             num_sanity_val_steps=0,
             callbacks=[saver],

@@ -3,7 +3,7 @@
 import math
 import zlib
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from time import monotonic
 from typing import Any
@@ -12,7 +12,7 @@ import numpy as np
 import torch
 from lightning import LightningModule
 from torch import Tensor, nn
-from torch.utils.data import DataLoader, Dataset, Subset
+from torch.utils.data import DataLoader, Dataset, Sampler
 
 from ..core.errors import InputError
 from ..core.volume import Array
@@ -68,22 +68,27 @@ class Loop(LightningModule):
         self._epoch_began = 0.0
 
     def train_dataloader(self) -> DataLoader[Batch]:
-        # A resumed trainer asks before it has advanced its own count of epochs.
         count = self.steps_per_epoch * self.settings.batch_size
         # Together the processes see the batches that one would, so their number may change.
         own = range(self.global_rank, count, self.trainer.world_size)
-        return self._loader(Subset(self.task.samples(count, len(self.history)), own))
+        return self._loader(
+            _Epochs(self.task.samples, count), _EpochSampler(own, len(self.history))
+        )
 
     def val_dataloader(self) -> DataLoader[Batch]:
         assert self.task.held_out is not None
         return self._loader(self.task.held_out)
 
-    def _loader(self, samples: Dataset[Batch]) -> DataLoader[Batch]:
+    def _loader(
+        self, samples: Dataset[Batch], order: Sampler[Any] | None = None
+    ) -> DataLoader[Batch]:
         return DataLoader(
             samples,
             self.settings.batch_size // self.trainer.world_size,
+            sampler=order,
             collate_fn=join_batches,
             num_workers=self.workers,
+            persistent_workers=self.workers > 0,  # On Windows, starting them outlasts an epoch.
             pin_memory=self.device.type == "cuda",
             generator=torch.Generator(),  # Or it would draw from the one that each step seeds.
         )
@@ -198,6 +203,37 @@ class Loop(LightningModule):
 
     def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         self.history = checkpoint["history"]
+
+
+class _Epochs(Dataset[Batch]):
+    """The samples of every epoch, by the epoch and the place within it."""
+
+    def __init__(self, samples: Callable[[int, int], Dataset[Batch]], count: int) -> None:
+        self._samples, self._count = samples, count
+        self._latest: dict[int, Dataset[Batch]] = {}
+
+    def __getitem__(self, key: tuple[int, int]) -> Batch:
+        epoch, index = key
+        if epoch not in self._latest:
+            self._latest = {epoch: self._samples(self._count, epoch)}
+        return self._latest[epoch][index]
+
+
+class _EpochSampler(Sampler[tuple[int, int]]):
+    """The keys of one process's samples."""
+
+    def __init__(self, indices: range, epoch: int) -> None:
+        self._indices, self._epoch = indices, epoch
+
+    def set_epoch(self, epoch: int) -> None:
+        """Lightning calls this before each epoch. A resumed run is first told the one before."""
+        self._epoch = max(self._epoch, epoch)
+
+    def __len__(self) -> int:
+        return len(self._indices)
+
+    def __iter__(self) -> Iterator[tuple[int, int]]:
+        return ((self._epoch, index) for index in self._indices)
 
 
 def step_seed(seed: int, draw: int) -> int:

@@ -152,3 +152,16 @@ def test_classify_returns_the_sizes_that_it_saves(tmp_path, phantom, models):
     )
     assert [finding.volume_ml for finding in result.findings] == [0.512]
     assert result.save(tmp_path).labels.of("liver").reported() == result.findings
+
+
+def test_a_runtime_that_windows_cannot_load_is_answered_with_what_it_lacks(
+    run, monkeypatch, tmp_path
+):
+    def load(*arguments, **options):
+        raise ImportError("DLL load failed while importing onnxruntime_pybind11_state")
+
+    monkeypatch.setattr(ModelSet, "load", load)
+    write_volume(render(), scan := tmp_path / "scan.nrrd")
+    assert (
+        "Visual C++" in run("detect", scan, "--organ", "liver", "--out", tmp_path, status=2).output
+    )

@@ -79,9 +79,15 @@ def test_a_card_that_fails_gives_way_to_the_cpu_unless_it_was_named(card, monkey
 
 def test_a_card_without_torch_gets_one_line_on_how_to_use_it(card, monkeypatch):
     monkeypatch.setattr(devices, "find_spec", lambda name: None)
-    assert str(choose_device()).startswith('CPU (to use the NVIDIA card, run pip install ".[gpu]"')
-    with pytest.raises(MissingPackage, match="needs torch"):
+    assert str(choose_device()).startswith("CPU (to use the NVIDIA card, run pip install light-")
+    with pytest.raises(MissingPackage, match=r"needs torch.*ltt install"):
         choose_device("cuda")
+
+
+def test_a_torch_without_cuda_is_told_from_a_broken_card(monkeypatch):
+    monkeypatch.setattr(devices, "has_nvidia_card", lambda: True)
+    monkeypatch.setattr(torch.backends.cuda, "is_built", lambda: False)
+    assert "built without CUDA; run pip install light-the-torch" in str(choose_device())
 
 
 @pytest.mark.parametrize("name", ["liver-detector", "lung-nodule-detector"])
