@@ -1,4 +1,4 @@
-"""Training models and scoring them. Both need the `train` extra."""
+"""Training models and scoring them. Training, and scoring a classifier, need the `train` extra."""
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
@@ -9,14 +9,15 @@ from ..core.errors import InputError
 from ..core.phase import PHASES, phase_named
 from ..datasets.layouts import read_data_set, read_source
 from ..datasets.scans import DataSet
-from ..evaluation.class_report import write_class_report
-from ..evaluation.classifiers import evaluate_classifiers
-from ..evaluation.detectors import evaluate_detectors
-from ..evaluation.evaluator import Evaluator, cards_under
+from ..evaluation.detectors import DetectorRun, evaluate_detectors
+from ..evaluation.evaluator import Evaluator, cards_under, organ_of
 from ..evaluation.report import write_mistakes, write_report
 from ..evaluation.reporting import record_results
+from ..evaluation.stored import evaluate_stored
 from ..models.device import choose_device
-from ..registry.card import ClassifierCard, read_card
+from ..organs import organ_named
+from ..registry.activation import active_cards
+from ..registry.card import Card, ClassifierCard, ModelCard, read_card
 from ..util.progress import Progress, silent
 from . import Paths, StrPath, as_path, as_paths
 
@@ -99,10 +100,12 @@ class Evaluation:
 
 
 def evaluate(
-    models: Paths,
-    data: Paths,
-    out: StrPath,
+    models: Paths = (),
+    data: Paths = (),
+    out: StrPath = "evaluation",
     *,
+    organ: str | None = None,
+    results: StrPath | None = None,
     together: bool = False,
     phase: str | None = None,
     pictures: bool = False,
@@ -115,9 +118,12 @@ def evaluate(
     """Score detectors and classifiers, each only on patients that it was not trained on.
 
     Args:
-        models: Model folders, or folders of them: folds, seeds and organ segmenters.
+        models: Model folders, or folders of them: folds, seeds and organ segmenters. The default
+            is the active detectors of `organ`, as `detect` runs them.
         data: Labelled data, as for `train`.
-        out: The folder for the metrics and plots.
+        out: The folder for report.html, the metrics and the plots.
+        organ: Needed unless `models` are given.
+        results: Score the findings that this workspace holds, and run no model.
         together: Score the detectors as one model set, as `detect` runs them.
         phase: Search this contrast phase alone. By default a study's phases are fused.
         pictures: Draw each miss and false positive of the detectors.
@@ -125,26 +131,41 @@ def evaluate(
 
     The other arguments are those of `train`.
     """
-    processor = choose_device(device, full_precision=full_precision)
-    evaluator = Evaluator(cards_under(as_paths(models)), processor)
-    has_classifiers = any(isinstance(card, ClassifierCard) for card in evaluator.cards.values())
-    source, out = read_source(as_paths(data), evaluator.organ, progress), as_path(out)
-    detected = classified = None
-    only = phase_named(phase) if phase else None
+    only, folders, out = phase_named(phase or ""), as_paths(models), as_path(out)
     if phase and not only:
         raise InputError(f"Unknown phase {phase!r}: choose from {', '.join(PHASES)}.")
+    if results and (folders or phase):
+        raise InputError("Stored results are scored as they are, without models or a phase.")
+    cards = _under_test(folders, organ)
+    organ = organ_of(cards) if folders else organ_named(str(organ)).name
+    if not as_paths(data):
+        raise InputError("No labelled data was given.", "--data FOLDER")
+    source = read_source(as_paths(data), organ, progress)
     for note in source.notes if isinstance(source, DataSet) else ():
         announce(note)
-    if evaluator.folders("detect") or not has_classifiers:
-        scans = read_data_set(source, evaluator.organ)
-        runs = evaluate_detectors(evaluator, scans, together, progress, only)
+
+    def report(runs: list[DetectorRun], scans: DataSet) -> dict[str, Any]:
         for note in dict.fromkeys(note for run in runs for note in run.notes):
             announce(note)
         _announce_seen(((run.name, run.trained_on) for run in runs), announce)
-        detected = write_report(runs, out)
         if pictures:
             write_mistakes(runs, scans, out, progress)
+        return write_report(runs, out, can_adopt=not (folders or results))
+
+    if results:
+        scans = read_data_set(source, organ)
+        run = evaluate_stored(as_path(results), organ, scans, progress)
+        return Evaluation(report([run], scans), None)
+    evaluator = Evaluator(cards, choose_device(device, full_precision=full_precision))
+    has_classifiers = any(isinstance(card, ClassifierCard) for card in cards.values())
+    detected = classified = None
+    if evaluator.folders("detect") or not has_classifiers:
+        scans, as_one_set = read_data_set(source, organ), together or not folders
+        detected = report(evaluate_detectors(evaluator, scans, as_one_set, progress, only), scans)
     if has_classifiers:
+        from ..evaluation.class_report import write_class_report  # These need the extra.
+        from ..evaluation.classifiers import evaluate_classifiers
+
         asked = evaluate_classifiers(evaluator, source, progress, announce)
         _announce_seen(((run.card.name, run.trained_on) for run in asked), announce)
         classified = write_class_report(asked, out)
@@ -152,6 +173,18 @@ def evaluate(
         metrics = classified if isinstance(read_card(folder), ClassifierCard) else detected
         record_results(metrics["runs"] if metrics else [], folder)
     return Evaluation(detected, classified)
+
+
+def _under_test(folders: Sequence[Path], organ: str | None) -> dict[Path, Card]:
+    if folders:
+        cards = cards_under(folders)
+        if organ and organ_of(cards) != organ_named(organ).name:
+            raise InputError(f"These models are for the {organ_of(cards)}, not the {organ}.")
+        return cards
+    if organ is None:
+        raise InputError("Name the organ, or the models to score.", "--organ NAME")
+    active = active_cards(organ_named(organ).name).items()
+    return {folder: card for folder, card in active if isinstance(card, ModelCard)}
 
 
 def _announce_seen(runs: Iterable[tuple[str, set[str]]], announce: Callable[[str], None]) -> None:

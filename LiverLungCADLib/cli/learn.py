@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import Argument, Exit, Option
 
-from .options import DeviceName, FullPrecision
+from .options import DeviceName, FullPrecision, OrganChoice
 from .terminal import SOME_FAILED, progress_bar, say
 
 _Folders = Annotated[
@@ -85,11 +85,18 @@ def train(
 
 
 def evaluate(
-    models: Annotated[
-        list[Path], Argument(help="Model folders, or folders of them: folds, seeds and segmenters.")
-    ],
     data: _Folders,
-    out: Annotated[Path, Option(help="The folder for the metrics and plots.")],
+    out: Annotated[Path, Option(help="The folder for report.html, the metrics and the plots.")],
+    models: Annotated[
+        list[Path] | None,
+        Argument(help="Model folders, or folders of folds and seeds. Else the active models."),
+    ] = None,
+    organ: Annotated[
+        OrganChoice | None, Option(case_sensitive=False, help="Needed unless you name models.")
+    ] = None,
+    results: Annotated[
+        Path | None, Option(help="Score the findings in this workspace, and run no model.")
+    ] = None,
     together: Annotated[
         bool, Option("--together", help="Score the detectors as one model set, as in detect.")
     ] = False,
@@ -112,9 +119,11 @@ def evaluate(
 
     with progress_bar() as progress:
         metrics = learning.evaluate(
-            models,
+            models or (),
             data,
             out,
+            organ=organ,
+            results=results,
             together=together,
             phase=phase,
             pictures=pictures,
@@ -126,7 +135,7 @@ def evaluate(
         )
     if metrics.detectors:
         show_detectors(metrics.detectors)
-        say(f"Wrote metrics.json, detections.csv and curves.png to {out}")
+        say(f"Open {out / 'report.html'}. metrics.json and detections.csv lie beside it.")
     if metrics.classifiers:
         show_classifiers(metrics.classifiers)
         say(f"Wrote classes.json, classes.csv and classes.png to {out}")

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from ..evaluation.class_report import caveat
+from ..evaluation.reporting import caveat
 from .terminal import say, show_table
 
 _SHOWN = {

@@ -16,7 +16,7 @@ from ..registry.store import GRAPH_FILE, find_model, label_of, store_folder
 from ..registry.trainings import list_recipes, purpose_of
 from ..util.files import write_atomically
 from ..util.records import to_json
-from .options import Data, DeviceName, FullPrecision, OnlyOrgan
+from .options import Data, DeviceName, FullPrecision, OnlyOrgan, SearchedOrgan
 from .terminal import progress_bar, say, show_table
 
 models_app = Typer(
@@ -107,6 +107,16 @@ def activate(model: Model) -> None:
 
     step = activate_if_loadable(model)
     _show_active(f"Activated {step.model}.", step.organ)
+
+
+@models_app.command()
+def threshold(
+    score: Annotated[float, Argument(help="From 0 to 1, as `evaluate` advises it.")],
+    organ: SearchedOrgan,
+) -> None:
+    """Show findings from this score by default. `models rollback` undoes it."""
+    activation.adopt_threshold(organ, score)
+    _show_active(f"Findings are now shown from a score of {score:g}.", organ)
 
 
 @models_app.command()

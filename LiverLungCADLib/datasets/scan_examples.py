@@ -15,8 +15,6 @@ from ..core.volume import Array, Volume
 from ..imaging.masks import organ_median
 from ..inference.patches import surroundings
 from ..synthetic.enhancement import PATTERNS, SIMULATED_PHASES, paint_phases
-from ..synthetic.paint import LOOKS, paint_lesion
-from ..synthetic.patch import Patch
 from .examples import Example, ExampleSpec, Origin
 from .scans import LESION, ORGAN, GroundTruth, LabelledScan, centred_in
 
@@ -139,6 +137,9 @@ def random_size(range_mm: tuple[float, float], rng: Generator) -> Array:
 
 def _painted_examples(scan: LabelledScan, truth: GroundTruth, wanted: ExampleSpec) -> list[Example]:
     """Lesions of every look, since real bright and large ones are scarce."""
+    from ..synthetic.paint import LOOKS, paint_lesion  # They need torch, and reading does not.
+    from ..synthetic.patch import Patch
+
     rng, points = rng_of(truth), _organ_points(truth)
     if not len(points):
         return []

@@ -19,7 +19,7 @@ from . import class_metrics
 from .class_metrics import auc, confusion, reliability
 from .classifiers import Answer, ClassifierRun
 from .metrics import intervals_95
-from .reporting import as_png, plain, write_metrics
+from .reporting import as_png, caveat, plain, write_metrics
 
 _DRAWS = 400
 _HEALTHY_ORIGINS = ("tissue", "vessel", "mistake")
@@ -201,12 +201,6 @@ def write_class_report(runs: Sequence[ClassifierRun], folder: Path) -> dict[str,
         "classes.png": _plots(runs, summaries),
     }
     return write_metrics(summaries, folder / "classes.json", files)
-
-
-def caveat(summary: dict[str, Any]) -> str:
-    """Words to add if a run's metrics are of simulated lesions or of a leaking split."""
-    leak = ", split at random (patients leak)" if summary["split"] == "random" else ""
-    return (", on simulated lesions" if summary["simulated"] else "") + leak
 
 
 def _plots(runs: Sequence[ClassifierRun], summaries: Sequence[dict[str, Any]]) -> bytes:

@@ -101,7 +101,7 @@ def compare_detectors(
             own += [found.result] if (found := score_study(truths, side)) else []
 
     def measure(side: ModelSet, own: list[ScanResult]) -> Measure:
-        threshold = side.detectors_for("portal")[0].card.threshold
+        threshold = side.threshold_for("portal")
 
         def of(indices: Array) -> dict[str, float]:
             values = detection_metrics([own[index] for index in indices], threshold)

@@ -1,25 +1,57 @@
 """Running the real pipeline on labelled scans, each with models that never saw its patient."""
 
 from collections import defaultdict
-from collections.abc import Set
+from collections.abc import Callable, Set
 from dataclasses import dataclass, field
+from functools import partial
+from heapq import nlargest
 from pathlib import Path
+from typing import NamedTuple
 
 from ..core.errors import InputError
+from ..core.finding import Finding, Proposal, Status
 from ..core.lesion_types import OrganName
+from ..core.outline import Outline, Prompt
 from ..core.phase import Phase
+from ..core.volume import Volume
 from ..datasets.scans import DataSet, GroundTruth, LabelledScan
+from ..imaging.study import Study
+from ..inference.assess import Assessment
 from ..inference.model_set import ModelSet
 from ..registry.card import ModelCard
+from ..reporting.pictures import key_image, png_bytes
 from ..util.progress import Progress, silent, tracked
 from .evaluator import Evaluator, nobody_left
-from .metrics import ScanResult, dice
-from .studies import LabelledStudy, score_study
+from .metrics import FalsePositive, Lesion, ScanResult, dice
+from .outlines import long_axis_mm, outlined_lesions
+from .studies import LabelledStudy, ScoredStudy, score_study
+
+MOST_PICTURED = 24
+"""Of the misses, and of the false findings."""
+Outliner = Callable[[Proposal], Outline | None]
+
+
+class OutlineScore(NamedTuple):
+    """How well the outline of a hit fits the lesion's true one."""
+
+    dice: float
+    long_axis_error: float
+    """As a share of the true long axis."""
+
+
+class Mistake(NamedTuple):
+    """A miss or a false finding at the threshold, with its picture."""
+
+    case: str
+    size_mm: float
+    score: float
+    """Minus infinity for a lesion that nothing was proposed for."""
+    png: bytes
 
 
 @dataclass
 class DetectorRun:
-    """A recipe, or a model set of them, with one seed: a single model of each, or one a fold."""
+    """The folds of some detectors with one seed, or stored findings, on some studies."""
 
     organ: OrganName
     seed: int
@@ -32,23 +64,53 @@ class DetectorRun:
     trained_on: set[str] = field(default_factory=set)
     """The patients who are left out, since none of its folds held them out."""
     notes: list[str] = field(default_factory=list)
+    outlines: list[OutlineScore] = field(default_factory=list)
+    misses: list[Mistake] = field(default_factory=list)
+    """The largest."""
+    false_findings: list[Mistake] = field(default_factory=list)
+    """The surest."""
 
     @property
     def name(self) -> str:
         """The names of its detectors, joined."""
-        return " + ".join(self.folds)
+        return " + ".join(self.folds) or "stored findings"
 
-    def add(
-        self, study: LabelledStudy, result: ScanResult, models: ModelSet, hashes: Set[str]
-    ) -> None:
-        """Count one study, of the patient whose scans have these `hashes`."""
+    def add(self, found: ScoredStudy, outline: Outliner) -> None:
+        """Count one study. `outline` gives the outline of any of its proposals."""
+        result, truth = found.result, found.study.truth
         self.results.append(result)
-        self.notes += [f"{result.name}: {note}" for note in study.notes]
+        self.notes += [f"{result.name}: {note}" for note in found.study.notes]
+        shift = found.study.labels.shifts[truth.identity.voxels_sha256]
+        masks = [mask.moved(shift) for mask in outlined_lesions(truth, 0)]
+        for lesion in (lesion for lesion in result.lesions if lesion.score >= self.threshold):
+            hits = (proposal for proposal in found.proposals if proposal.score == lesion.score)
+            true = next((mask for mask in masks if mask.bounds.iou(lesion.cuboid) > 0.5), None)
+            if true and (drawn := outline(max(hits, key=lambda p: p.cuboid.iou(lesion.cuboid)))):
+                error = long_axis_mm(drawn.unpack()) / long_axis_mm(true) - 1
+                self.outlines.append(OutlineScore(dice(drawn.unpack(), true), error))
+        self._picture_mistakes(result, truth.image.moved(shift))
+
+    def add_segmenter(self, study: LabelledStudy, models: ModelSet, hashes: Set[str]) -> None:
+        """Score the organ's outline in a study of the patient whose scans have these `hashes`."""
         if models.segmenter and not hashes.isdisjoint(models.segmenter.card.training.scans):
             self.seen_by_segmenter += 1
         if study.truth.organ_is_labelled and study.truth.mask.voxels.any():
             found = study.scans[0].mask if study.scans else None
             self.organ_dice.append(dice(found, study.truth.mask))
+
+    def _picture_mistakes(self, result: ScanResult, image: Volume) -> None:
+        def pictured(box: Lesion | FalsePositive, status: Status) -> Mistake:
+            picture = key_image(image, self.organ, Finding("", status, None, box.cuboid), "Axial")
+            return Mistake(result.name, box.size_mm, box.score, png_bytes(picture))
+
+        missed = (pictured(own, "drawn") for own in result.lesions if own.score < self.threshold)
+        self.misses = nlargest(MOST_PICTURED, [*self.misses, *missed], lambda own: own.size_mm)
+        shown = [own for own in result.false_positives if own.score >= self.threshold]
+        false = [
+            *self.false_findings,
+            *(pictured(own, "rejected") for own in shown[:MOST_PICTURED]),
+        ]
+        self.false_findings = nlargest(MOST_PICTURED, false, lambda own: own.score)
 
 
 def evaluate_detectors(
@@ -72,7 +134,9 @@ def evaluate_detectors(
                 models = evaluator.models([*filter(None, chosen)], own)
                 truths = truths or [(scan, scan.read()) for scan in study]
                 if found := score_study(truths, models, phase):
-                    run.add(found.study, found.result, models, own)
+                    assess = Assessment(Study(tuple(found.study.scans)), models)
+                    run.add(found, partial(_outline_of, assess))
+                    run.add_segmenter(found.study, models, own)
             else:
                 run.trained_on.add(study[0].patient)
     for run in runs:
@@ -81,6 +145,10 @@ def evaluate_detectors(
         if not run.results:
             raise nobody_left(run.name)
     return runs
+
+
+def _outline_of(assess: Assessment, proposal: Proposal) -> Outline | None:
+    return assess.outline(Prompt(box=proposal.cuboid), proposal.phases)
 
 
 def _runs(evaluator: Evaluator, together: bool) -> list[DetectorRun]:

@@ -10,11 +10,13 @@ from ..datasets.recognition import Recogniser
 from ..datasets.scans import GroundTruth, LabelledScan
 from ..inference.model_set import ModelSet
 from ..models.device import Device
-from ..registry.activation import default_cards, fill_roles
+from ..registry.activation import default_cards, fill_roles, with_newcomers
 from ..registry.card import CARD_FILE, Card
 from ..registry.store import cards_in, find_models
 from ..util.grouping import grouped
 from .studies import score_study
+
+_HELPING = ("find_organ", "outline")
 
 
 def cards_under(folders: Sequence[Path]) -> dict[Path, Card]:
@@ -85,14 +87,17 @@ class Evaluator:
         )
 
     def models(self, chosen: Sequence[Path], hashes: Set[str]) -> ModelSet:
-        """With the freshest segmenter at hand, and with no classifier but those chosen."""
+        """With the freshest segmenter, an outliner, and no classifier but those chosen."""
         segmenters = self.folders("find_organ")
         key = (*chosen, *([self.freshest(segmenters, hashes)] if segmenters else []))
         if key not in self._loaded:
             given = {folder: self.cards[folder] for folder in key}
-            model_set = fill_roles(self.organ, given, default_cards(self.organ))
+            defaults = default_cards(self.organ)
+            if len(outliners := self.folders("outline")) == 1:
+                defaults = with_newcomers(defaults, {outliners[0]: self.cards[outliners[0]]})
+            model_set = fill_roles(self.organ, given, defaults)
             model_set = {
-                f: card for f, card in model_set.items() if f in key or card.task == "find_organ"
+                f: card for f, card in model_set.items() if f in key or card.task in _HELPING
             }
             self._loaded[key] = ModelSet.of(self.organ, self.device, model_set)
         return self._loaded[key]

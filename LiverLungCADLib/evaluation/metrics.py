@@ -37,6 +37,8 @@ def intervals_95(
     }
 
 
+_THRESHOLDS = (0.1, 0.9)
+"""The range of those that are chosen. Findings are kept only from half the lowest."""
 FROC_RATES = (0.125, 0.25, 0.5, 1.0, 2.0, 4.0, 8.0)
 
 
@@ -133,6 +135,15 @@ def curve(results: Sequence[ScanResult]) -> Curve:
     return Curve(thresholds, true / max(len(hits), 1), true / (true + false), false / len(results))
 
 
+def choose_threshold(results: Sequence[ScanResult], false_findings: float) -> float:
+    """The score from which these studies give `false_findings` false positives each."""
+    wrong = sorted((own.score for scan in results for own in scan.false_positives), reverse=True)
+    allowed = int(false_findings * len(results))
+    last_shown, first_hidden = [1.0, *wrong, *[0.0] * (allowed + 1)][allowed : allowed + 2]
+    middle = (last_shown + first_hidden) / 2
+    return round(float(np.clip(middle, *_THRESHOLDS)), 3)
+
+
 def detection_metrics(results: Sequence[ScanResult], threshold: float) -> dict[str, float]:
     """The metrics of some scans, by name. NaN where there is nothing to divide by."""
     lesions = [lesion for scan in results for lesion in scan.lesions]
@@ -154,7 +165,7 @@ def detection_metrics(results: Sequence[ScanResult], threshold: float) -> dict[s
         "mean_iou": _ratio(sum(hit.iou for hit in hits), len(hits)),
         "mean_patient_recall": _ratio(float(sum(recalls)), len(recalls)),
         "false_positives_per_scan": false / len(results),
-        **{f"recall_at_{rate:g}_fp": points.recall_at(rate) + undefined for rate in FROC_RATES},
+        **{name: recall + undefined for name, recall in _recalls(points).items()},
     }
 
 
@@ -173,6 +184,32 @@ def of_size(results: Sequence[ScanResult], lowest: float, high_mm: float) -> lis
         )
         for scan in results
     ]
+
+
+def lesions_of_size(
+    results: Sequence[ScanResult], lowest: float, high_mm: float
+) -> list[ScanResult]:
+    """The lesions of one size against all false positives, so that all sizes share thresholds."""
+    own = zip(of_size(results, lowest, high_mm), results, strict=True)
+    return [replace(part, false_positives=whole.false_positives) for part, whole in own]
+
+
+def metrics_of_size(
+    sizes_mm: tuple[float, float], results: Sequence[ScanResult], threshold: float
+) -> dict[str, float]:
+    """As `detection_metrics`. A recall at so many false positives counts those of every size."""
+    own = detection_metrics(of_size(results, *sizes_mm), threshold)
+    points = curve(lesions_of_size(results, *sizes_mm))
+    return own if np.isnan(own["recall"]) else own | _recalls(points)
+
+
+def _recalls(points: Curve) -> dict[str, float]:
+    return {f"recall_at_{rate:g}_fp": points.recall_at(rate) for rate in FROC_RATES}
+
+
+def size_name(low: float, high: float) -> str:
+    """A group of lesion sizes, in words."""
+    return f"{low:g} to {high:g} mm" if np.isfinite(high) else f"{low:g} mm or more"
 
 
 def bootstrap(

@@ -19,8 +19,7 @@ from ..imaging.measure import axial_axes
 from ..inference.outline import outline_lesion
 from ..models.ready import ReadyModel
 from ..organs import organ_named
-from .metrics import dice
-from .report import size_name
+from .metrics import dice, size_name
 from .reporting import plain
 
 LOOSE_MM = 3

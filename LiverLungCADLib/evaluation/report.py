@@ -1,15 +1,18 @@
 """The metrics, tables and plots of an evaluation of detectors, and pictures of their mistakes."""
 
+import base64
 import re
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
 
+import jinja2
 import numpy as np
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from .. import __version__
 from ..core.finding import Finding, Proposal
 from ..core.lesion_types import OrganName
 from ..datasets.scans import DataSet
@@ -17,28 +20,58 @@ from ..organs import organ_named
 from ..reporting.pictures import sheet_png
 from ..reporting.table import COORDINATES
 from ..util.files import write_atomically
+from ..util.grouping import grouped
 from ..util.progress import Progress, silent, tracked
 from ..util.tables import to_csv
-from .detectors import DetectorRun
+from .detectors import DetectorRun, OutlineScore
 from .metrics import (
     FROC_RATES,
     FalsePositive,
     Lesion,
     ScanResult,
     bootstrap,
+    choose_threshold,
     curve,
     detection_metrics,
+    lesions_of_size,
+    metrics_of_size,
     of_size,
+    size_name,
 )
 from .reporting import as_png, plain, write_metrics
 
-MISTAKES_FOLDER = "mistakes"
+MISTAKES_FOLDER, PAGE_FILE = "mistakes", "report.html"
+FALSE_FINDINGS = (0.25, 0.5, 1.0, 2.0, 4.0)
+"""In a scan: the rows of the table of thresholds."""
+_ADVISED = 1.0
+"""A second reader's miss costs more than its false finding."""
+_FEWEST_PATIENTS, _FEWEST_LESIONS = 10, 20
+_TEMPLATES = jinja2.Environment(
+    loader=jinja2.FileSystemLoader(Path(__file__).parent),
+    autoescape=True,
+    undefined=jinja2.StrictUndefined,
+)
 
 
-def write_report(runs: Sequence[DetectorRun], folder: Path) -> dict[str, Any]:
-    """Write `metrics.json`, `detections.csv` and `curves.png`, and return the metrics."""
-    files = {"detections.csv": _detections(runs), "curves.png": _plots(runs)}
-    return write_metrics([_summary(run) for run in runs], folder / "metrics.json", files)
+def write_report(
+    runs: Sequence[DetectorRun], folder: Path, can_adopt: bool = False
+) -> dict[str, Any]:
+    """Write `report.html`, `metrics.json`, `detections.csv` and `curves.png`.
+
+    Returns the metrics. With `can_adopt`, the run is of the active models.
+    """
+    summaries = [_summary(run) for run in runs]
+    plots = _plots(runs, summaries)
+    page = _TEMPLATES.get_template(PAGE_FILE).render(
+        runs=list(zip(runs, summaries, strict=True)),
+        plots=plots,
+        base64=lambda content: base64.b64encode(content).decode(),
+        can_adopt=can_adopt,
+        version=__version__,
+    )
+    files = {"detections.csv": _detections(runs), "curves.png": plots}
+    files[PAGE_FILE] = page.encode(errors="replace")
+    return write_metrics(summaries, folder / "metrics.json", files)
 
 
 def _summary(run: DetectorRun) -> dict[str, Any]:
@@ -52,63 +85,125 @@ def _summary(run: DetectorRun) -> dict[str, Any]:
         "scans_seen_by_finder": run.seen_by_segmenter,
         "organ_dice": plain(np.mean(run.organ_dice)) if run.organ_dice else None,
         **metrics_by_size(run.results, run.threshold, run.organ),
+        "thresholds": [_at_threshold(run.results, own) for own in _thresholds(run)],
+        "advised_threshold": _advised_threshold(run.results),
+        "by_patient": {
+            patient: _counts(own, run.threshold)
+            for patient, own in grouped(run.results, lambda scan: scan.patient).items()
+        },
+        "outlines": _outline_figures(run.outlines),
     }
+
+
+def _counts(results: Sequence[ScanResult], threshold: float) -> dict[str, int]:
+    scores = [lesion.score for scan in results for lesion in scan.lesions]
+    wrong = (own.score for scan in results for own in scan.false_positives)
+    return {
+        "scans": len(results),
+        "lesions": len(scores),
+        "found": len([score for score in scores if score >= threshold]),
+        "false_findings": len([score for score in wrong if score >= threshold]),
+    }
+
+
+def _thresholds(run: DetectorRun) -> list[float]:
+    own = {
+        choose_threshold(run.results, rate) for rate in FALSE_FINDINGS if _has_scores(run.results)
+    }
+    return sorted({run.threshold, *own}, reverse=True)
+
+
+def _has_scores(results: Sequence[ScanResult]) -> bool:
+    """Findings from a mask, or a reader's, all have the same one."""
+    return len(curve(results).thresholds) > 1
+
+
+def _at_threshold(results: Sequence[ScanResult], threshold: float) -> dict[str, Any]:
+    figures = detection_metrics(results, threshold)
+    shown = {name: figures[name] for name in ("recall", "precision", "false_positives_per_scan")}
+    return {"threshold": threshold, **_counts(results, threshold), **plain(shown)}
+
+
+def _advised_threshold(results: Sequence[ScanResult]) -> float | None:
+    """None where the data is too small to choose one."""
+    patients = {scan.patient for scan in results if scan.lesions}
+    lesions = sum(len(scan.lesions) for scan in results)
+    is_enough = len(patients) >= _FEWEST_PATIENTS and lesions >= _FEWEST_LESIONS
+    return choose_threshold(results, _ADVISED) if is_enough and _has_scores(results) else None
+
+
+def _outline_figures(scores: Sequence[OutlineScore]) -> dict[str, Any] | None:
+    if not scores:
+        return None
+    overlaps, errors = np.transpose(scores)
+    figures = {
+        "median_dice": np.median(overlaps),
+        "median_long_axis_error": np.median(np.abs(errors)),
+        "median_long_axis_bias": np.median(errors),
+    }
+    return {"lesions": len(scores), **plain(figures)}
 
 
 def metrics_by_size(
     results: Sequence[ScanResult], threshold: float, organ: OrganName
 ) -> dict[str, Any]:
     """The metrics with their intervals, and the same for each of the organ's groups of size."""
-    groups = _by_size(results, organ).items()
     return {
-        **_with_intervals(results, threshold),
-        "by_size": {name: _with_intervals(group, threshold) for name, group in groups},
+        **_with_intervals(results, partial(detection_metrics, threshold=threshold)),
+        "by_size": {
+            name: _with_intervals(results, partial(metrics_of_size, sizes, threshold=threshold))
+            | {"lesions": sum(len(scan.lesions) for scan in of_size(results, *sizes))}
+            for name, sizes in _size_groups(organ).items()
+        },
     }
 
 
-def _with_intervals(results: Sequence[ScanResult], threshold: float) -> dict[str, Any]:
-    intervals = bootstrap(results, partial(detection_metrics, threshold=threshold))
+def _with_intervals(
+    results: Sequence[ScanResult], measure: Callable[[Sequence[ScanResult]], dict[str, float]]
+) -> dict[str, Any]:
     return {
         "lesions": sum(len(scan.lesions) for scan in results),
-        "figures": plain(detection_metrics(results, threshold)),
-        "intervals_95": plain(intervals),
+        "figures": plain(measure(results)),
+        "intervals_95": plain(bootstrap(results, measure)),
     }
 
 
-def _by_size(results: Sequence[ScanResult], organ: OrganName) -> dict[str, list[ScanResult]]:
+def _size_groups(organ: OrganName) -> dict[str, tuple[float, float]]:
     """The first group also takes the false positives that are smaller."""
-    groups = organ_named(organ).size_groups_mm
     return {
-        size_name(low, high): of_size(results, low if number else 0, high)
-        for number, (low, high) in enumerate(groups)
+        size_name(low, high): (low if number else 0, high)
+        for number, (low, high) in enumerate(organ_named(organ).size_groups_mm)
     }
-
-
-def size_name(low: float, high: float) -> str:
-    """A group of lesion sizes, in words."""
-    return f"{low:g} to {high:g} mm" if np.isfinite(high) else f"{low:g} mm or more"
 
 
 def _detections(runs: Sequence[DetectorRun]) -> bytes:
     header = ("model", "seed", "case", "outcome", "size_mm", "score", "iou", *COORDINATES)
     rows = [
-        (run.name, run.seed, scan.name, *_cells(outcome), *outcome.cuboid.low, *outcome.cuboid.high)
+        (
+            run.name,
+            run.seed,
+            scan.name,
+            *_cells(box, run.threshold),
+            *box.cuboid.low,
+            *box.cuboid.high,
+        )
         for run in runs
         for scan in run.results
         for group in (scan.lesions, scan.false_positives)
-        for outcome in group
+        for box in group
     ]
     return to_csv(header, rows)
 
 
-def _cells(outcome: Lesion | FalsePositive) -> tuple[object, ...]:
-    if isinstance(outcome, FalsePositive):
-        return "false", outcome.size_mm, outcome.score, None
-    verdict = "hit" if outcome.iou else "missed"
-    return verdict, outcome.size_mm, plain(outcome.score), plain(outcome.iou)
+def _cells(box: Lesion | FalsePositive, threshold: float) -> tuple[object, ...]:
+    """The outcome is that at the threshold, as in the figures."""
+    is_shown = box.score >= threshold
+    if isinstance(box, FalsePositive):
+        return "false" if is_shown else "below threshold", box.size_mm, box.score, None
+    return "hit" if is_shown else "missed", box.size_mm, plain(box.score), plain(box.iou)
 
 
-def _plots(runs: Sequence[DetectorRun]) -> bytes:
+def _plots(runs: Sequence[DetectorRun], summaries: Sequence[dict[str, Any]]) -> bytes:
     figure = Figure(figsize=(14, 4.2), layout="constrained")
     froc, precision, by_size = figure.subplots(1, 3)
     for axes, title in ((froc, "FROC"), (by_size, f"FROC by lesion size: {runs[0].name}")):
@@ -119,19 +214,30 @@ def _plots(runs: Sequence[DetectorRun]) -> bytes:
     precision.set(title="Precision and recall", xlabel="Recall", ylabel="Precision")
     precision.set(xlim=(0, 1), ylim=(0, 1.02))
     rates = np.geomspace(FROC_RATES[0], FROC_RATES[-1], 200)
-    for run in runs:
-        points, label = curve(run.results), f"{run.name}, seed {run.seed}"
-        froc.plot(rates, [points.recall_at(rate) for rate in rates], label=label)
+    for run, summary in zip(runs, summaries, strict=True):
+        points, label = curve(run.results), f"{run.name}, seed {run.seed}" if runs[1:] else run.name
+        (line,) = froc.plot(rates, [points.recall_at(rate) for rate in rates], label=label)
+        _mark(froc, summary, line.get_color())
         precision.step(points.recall, points.precision, label=f"AP {points.average_precision:.2f}")
-    for name, results in _by_size(runs[0].results, runs[0].organ).items():
-        # Against all false positives, so that the groups share their thresholds.
-        groups = zip(results, runs[0].results, strict=True)
-        points = curve([replace(a, false_positives=b.false_positives) for a, b in groups])
+    for name, sizes in _size_groups(runs[0].organ).items():
+        points = curve(lesions_of_size(runs[0].results, *sizes))
         by_size.plot(rates, [points.recall_at(rate) for rate in rates], label=name)
     for axes in (froc, precision, by_size):
         axes.grid(alpha=0.3)
         axes.legend(loc="lower right" if axes is not precision else "lower left")
     return as_png(figure)
+
+
+def _mark(froc: Axes, summary: dict[str, Any], colour: Any) -> None:
+    """The curve's 95% interval, and the operating point."""
+    ends = [summary["intervals_95"].get(f"recall_at_{rate:g}_fp") for rate in FROC_RATES]
+    if all(ends):
+        froc.fill_between(FROC_RATES, *np.transpose(ends), color=colour, alpha=0.15, linewidth=0)
+    figures = summary["figures"]
+    if figures["recall"] is not None:
+        rate = np.clip(figures["false_positives_per_scan"], FROC_RATES[0], FROC_RATES[-1])
+        label = f"At the threshold of {summary['threshold']:g}"
+        froc.plot(rate, figures["recall"], "o", color=colour, label=label, clip_on=False)
 
 
 def write_mistakes(

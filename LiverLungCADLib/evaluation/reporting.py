@@ -65,6 +65,12 @@ def _means_of_repeats(summaries: Sequence[dict[str, Any]]) -> dict[str, Any]:
     }
 
 
+def caveat(summary: dict[str, Any]) -> str:
+    """Words to add if a run's metrics are of simulated lesions or of a leaking split."""
+    leak = ", split at random (patients leak)" if summary["split"] == "random" else ""
+    return (", on simulated lesions" if summary["simulated"] else "") + leak
+
+
 def as_png(figure: Figure) -> bytes:
     """The content of a PNG file of a plot."""
     content = io.BytesIO()

@@ -1,8 +1,8 @@
 """Searching a labelled study as `detect` does, with all its phases aligned and fused."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 from ..core.cuboid import Cuboid, Point
 from ..core.errors import InputError
@@ -34,6 +34,20 @@ class StudyLabels:
     shifts: dict[str, Point]
     """By the voxel hash of each of its scans: what moves that scan's labels into this frame."""
     ignored: PackedMask | None = None
+
+    @classmethod
+    def of(cls, scan: LabelledScan, shifts: Mapping[GroundTruth, Point]) -> Self:
+        """Join the labels of a study's scans, each moved by its shift. The first is `scan`'s."""
+        lesions: list[Cuboid] = []
+        doubtful: list[Cuboid] = []
+        for truth, shift in shifts.items():
+            lesions += _others(lesions, [cuboid.moved(shift) for cuboid in truth.cuboids])
+            doubtful += [cuboid.moved(shift) for cuboid in truth.doubtful]
+        by_hash = {truth.identity.voxels_sha256: shift for truth, shift in shifts.items()}
+        own = next(iter(shifts))
+        return cls(
+            scan.name, scan.patient, lesions, doubtful, own.complete_from_mm, by_hash, own.ignored
+        )
 
     def matched(self, proposals: Sequence[Proposal], organ: OrganName) -> ScanResult:
         """The study's hits, misses and false positives."""
@@ -104,17 +118,7 @@ def assemble_study(
     in_one_frame = all(other.truth is first.truth for other in others)
     ready, shifts, notes = (_segmented if in_one_frame else _aligned)([first, *others], models)
     shifts = {volume.truth: shifts.get(volume.truth, (0, 0, 0)) for volume in (first, *others)}
-    lesions: list[Cuboid] = []
-    doubtful: list[Cuboid] = []
-    for truth, shift in shifts.items():
-        lesions += _others(lesions, [cuboid.moved(shift) for cuboid in truth.cuboids])
-        doubtful += [cuboid.moved(shift) for cuboid in truth.doubtful]
-    by_hash = {truth.identity.voxels_sha256: shift for truth, shift in shifts.items()}
-    name, patient, truth = first.scan.name, first.scan.patient, first.truth
-    labels = StudyLabels(
-        name, patient, lesions, doubtful, truth.complete_from_mm, by_hash, truth.ignored
-    )
-    return LabelledStudy(labels, truth, ready, notes)
+    return LabelledStudy(StudyLabels.of(first.scan, shifts), first.truth, ready, notes)
 
 
 def _segmented(volumes: Sequence[_Volume], models: ModelSet) -> _Prepared:

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import permutations
 from pathlib import Path
 from typing import Literal
@@ -14,7 +14,7 @@ from ..core.phase import PHASES
 from ..organs import organ_names
 from ..util.files import write_atomically
 from ..util.records import now, read_json, to_json
-from .card import CARD_FILE, Card, ClassifierCard, read_card
+from .card import CARD_FILE, CARD_VERSION, Card, ClassifierCard, ModelCard, read_card
 from .store import (
     SHIPPED,
     ModelFiles,
@@ -185,10 +185,38 @@ def activate(model: Path) -> Activation:
         folder = ModelFiles.read(folder).store()
     if folder in before:
         raise InputError(f"{folder.name} is active already.")
-    active = tuple(
-        member.name for member in with_newcomers(before, {folder: card}) if member.parent != SHIPPED
-    )
-    return _record(Activation(now(), "activate", card.organ, folder.name, active))
+    return _record_activation(card.organ, before, {folder: card})
+
+
+def adopt_threshold(organ: OrganName, threshold: float) -> Activation:
+    """Activate copies of the organ's detectors that show findings from this score, as one step.
+
+    Other detectors' scores are on the scale of the leading one, so their thresholds move with its.
+    """
+    if not 0 < threshold < 1:
+        raise InputError(f"A threshold must lie between 0 and 1, not {threshold}.")
+    before = active_cards(organ)
+    detectors = {f: c for f, c in before.items() if isinstance(c, ModelCard) and c.task == "detect"}
+    if not detectors:
+        raise InputError(f"No detector is active for the {organ}.")
+    leading = min(detectors.values(), key=lambda c: (c.sizes_mm or (), "portal" not in c.phases))
+    copies: dict[Path, Card] = {}
+    for folder, card in detectors.items():
+        odds = _odds(card.threshold) * _odds(threshold) / _odds(leading.threshold)
+        card = replace(card, threshold=round(odds / (1 + odds), 6))
+        contents = ModelFiles.read(folder).contents | {CARD_FILE: to_json(card, CARD_VERSION)}
+        copies[ModelFiles(card, contents).store()] = card
+    return _record_activation(organ, before, copies)
+
+
+def _odds(probability: float) -> float:
+    return max(probability, 1e-9) / max(1 - probability, 1e-9)
+
+
+def _record_activation(organ: OrganName, before: ModelCards, new: ModelCards) -> Activation:
+    active = (member.name for member in with_newcomers(before, new) if member.parent != SHIPPED)
+    names = " and ".join(folder.name for folder in new)
+    return _record(Activation(now(), "activate", organ, names, tuple(active)))
 
 
 def roll_back(organ: OrganName | None = None) -> Activation:

@@ -11,14 +11,13 @@ from ..core.cuboid import HIT_IOU
 from ..core.finding import Proposal
 from ..evaluation.metrics import ScanResult
 from ..evaluation.studies import StudyLabels
-from ..inference.merge import LOWEST_KEPT_SCORE, Search, merge_searches
+from ..inference.merge import Search, merge_searches
 from ..inference.search import proposals_of
 from ..registry.card import Scoring
 
 _STIFFNESS = np.array(astuple(Scoring(0.2, 2, 2, 2, 2, second_phase=20)))
 """How hard each weight is drawn towards the recipe's, so that few studies change it little."""
 _ROUNDS = 2
-_HIGHEST_THRESHOLD = 0.9
 
 
 @dataclass(frozen=True)
@@ -81,12 +80,3 @@ def _examples(own: SearchedStudy, scoring: Scoring) -> list[tuple[float, ...]]:
             evidence = astuple(lesion.sightings[0].candidate.evidence)
             rows.append((1, *evidence, lesion.second_phase, is_hit))
     return rows
-
-
-def choose_threshold(results: Sequence[ScanResult], false_findings: float) -> float:
-    """The score from which these studies give `false_findings` false positives each."""
-    wrong = sorted((own.score for scan in results for own in scan.false_positives), reverse=True)
-    allowed = int(false_findings * len(results))
-    last_shown, first_hidden = [1.0, *wrong, *[0.0] * (allowed + 1)][allowed : allowed + 2]
-    middle = (last_shown + first_hidden) / 2
-    return round(float(np.clip(middle, 2 * LOWEST_KEPT_SCORE, _HIGHEST_THRESHOLD)), 3)

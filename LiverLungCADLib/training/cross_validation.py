@@ -10,7 +10,7 @@ import numpy as np
 from ..core.cuboid import Cuboid
 from ..datasets.nodule_crops import NoduleCrop
 from ..datasets.scans import DataSet, GroundTruth, LabelledScan
-from ..evaluation.metrics import dice
+from ..evaluation.metrics import choose_threshold, dice
 from ..evaluation.outlines import OutlineTrial, outline_metrics, outlined_lesions
 from ..evaluation.report import metrics_by_size
 from ..evaluation.reporting import plain
@@ -27,7 +27,7 @@ from ..registry.card import Scoring, read_card
 from ..synthetic.paste import as_donor
 from ..util.progress import Progress, tracked
 from ..util.records import read_json
-from .calibration import SearchedStudy, choose_threshold, fit_scoring
+from .calibration import SearchedStudy, fit_scoring
 from .recipe import Recipe
 
 OUTCOME_VERSION = 1

@@ -1,6 +1,7 @@
 """From any recipe and any data to model folders. The terminal and Slicer both come through here."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import cache, partial
 from pathlib import Path
 from typing import cast
@@ -8,6 +9,7 @@ from typing import cast
 from ..core.errors import InputError
 from ..datasets.layouts import read_data_set, read_examples, read_source
 from ..datasets.nodule_crops import check_patients_are_known, read_nodule_crops
+from ..datasets.recognition import Recogniser
 from ..datasets.reviewed import chosen_cases, read_reviewed
 from ..datasets.scan_examples import Detect
 from ..datasets.scans import DataSet
@@ -15,6 +17,7 @@ from ..datasets.summary import chosen_for_picture, picture_of
 from ..evaluation.evaluator import Evaluator
 from ..models.folder import load_classifier, load_model
 from ..organs import organ_named
+from ..registry.card import read_card
 from ..registry.store import find_model, find_models
 from ..util.files import write_atomically
 from ..util.progress import Progress, silent
@@ -87,7 +90,7 @@ def train(
         summary, run = _of_classifier(config, detect, progress)
     else:
         summary, run = _of_detector(config, detect, progress, announce)
-    for line in summary.lines:
+    for line in (*summary.lines, *_seen_before(config, progress)):
         announce(line)
     if (shown := chosen_for_picture(summary.lesions)) and machine.ranks.writes:
         picture = picture_of(shown, organ_named(config.recipe.organ).window_hu)
@@ -100,6 +103,21 @@ def train(
     together = f", in {machine.ranks.count} processes" if machine.ranks.count > 1 else ""
     announce(f"Training {config.recipe.name}{held_out} on the {machine.device}{together}.")
     return run(out, machine, config.fold, progress)
+
+
+def _seen_before(config: TrainingConfig, progress: Progress) -> list[str]:
+    """Says so if the start model learned from patients that this training holds out."""
+    if config.start_from is None or config.fold is None or not isinstance(config.data, DataSet):
+        return []
+    card = read_card(config.start_from)
+    held_out = replace(config.data, scans=tuple(config.data.split(config.fold)[1]))
+    hashes = Recogniser([card]).by_patient(held_out, progress)
+    if not (seen := sum(not own.isdisjoint(card.training.scans) for own in hashes.values())):
+        return []
+    return [
+        f"{card.name} has learned from {seen} of the {len(hashes)} held-out patient(s), so they "
+        "cannot test the new model either."
+    ]
 
 
 def _check_options(config: TrainingConfig) -> None:

@@ -15,7 +15,7 @@ from test_training import CPU, TINY
 import LiverLungCADLib as cad
 from LiverLungCADLib.core.cuboid import Cuboid
 from LiverLungCADLib.datasets.layouts import read_data_set
-from LiverLungCADLib.evaluation.metrics import FalsePositive, ScanResult
+from LiverLungCADLib.evaluation.metrics import FalsePositive, ScanResult, choose_threshold
 from LiverLungCADLib.evaluation.simulated import with_hard_lesions
 from LiverLungCADLib.evaluation.studies import StudyLabels, assemble_study
 from LiverLungCADLib.inference.candidates import Candidate, Evidence
@@ -23,7 +23,7 @@ from LiverLungCADLib.inference.merge import Search
 from LiverLungCADLib.registry.card import Scoring, read_card
 from LiverLungCADLib.registry.store import INT8_GRAPH_FILE, SHIPPED, find_models
 from LiverLungCADLib.training import detectors
-from LiverLungCADLib.training.calibration import SearchedStudy, choose_threshold, fit_scoring
+from LiverLungCADLib.training.calibration import SearchedStudy, fit_scoring
 from LiverLungCADLib.training.recipe_files import read_recipe
 from LiverLungCADLib.training.training_set import with_hard_negatives
 
