@@ -8,10 +8,12 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from .api.cohort_follow_up import follow_up_cohort
     from .api.detection import Result, classify, detect, load_models
     from .api.follow_up import FollowUp, follow_up
     from .api.learning import evaluate, train
     from .api.reading import read_ct
+    from .api.review import review
     from .api.saved import export, load_labels, set_status
     from .batches.start import batch
     from .core.cuboid import Cuboid
@@ -35,17 +37,21 @@ __all__ = [
     "evaluate",
     "export",
     "follow_up",
+    "follow_up_cohort",
     "load_labels",
     "load_models",
     "read_ct",
+    "review",
     "set_status",
     "train",
 ]
 _HOMES = {
     "api.detection": ("Result", "classify", "detect", "load_models"),
+    "api.cohort_follow_up": ("follow_up_cohort",),
     "api.follow_up": ("FollowUp", "follow_up"),
     "api.learning": ("evaluate", "train"),
     "api.reading": ("read_ct",),
+    "api.review": ("review",),
     "api.saved": ("export", "load_labels", "set_status"),
     "batches.start": ("batch",),
     "core.cuboid": ("Cuboid",),

@@ -32,6 +32,8 @@ from . import Paths, StrPath, as_path, as_paths
 from .reading import Ct, Image, StatedPhases, as_list, paths_in, stated_phases, surveyed
 
 if TYPE_CHECKING:
+    from pandas import DataFrame
+
     from ..imaging.study import Scan, Study
     from ..inference.from_mask import GivenMask
     from ..inference.model_set import ModelSet
@@ -87,6 +89,20 @@ class Result:
     def notes(self) -> tuple[str, ...]:
         """What limits the result, such as an organ that the scan cuts through."""
         return tuple(self.labels.of(self.organ).notes)
+
+    def to_frame(self) -> DataFrame:
+        """The findings as a pandas DataFrame, with the columns of findings.csv."""
+        from .notebook import findings_frame
+
+        return findings_frame(self.labels, self.organ)
+
+    def _repr_html_(self) -> str:
+        from .notebook import findings_html
+
+        return findings_html(self.labels, self.organ, self.reference)
+
+    def __repr__(self) -> str:
+        return f"Result({self.organ}, {len(self.findings)} findings)"
 
     def save(self, folder: StrPath) -> Saved:
         """Write labels.json, findings.csv, findings.mrk.json and overview.png.

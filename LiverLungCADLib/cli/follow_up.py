@@ -3,10 +3,11 @@
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-from typer import Argument, Option
+from typer import Argument, Exit, Option
 
+from ..core.errors import InputError
 from .options import OnlyOrgan
-from .terminal import progress_bar, say, show_table
+from .terminal import SOME_FAILED, progress_bar, say, show_table
 
 if TYPE_CHECKING:
     from ..api.follow_up import FollowUp
@@ -15,9 +16,13 @@ _COLUMNS = ("Lesion", "Change", "Prior", "Now", "Long axis (mm)", "Volume", "Dou
 
 
 def follow_up(
-    prior: Annotated[Path, Argument(help="The results folder of the earlier study.")],
-    results: Annotated[Path, Argument(help="The results folder of this study.")],
-    out: Annotated[Path, Option(help="The folder for changes.csv and changes.png.")],
+    prior: Annotated[
+        Path, Argument(help="The results folder of the earlier study, or a whole workspace.")
+    ],
+    out: Annotated[Path, Option(help="The folder for changes.csv, and its picture or table.")],
+    results: Annotated[
+        Path | None, Argument(help="The results folder of this study. None for a workspace.")
+    ] = None,
     prior_ct: Annotated[
         list[Path] | None,
         Option(help="The prior's scan, if its folder has no location.json. Repeatable."),
@@ -41,6 +46,11 @@ def follow_up(
     from ..api.follow_up import follow_up
     from ..reporting.changes import CHANGES_FILE, CHANGES_PICTURE
 
+    if results is None:
+        if prior_ct or ct or days is not None or target or same_patient:
+            raise InputError("A whole workspace takes only --organ and --out. Or name two cases.")
+        _follow_up_cohort(prior, out, organ)
+        return
     with progress_bar() as progress:
         result = follow_up(
             prior,
@@ -57,6 +67,20 @@ def follow_up(
         )
     show_changes(result)
     say(f"Wrote {CHANGES_FILE} and {CHANGES_PICTURE} to {out}, and the links to {results}.")
+
+
+def _follow_up_cohort(workspace: Path, out: Path, organ: str | None) -> None:
+    from ..api.cohort_follow_up import follow_up_cohort
+
+    with progress_bar() as progress:
+        result = follow_up_cohort(workspace, out, organ=organ, progress=progress)
+    for note in result.notes:
+        say(note, "yellow")
+    for problem in result.problems:
+        say(problem, "red", error=True)
+    say(f"Made {result.compared} comparison(s) and kept {result.kept}. The tables are in {out}.")
+    if result.problems:
+        raise Exit(SOME_FAILED)
 
 
 def show_changes(result: "FollowUp") -> None:

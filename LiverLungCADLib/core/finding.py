@@ -126,6 +126,10 @@ class Finding:
         )
         require_within_reach(f"finding {self.id}", *ends)
 
+    def __repr__(self) -> str:
+        score = "" if self.score is None else f", score {self.score:.2f}"
+        return f"Finding({self.id}, {self.status}{score}, {self.size.long_axis_mm:g} mm)"
+
     @property
     def cuboid(self) -> Cuboid:
         """The reader's box if there is one, else the model's. In LPS millimetres."""

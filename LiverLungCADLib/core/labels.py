@@ -142,6 +142,9 @@ class OrganLabels:
         if len(self._by_id) < len(self.findings):
             raise ValueError("two findings have the same id")
 
+    def __repr__(self) -> str:
+        return f"OrganLabels({self.review_status}, {len(self.reported())} findings)"
+
     @property
     def threshold(self) -> float:
         """The score from which the latest search reports a proposal."""
@@ -294,6 +297,10 @@ class Labels:
     def __post_init__(self) -> None:
         if not self.volumes:
             raise ValueError("the labels name no scan")
+
+    def __repr__(self) -> str:
+        organs = "".join(f", {organ}: {labels!r}" for organ, labels in self.organs.items())
+        return f"Labels({self.volumes[0].identity.short}{organs})"
 
     def of(self, organ: OrganName) -> OrganLabels:
         """Empty for an organ that has been neither searched nor reviewed."""

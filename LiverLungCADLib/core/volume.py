@@ -81,6 +81,13 @@ class Volume:
     """What a reader of the results should know about the scan, such as missing slices."""
     image_numbers: ImageNumbers | None = None
 
+    def __repr__(self) -> str:
+        size, spacing = (
+            " x ".join(map(str, self.size)),
+            " x ".join(f"{mm:.3g}" for mm in self.spacing),
+        )
+        return f"Volume({size} voxels of {spacing} mm, {self.voxels.dtype})"
+
     @property
     def size(self) -> Array:
         """Voxels along i, j and k."""

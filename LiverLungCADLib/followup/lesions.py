@@ -6,7 +6,6 @@ from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
-from scipy.sparse.csgraph import connected_components
 
 from ..core.comparison import EarlierLesion, PriorComparison
 from ..core.cuboid import Cuboid
@@ -260,6 +259,8 @@ def _carried(cuboids: Sequence[Cuboid], warp: PackedWarp, *, forwards: bool) -> 
 
 def _groups(earlier: Sequence[EarlierLesion], links: Array) -> list[tuple[list[int], list[int]]]:
     """The rows and columns that hang together, by links or by sharing a number."""
+    from scipy.sparse.csgraph import connected_components  # Slow to import.
+
     rows, count = len(earlier), sum(links.shape)
     joined = np.zeros((count, count), bool)
     joined[:rows, rows:] = links

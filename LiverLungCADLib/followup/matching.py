@@ -6,7 +6,6 @@ from functools import lru_cache
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy import ndimage
-from scipy.optimize import linear_sum_assignment
 
 from ..core.cuboid import Cuboid
 from ..core.packed_maps import PackedWarp
@@ -45,6 +44,8 @@ def match(
     lesion that split, or was swallowed by one that grew. `fixed` holds the reader's links: the
     rows of a column.
     """
+    from scipy.optimize import linear_sum_assignment  # Slow to import.
+
     links = np.zeros((len(earlier), len(current)), bool)
     if not links.size:
         return links

@@ -38,6 +38,10 @@ class ModelSet:
     titles: dict[str, str] = field(default_factory=dict, compare=False)
     """By each model's weights hash: its name, and what tells it from others of that name."""
 
+    def __repr__(self) -> str:
+        names = ", ".join(card.name for card in self.cards)
+        return f"ModelSet({self.organ}, on the {self.device}: {names})"
+
     @classmethod
     def load(cls, organ: OrganName, device: Device, folders: Sequence[Path] = ()) -> Self:
         """Load an organ's models onto a device.

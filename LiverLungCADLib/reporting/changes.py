@@ -1,6 +1,6 @@
 """`changes.csv` and `changes.png`: every lesion of two studies, reviewed or not."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from PIL import Image, ImageDraw
 
@@ -28,6 +28,18 @@ def changes_csv(labels: Labels, organs: Sequence[str]) -> bytes:
         for lesion in changes_in(labels.of(organ))
     )
     return to_csv(_COLUMNS, rows)
+
+
+def cohort_changes_csv(cases: Iterable[tuple[str, str, Labels]], organs: Sequence[str]) -> bytes:
+    """The same for many cases, each with its name and its patient. First studies have no rows."""
+    rows = (
+        [case, patient, comparison.prior.days_before, *_row(organ_named(organ), lesion)]
+        for case, patient, labels in cases
+        for organ in organs
+        if (comparison := labels.of(organ).comparison)
+        for lesion in changes_in(labels.of(organ))
+    )
+    return to_csv(["case", "patient", "days_since_prior", *_COLUMNS], rows)
 
 
 def _row(organ: Organ, lesion: TrackedLesion) -> list[object]:

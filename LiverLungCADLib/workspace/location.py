@@ -158,9 +158,13 @@ def location_in(folder: Path) -> Location | None:
 
 def read_study(labels: Labels, location: Location, folder: Path) -> Study:
     """Read the case's scans that lie at `location` again, into the frame of its labels."""
+    return Study.as_labelled(labels, read_scans_of(labels, location, folder))
+
+
+def read_scans_of(labels: Labels, location: Location, folder: Path) -> list[Scan]:
+    """The same scans, unmoved, as an open case measures on them."""
     found = read_stored_volumes(labels, location, folder)
-    scans = (Scan(source, record, along_patient_axes(stored)) for record, source, stored in found)
-    return Study.as_labelled(labels, scans)
+    return [Scan(source, record, along_patient_axes(stored)) for record, source, stored in found]
 
 
 def read_stored_volumes(

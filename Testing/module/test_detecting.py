@@ -268,11 +268,15 @@ def test_slicers_process_imports_only_the_layers_that_need_no_install():
         "core",
         "followup",
         "imaging",
+        "importers",
         "labels",
         "organs",
         "registry",
+        "reporting",
         "synthetic",
+        "util",
         "worker",
+        "workspace",
     }
 
 

@@ -8,10 +8,13 @@ from pathlib import Path
 
 from ...core.errors import InputError
 from ...core.lesion_types import OrganName
+from ...followup.lesions import TrackedLesion, lesions_in
+from ...followup.recist import response_of
 from ...organs import organ_named, organ_names
 from ...reporting.report import OrganReport, Subject
 from ...reporting.table import COLUMNS, finding_cells
 from ...util.tables import Row, read_rows, to_csv
+from ...workspace.priors import up_to_date
 from ...workspace.saved_case import SavedCase
 from ...workspace.store import LABELS_FILE
 from . import LARGEST_LIST_MB
@@ -22,14 +25,14 @@ _OF_CASE = (
     *("case", "patient", "scan", "organ", "review", "finished", "confirmed_normal", "reader"),
     *("findings", "unreviewed_proposals", "remarks"),
 )
-_DICTATED = ("readers_general_findings", "readers_impression")
-_COLUMNS = (
-    *_OF_CASE,
-    *(column for column in COLUMNS if column not in _OF_CASE),
-    "case_name",
-    *_DICTATED,
+_OF_FINDING = tuple(column for column in COLUMNS if column not in _OF_CASE)
+_OF_FOLLOW_UP = (
+    *("lesion_number", "lesion_change", "lesion_trend", "long_axis_change_percent"),
+    *("days_since_prior", "recist_response"),
 )
-_TEXTS = (*_DICTATED, "case", "case_name", "patient", "reader", "type", "note")
+_DICTATED = ("readers_general_findings", "readers_impression")
+_COLUMNS = (*_OF_CASE, *_OF_FINDING, "case_name", *_OF_FOLLOW_UP, *_DICTATED)
+_TEXTS = (*_DICTATED, "case", "case_name", "patient", "reader", "type", "note", "lesion_number")
 _WITHOUT_RESULTS = ("failed", "waiting")
 """A batch's words for its inputs."""
 
@@ -73,7 +76,7 @@ class Cohort:
             (row.get("organ"), row.get("id") or None): {c: row[c] for c in row if c not in _COLUMNS}
             for _, row in old
         }
-        rows = _case_rows(case, unreviewed)
+        rows = _case_rows(up_to_date(case), unreviewed)
         new = [added.get((row.get("organ"), row.get("id")), {}) | row for row in rows]
         for place, row in old:
             place.remove(row)
@@ -163,6 +166,7 @@ def _failed_inputs(workspace: Path, organ: OrganName, start: str) -> list[Cells]
 def _case_rows(case: SavedCase, unreviewed: bool) -> list[Cells]:
     """A row for each finding, and one for an organ that has none."""
     rows: list[Cells] = []
+    response = response_of(case.labels)
     for organ, labels in case.labels.organs.items():
         shared: Cells = {
             "case": case.folder.resolve().name,
@@ -177,15 +181,30 @@ def _case_rows(case: SavedCase, unreviewed: bool) -> list[Cells]:
             "findings": len(labels.confirmed()),
             "unreviewed_proposals": labels.unreviewed_count,
             "remarks": labels.detection and " ".join(labels.detection.notes),
+            "days_since_prior": labels.comparison and labels.comparison.prior.days_before,
+            "recist_response": response and response.verdict,
         }
         if labels.dictation:
             report = OrganReport(case.labels, organ_named(organ), Subject(), 0)
             shared |= dict(zip(_DICTATED, report.readers_words, strict=True))
         listed = labels.reported() if unreviewed else labels.confirmed()
-        findings = [finding_cells(finding, organ, case.labels) for finding in listed]
+        lesions = {own.id: lesion for lesion in lesions_in(labels) for own in lesion.findings}
+        findings = [
+            finding_cells(finding, organ, case.labels) | _lesion_cells(lesions[finding.id], organ)
+            for finding in listed
+        ]
         rows += [cells | shared for cells in findings] or [shared]
     empty = _row_without_results(case.folder.resolve().name, "unreviewed")
     return rows or [empty | {"scan": case.scan.short}]
+
+
+def _lesion_cells(lesion: TrackedLesion, organ: OrganName) -> Cells:
+    return {
+        "lesion_number": lesion.name,
+        "lesion_change": lesion.change,
+        "lesion_trend": lesion.trend(organ_named(organ)),
+        "long_axis_change_percent": lesion.percent,
+    }
 
 
 def _row_without_results(name: str, review: str) -> Cells:
