@@ -12,7 +12,8 @@ _SYNONYMS = (
     ("phase", "contrast_phase"),
     ("note", "notes", "comment", "comments"),
 )
-_BRACKETS = re.compile(r"[(\[]([^()\[\]]*)[)\]]$")
+_BRACKETS = re.compile(r"[(\[\uff08]([^()\[\]\uff08]*)[)\]\uff09]$")
+"""Round, square, or full-width as East Asian keyboards type them."""
 _OTHER_UNIT = re.compile(r"\b([cuµ]?m|centimet\w+|inch\w*|px|pixels?|vox(els?)?|index|ijk)\b")
 
 

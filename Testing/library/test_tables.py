@@ -207,7 +207,9 @@ def test_a_column_has_the_same_names_in_every_table(tmp_path, header):
 
 
 def test_boxes_are_read_as_training_reads_them(tmp_path):
-    header = "min_l (mm),Min P [mm],min_s_mm,max_l,max_p,max_s,Class,Counted,Kind,Ward\n"
+    header = (
+        "min_l (mm),Min P [mm],min_s_mm,max_l\uff08mm\uff09,max_p,max_s,Class,Counted,Kind,Ward\n"
+    )
     cells = ["haemangioma,yes,,7", "HCC,no,,", "HCC,,ignore,", "healthy,,lesion,"]
     (path := tmp_path / "a.csv").write_text(
         header + "".join(f"-19,6,-95,-9,13,-86,{row}\n" for row in cells)
