@@ -17,7 +17,6 @@ from ..core.volume import Volume
 from ..imaging.readers.volume_files import is_volume_file
 from ..imaging.survey import read_ct_file
 from ..importers.mask_files import read_segments
-from ..importers.mask_fit import fits, misfit
 from ..importers.segment_names import Meaning, organs_in
 from ..importers.segments import Segment
 from ..inference.segment import SMALLEST_ORGAN_ML
@@ -209,10 +208,8 @@ def _read(index: _Index, files: dict[Phase | None, Path], path: Path) -> GroundT
         check_grid(scan, volume, files[phase])
     if path.name.lower().endswith(".seg.nrrd"):  # Its own names hold: the values differ by case.
         return truth_of(stored, index.names.labels_of(found, scan, path), index.names.organ)
-    if found.grid and not fits(found.grid, scan):
-        raise InputError(
-            f"{path} does not lie on the grid of its scan: it {misfit(found.grid, scan)}"
-        )
+    if found.grid:
+        check_grid(scan, found.grid, path)
     segments = list(found.segments)
     classes = path.with_name(f"{case_name(path.name)}.json")
     instances = _instances(classes) if classes.is_file() else None

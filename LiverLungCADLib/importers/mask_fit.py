@@ -27,16 +27,19 @@ def scan_of(found: Segmentation, scans: Sequence[Scan]) -> Scan:
     for scan in scans:
         if fits(grid, grid_of(scan.source)):
             return scan
-    raise InputError(f"{found.name} {misfit(grid, grid_of(scans[0].source))}")
+    raise InputError(f"{found.name} {_misfit(grid, grid_of(scans[0].source))}")
 
 
 def fits(grid: Volume, scan: Volume) -> bool:
     """Whether it has the scan's field on any voxels, or is cropped or padded on the scan's own."""
+    if grid.in_standard_order().voxels.shape == scan.in_standard_order().voxels.shape:
+        drift = np.abs(grid.bounds.corners - scan.bounds.corners).max()
+        return bool(drift <= scan.spacing.min() / 2)
     is_within, is_around = _holds(scan, grid), _holds(grid, scan)
     return (is_within and is_around) or ((is_within or is_around) and _shares_voxels(grid, scan))
 
 
-def misfit(grid: Volume, scan: Volume) -> str:
+def _misfit(grid: Volume, scan: Volume) -> str:
     """Why a grid does not fit the scan, as the end of a sentence."""
     if sorted(grid.size) == sorted(scan.size):
         return (
