@@ -66,11 +66,7 @@ def read_a_three_phase_study(test: TestCase) -> None:
             logic.open(workspace / "study")
             review.import_file(exported[modality])
             for finding in saved.confirmed():
-                box = (
-                    finding.outline.cuboid
-                    if finding.outline and modality == "SEG"
-                    else finding.cuboid
-                )
+                box = finding.cuboid
                 test.assertGreater(max(box.iou(back.cuboid) for back in logic.findings), 0.8)
             test.assertEqual(len(logic.findings), 3)
 
