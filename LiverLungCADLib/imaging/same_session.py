@@ -107,13 +107,29 @@ class Match:
 
 def match_spines(first: SpineRegion, second: SpineRegion) -> Match:
     """The shorter one is sought in the other, wherever that lies."""
+    return best_match(*_details(first, second))
+
+
+def are_one_body(first: SpineRegion, second: SpineRegion) -> bool:
+    """As `match_spines(...).is_same_body`, without a search if the two agree where they lie."""
+    part, whole = _details(first, second)
+    shared = part.cropped(whole.bounds)
+    a, b = shared.voxels, whole.cropped(shared.bounds).voxels
+    if a.shape == b.shape and a.size >= _LEAST_SHARED * part.voxels.size:
+        if np.vdot(a, b) > max(_SAME_BODY) * np.linalg.norm(a) * np.linalg.norm(b):
+            return True
+    return best_match(part, whole).is_same_body
+
+
+def _details(first: SpineRegion, second: SpineRegion) -> tuple[Volume, Volume]:
+    """The detail of the shorter one's region, and that of the whole other one."""
     first, second = backs = sorted((first, second), key=lambda back: back.grid.voxels.shape)
     # Both are brought to the poorer one's range of values and thickness of slices.
     low = max(_WINDOW_HU[0], *(back.grid.voxels.min() for back in backs))
     high = min(_WINDOW_HU[1], *(back.grid.voxels.max() for back in backs))
     slice_mm = max(5.0, first.slice_mm, second.slice_mm)
     one, other = (_detail(back, low, high, slice_mm) for back in backs)
-    return best_match(one.cropped(first.region), other)
+    return one.cropped(first.region), other
 
 
 def _detail(back: SpineRegion, low: float, high: float, slice_mm: float) -> Volume:

@@ -21,7 +21,7 @@ from ..imaging.phases import (
 )
 from ..imaging.readers.source import Source
 from ..imaging.resample import along_patient_axes
-from ..imaging.same_session import SpineRegion, match_spines
+from ..imaging.same_session import SpineRegion, are_one_body, match_spines
 from ..imaging.study import NoOrgan, Scan, Study
 from ..models.ready import ReadyModel
 from ..organs import organ_named
@@ -303,5 +303,5 @@ def _shift(scan: SegmentedScan, reference: SegmentedScan) -> Point | None:
         return shift if is_breath else (0.0, 0.0, 0.0)
     # A careless anonymiser gives several patients one study.
     if shift is not None and scan.shares_study_with(reference):
-        return shift if match_spines(scan.spine, reference.spine).is_same_body else None
+        return shift if are_one_body(scan.spine, reference.spine) else None
     return shift

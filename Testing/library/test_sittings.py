@@ -9,6 +9,7 @@ from LiverLungCADLib.core.cuboid import Cuboid
 from LiverLungCADLib.core.errors import InputError
 from LiverLungCADLib.core.identity import ScanIdentity
 from LiverLungCADLib.core.labels import CaseVolume, Labels
+from LiverLungCADLib.imaging import same_session
 from LiverLungCADLib.imaging.readers.volume_files import write_volume
 from LiverLungCADLib.imaging.survey import read_ct_file, survey
 from LiverLungCADLib.inference.case import assemble_case
@@ -52,6 +53,17 @@ def test_another_body_is_refused_and_nothing_is_written(tmp_path, scans, run, or
     output = run(*command, status=2).output
     assert "portal.nii" in output and "other.nii" in output and "a case of its own" in output
     assert not list(tmp_path.iterdir())
+
+
+def test_one_body_needs_a_search_only_if_it_has_moved(scans, models, monkeypatch):
+    own, moved = (assembled([scans[n]], models).reference.spine for n in ("portal", "arterial"))
+    noise = np.random.default_rng(0).normal(100, 100, own.grid.voxels.shape)
+    assert same_session.are_one_body(own, moved)
+    assert not same_session.are_one_body(own, replace(own, grid=replace(own.grid, voxels=noise)))
+    back = [-90] * 3
+    in_place = replace(moved, grid=moved.grid.moved(back), region=moved.region.moved(back))
+    monkeypatch.setattr(same_session, "best_match", None)
+    assert same_session.are_one_body(own, in_place)
 
 
 def test_one_sitting_is_known_without_its_positions(scans, models, lung_models):
