@@ -60,7 +60,7 @@ def _row(organ: Organ, lesion: TrackedLesion) -> list[object]:
         now and now.volume_ml,
         lesion.volume_percent,
         "yes" if any(size and size.has_estimate for size in sizes) else "no",
-        "no" if "unreviewed" in states else "yes",
+        "no" if "unreviewed" in states or lesion.awaits_verdict else "yes",
         *(round(mm, 1) for mm in lesion.place.centre),
     ]
 

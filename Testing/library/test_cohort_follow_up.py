@@ -45,6 +45,7 @@ def test_studies_are_compared_by_date_and_a_second_run_keeps_a_readers_work(
     ]
     changes = rows_of(tmp_path / "out" / "changes.csv")
     assert {(row["case"], row["patient"]) for row in changes} == {("a", "P1")} and len(changes) == 4
+    assert [row["reviewed"] for row in changes] == ["yes", "yes", "no", "yes"]  # Not seen again.
 
     cad.follow_up(workspace / "b", workspace / "a", targets=[1])
     before = (workspace / "a" / "labels.json").read_bytes()
