@@ -13,7 +13,7 @@ from ..core.finding import Finding
 from ..core.labels import OrganLabels, ReviewStatus
 from ..core.lesion_types import OrganName
 from ..organs import organ_named
-from ..reporting.report import report_text
+from ..reporting.report import report_text, with_dictation
 from ..workspace.cases import STATUSES
 from ..workspace.lesion_types import lesion_types_in
 from ..workspace.location import read_scans_of
@@ -69,6 +69,15 @@ class CaseReview:
         """Add a lesion by its box in LPS millimetres. Its sizes are estimated from that."""
         self.edit(lambda editor: editor.draw(box))
         return self.labels.findings[-1]
+
+    def set_gone(self, *numbers: int) -> None:
+        """Say that these lesions of the prior, which nothing marks here, have gone."""
+        self.edit(lambda editor: editor.set_gone(numbers))
+
+    def write(self, *, impression: str | None = None, general_findings: str | None = None) -> None:
+        """Put your own words into the report. An empty impression returns to the proposed one."""
+        words = {"impression": impression, "general_findings": general_findings}
+        self.edit(lambda _: with_dictation(self._case.labels, self.organ, **words))
 
     def set_status(self, status: ReviewStatus) -> None:
         """Such as "done". An InputError says why the findings do not allow it."""

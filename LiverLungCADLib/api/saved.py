@@ -5,6 +5,7 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from itertools import chain
 from pathlib import Path
 
 from ..core.edits import Editor
@@ -111,7 +112,7 @@ def exporting(
         chosen, out, organ, scans, orientation, unreviewed, as_path(results), name_patient
     )
     counts: Counter[str] = Counter()
-    for outcome in (outcome for folder in folders for outcome in run.add(folder)):
+    for outcome in chain(*map(run.add, folders), run.renew_later_reports()):
         counts.update({outcome.result} - {"summary"})
         yield outcome
     for sentence in run.finish():

@@ -188,6 +188,7 @@ def without_comparison(labels: OrganLabels) -> OrganLabels:
     return _with_targets_of(labels, replace(labels, comparison=None))
 
 
+@once_per_record
 def refreshed(labels: OrganLabels, prior: OrganLabels, organ: OrganName) -> OrganLabels:
     """With the prior's labels as they are now. It needs no scan, and no new registration."""
     if (comparison := labels.comparison) is None:

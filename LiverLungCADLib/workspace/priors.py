@@ -4,6 +4,7 @@ import os
 from collections.abc import Collection, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from functools import lru_cache
 from operator import attrgetter
 from pathlib import Path
 from typing import TypeVar
@@ -21,13 +22,14 @@ from ..imaging.study import Scan
 from ..util.files import write_atomically
 from ..util.records import read_json, to_json
 from .cases import case_folders, case_folders_in
-from .location import Location, location_in, pseudonym_of
+from .location import LOCATION_FILE, Location, location_in, pseudonym_of
 from .saved_case import SavedCase
-from .store import LABELS_FILE
+from .store import LABELS_FILE, OUTLINES_FOLDER
 
 PRIORS_FILE = "priors.json"
 PRIORS_VERSION = 1
 _NEARLY_AS_MUCH = 0.85
+_LONGEST_SERIES = 100
 
 Case = TypeVar("Case", bound=SavedCase)
 
@@ -140,10 +142,10 @@ def find_prior(folder: Path, study: EarlierStudy, organ: OrganName) -> SavedCase
     findings that were compared.
     """
     place = _places(folder).get(study.scan.short)
-    ct = [Path(path) for path in place.ct] if place else []
+    ct = tuple(Path(path) for path in place.ct) if place else ()
     for candidate in (folder / place.relative, Path(place.folder)) if place else ():
-        with suppress(InputError, ValueError):
-            prior = SavedCase.read(candidate, ct=ct)
+        with suppress(InputError, ValueError, OSError):
+            prior = _read_prior(candidate, ct)
             if prior.scan.matches(study.scan):
                 return prior
     with suppress(InputError):
@@ -154,6 +156,19 @@ def find_prior(folder: Path, study: EarlierStudy, organ: OrganName) -> SavedCase
             ):
                 return prior
     return None
+
+
+def _read_prior(folder: Path, ct: tuple[Path, ...]) -> SavedCase:
+    """Each study of a series asks for all before it, so what has not changed is parsed once."""
+    folder = folder.resolve()
+    texts = (folder / name for name in (LABELS_FILE, LOCATION_FILE))
+    outlines = frozenset((f.name, f.stat().st_size) for f in folder.glob(f"{OUTLINES_FOLDER}/*"))
+    return _parsed(folder, ct, (*(f.read_bytes() for f in texts if f.exists()), outlines))
+
+
+@lru_cache(maxsize=_LONGEST_SERIES)
+def _parsed(folder: Path, ct: tuple[Path, ...], content: object) -> SavedCase:
+    return SavedCase.read(folder, ct=ct)
 
 
 def _holds_the_findings_of(study: EarlierStudy, labels: Labels, organ: OrganName) -> bool:
@@ -178,14 +193,20 @@ def last_changed_ns(case: SavedCase, *, with_priors: bool, later: tuple[str, ...
     return max(times)
 
 
-def later_cases(workspace: Path) -> dict[Path, list[Path]]:
-    """By the resolved folder of a prior, the workspace's cases that were compared with it."""
+def cases_after(folders: Collection[Path]) -> list[Path]:
+    """The other cases of their workspaces that rest on one of these, through any comparisons."""
+    reached = [folder.resolve() for folder in folders]
     later: dict[Path, list[Path]] = {}
-    for file in sorted(workspace.glob(f"*/{PRIORS_FILE}")):
+    workspaces = {folder.parent for folder in reached}
+    for file in sorted(file for own in workspaces for file in own.glob(f"*/{PRIORS_FILE}")):
         for place in _places(file.parent).values():
             with suppress(OSError, ValueError):
                 later.setdefault((file.parent / place.relative).resolve(), []).append(file.parent)
-    return later
+    seen = set(reached)
+    for folder in reached:  # It grows as it is walked.
+        reached += (new := [own for own in later.get(folder, ()) if own not in seen])
+        seen.update(new)
+    return reached[len(folders) :]
 
 
 def _priors_of(case: SavedCase, later: tuple[str, ...]) -> Iterator[tuple[OrganName, SavedCase]]:

@@ -23,7 +23,7 @@ from ...reporting.wording import TITLE, one_line
 from ...util.files import remove_half_written, write_atomically
 from ...util.grouping import grouped
 from ...workspace.cases import case_folders_in
-from ...workspace.priors import last_changed_ns, later_cases
+from ...workspace.priors import cases_after, last_changed_ns
 from ...workspace.saved_case import SavedCase, Unfinished
 from ...workspace.store import LABELS_FILE, locked, missing_outline_notices, read_labels
 from . import SUFFIXES, ExportFormat
@@ -52,7 +52,10 @@ class ExportOutcome:
 
 @dataclass
 class WorkspaceExport:
-    """Call `add` for each case, then `finish`. Files are named by the scans' content."""
+    """Call `add` for each case, `renew_later_reports`, and `finish`.
+
+    Files are named by the scans' content.
+    """
 
     formats: Sequence[ExportFormat]
     out: Path
@@ -69,8 +72,6 @@ class WorkspaceExport:
     _numbers: Counter[str] = field(default_factory=Counter)
     _by_scan: dict[Path, dict[str | None, list[Path]]] = field(default_factory=dict)
     """The case folders of each workspace, by their scans."""
-    _later: dict[Path, dict[Path, list[Path]]] = field(default_factory=dict)
-    """For each workspace, its `later_cases`."""
 
     def add(self, folder: Path) -> Iterator[ExportOutcome]:
         """Export one results folder, and bring its earlier exports up to date."""
@@ -91,7 +92,6 @@ class WorkspaceExport:
                 yield from (_taken_back(report, case) for report in named)
                 if is_asked or is_due:
                     yield from self._outcomes(case, form, name, is_asked)
-        yield from self._renew_later_reports(folder.resolve(), set())
 
     def finish(self) -> list[str]:
         """Write the files that hold every case, and return a sentence on each."""
@@ -150,12 +150,9 @@ class WorkspaceExport:
             if form in _FILE_A_CASE and is_void and path.exists():
                 yield self._withdraw(path)
 
-    def _renew_later_reports(self, prior: Path, seen: set[Path]) -> Iterator[ExportOutcome]:
+    def renew_later_reports(self) -> Iterator[ExportOutcome]:
         """A later study's report rests on its prior, also when only that is exported."""
-        if prior.parent not in self._later:
-            self._later[prior.parent] = later_cases(prior.parent)
-        seen.add(prior)
-        for folder in set(self._later[prior.parent].get(prior, ())) - seen:
+        for folder in cases_after([case.folder for case, _ in self._cases]):
             with suppress(InputError):  # Its own export names the damage.
                 whole = SavedCase.read(folder)
                 number = replace(self, _numbers=Counter())._number(whole)
@@ -163,7 +160,6 @@ class WorkspaceExport:
                     case, name = whole.only(organ), _name(whole.scan.short, organ, number)
                     if self._is_outdated(case, form, name):
                         yield from self._outcomes(case, form, name, is_asked=False)
-            yield from self._renew_later_reports(folder, seen)
 
     def _export(self, case: SavedCase, form: ExportFormat, name: str) -> str:
         case.require_results()
