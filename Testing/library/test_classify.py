@@ -115,9 +115,9 @@ def test_a_suggestion_comes_back_from_a_table_only_if_someone_typed_over_it(
 ):
     (row,) = classify(phantom.volume, [NODULE], "lung")
     path = tmp_path / "out" / "findings.csv"
-    assert row["type"] == row["suggested_type"] and not read_csv_boxes(path)[0].type
+    assert row["type"] == row["suggested_type"] and not read_csv_boxes(path, [], [], [])[0].type
     path.write_text(path.read_text().replace(f",{row['type']},", ",other,", 1))
-    assert read_csv_boxes(path)[0].type == "other"
+    assert read_csv_boxes(path, [], [], [])[0].type == "other"
 
 
 def test_the_readers_type_wins_and_a_moved_box_loses_its_opinions():
@@ -188,5 +188,5 @@ def test_a_corrected_table_leaves_one_finding_with_its_new_size(classify, phanto
 def test_of_the_real_table_of_nodules_a_scan_gets_its_own(run, tmp_path):
     scan, table = SHARED / "lung-scans/LIDC-IDRI-0001.nii.gz", SHARED / "lung-scans/nodules.csv"
     run("classify", scan, "--boxes", table, "--organ", "lung", "--out", tmp_path)
-    (box,) = read_csv_boxes(tmp_path / "findings.csv")
+    (box,) = read_csv_boxes(tmp_path / "findings.csv", [], [], [])
     assert box.cuboid == Cuboid((43.88, 69.12, -126.25), (69.9, 100.76, -106.25))

@@ -76,7 +76,7 @@ def test_the_demo_covers_the_lung_and_the_types(demo):
 
 def test_the_four_files_agree(demo):
     found = [finding.cuboid for organ in ("lung", "liver") for finding in reported(demo, organ)]
-    assert [box.cuboid for box in read_csv_boxes(demo / "findings.csv")] == found
+    assert [box.cuboid for box in read_csv_boxes(demo / "findings.csv", [], [], [])] == found
     assert [box.cuboid for box in read_markup_boxes(demo / "findings.mrk.json")] == found
     picture = np.array(Image.open(demo / "overview.png"))
     assert (picture == (255, 204, 26)).all(axis=-1).sum() > 9 * 200
