@@ -17,7 +17,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from LiverLungCADLib.api.saved import export
-from LiverLungCADLib.batches import case, runners
+from LiverLungCADLib.batches import case, runners, start
 from LiverLungCADLib.batches.inputs import CaseInput, find_case_inputs, read_case_list
 from LiverLungCADLib.batches.run import BatchRun
 from LiverLungCADLib.core.cuboid import Cuboid
@@ -47,18 +47,6 @@ def _phantom(phase):
     return make_phantom(0, phase).volume
 
 
-class ThisProcess:
-    """Spares each test the start of another process."""
-
-    describe_models = staticmethod(case.describe_models)
-
-    def do_cases(self, cases, settings):
-        return ((number, case.do_case(one, settings)) for number, one in cases.items())
-
-    def close(self):
-        pass
-
-
 @pytest.fixture
 def scans(tmp_path):
     (tmp_path / "scans").mkdir()
@@ -73,7 +61,8 @@ def out(tmp_path):
 
 @pytest.fixture
 def batch(run, out, monkeypatch):
-    monkeypatch.setattr(runners, "LocalRunner", ThisProcess)
+    # It spares each test the start of another process.
+    monkeypatch.setattr(start, "LocalRunner", runners.InProcessRunner)
 
     def command(path, *options, status=0, out=out):
         return run("batch", path, "--organ", "liver", "--out", out, *options, status=status).output
