@@ -34,7 +34,7 @@ def test_accepting_and_rejecting_go_on_to_the_next_and_are_saved(window, panel, 
     press(window, "A")
     assert saved_statuses(logic) == ["rejected", "accepted", "unreviewed"]
     assert (column(panel, 0), column(panel, 4)) == (
-        ["liver-1", "liver-2"],
+        ["liver-1", "#1"],
         ["rejected", "accepted"],
     )
     colours = {node.GetDisplayNode().GetSelectedColor() for node in rois().values()}
@@ -211,7 +211,7 @@ def test_a_type_goes_to_all_selected_rows_as_one_step_and_moves_none(window, pan
     assert logic.review.current.id == "liver-2"
     click_row(panel.ui.findingsTable, 2, Qt.ControlModifier)
     press(window, "1")
-    assert column(panel, 0) == ["liver-1", "liver-2", "liver-3"]
+    assert column(panel, 0) == ["#1", "#2", "#3"]
     assert column(panel, 2) == ["cyst", "HCC", "HCC"]
     press(window, "Z")
     assert [finding.type for finding in logic.findings] == ["cyst", None, None]
@@ -238,4 +238,5 @@ def test_next_follows_the_chosen_order(window, panel, logic, order, numbers):
     ids = [f"liver-{number}" for number in numbers]
     click_row(panel.ui.findingsTable, 0)
     press(window, "N")
-    assert (column(panel, 0), logic.review.current.id) == (ids, ids[1])
+    names = {"liver-1": "liver-1", "liver-2": "#1", "liver-3": "#2"}  # A new box confirms it.
+    assert (column(panel, 0), logic.review.current.id) == ([names[own] for own in ids], ids[1])
