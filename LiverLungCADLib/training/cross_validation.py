@@ -166,11 +166,16 @@ class HeldOut:
 
 def method_of(recipe: Recipe, folds: int) -> str:
     """The sentence in a card that says which weights its results belong to."""
+    whose = "Of these weights, on the patients that they held out."
+    if recipe.cross_validation.last_run:
+        whose = (
+            f"Not of these weights, but of {folds} run(s) of the same recipe with "
+            f"{recipe.shortened.optimisation.epochs} of its {recipe.optimisation.epochs} epochs, "
+            "each on the patients that it held out."
+        )
     return (
-        f"Not of these weights, but of {folds} run(s) of the same recipe with "
-        f"{recipe.shortened.optimisation.epochs} of its {recipe.optimisation.epochs} epochs, each "
-        "on the patients that it held out. What training fitted was fitted on the same patients, "
-        "so these are development figures."
+        f"{whose} What training fitted was fitted on the same patients, so these are development "
+        "figures."
     )
 
 

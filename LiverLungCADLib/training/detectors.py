@@ -22,7 +22,8 @@ from ..models.quantise import write_quantised_graph
 from ..models.ready import ready_model
 from ..organs import organ_named
 from ..registry.activation import active_segmenter
-from ..registry.card import CARD_FILE
+from ..registry.card import CARD_FILE, CARD_VERSION
+from ..registry.store import ModelFiles
 from ..util.files import scratch_folder, write_atomically
 from ..util.progress import Progress, silent
 from ..util.records import to_json
@@ -85,6 +86,10 @@ class _Stages:
         outcome = Outcome(recipe.threshold, recipe.scoring)
         if folds := self._train_folds(training):
             outcome = self._outcome(folds, labelled)
+            if not recipe.cross_validation.last_run:
+                self._keep(folds[min(folds)], outcome)
+                self._quantise(training.without(min(folds)))
+                return
             if outcome.proposals:
                 training = self._prepared(with_hard_negatives(data, outcome.proposals_in))
             elif len(labelled.scans) < len(data.scans):
@@ -94,9 +99,20 @@ class _Stages:
             self.announce(f"{left_out} scan(s) are left out: nobody outlined their {recipe.organ}.")
         fitted = replace(recipe, threshold=outcome.threshold, scoring=outcome.scoring)
         self.runner.run(fitted, training, self.folder, outcome.results)
-        if recipe.quantise and self.runner.machine.ranks.writes:
+        self._quantise(training)
+
+    def _keep(self, fold: Path, outcome: Outcome) -> None:
+        """Make a fold's run the model, with what was fitted on its held-out patients."""
+        if self.runner.machine.ranks.writes:
+            own, fitted = ModelFiles.read(fold), vars(outcome)
+            card = replace(own.card, **{k: fitted[k] for k in ("threshold", "scoring", "results")})
+            contents = own.contents | {CARD_FILE: to_json(card, CARD_VERSION)}
+            write_atomically({self.folder / name: content for name, content in contents.items()})
+
+    def _quantise(self, training: TrainingSet) -> None:
+        if self.recipe.quantise and self.runner.machine.ranks.writes:
             self.runner.progress("Quantising", 0)
-            samples = training.task(recipe).samples(_QUANTISING_PATCHES, 0)
+            samples = training.task(self.recipe).samples(_QUANTISING_PATCHES, 0)
             images = (samples[index]["images"][0].numpy() for index in range(_QUANTISING_PATCHES))
             write_quantised_graph(self.folder, images)
 

@@ -108,11 +108,15 @@ class CrossValidation:
     """The length of each run, as a share of the recipe's epochs."""
     false_findings: float = 1.0
     """A detector's threshold is set to give so many in a study."""
+    last_run: bool = True
+    """Without it, the run of a single fold is the model, and its card has results of its own."""
 
     def __post_init__(self) -> None:
         require_positive(self, "epoch_share", "false_findings")
         if self.folds < 0:
             raise ValueError("folds cannot be negative")
+        if not self.last_run and self.folds != 1:
+            raise ValueError("without the last run, cross_validation.folds must be 1")
 
 
 @dataclass(frozen=True, kw_only=True)

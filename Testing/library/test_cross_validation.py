@@ -110,6 +110,19 @@ def test_one_command_runs_every_stage_and_resumes_after_each(data, tmp_path, mon
     assert sorted((own.training.fold, own.training.patients) for own in folds) == [(0, 2), (1, 1)]
 
 
+@pytest.mark.slow
+def test_without_the_last_run_the_model_is_its_fold_with_results_of_its_own(
+    data, tmp_path, monkeypatch
+):
+    monkeypatch.setattr(detectors, "FEWEST_PATIENTS", 3)
+    settings = [*TINY, "cross_validation.folds=1", "cross_validation.last_run=false"]
+    cad.train("liver-detector", data, tmp_path, settings=settings)
+    card, fold = read_card(tmp_path), read_card(tmp_path / "cross-validation/folds/0")
+    assert (card.weights_sha256, card.training.fold) == (fold.weights_sha256, 0)
+    assert card.results["method"].startswith("Of these weights") and card.results["patients"] == 1
+    assert card.threshold == card.results["threshold"]
+
+
 def test_few_patients_keep_the_recipes_threshold_and_are_told_so(data, tmp_path):
     lines, settings = [], [*TINY, "threshold=0.33"]
     cad.train("liver-detector", data, tmp_path, settings=settings, announce=lines.append)
