@@ -1,6 +1,7 @@
 """The shipped models on real scans: a guard against getting worse, and no measure of accuracy.
 
-Of these patients only HCC_007 was held out of their training.
+The liver's detector learned from none of the patients on which it is tested, except hcc_009 and
+pancreas_001. The lung's detectors learned from all of theirs.
 """
 
 from dataclasses import replace
@@ -18,10 +19,14 @@ from made_ct import SHARED, needs_shared_data
 pytestmark = [needs_shared_data, pytest.mark.slow]
 
 
-def searched(folder, organ, *prefixes, phase=None):
+def searched(folder, organ, *prefixes, phase=None, unseen=False):
     models = ModelSet.load(organ, choose_device("cpu"))
     data = read_data_set(SHARED / folder, organ)
     data = replace(data, scans=[scan for scan in data.scans if scan.name.startswith(prefixes)])
+    if unseen:
+        seen = models.detectors[0].card.training.scans
+        fresh = [scan for scan in data.scans if scan.read().identity.voxels_sha256 not in seen]
+        data = replace(data, scans=fresh)
     found = [
         score_study([(scan, scan.read()) for scan in study], models, phase)
         for study in data.studies
@@ -43,15 +48,16 @@ def test_the_held_out_hcc_study_gives_its_mass_first_and_the_lesion_behind_it():
 def test_each_liver_mass_is_one_finding(phase):
     results, metrics = searched("liver-more", "liver", "hcc_002", "hcc_009_a", "panc", phase=phase)
     masses = [lesion for result in results for lesion in result.lesions if lesion.size_mm > 30]
-    # The cuboid of hcc_002 takes in its tumour thrombus.
-    assert len(masses) == 2 and all(mass.iou > 0.3 for mass in masses)
+    assert len(masses) == 2 and all(mass.iou > 0.4 for mass in masses)
     assert metrics["recall"] == 1 and metrics["false_positives_per_scan"] <= 1
 
 
-def test_small_liver_lesions_are_found():
-    """Six of these 23 lie against a mass in liver_33, and are missed today."""
-    _, metrics = searched("liver-lits", "liver", "liver_0", "liver_6", "liver_33", "liver_32")
-    assert metrics["recall"] >= 0.65 and metrics["precision"] >= 0.85 and metrics["mean_iou"] > 0.6
+def test_the_lesions_of_held_out_lits_patients_are_found():
+    names = [f"liver_{number}" for number in (5, 6, 7, 8, 9, 10, 18, 29, 34)]
+    results, metrics = searched("liver-lits", "liver", *names, unseen=True)
+    assert len(results) == len(names)
+    assert metrics["ap"] >= 0.85 and metrics["recall"] >= 0.85 and metrics["mean_iou"] > 0.6
+    assert metrics["false_positives_per_scan"] <= 1.25
 
 
 def test_lung_lesions_are_found_among_scars_and_ground_glass():

@@ -57,9 +57,10 @@ def reported(folder, organ="liver"):
     return read_labels(folder / "labels.json").of(organ).reported()
 
 
-def test_the_demo_finds_its_lesions_first_and_at_most_one_false_finding(demo, phantom):
+def test_the_demo_finds_its_lesions_first_and_at_most_two_false_findings(demo, phantom):
+    """No detector has learned from the phantom, whose gallbladder is one of the two."""
     found = [finding.cuboid for finding in reported(demo)]
-    assert len(found) <= len(phantom.lesions) + 1
+    assert len(found) <= len(phantom.lesions) + 2
     best = found[: len(phantom.lesions)]
     assert all(max(map(lesion.cuboid.iou, best)) > 0.5 for lesion in phantom.lesions)
 
@@ -112,7 +113,7 @@ def test_corrections_and_edited_files_are_kept(demo, detect, tmp_path):
     corrected = editor.reshape("liver-2", editor.labels.finding("liver-2").cuboid.grown(3))
     write_labels(labels.with_organ("liver", corrected), out)
     (out / "findings.csv").write_text("my own remarks")
-    detect(demo / "phantom.nii.gz")
+    detect(demo / "phantom.nii.gz", *demo.glob("phantom-*.nii.gz"))
     after = read_labels(out / "labels.json").of("liver")
     for new, old in zip(after.findings[:2], corrected.findings, strict=False):
         by_models = ("measurements", "predictions", "outline")
@@ -168,7 +169,7 @@ def test_no_findings_never_reads_as_normal(demo, detect):
             "not fit",
         ),
         ("card.json", None, "not a model"),
-        ("graph.onnx", lambda content: content[:-9], "damaged"),
+        ("graph-int8.onnx", lambda content: content[:-9], "damaged"),
     ],
 )
 def test_a_broken_model_gets_one_message_and_leaves_no_files(

@@ -19,6 +19,7 @@ from LiverLungCADLib.models.ready import ready
 from LiverLungCADLib.registry.card import read_card
 from LiverLungCADLib.registry.store import SHIPPED
 
+FLOAT32 = Device(full_precision=True)
 INPUTS = {
     "liver-detector": (2, 3, 48, 64),
     "liver-finder": (1, 16, 16, 256),
@@ -92,7 +93,7 @@ def test_a_torch_without_cuda_is_told_from_a_broken_card(monkeypatch):
 
 @pytest.mark.parametrize("name", ["liver-detector", "lung-nodule-detector"])
 def test_float16_stays_near_float32(name):
-    exact, half = outputs(name, Device()), outputs(name, device := as_gpu())
+    exact, half = outputs(name, FLOAT32), outputs(name, device := as_gpu())
     assert 0 < abs(half - exact).max() < 0.01 * abs(exact).max() + 0.01 and not device.remarks
 
 
@@ -114,9 +115,7 @@ def spoil(layer_name, always, network):
 )
 def test_an_overflow_in_float16_is_run_again_in_float32(name, layer, alter):
     alter(partial(spoil, layer, False))
-    np.testing.assert_allclose(
-        outputs(name, device := as_gpu()), outputs(name, Device()), atol=1e-3
-    )
+    np.testing.assert_allclose(outputs(name, device := as_gpu()), outputs(name, FLOAT32), atol=1e-3)
     assert device.remarks == [f"{name} needed float32"]
 
 
@@ -160,7 +159,7 @@ def cramp(room, network, error=torch.OutOfMemoryError):
 @pytest.mark.parametrize("name", INPUTS)
 def test_too_little_memory_is_met_with_smaller_pieces(name, alter):
     alter(partial(cramp, 0.9 * np.prod(INPUTS[name])))
-    pieces, whole = outputs(name, as_gpu(full_precision=True)), outputs(name, Device())
+    pieces, whole = outputs(name, as_gpu(full_precision=True)), outputs(name, FLOAT32)
     np.testing.assert_allclose(pieces, whole, atol=0.02)
 
 

@@ -37,7 +37,8 @@ def outputs_in_both(folder):
     if "z" in free:
         image = np.concatenate([image, -image], axis=-3)
     images = np.stack([image, image[..., ::-1] / 2])
-    return [ready(folder, card, device).network.outputs(images) for device in (Device(), TORCH)]
+    both = (Device(full_precision=True), TORCH)
+    return [ready(folder, card, device).network.outputs(images) for device in both]
 
 
 @pytest.mark.parametrize("folder", shipped_cards(), ids=lambda folder: folder.name)
