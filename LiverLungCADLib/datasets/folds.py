@@ -10,7 +10,7 @@ from ..core.errors import InputError
 from ..util.tables import Row, read_rows, tables_in, unused_columns
 
 CASES_FILE = "cases.csv"
-_OF_CASES = ("patient", "fold", "phase", "complete", "days_after_first")
+CASE_COLUMNS = ("case", "patient", "fold", "phase", "complete", "days_after_first")
 DEFAULT_FOLDS = 4
 UNKNOWN_PATIENTS = "The patient is unknown for"
 
@@ -97,13 +97,13 @@ def table_in(folder: Path, name: str) -> Path | None:
 
 def read_case_rows(path: Path) -> list[Row]:
     """The rows of a data set's `cases.csv`."""
-    return read_rows(path, ["case"], _OF_CASES)
+    return read_rows(path, ["case"], CASE_COLUMNS)
 
 
-def unused_case_columns(folder: Path) -> list[str]:
-    """A note on the columns of the folder's `cases.csv` that nothing reads, if there are any."""
-    path = table_in(folder, CASES_FILE)
-    return unused_columns(path, read_case_rows(path), ("case", *_OF_CASES)) if path else []
+def unused_columns_in(folder: Path, name: str, used: Sequence[str]) -> list[str]:
+    """A note on the columns that nothing reads, if the folder has such a table and it has any."""
+    rows = {path: read_rows(path, (), used) for path in tables_in(folder, name)}
+    return [note for path in rows for note in unused_columns(path, rows[path], used)]
 
 
 class Membership(NamedTuple):

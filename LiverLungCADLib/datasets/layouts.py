@@ -14,11 +14,11 @@ from ..workspace.cases import case_folders_in
 from .box_tables import LESIONS_FILE, LUNA_FILES, NODULES_FILE, read_box_table, read_luna16
 from .dataset_json import INDEX_FILES, index_in, read_dataset_json
 from .examples import Example, ExampleSpec
-from .folds import table_in
+from .folds import table_in, unused_columns_in
 from .manifest import MANIFEST_FILE, read_manifest
 from .mct_ltdiag import PATIENTS_FILES, read_mct_ltdiag
-from .nodule_crops import CROPS_FILE, read_nodule_crops
-from .pictures import read_class_folders
+from .nodule_crops import CROP_COLUMNS, CROPS_FILE, TABLE_FILE, read_nodule_crops
+from .pictures import PATIENT_COLUMNS, PATIENTS_FILE, read_class_folders
 from .reviewed import read_reviewed
 from .scan_examples import Detect, scan_examples, simulated_examples
 from .scans import DataSet, combined
@@ -119,7 +119,11 @@ def _ready_made(
 ) -> tuple[str, list[Example]]:
     if manifest := path if path.suffix.lower() in TABLE_SUFFIXES else table_in(path, MANIFEST_FILE):
         return "A manifest of examples", read_manifest(manifest, wanted, progress, left_out)
-    if not (path / CROPS_FILE).exists():
+    has_crops = (path / CROPS_FILE).exists()
+    table = (TABLE_FILE, CROP_COLUMNS) if has_crops else (PATIENTS_FILE, PATIENT_COLUMNS)
+    for note in unused_columns_in(path.parent if path.is_file() else path, *table):
+        left_out(note)
+    if not has_crops:
         return "Pictures in class folders", read_class_folders(path, wanted)
     return "Nodule crops", [
         Example(

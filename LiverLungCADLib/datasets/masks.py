@@ -23,9 +23,17 @@ from ..inference.model_set import shipped_outline
 from ..util.tables import read_rows
 from ..workspace.lesion_types import own_types
 from .folds import table_in
-from .scans import LESION, ORGAN, GroundTruth, KnownLesion, mask_from_cuboids, with_outlines
+from .scans import (
+    LESION,
+    NAME_COLUMNS,
+    NAMES_FILE,
+    ORGAN,
+    GroundTruth,
+    KnownLesion,
+    mask_from_cuboids,
+    with_outlines,
+)
 
-NAMES_FILE = "segments.csv"
 _LEAST_IN_SCAN = 0.9
 _NEAR_ORGAN_MM = 5
 _LARGEST_DOUBTFUL_MM, _LEAST_FILLED, _IGNORED_GRID_MM = 60, 0.4, 1.5
@@ -48,7 +56,7 @@ class LabelNames:
     def __init__(self, folder: Path, organ: OrganName) -> None:
         self.organ, self.own_types = organ, own_types(folder, organ)
         table = table_in(folder, NAMES_FILE)
-        rows = read_rows(table, ("name", "meaning")) if table else []
+        rows = read_rows(table, NAME_COLUMNS) if table else []
         self.explained = {row.text("name").casefold(): row.text("meaning") for row in rows}
         self.table = table or folder / NAMES_FILE
 

@@ -22,6 +22,7 @@ from .folds import CASES_FILE, folds_of_rows, patient_key, table_in
 from .scans import LabelledScan
 
 CROPS_FILE, TABLE_FILE = "crops.zip", "labels.csv"
+CROP_COLUMNS = ("file", "patient", "fold", "malignant")
 _LIDC_PATIENT = re.compile(r"lidc-idri-\d{4}")
 _SERIES_UID = re.compile(r"\d+(\.\d+){5,}")
 
@@ -69,7 +70,7 @@ class NoduleCrop:
 def read_nodule_crops(folder: Path) -> list[NoduleCrop]:
     """Read every crop that a folder's table lists."""
     table = table_in(folder, TABLE_FILE) or folder / TABLE_FILE
-    rows = read_rows(table, ("file", "patient"), ["fold"])
+    rows = read_rows(table, ("file", "patient"), CROP_COLUMNS)
     folds = folds_of_rows(rows)
     try:
         with zipfile.ZipFile(folder / CROPS_FILE) as archive, scratch_folder() as scratch:

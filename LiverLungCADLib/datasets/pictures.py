@@ -18,7 +18,7 @@ from ..util.tables import Row, read_rows
 from .examples import Classes, Example, ExampleSpec
 from .folds import DEFAULT_FOLDS, folds_of_rows, patient_key, shuffled, table_in
 
-PATIENTS_FILE = "patients.csv"
+PATIENTS_FILE, PATIENT_COLUMNS = "patients.csv", ("file", "patient", "fold")
 
 
 def picture_example(
@@ -93,7 +93,7 @@ def _patients(
     if at_random:
         patients = {name: str(name) for name in labels}
     elif table := table_in(path.parent if path.is_file() else path, PATIENTS_FILE):
-        rows = read_rows(table, ("file", "patient"), ["fold"])
+        rows = read_rows(table, ("file", "patient"), PATIENT_COLUMNS)
         folds = folds_of_rows(rows)
         by_file_name = grouped(rows, lambda row: _parts(row.text("file"))[0])
         patients = {name: _listed_patient(name, by_file_name, table) for name in labels}

@@ -16,18 +16,23 @@ from ..core.phase import Phase
 from ..core.volume import Array, Volume
 from ..imaging.masks import filled_in_plane, radii_in, separate_lesions
 from ..imaging.resample import mask_on_grid
+from ..workspace.lesion_types import TYPE_COLUMNS, TYPES_FILE
 from .folds import (
+    CASE_COLUMNS,
     CASES_FILE,
     patients_and_folds,
     split_by_fold,
     unknown_patients,
-    unused_case_columns,
+    unused_columns_in,
 )
 from .landmarks import Landmarks
 
 ORGAN, LESION = 1, 2
 _AIRY_HU, _FAT_HU = -750, -25
 _MASS_MM, _CORE_RADIUS = 40, 0.75
+
+NAMES_FILE, NAME_COLUMNS = "segments.csv", ("name", "meaning")
+_SIDE_TABLES = {CASES_FILE: CASE_COLUMNS, NAMES_FILE: NAME_COLUMNS, TYPES_FILE: TYPE_COLUMNS}
 
 
 @dataclass(frozen=True)
@@ -138,7 +143,9 @@ def data_set_of(
     )
     unknown = sum(not case.is_known for case in cases.values())
     remedy = f"Add {folder / CASES_FILE} with the columns case and patient."
-    further = (*unknown_patients(unknown, remedy), *unused_case_columns(folder))
+    further = [*unknown_patients(unknown, remedy)]
+    for name, used in _SIDE_TABLES.items():
+        further += unused_columns_in(folder, name, used)
     return DataSet(description, tuple(scans), (*notes, *further))
 
 

@@ -9,7 +9,7 @@ from ..util.files import write_atomically
 from ..util.tables import Row, read_rows, tables_in, to_csv
 from .store import locked
 
-TYPES_FILE = "lesion-types.csv"
+TYPES_FILE, TYPE_COLUMNS = "lesion-types.csv", ("type", "organ")
 _LONGEST_NAME = 40
 
 
@@ -43,7 +43,7 @@ def add_lesion_type(workspace: Path, organ: OrganName, name: str) -> str:
         # A workbook of types stays as it is, and the CSV file beside it adds to it.
         old = _rows(path) if (path := workspace / TYPES_FILE).exists() else []
         headings = dict(old[0].headings) if old else {}
-        headings |= {column: headings.get(column, column) for column in ("type", "organ")}
+        headings |= {column: headings.get(column, column) for column in TYPE_COLUMNS}
         rows = [[row.as_typed(column) for column in headings] for row in old]
         rows.append([{"type": name, "organ": organ}.get(column, "") for column in headings])
         write_atomically({path: to_csv([*headings.values()], rows)})
@@ -51,7 +51,7 @@ def add_lesion_type(workspace: Path, organ: OrganName, name: str) -> str:
 
 
 def _rows(table: Path) -> list[Row]:
-    return read_rows(table, ["type"], ["organ"])
+    return read_rows(table, ["type"], TYPE_COLUMNS)
 
 
 def _name(text: str) -> str:

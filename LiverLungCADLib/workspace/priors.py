@@ -163,7 +163,7 @@ def _read_prior(folder: Path, ct: tuple[Path, ...]) -> SavedCase:
     folder = folder.resolve()
     texts = (folder / name for name in (LABELS_FILE, LOCATION_FILE))
     outlines = frozenset((f.name, f.stat().st_size) for f in folder.glob(f"{OUTLINES_FOLDER}/*"))
-    return _parsed(folder, ct, (*(f.read_bytes() for f in texts if f.exists()), outlines))
+    return _parsed(folder, ct, (tuple(f.read_bytes() for f in texts if f.exists()), outlines))
 
 
 @lru_cache(maxsize=_LONGEST_SERIES)

@@ -1,6 +1,7 @@
 """What `train` says of its data before it trains, and what it refuses there."""
 
 import re
+import shutil
 from dataclasses import replace
 
 import pytest
@@ -100,6 +101,23 @@ def test_the_couinaud_recipe_has_a_dry_run_and_evaluate_refuses_its_kind(tmp_pat
     (tmp_path / "m/card.json").write_bytes(to_json(card, CARD_VERSION))
     output = run("evaluate", tmp_path / "m", "--data", tmp_path, "--out", tmp_path, status=2).output
     assert "Only detectors" in output
+
+
+def test_unused_columns_of_every_table_beside_the_data_are_reported(data, tmp_path, run):
+    scans = shutil.copytree(data, tmp_path / "scans")
+    (scans / "segments.csv").write_text("name,meaning,colour\nspot,lesion,red\n")
+    (scans / "lesion-types.csv").write_text("type,code\nadenoma,7\n")
+    notes = " ".join(read_data_set(scans).notes)
+    assert (
+        "segments.csv are not used: 'colour'" in notes and "types.csv are not used: 'code'" in notes
+    )
+    folder = pictures(tmp_path / "pictures", ["HCC", "healthy"])
+    rows = (f"{file.relative_to(folder)},{file.parent.name},3\n" for file in folder.rglob("*.png"))
+    (folder / "patients.csv").write_text("file,patient,ward\n" + "".join(rows))
+    output = run(
+        "train", "firenet-paper", "--data", folder, "--out", tmp_path / "out", "--dry-run"
+    ).output
+    assert "patients.csv are not used: 'ward'" in output
 
 
 def test_the_lesions_of_a_phase_that_cannot_be_searched_are_missed(data, models):
