@@ -58,7 +58,9 @@ def time_phantom(organ, folder):
     images = dicom_images(earlier, StudyDate="20260101", StudyInstanceUID="2.25.1")
     cad.detect(prior := write_dicom(images, folder / "prior-ct"), organ).save(folder / "prior")
     scans = ("--prior-ct", prior, "--ct", ct)
-    cold("follow-up", "follow-up", folder / "prior", folder / "found", *scans)
+    cold(
+        "follow-up", "follow-up", folder / "prior", folder / "found", *scans, "--out", folder / "f"
+    )
     if organ == "liver":
         for number, phase in enumerate(("arterial", "unenhanced"), 2):
             images = dicom_images(clinical_size_scan(phase=phase), SeriesNumber=number, **tags)
