@@ -45,7 +45,7 @@ class Outcome:
     results: dict[str, Any] = field(default_factory=dict)
     """For the card."""
     proposals: dict[str, tuple[Cuboid, ...]] = field(default_factory=dict)
-    """By a scan's voxel hash: those of the run that held it out, in the scan's own frame."""
+    """By a scan's voxel hash, in its own frame: those of the run that held it out, if any did."""
 
     def proposals_in(self, scan: LabelledScan, truth: GroundTruth) -> Sequence[Cuboid]:
         """Those among which a scan's hard negatives are mined."""
@@ -99,11 +99,10 @@ class HeldOut:
 
     def detector_trials(self) -> Iterator[DetectorTrial]:
         """Each held-out study as it is, and then its copies with simulated lesions."""
-        organ, loaded, donors = self.recipe.organ, None, []
-        segmenter = active_segmenter(organ)
+        loaded, donors = None, []
         for scans, folder in self.studies():
             if folder != loaded:
-                models = ModelSet.of(organ, self.device, {folder: read_card(folder), **segmenter})
+                models = self._detector_in(folder)
                 loaded, donors = folder, [as_donor(crop) for crop in self.unseen_crops(folder)]
             study = assemble_study(scans, models)
             assert study is not None
@@ -120,7 +119,23 @@ class HeldOut:
         for study, models, is_simulated in self.detector_trials():
             searched = SearchedStudy(study.labels, search_phases(study.scans, models))
             (simulated if is_simulated else real).append(searched)
-        return detector_outcome(self.recipe, real, simulated)
+        outcome = detector_outcome(self.recipe, real, simulated)
+        mined = real + list(self._never_held_out() if self.recipe.cross_validation.last_run else ())
+        return replace(outcome, proposals=_proposals_by_scan(mined, outcome.scoring))
+
+    def _never_held_out(self) -> Iterator[SearchedStudy]:
+        """The studies of the folds that had no run, searched by the first run's model."""
+        models = self._detector_in(self.folds[min(self.folds)])
+        studies = [study for study in self.data.studies if study[0].fold not in self.folds]
+        for scans in tracked(studies, "Mining false positives", self.progress):
+            study = assemble_study([(scan, scan.read()) for scan in scans], models)
+            assert study is not None
+            yield SearchedStudy(study.labels, search_phases(study.scans, models))
+
+    def _detector_in(self, folder: Path) -> ModelSet:
+        organ = self.recipe.organ
+        cards = {folder: read_card(folder), **active_segmenter(organ)}
+        return ModelSet.of(organ, self.device, cards)
 
     def outline_trials(self) -> Iterator[OutlineTrial]:
         """Each held-out lesion that people outlined, with the model that held it out."""
@@ -169,9 +184,10 @@ def method_of(recipe: Recipe, folds: int) -> str:
     whose = "Of these weights, on the patients that they held out."
     if recipe.cross_validation.last_run:
         whose = (
-            f"Not of these weights, but of {folds} run(s) of the same recipe with "
-            f"{recipe.shortened.optimisation.epochs} of its {recipe.optimisation.epochs} epochs, "
-            "each on the patients that it held out."
+            f"Not of these weights, but of {folds} run(s) of "
+            f"{recipe.shortened.optimisation.epochs} epochs, each on the patients that it held "
+            "out. These weights went on from the first such run, for "
+            f"{recipe.optimisation.epochs} epochs on all patients."
         )
     return (
         f"{whose} What training fitted was fitted on the same patients, so these are development "
@@ -204,11 +220,16 @@ def detector_outcome(
     if simulated:
         hard = [own.result(scoring, organ) for own in simulated]
         figures["simulated_lesions"] = metrics_by_size(hard, threshold, organ)
-    proposals = {
+    return Outcome(threshold, scoring, figures)
+
+
+def _proposals_by_scan(
+    studies: Sequence[SearchedStudy], scoring: Scoring
+) -> dict[str, tuple[Cuboid, ...]]:
+    return {
         digest: tuple(
             proposal.cuboid.moved(np.negative(shift)) for proposal in own.proposals(scoring)
         )
-        for own in real
+        for own in studies
         for digest, shift in own.labels.shifts.items()
     }
-    return Outcome(threshold, scoring, figures, proposals)

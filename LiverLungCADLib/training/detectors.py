@@ -3,7 +3,7 @@
 1. Cross-validation: shorter runs that each hold a fold of patients out.
 2. On those patients the score and the threshold are fitted, and the results are measured.
 3. The labels gain the folds' false positives, or for a segmenter their outlines of the organ.
-4. The run on all patients.
+4. The run on all patients, which goes on from the first fold's weights.
 5. Quantising.
 
 Each stage leaves its result in the model's folder, so that the same call resumes at any point.
@@ -17,7 +17,7 @@ from pathlib import Path
 from ..datasets.nodule_crops import NoduleCrop
 from ..datasets.scan_examples import Detect
 from ..datasets.scans import DataSet
-from ..models.folder import Model
+from ..models.folder import Model, load_model
 from ..models.quantise import write_quantised_graph
 from ..models.ready import ready_model
 from ..organs import organ_named
@@ -83,22 +83,23 @@ class _Stages:
         recipe, task = self.recipe, self.recipe.architecture.task
         labelled = _with_labelled_organs(data) if task == "find_organ" else data
         training = self._prepared(labelled)
-        outcome = Outcome(recipe.threshold, recipe.scoring)
+        outcome, first = Outcome(recipe.threshold, recipe.scoring), None
         if folds := self._train_folds(training):
-            outcome = self._outcome(folds, labelled)
+            outcome, first = self._outcome(folds, labelled), folds[min(folds)]
             if not recipe.cross_validation.last_run:
-                self._keep(folds[min(folds)], outcome)
+                self._keep(first, outcome)
                 self._quantise(training.without(min(folds)))
                 return
             if outcome.proposals:
                 training = self._prepared(with_hard_negatives(data, outcome.proposals_in))
             elif len(labelled.scans) < len(data.scans):
-                teacher = ready_model(folds[min(folds)], self.runner.machine.device)
+                teacher = ready_model(first, self.runner.machine.device)
                 training = self._prepared(with_organ_outlines(data, teacher))
         elif left_out := len(data.scans) - len(labelled.scans):
             self.announce(f"{left_out} scan(s) are left out: nobody outlined their {recipe.organ}.")
         fitted = replace(recipe, threshold=outcome.threshold, scoring=outcome.scoring)
-        self.runner.run(fitted, training, self.folder, outcome.results)
+        start = load_model(first) if first else None
+        self.runner.run(fitted, training, self.folder, outcome.results, start)
         self._quantise(training)
 
     def _keep(self, fold: Path, outcome: Outcome) -> None:

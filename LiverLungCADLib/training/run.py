@@ -15,6 +15,9 @@ from .fit import Machine, RunFolder, described, fit
 from .loop import TrainingTask
 from .recipe import Recipe
 
+_RESTART_RATE = 0.75
+"""The share of the recipe's learning rate at which a run goes on from an earlier one."""
+
 
 class TrainingData(Protocol):
     """What a run learns from."""
@@ -44,10 +47,11 @@ class Runner:
         data: TrainingData,
         folder: Path,
         results: dict[str, Any] | None = None,
+        earlier: Model | None = None,
     ) -> None:
         """Train into `folder`, or go on from its last epoch. A finished run is left as it is.
 
-        `results` go into the card.
+        `results` go into the card. It goes on from an `earlier` run of the same training.
         """
         ancestor, writes = self.parent.card if self.parent else None, self.machine.ranks.writes
         method = {
@@ -62,8 +66,12 @@ class Runner:
         if not own.claim(writes):
             return
         task = data.task(recipe)
-        if self.parent:
-            task.network.load_state_dict(self.parent.network.state_dict())
+        if start := earlier or self.parent:
+            task.network.load_state_dict(start.network.state_dict())
+        if earlier:
+            rate = _RESTART_RATE * task.optimisation.learning_rate
+            onward = replace(task.optimisation, learning_rate=rate, pretrained="", head_std=0.0)
+            task = replace(task, optimisation=onward)
         record = fit(task, record, own, self.machine, self.progress)
         if writes:
             record = fingerprinted(record, of_data.fingerprints, ancestor)

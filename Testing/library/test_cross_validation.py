@@ -20,6 +20,7 @@ from LiverLungCADLib.evaluation.simulated import with_hard_lesions
 from LiverLungCADLib.evaluation.studies import StudyLabels, assemble_study
 from LiverLungCADLib.inference.candidates import Candidate, Evidence
 from LiverLungCADLib.inference.merge import Search
+from LiverLungCADLib.models.folder import load_model, save_model
 from LiverLungCADLib.registry.card import Scoring, read_card
 from LiverLungCADLib.registry.store import INT8_GRAPH_FILE, SHIPPED, find_models
 from LiverLungCADLib.training import detectors
@@ -84,7 +85,11 @@ def test_a_hard_copy_has_fainter_lesions_more_noise_and_painted_masses(data, mod
 def test_one_command_runs_every_stage_and_resumes_after_each(data, tmp_path, monkeypatch):
     """It is interrupted once in each stage, and no stage that had finished runs again."""
     monkeypatch.setattr(detectors, "FEWEST_PATIENTS", 3)
-    settings, out, stages = [*TINY, "quantise=true"], tmp_path / "model", []
+    settings, out, stages = (
+        [*TINY, "quantise=true", "cross_validation.folds=2"],
+        tmp_path / "model",
+        [],
+    )
     waiting = ["Training fold 2 of 2", "Scoring held-out patients", "Training", "Quantising"]
 
     def progress(stage, done):
@@ -108,6 +113,25 @@ def test_one_command_runs_every_stage_and_resumes_after_each(data, tmp_path, mon
     assert list(find_models([tmp_path])) == [out]
     folds = find_models([out / "cross-validation"]).values()
     assert sorted((own.training.fold, own.training.patients) for own in folds) == [(0, 2), (1, 1)]
+
+
+@pytest.mark.slow
+def test_the_last_run_goes_on_from_the_fold_and_every_scan_is_mined(data, tmp_path, monkeypatch):
+    monkeypatch.setattr(detectors, "FEWEST_PATIENTS", 3)
+    fold = tmp_path / "cross-validation/folds/0"
+
+    def mark_the_fold(stage, done):
+        """A weight that no fresh network has, and that two short epochs hardly move."""
+        if stage == "Scoring held-out patients" and not done:
+            model = load_model(fold)
+            model.network.mask_head[2].bias.data[0] = 7
+            save_model(model, fold)
+
+    cad.train("liver-detector", data, tmp_path, settings=TINY, progress=mark_the_fold)
+    assert load_model(tmp_path).network.mask_head[2].bias[0].item() == pytest.approx(7, abs=0.1)
+    mined = json.loads((tmp_path / "cross-validation/results.json").read_text())["proposals"]
+    assert set(mined) == set(read_card(tmp_path).training.scans)
+    assert read_card(tmp_path).results["patients"] == 1
 
 
 @pytest.mark.slow
