@@ -1,5 +1,6 @@
 import gzip
 import os
+import zlib
 from dataclasses import replace
 
 import nibabel
@@ -8,6 +9,7 @@ import pytest
 import SimpleITK as sitk
 from hypothesis import given
 from hypothesis import strategies as st
+from isal import isal_zlib
 from scipy import ndimage
 from scipy.spatial.transform import Rotation
 
@@ -279,17 +281,21 @@ def test_a_crop_of_lung_is_not_taken_for_an_offset(tmp_path):
     assert read_ct_file(nifti(tmp_path / "a.nii", voxels)).voxels.max() == voxels.max()
 
 
+@pytest.mark.parametrize("inflater", [isal_zlib, zlib], ids=["as installed", "as in Slicer"])
 @given(
     st.lists(st.integers(0, 80_000), max_size=3), st.integers(0, 9), st.sampled_from([999, 2**22])
 )
-def test_gzip_in_any_members_and_pieces_gives_the_same_voxels(tmp_path_factory, cuts, zeros, piece):
+def test_gzip_in_any_members_and_pieces_gives_the_same_voxels(
+    tmp_path_factory, inflater, cuts, zeros, piece
+):
     """bgzip writes many members, and tapes pad with zeros."""
     nifti(plain := tmp_path_factory.mktemp("gzip") / "ct.nii")
     parts = np.split(np.frombuffer(plain.read_bytes(), np.uint8), sorted(cuts))
-    packed = b"".join(gzip.compress(part.tobytes()) for part in parts)
+    packed = bytes(zeros * 100).join(gzip.compress(part.tobytes()) for part in parts)
     (path := plain.with_suffix(".nii.gz")).write_bytes(packed + bytes(zeros))
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr("LiverLungCADLib.imaging.readers.nifti._PIECE_BYTES", piece)
+        patch.setattr("LiverLungCADLib.imaging.readers.nifti.inflater", inflater)
         np.testing.assert_array_equal(read_ct_file(path).voxels, SCAN.voxels)
         for damaged in (packed[:-3], packed[:-6] + bytes([packed[-6] ^ 1]) + packed[-5:]):
             path.write_bytes(damaged)

@@ -19,6 +19,11 @@ from ...core.volume import Array
 from .limits import check_size
 from .source import Source, file_sources, stated_affine
 
+try:  # Twice as fast. Slicer does not bundle it, and opening a scan there needs no install.
+    from isal import isal_zlib as inflater
+except ImportError:
+    import zlib as inflater  # type: ignore[no-redef]
+
 _FIELDS = "dim datatype pixdim offset scale units codes quatern srow magic".split()
 _LAYOUTS = {  # By the header's size: NIfTI-1 and NIfTI-2.
     348: (
@@ -160,7 +165,7 @@ def _read_voxels(path: Path, name: str, header: np.void, offset: int, number: in
                 filled = file.readinto(content.data)
         if filled < voxels.nbytes:
             raise EOFError("it ends before its last slice")
-    except (OSError, EOFError, zlib.error) as error:
+    except (OSError, EOFError, inflater.error) as error:
         raise InputError(f"{name} is damaged or cut short: {error}.") from error
     slope, intercept = np.nan_to_num(header["scale"], posinf=0, neginf=0).tolist()
     if slope and (slope, intercept) != (1, 0):  # A slope of 0 means no scaling.
@@ -186,10 +191,14 @@ def _inflated(path: Path) -> Iterator[bytes]:
     """In large pieces. `gzip` takes Python's lock for every few kilobytes, and so blocks others."""
     with path.open("rb") as file:
         packed = b""
-        while packed := (packed or file.read(_PIECE_BYTES // 2)).lstrip(b"\0"):
-            member = zlib.decompressobj(zlib.MAX_WBITS | 16)
+        while packed := packed or file.read(_PIECE_BYTES // 2):
+            if not (packed := packed.lstrip(b"\0")):  # Zeros may pad each member.
+                continue
+            member = inflater.decompressobj(zlib.MAX_WBITS | 16)
             while not member.eof:
-                if not (packed := packed or file.read(_PIECE_BYTES // 2)):
+                packed = packed or file.read(_PIECE_BYTES // 2)
+                piece = member.decompress(packed, _PIECE_BYTES)
+                if not (packed or piece or member.eof):
                     raise EOFError("it ends before its checksum")
-                yield member.decompress(packed, _PIECE_BYTES)
+                yield piece
                 packed = member.unused_data or member.unconsumed_tail
