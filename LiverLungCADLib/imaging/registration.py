@@ -38,7 +38,10 @@ def find_shift(
     method.SetMetricAsMattesMutualInformation(32)
     method.SetMetricFixedMask(as_itk_image(Volume(near_organ.astype(np.uint8), fixed.affine)))
     method.SetMetricSamplingStrategy(method.REGULAR)
-    method.SetMetricSamplingPercentagePerLevel([1.0, 0.25], seed=1)
+    method.SetMetricSamplingPercentagePerLevel([0.5, 0.1], seed=1)
+    # Gradients are needed at the samples alone, not over the whole of both images.
+    method.MetricUseFixedImageGradientFilterOff()
+    method.MetricUseMovingImageGradientFilterOff()
     method.SetShrinkFactorsPerLevel([2, 1])
     method.SetSmoothingSigmasPerLevel([4.0, 1.5])
     method.SetInterpolator(sitk.sitkLinear)
