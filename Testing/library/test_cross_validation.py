@@ -122,7 +122,7 @@ def test_the_last_run_goes_on_from_the_fold_and_every_scan_is_mined(data, tmp_pa
 
     def mark_the_fold(stage, done):
         """A weight that no fresh network has, and that two short epochs hardly move."""
-        if stage == "Scoring held-out patients" and not done:
+        if stage == "Mining false positives":
             model = load_model(fold)
             model.network.mask_head[2].bias.data[0] = 7
             save_model(model, fold)
