@@ -2,12 +2,14 @@
 
 import io
 import logging
+import re
 from collections.abc import Iterable
 from contextlib import redirect_stdout
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import onnx
 
 from ..core.volume import Array
@@ -15,10 +17,14 @@ from ..registry.card import CARD_FILE, CARD_VERSION, read_card
 from ..registry.store import GRAPH_FILE, INT8_GRAPH_FILE, graph_hash, has_graph
 from ..util.files import scratch_folder, write_atomically
 from ..util.records import to_json
+from .graph import example_image
 from .in_onnx import onnx_runtime
 
-_BACKBONE = "/backbone/"
-"""In the names of the nodes that are quantised. The heads place boxes, and keep their precision."""
+_BODY = re.compile(r"/backbone/|^/network/((down|up|merge)\.|Add)")
+"""In the names of the nodes that are quantised: a backbone, or a U-Net's levels and skips.
+
+The heads give boxes and scores, and keep their precision.
+"""
 
 
 def write_quantised_graph(folder: Path, images: Iterable[Array]) -> None:
@@ -32,8 +38,10 @@ def write_quantised_graph(folder: Path, images: Iterable[Array]) -> None:
     runtime = onnx_runtime()
     from onnxruntime import quantization
 
+    depth = len(example_image(card)[0])  # A graph takes a fixed number of slices.
+
     class Images(quantization.CalibrationDataReader):  # type: ignore[misc]
-        inputs = iter(images)
+        inputs = (np.resize(image, (depth, *image.shape[1:])) for image in images)
 
         def get_next(self) -> dict[str, Any] | None:
             return next(({"image": image} for image in self.inputs), None)
@@ -46,7 +54,7 @@ def write_quantised_graph(folder: Path, images: Iterable[Array]) -> None:
         options.optimized_model_filepath, options.log_severity_level = str(folded), 4
         with_weights = onnx.load(folder / GRAPH_FILE).SerializeToString()
         runtime.InferenceSession(with_weights, options, ["CPUExecutionProvider"])
-        nodes = [node.name for node in onnx.load(folded).graph.node if _BACKBONE in node.name]
+        nodes = [node.name for node in onnx.load(folded).graph.node if _BODY.search(node.name)]
         if not nodes:
             return
         logging.disable(logging.WARNING)  # It advises a step that fails on a detector's graph.
