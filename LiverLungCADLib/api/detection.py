@@ -35,8 +35,8 @@ if TYPE_CHECKING:
     from pandas import DataFrame
 
     from ..imaging.study import Scan, Study
-    from ..inference.from_mask import GivenMask
     from ..inference.model_set import ModelSet
+    from ..inference.pipeline import GivenMask
     from ..workspace.results import AssessFinding, Saved
 
 
@@ -190,7 +190,7 @@ def detect(
     if given is None:
         results = pipeline.detect(study, loaded, min_score, progress)
         return Result.of(results, study, loaded, found.left_out)
-    from ..inference.from_mask import GivenMask
+    from ..inference.pipeline import GivenMask
 
     about = GivenMask(given, label_names(labels), made_by, _own_types(known, organ))
     return from_mask(study, about, loaded, found.left_out, progress)
@@ -204,7 +204,7 @@ def from_mask(
     progress: Progress = silent,
 ) -> Result:
     """The result whose proposals are the lesions of a mask of this study."""
-    from ..inference.from_mask import propose, without_detectors
+    from ..inference.pipeline import propose, without_detectors
 
     results = propose(study, given, models := without_detectors(models), progress)
     result = Result.of(results, study, models, [*left_out, *given.notes])

@@ -130,7 +130,7 @@ def _result(
     study: "Study", given: CaseInput, masked: list[Source], settings: BatchSettings
 ) -> Result:
     from ..inference import pipeline
-    from ..inference.from_mask import GivenMask
+    from ..inference.pipeline import GivenMask
 
     models = _models(settings)
     if given.mask is None:

@@ -6,8 +6,7 @@ from typing import Literal, Self
 
 from ..util.records import STORED_AS, require_share
 from .cuboid import Cuboid, Point, require_within_reach
-from .lesion_types import BENIGN_TYPES, MALIGNANT_TYPES
-from .lesion_types import Question as Question
+from .lesion_types import BENIGN_TYPES, MALIGNANT_TYPES, Question
 from .measurements import Calliper, Form, Measurements, Size, length_mm, moved_line, shortened
 from .outline import MissingOutline, Outline
 from .phase import Phase

@@ -7,8 +7,7 @@ from typing import Literal
 
 from ..core.cuboid import Cuboid
 from ..core.errors import InputError
-from ..core.finding import Question
-from ..core.lesion_types import HEALTHY, LESION_CLASS, OrganName
+from ..core.lesion_types import HEALTHY, LESION_CLASS, OrganName, Question
 from ..core.phase import Phase
 from ..core.volume import Volume
 from ..organs import organ_named

@@ -15,9 +15,16 @@ from ..core.lesion_types import BENIGN_TYPES, HEALTHY, MALIGNANT_TYPES
 from ..core.volume import Array
 from ..inference.classify import best_class, voted
 from ..util.tables import to_csv
-from . import class_metrics
-from .class_metrics import auc, confusion, reliability
-from .classifiers import Answer, ClassifierRun
+from .classifiers import (
+    Answer,
+    ClassifierRun,
+    auc,
+    calibration_error,
+    confusion,
+    overall_metrics,
+    per_class_metrics,
+    reliability,
+)
 from .metrics import intervals_95
 from .reporting import as_png, caveat, plain, write_metrics
 
@@ -79,7 +86,7 @@ def summarise(run: ClassifierRun) -> dict[str, Any]:
     """One run's entry in classes.json."""
     card, votes = run.card, main_votes(run)
     on_detected = [answer for answer in run.answers if answer.example.origin == "detected"]
-    by_class = class_metrics.per_class_metrics(votes.probabilities, votes.truth, votes.best)
+    by_class = per_class_metrics(votes.probabilities, votes.truth, votes.best)
     return {
         "name": card.name,
         "seed": card.training.seed,
@@ -89,8 +96,8 @@ def summarise(run: ClassifierRun) -> dict[str, Any]:
         "examples": len(votes.truth),
         "patients": len(set(votes.patients)),
         "figures": {
-            **class_metrics.overall_metrics(votes.probabilities, votes.truth, votes.best),
-            "calibration_error": class_metrics.calibration_error(votes.confidence, votes.is_right),
+            **overall_metrics(votes.probabilities, votes.truth, votes.best),
+            "calibration_error": calibration_error(votes.confidence, votes.is_right),
             "share_uncertain": 1 - votes.is_sure.mean(),
             "accuracy_when_sure": _mean(votes.is_right[votes.is_sure]),
             "accuracy_on_detected": _accuracy(on_detected, card.classes),
@@ -101,7 +108,7 @@ def summarise(run: ClassifierRun) -> dict[str, Any]:
         },
         "intervals_95": _intervals(votes),
         "by_class": dict(zip(card.classes, by_class, strict=True)),
-        "confusion": class_metrics.confusion(votes.truth, votes.best, len(card.classes)),
+        "confusion": confusion(votes.truth, votes.best, len(card.classes)),
         "parameters": run.parameters,
         "megabytes": run.megabytes,
         "milliseconds": 1000 * np.median([answer.seconds for answer in run.answers]),

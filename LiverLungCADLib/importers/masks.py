@@ -7,7 +7,8 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from ..core.errors import InputError
-from ..core.labels import Labels
+from ..core.finding import Finding, Proposal
+from ..core.labels import Detection, Labels, ModelUsed, OrganLabels
 from ..core.lesion_types import OrganName
 from ..core.merge import EARLY_EXPORT
 from ..core.outline import Outline
@@ -15,6 +16,7 @@ from ..core.volume import Volume
 from ..imaging.masks import number_lesions, parts_by_value
 from ..imaging.resample import along_patient_axes, mask_on_grid
 from ..imaging.study import Scan
+from ..util.records import now
 from .box import MOST_BOXES, Box
 from .mask_fit import scan_of
 from .segment_names import Meaning, exported_as, is_same_name, meaning_of, telling_name
@@ -25,6 +27,10 @@ SHORTENED = "..."
 _SMALLEST_ORGAN_ML, _LARGEST_UNNAMED_LESION_ML = 300, 800
 _ORGAN_DICE = 0.8
 _PICK = "--label NAME_OR_VALUE, of `detect --mask` and `batch`"
+
+UNKNOWN_MAKER = "another program"
+"""A file's name is never used for this, since it may name the patient."""
+_SCORE, _THRESHOLD = 1.0, 0.5
 
 
 @dataclass(frozen=True)
@@ -176,3 +182,38 @@ def _exported_box(segment: Segment, exported: re.Match[str], is_ours: bool, read
         outline=None if segment.name.endswith(ESTIMATED) else outline,
         from_mask=True,
     )
+
+
+def mask_proposals(
+    found: Segmentation,
+    scans: Sequence[Scan],
+    into: Labels,
+    choice: LesionChoice,
+    made_by: str = "",
+) -> OrganLabels:
+    """The results of a search, not yet measured. A mask has no scores, so each lesion gets 1.
+
+    Args:
+        found: The mask.
+        scans: Those on which it may have been made, the likeliest first.
+        into: Labels with the volumes of these scans. The results lie in their frame.
+        choice: Which segments are lesions.
+        made_by: The program's name. The default is the one that the file states.
+    """
+    stated = (segment.model for segment in found.segments if segment.model)
+    maker = " ".join(made_by.split()) or next(stated, UNKNOWN_MAKER)
+    boxes = mask_boxes(found, scans, into, choice, maker)
+    own = [box for box in boxes if box.organ == choice.organ]
+    if len(own) < len(boxes):
+        choice.notes.append(f"{len(boxes) - len(own)} lesion(s) of the mask are another organ's.")
+    findings = tuple(
+        Finding(
+            f"{choice.organ}-{number}",
+            "unreviewed",
+            Proposal(box.cuboid, _SCORE, maker),
+            outline=box.outline and replace(box.outline, model=maker, reader="", prompt=None),
+        )
+        for number, box in enumerate(own, 1)
+    )
+    detection = Detection(now(), maker, (ModelUsed(maker, "", ""),), _THRESHOLD)
+    return OrganLabels(findings, detection, len(findings))

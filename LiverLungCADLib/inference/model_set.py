@@ -13,7 +13,8 @@ from ..models.device import Device
 from ..models.ready import ReadyClassifier, ReadyModel, ready, ready_model
 from ..organs import organ_named
 from ..registry.activation import default_cards, select_models
-from ..registry.card import Card, Task
+from ..registry.card import Card
+from ..registry.networks import Task
 from ..registry.store import label_of
 from .segment import segment_organ
 

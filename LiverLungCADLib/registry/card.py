@@ -4,12 +4,10 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Literal
 
-from ..core.lesion_types import HEALTHY, Question
-from ..core.lesion_types import OrganName as OrganName
+from ..core.lesion_types import HEALTHY, OrganName, Question
 from ..core.phase import Phase
 from ..util.records import read_json, require_positive, require_share
-from .networks import NETWORKS, NetworkKind
-from .networks import Task as Task
+from .networks import NETWORKS, NetworkKind, Task
 
 Triple = tuple[float, float, float]
 

@@ -17,7 +17,8 @@ from .card import Card, ClassifierCard
 from .networks import NETWORKS
 from .store import store_folder
 
-BUILT_IN = Path(__file__).parents[1] / "training" / "recipes"
+BUILT_IN = {path.stem: path for path in Path(__file__).parents[1].glob("*/recipes/*.toml")}
+"""The product's recipes and the papers', by name."""
 Table = dict[str, Any]
 
 
@@ -56,7 +57,7 @@ def summary_of(table: Table) -> RecipeSummary:
 
 def list_recipes() -> list[RecipeSummary]:
     """The built-in ones, by name."""
-    return [summary_of(read_table(path.stem)) for path in sorted(BUILT_IN.glob("*.toml"))]
+    return [summary_of(read_table(name)) for name in sorted(BUILT_IN)]
 
 
 def read_table(
@@ -66,18 +67,17 @@ def read_table(
     seen: tuple[Path, ...] = (),
 ) -> Table:
     """A built-in recipe or a file, over its bases. `adapt` changes only what is built in."""
-    built_in = {path.stem: path for path in BUILT_IN.glob("*.toml")}
-    path = built_in.get(source, beside / source).resolve()
+    path = BUILT_IN.get(source, beside / source).resolve()
     if path in seen:
         raise ValueError(f"{path} is its own base")
     if not path.is_file():
-        raise ValueError(f"{source} is neither a file nor one of {', '.join(sorted(built_in))}")
+        raise ValueError(f"{source} is neither a file nor one of {', '.join(sorted(BUILT_IN))}")
     table = {"name": path.stem, **tomllib.loads(path.read_text("utf-8-sig"))}
     if "base" in table:
-        for_base = dict if source in built_in else adapt
+        for_base = dict if source in BUILT_IN else adapt
         base = read_table(str(table.pop("base")), for_base, path.parent, (*seen, path))
         table = merged(base, table)
-    return adapt(table) if source in built_in else table
+    return adapt(table) if source in BUILT_IN else table
 
 
 def merged(base: Table, changes: Table) -> Table:

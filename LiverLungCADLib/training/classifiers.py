@@ -14,18 +14,19 @@ from ..core.errors import InputError
 from ..core.phase import PHASES
 from ..datasets.examples import Example, in_order
 from ..datasets.folds import check_no_scan_is_shared, shuffled, split_by_fold
-from ..evaluation.class_metrics import epoch_metrics
+from ..evaluation.classifiers import epoch_metrics
 from ..inference.classify import is_ground_glass, ood_features, phase_probabilities
 from ..models.folder import ClassifierModel, save_model
 from ..models.networks.classifier import Classifier
 from ..organs import organ_named
+from ..papers.npso import Cached, Method, refine
 from ..registry.card import ClassifierCard, OutOfDistributionGate, TrainingRecord
 from ..util.grouping import grouped
 from ..util.progress import Progress, silent
+from .calibration import calibrate, fit_ood_gate
 from .fine_tuning import fingerprinted, load_parent_weights, with_parent_provenance
 from .fit import Machine, RunFolder, described, fit, seeded_folders
 from .loop import TrainingTask, join_batches
-from .npso import Cached, Method, calibrate, familiar_from, refine
 from .recipe import ClassifierRecipe, Variation
 from .samples.of_examples import ExampleSamples
 
@@ -204,7 +205,7 @@ def _familiar(
             or not is_ground_glass(part, example.cuboid, recipe.input)
         ]
     rows = np.array([ood_features(part, example.cuboid, recipe.input) for example, part in views])
-    return familiar_from(rows, [example.patient for example, _ in views])
+    return fit_ood_gate(rows, [example.patient for example, _ in views])
 
 
 def _card(

@@ -29,10 +29,10 @@ from ..registry.card import CARD_FILE, Card, TrainingRecord
 from ..util.files import remove_half_written, write_atomically
 from ..util.progress import Progress, silent
 from ..util.tables import to_csv
+from .fine_tuning import initialise
 from .loop import History, Loop, TrainingTask
 from .ranks import RankEnvironment, Ranks, spawn_ddp_workers
 from .recipe import Optimisation
-from .start import initialise
 
 CHECKPOINT_FILE = "checkpoint.ckpt"
 RUN_FILE = "run.json"

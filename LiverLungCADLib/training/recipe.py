@@ -3,16 +3,14 @@
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal, get_type_hints
 
-from ..core.finding import Question
-from ..core.lesion_types import OrganName
+from ..core.lesion_types import OrganName, Question
 from ..core.phase import Phase
 from ..datasets.examples import ExampleSpec
 from ..models.networks.losses import LossTerm
 from ..organs import organ_named
+from ..papers.npso import Method, Swarm
 from ..registry.card import Architecture, ClassifierArchitecture, CropSpec, InputSpec, Scoring
-from ..registry.trainings import BUILT_IN as BUILT_IN
 from ..util.records import Record, require_positive, require_share
-from .npso import Method, Swarm
 
 
 @dataclass(frozen=True)

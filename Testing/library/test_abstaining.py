@@ -11,17 +11,17 @@ from LiverLungCADLib.inference.classify import prediction_of
 from LiverLungCADLib.models.device import choose_device
 from LiverLungCADLib.models.ready import ready_classifier
 from LiverLungCADLib.registry.store import SHIPPED
-from LiverLungCADLib.training.npso import familiar_from
+from LiverLungCADLib.training.calibration import fit_ood_gate
 
 
 def test_a_kind_that_few_patients_show_stays_unfamiliar():
     rng = np.random.default_rng(0)
     rows = np.concatenate([rng.normal(0, 0.3, (300, 3)), rng.normal(5, 0.1, (6, 3))])
-    familiar = familiar_from(rows, [*map(str, rng.integers(40, size=300)), *"aabbaa"])
+    familiar = fit_ood_gate(rows, [*map(str, rng.integers(40, size=300)), *"aabbaa"])
     distances = np.linalg.norm(rows[:, None] - familiar.centres, axis=2).min(axis=1)
     assert np.mean(distances[:300] <= familiar.reach) > 0.95
     assert distances[300:].min() > familiar.reach
-    assert familiar_from(rows, ["a"] * len(rows)) is None
+    assert fit_ood_gate(rows, ["a"] * len(rows)) is None
 
 
 @pytest.mark.parametrize(

@@ -25,10 +25,10 @@ from LiverLungCADLib.models.networks.classifier import Classifier
 from LiverLungCADLib.registry.card import read_card
 from LiverLungCADLib.registry.trainings import BUILT_IN
 from LiverLungCADLib.training import start
+from LiverLungCADLib.training.calibration import calibrate
 from LiverLungCADLib.training.classifiers import train_classifier
 from LiverLungCADLib.training.fit import Machine
 from LiverLungCADLib.training.loop import step_seed
-from LiverLungCADLib.training.npso import calibrate
 from LiverLungCADLib.training.recipe_files import read_recipe
 from LiverLungCADLib.training.samples.of_examples import ExampleSamples
 from LiverLungCADLib.workspace.store import read_labels

@@ -4,7 +4,7 @@ import pytest
 import torch
 from torch.nn import functional
 
-from LiverLungCADLib.training.npso import Cached, Swarm, particle_swarm_minimise, refine
+from LiverLungCADLib.papers.npso import Cached, Swarm, particle_swarm_minimise, refine
 
 
 def sphere(positions):

@@ -7,8 +7,7 @@ from slicer.i18n import tr as _
 
 from LiverLungCADLib.core.errors import InputError
 from LiverLungCADLib.core.labels import Labels
-from LiverLungCADLib.importers.masks import LesionChoice
-from LiverLungCADLib.importers.proposals import mask_proposals
+from LiverLungCADLib.importers.masks import LesionChoice, mask_proposals
 from LiverLungCADLib.workspace.lesion_types import own_types
 
 from ..scene.segmentations import read_segmentation, scan_node_of

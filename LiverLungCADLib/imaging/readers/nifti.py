@@ -165,7 +165,7 @@ def _read_voxels(path: Path, name: str, header: np.void, offset: int, number: in
                 filled = file.readinto(content.data)
         if filled < voxels.nbytes:
             raise EOFError("it ends before its last slice")
-    except (OSError, EOFError, inflater.error) as error:
+    except (OSError, EOFError, inflater.error) as error:  # type: ignore[misc]
         raise InputError(f"{name} is damaged or cut short: {error}.") from error
     slope, intercept = np.nan_to_num(header["scale"], posinf=0, neginf=0).tolist()
     if slope and (slope, intercept) != (1, 0):  # A slope of 0 means no scaling.

@@ -1,24 +1,27 @@
 """One case, in one format, to one path."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from ...core.errors import InputError
+from ...core.labels import Labels
 from ...core.lesion_types import OrganName
 from ...imaging.readers.volume_files import volume_bytes
 from ...importers.label_names import legend_of
+from ...reporting.markups import findings_markups
 from ...reporting.report import report_text
+from ...reporting.table import findings_csv
 from ...util.files import write_atomically
 from ...workspace.location import LOCATION_FILE
-from ...workspace.priors import up_to_date
-from ...workspace.results import MARKUPS_FILE, SLICES_FILE, TABLE_FILE
+from ...workspace.priors import PRIORS_FILE, up_to_date
+from ...workspace.results import MARKUPS_FILE, SLICES_FILE, TABLE_FILE, check_same_case, save_labels
 from ...workspace.saved_case import SavedCase
-from ...workspace.store import LABELS_FILE, missing_outline_notices
+from ...workspace.store import LABELS_FILE, keep_labels, labels_in, locked, missing_outline_notices
 from . import SUFFIXES, ExportFormat
 from .cohort import Cohort
 from .data_list import DataList, write_image
 from .label_map import label_map
-from .shareable import write_shareable
 
 _RESULT_FILES = (LABELS_FILE, LOCATION_FILE, TABLE_FILE, MARKUPS_FILE, SLICES_FILE)
 
@@ -112,3 +115,25 @@ def _check_target(case: SavedCase, form: ExportFormat, path: Path) -> None:
     may_be_an_image = form in ("sr", "seg", "labelmap", "outlines") and path.exists()
     if may_be_an_image and any(map(path.resolve().is_relative_to, scans)):
         raise InputError(f"{path} lies among the scan's files, so it is not replaced.")
+
+
+def write_shareable(case: SavedCase, folder: Path) -> list[str]:
+    """Write it from the record alone, so that no other file can go along. Returns notes."""
+    is_in_use = any((folder / name).exists() for name in (LOCATION_FILE, PRIORS_FILE))
+    if is_in_use or folder.resolve() == case.folder.resolve():
+        raise InputError(f"{folder} is a case that is being worked on. Choose an empty folder.")
+    labels, notes = case.labels, []
+    with locked(folder):
+        there = labels_in(folder)
+        check_same_case(there, [case.scan], folder)
+        if there and not _steps(there) <= _steps(labels):
+            copy = keep_labels(there, folder, "conflict")
+            notes.append(f"The labels there held other work, and are kept as {copy}.")
+        files = {TABLE_FILE: findings_csv(labels), MARKUPS_FILE: findings_markups(labels)}
+        labels = replace(labels, exports=there.exports if there else {})
+        return [*notes, *save_labels(labels, folder, files).notices]
+
+
+def _steps(labels: Labels) -> set[object]:
+    findings = (finding for its in labels.organs.values() for finding in its.findings)
+    return {change for finding in findings for change in finding.history}

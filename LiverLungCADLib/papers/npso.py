@@ -1,25 +1,14 @@
 """The FireNet paper's particle swarm (NPSO), which refines a trained classifier's last layer."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from itertools import combinations
 from time import monotonic
 from typing import Any, Literal
 
-import numpy as np
 import torch
-from scipy.cluster.vq import kmeans2, vq
-from scipy.optimize import minimize_scalar
 from torch import Tensor
 from torch.nn import functional
 
-from ..core.volume import Array
-from ..inference.classify import best_class, tempered
-from ..registry.card import (
-    Calibration,
-    OutOfDistributionGate,
-)
-from ..registry.trainings import BUILT_IN as BUILT_IN
 from ..util.records import require_positive
 
 Method = Literal["none", "pso", "npso", "gradient"]
@@ -88,12 +77,6 @@ def particle_swarm_minimise(
     return bests[lowest.argmin()], history[1:]
 
 
-# A few examples that are all right would otherwise make the model certain of everything.
-_TEMPERATURES = (0.25, 10.0)
-_SMOOTHING = 0.01
-_CLUSTERS, _FEWEST_PATIENTS, _KEPT_SHARE = 24, 3, 0.97
-
-
 @dataclass(frozen=True)
 class Cached:
     """Examples as the last layer sees them: features of shape (n, features), and their classes."""
@@ -147,49 +130,3 @@ def _descend(fitting: Cached, start: Tensor, seconds: float) -> Tensor:
         fitting.errors_of(weights[None]).sum().backward()
         optimiser.step()
     return weights.detach()
-
-
-def calibrate(
-    by_phase: Sequence[Array], truth: Sequence[int], classes: Sequence[str], sure_accuracy: float
-) -> Calibration:
-    """`by_phase` holds each example's probabilities, of shape (phases, classes)."""
-    temperatures, answers = [], []
-    for count in range(1, max(map(len, by_phase)) + 1):
-        votes = [
-            (np.mean(phases, axis=0), true)
-            for rows, true in zip(by_phase, truth, strict=True)
-            for phases in combinations(rows, count)
-        ]
-        probabilities, right = (np.array(column) for column in zip(*votes, strict=True))
-        temperatures.append(_temperature(probabilities, right))
-        for row, true in zip(tempered(probabilities, temperatures[-1]), right, strict=True):
-            best = best_class(row, classes)
-            answers.append((row[best], best == true))
-    return Calibration(tuple(temperatures), _sure_from(answers, sure_accuracy))
-
-
-def _temperature(probabilities: Array, truth: Array) -> float:
-    def error(temperature: float) -> float:
-        logs = np.log(tempered(probabilities, temperature).clip(1e-12))
-        return float(-logs[np.arange(len(truth)), truth].mean() - _SMOOTHING * logs.mean())
-
-    return round(float(minimize_scalar(error, bounds=_TEMPERATURES, method="bounded").x), 3)
-
-
-def _sure_from(answers: list[tuple[float, bool]], accuracy: float) -> float:
-    """The lowest confidence, from one half, above which enough answers are right."""
-    confidence, right = np.array(sorted(answers, reverse=True)).T
-    enough = np.cumsum(right) >= accuracy * np.arange(1, len(right) + 1)
-    return round(max(0.5, float(confidence[enough].min(initial=1.0))), 3)
-
-
-def familiar_from(rows: Array, patients: Sequence[str]) -> OutOfDistributionGate | None:
-    """From the `traits` of a classifier's examples. None if no kind has enough patients."""
-    count = min(_CLUSTERS, len(np.unique(rows, axis=0)) // 10 + 1)
-    centres, clusters = kmeans2(rows, count, 20, minit="++", seed=0)
-    sizes = [len(set(np.compress(clusters == n, patients))) for n in range(count)]
-    centres = centres[np.greater_equal(sizes, _FEWEST_PATIENTS)]
-    if not len(centres):
-        return None
-    reach = float(np.quantile(vq(rows, centres)[1], _KEPT_SHARE))
-    return OutOfDistributionGate(tuple(map(tuple, centres.round(2).tolist())), round(reach, 2))
