@@ -32,7 +32,7 @@ from LiverLungCADLib.registry.store import SHIPPED
 from LiverLungCADLib.reporting.markups import STATUS_COLOURS
 from LiverLungCADLib.synthetic.paint import fade_lesions, paint_lesion
 from LiverLungCADLib.synthetic.patch import Patch
-from LiverLungCADLib.training import start
+from LiverLungCADLib.training import fine_tuning
 from LiverLungCADLib.training.detectors import train_detector
 from LiverLungCADLib.training.fit import Machine
 from LiverLungCADLib.training.loop import Loop
@@ -380,8 +380,8 @@ def test_a_backbone_starts_from_its_file_or_not_at_all(tmp_path, monkeypatch):
     recipe, weights = read_recipe("liver-detector"), torchvision.models.resnet18().state_dict()
     safetensors.torch.save_file(weights, path := tmp_path / "model.safetensors")
     network = build_network(recipe.architecture)
-    start.initialise(network, replace(recipe.optimisation, pretrained=str(path)))
+    fine_tuning.initialise(network, replace(recipe.optimisation, pretrained=str(path)))
     assert torch.equal(network.model.backbone.resnet.conv1.weight, weights["conv1.weight"])
-    monkeypatch.setattr(start, "hf_hub_download", offline)
+    monkeypatch.setattr(fine_tuning, "hf_hub_download", offline)
     with pytest.raises(InputError, match=r"setting optimisation\.pretrained="):
-        start.initialise(network, recipe.optimisation)
+        fine_tuning.initialise(network, recipe.optimisation)
