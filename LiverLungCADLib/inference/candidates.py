@@ -19,14 +19,12 @@ from .detector import RawDetections
 _SUREST = 1 - 1e-4
 
 # Boxes on slices
-LOWEST_SEED = 0.1
-"""A track starts from no box that scores less."""
 LINK_IOU = 0.25
 WAIST_SHARE = 0.5
 """Where a track narrows to this share of the area on either side, another lesion begins."""
 FADED_SHARE = 0.4
 """A box with less than this share of its track's best score does not widen the cuboid."""
-BEST_BOXES = MEDIAN_SLICES = 3
+MEDIAN_SLICES = 3
 IN_MAP = 0.5
 
 # Maps
@@ -93,7 +91,7 @@ def link_boxes(boxes: Array, scores: Array) -> Iterator[list[int]]:
     """
     free = np.ones(len(boxes), bool)
     for seed in np.argsort(-scores, kind="stable").tolist():
-        if free[seed] and scores[seed] >= LOWEST_SEED:
+        if free[seed]:
             below, above = (_follow(seed, step, boxes, scores, free) for step in (-1, 1))
             track = [*below[::-1], seed, *above]
             free[track] = False
@@ -135,10 +133,9 @@ def _of_track(boxes: Array, scores: Array, raw: RawDetections) -> Candidate:
     edges = np.concatenate([steady[:, :3].min(axis=0), steady[:, 3:].max(axis=0)])
     edges[[0, 3]] = sure[0, 0], sure[-1, 3]
     cuboid = _cuboid(edges, raw.grid)
-    best = np.mean([_log_odds(score) for score in np.sort(scores)[-BEST_BOXES:]])
     depth = np.log(scores.sum() * raw.grid.spacing[2] / 10)
     in_map = 0.0 if raw.lesion_map is None else _log_odds(_surest_section(cuboid, raw))
-    return Candidate(cuboid, Evidence(float(best), in_map, float(depth)))
+    return Candidate(cuboid, Evidence(_log_odds(scores.max()), in_map, float(depth)))
 
 
 def _surest_section(cuboid: Cuboid, raw: RawDetections) -> float:

@@ -33,8 +33,6 @@ OF_BOXES = {
     "Depth in the score": without_evidence("depth"),
     "Lobules in the score": patch.object(candidates, "IN_MAP", 1),
     "The second phase in the score": patch.object(merge, "SCANNED_SHARE", 2),
-    "The mean of the best boxes": patch.object(candidates, "BEST_BOXES", 1),
-    "No track from a faint box": patch.object(candidates, "LOWEST_SEED", 0),
     "Linking only like boxes": patch.object(candidates, "LINK_IOU", 1e-6),
     "Cutting at a waist": patch.object(candidates, "WAIST_SHARE", 0),
     "Faint boxes do not widen": patch.object(candidates, "FADED_SHARE", 0),
