@@ -19,9 +19,15 @@ from ..inference.merge import Search, merge_searches
 from ..inference.search import proposals_of
 from ..registry.card import Calibration, OutOfDistributionGate, Scoring
 
-_STIFFNESS = np.array(astuple(Scoring(0.2, 2, 2, 2, 2, second_phase=20)))
-"""How hard each weight is drawn towards the recipe's, so that few studies change it little."""
+_STIFFNESS = np.array(astuple(Scoring(0.2, 100, 2, 2, 2, second_phase=20)))
+"""How hard each weight is drawn towards the recipe's, so that few studies change it little.
+
+The boxes and the map nearly repeat each other, and a free fit would give all weight to one.
+"""
 _ROUNDS = 2
+# A few examples that are all right would otherwise make a classifier certain of everything.
+_TEMPERATURES, _SMOOTHING = (0.25, 10.0), 0.01
+_CLUSTERS, _FEWEST_PATIENTS, _KEPT_SHARE = 24, 3, 0.97
 
 
 @dataclass(frozen=True)
@@ -84,14 +90,6 @@ def _examples(own: SearchedStudy, scoring: Scoring) -> list[tuple[float, ...]]:
             evidence = astuple(lesion.sightings[0].candidate.evidence)
             rows.append((1, *evidence, lesion.second_phase, is_hit))
     return rows
-
-
-# A few examples that are all right would otherwise make the model certain of everything.
-_TEMPERATURES = (0.25, 10.0)
-
-_SMOOTHING = 0.01
-
-_CLUSTERS, _FEWEST_PATIENTS, _KEPT_SHARE = 24, 3, 0.97
 
 
 def calibrate(

@@ -41,7 +41,7 @@ def study_of(evidence, is_lesion):
 
 def test_the_fit_finds_the_true_weights_and_never_punishes_size():
     rng, studies = np.random.default_rng(0), []
-    for _ in range(150):
+    for _ in range(600):
         evidence = rng.normal(0, 1, (20, 3))
         studies.append(
             study_of(evidence, rng.random(20) < expit(evidence @ (1.2, 0.4, -0.8) + 0.5))
