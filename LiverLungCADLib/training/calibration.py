@@ -19,7 +19,7 @@ from ..inference.merge import Search, merge_searches
 from ..inference.search import proposals_of
 from ..registry.card import Calibration, OutOfDistributionGate, Scoring
 
-_STIFFNESS = np.array(astuple(Scoring(0.2, 100, 2, 2, 2, second_phase=20)))
+_STIFFNESS = np.array(astuple(Scoring(0.2, 100, 100, 2, 2, second_phase=20)))
 """How hard each weight is drawn towards the recipe's, so that few studies change it little.
 
 The boxes and the map nearly repeat each other, and a free fit would give all weight to one.

@@ -1,8 +1,8 @@
 """How well a click sizes a liver lesion, on held-out patients. Usage: outlines DATA RUNS
 
-A fold's detector and outliner work together, as in the panel. The outliners' own results, on
-lesions that people outlined, are in their cards. Here the reference is a lesion's box, so the
-model-labelled and the SIMULATED masses count too. A click lies within the inner third of the box.
+A fold's detector works with the active outliner, as in the panel, on the scans that neither learned
+from. The reference is a lesion's box, so the model-labelled and the SIMULATED masses count too. A
+click lies within the inner third of the box.
 """
 
 import sys
@@ -12,13 +12,14 @@ from dataclasses import replace
 import numpy as np
 
 from benchmarks.held_out import fitted_models, held_out
+from LiverLungCADLib import load_models
 from LiverLungCADLib.core.outline import Prompt
 from LiverLungCADLib.evaluation.simulated import with_hard_lesions
 from LiverLungCADLib.evaluation.studies import assemble_study
 from LiverLungCADLib.imaging.study import Study
 from LiverLungCADLib.inference.assess import Assessment
 
-SMALLEST_MM, NEAR, SEED = 20, 0.25, 10
+SMALLEST_MM, NEAR, SEEDS = 20, 0.25, range(10, 16)
 data, runs = sys.argv[1:]
 rng, errors = np.random.default_rng(0), defaultdict(list)
 
@@ -37,13 +38,17 @@ def click_on(study, lesions, models, group):
         errors[group].append(np.divide(edges, box.axial_edge_mm) - 1)
 
 
-for scans, folder in held_out(data, runs, "liver-outliner").studies():
-    models = fitted_models(runs, int(folder.name), "liver-detector", "liver-outliner")
+outliner = load_models("liver").outliner
+for scans, folder in held_out(data, runs, "liver-detector").studies():
+    if any(truth.identity.voxels_sha256 in outliner.card.training.scans for _, truth in scans):
+        continue
+    models = replace(fitted_models(runs, int(folder.name), "liver-detector"), outliner=outliner)
     study = assemble_study(scans, models)
     own = study.labels.lesions
     click_on(study, own, models, "LiTS" if study.truth.organ_is_labelled else "Other hospitals")
-    hard = with_hard_lesions(study, SEED)
-    click_on(hard, hard.labels.lesions[len(own) :], models, "Simulated masses")
+    for seed in SEEDS:
+        hard = with_hard_lesions(study, seed)
+        click_on(hard, hard.labels.lesions[len(own) :], models, "Simulated masses")
 
 print(f"Lesions; within {NEAR:.0%} from a click, from a click without the detector, from a box:")
 for group, rows in errors.items():
