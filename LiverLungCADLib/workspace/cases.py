@@ -131,8 +131,11 @@ def read_entry(folder: Path, organ: OrganName) -> WorklistEntry:
     name, date, scan = _name_date_and_scan(folder)
     try:
         stored = json.loads((folder / LABELS_FILE).read_bytes())["organs"].get(organ, {})
-        for finding in stored.get("findings", ()):  # Most of the file, and no rule reads them.
-            finding.update(measurements=None, opinions=(), outline=None)
+        for finding in stored.get("findings", ()):
+            # These are most of the file. Of them, only a reader's outline bears on the count.
+            finding.update(measurements=None, opinions=())
+            if (finding.get("outline") or {}).get("model"):
+                finding["outline"] = None
         labels = from_plain(OrganLabels, stored | {"comparison": None})
         conflicts = len(conflict_copies(folder))
     except _UNREADABLE:

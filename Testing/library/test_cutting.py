@@ -12,6 +12,8 @@ from LiverLungCADLib.core.merge import merge_results
 from LiverLungCADLib.core.outline import Outline, Plane, union
 from LiverLungCADLib.core.pointing import finding_at, finding_repeated_by
 from LiverLungCADLib.imaging.measure import ellipsoid_in
+from LiverLungCADLib.workspace.cases import read_entry
+from LiverLungCADLib.workspace.store import write_labels
 from made_ct import render
 from made_labels import results_for
 
@@ -87,3 +89,10 @@ def test_a_lesion_can_be_added_within_a_wrong_proposal(status, is_repeated):
     assert finding_at(labels, BOX.centre) is None
     assert finding_repeated_by(labels, BOX.centre, small) is None
     assert bool(finding_repeated_by(labels, BOX.centre, ball(BOX))) == is_repeated
+
+
+def test_the_worklist_counts_both_parts_of_a_slanting_cut(tmp_path):
+    labels = proposed()
+    cut = editor(labels.of("liver")).cut("liver-1", Plane(BOX.centre, (1, 1, 1)))
+    write_labels(labels.with_organ("liver", cut), tmp_path)
+    assert read_entry(tmp_path, "liver").findings == len(cut.reported()) == 2
