@@ -5,7 +5,7 @@ import json
 import os
 import secrets
 from collections.abc import Sequence
-from contextlib import suppress
+from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Self
@@ -17,7 +17,7 @@ from ..core.volume import Volume
 from ..imaging.readers.source import Source, real_date
 from ..imaging.resample import along_patient_axes
 from ..imaging.study import Scan, Study
-from ..imaging.survey import survey
+from ..imaging.survey import Survey, survey
 from ..util.files import write_atomically
 from ..util.records import MALFORMED, read_json, to_json
 from .store import keep_copy, locked
@@ -156,13 +156,20 @@ def location_in(folder: Path) -> Location | None:
         return None
 
 
+def survey_at(location: Location, folder: Path) -> AbstractContextManager[Survey]:
+    """Find the volumes at a case's location. A path that is gone is an error only if all are."""
+    paths = [folder / path for path in location.paths]
+    # MetaImage without an orientation was once read as LPS. A wrong guess matches no identity.
+    return survey(list(filter(os.path.exists, paths)) or paths, location.orientation or "LPS")
+
+
 def read_study(labels: Labels, location: Location, folder: Path) -> Study:
     """Read the case's scans that lie at `location` again, into the frame of its labels."""
     return Study.as_labelled(labels, read_scans_of(labels, location, folder))
 
 
 def read_scans_of(labels: Labels, location: Location, folder: Path) -> list[Scan]:
-    """The same scans, unmoved, as an open case measures on them."""
+    """Read the case's scans that lie at `location`, each in its own frame, for an open case."""
     found = read_stored_volumes(labels, location, folder)
     return [Scan(source, record, along_patient_axes(stored)) for record, source, stored in found]
 
@@ -170,13 +177,10 @@ def read_scans_of(labels: Labels, location: Location, folder: Path) -> list[Scan
 def read_stored_volumes(
     labels: Labels, location: Location, folder: Path
 ) -> list[tuple[CaseVolume, Source, Volume]]:
-    """The case's volumes, each on its own grid, the reference first. Their content tells them."""
+    """Find the case's volumes by content, and read each on its own grid, the reference first."""
     found = {}
-    paths = [folder / path for path in location.paths]
     wanted = {volume.identity.instances_sha256 for volume in labels.volumes}
-    # MetaImage without an orientation was once read as LPS. A wrong guess matches no identity.
-    orientation = location.orientation or "LPS"
-    with survey(list(filter(os.path.exists, paths)) or paths, orientation) as there:
+    with survey_at(location, folder) as there:
         # The likely ones first, which spares decoding a study's other series.
         order = sorted(there.sources, key=lambda s: instances_hash(s.instance_uids) not in wanted)
         for source in order:

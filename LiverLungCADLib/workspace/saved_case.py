@@ -14,10 +14,16 @@ from ..core.volume import Volume
 from ..imaging.readers.source import Source
 from ..imaging.resample import along_patient_axes
 from ..imaging.study import Scan, Study
-from ..imaging.survey import survey
 from ..organs import organ_named
 from ..reporting.report import Subject
-from .location import LOCATION_FILE, Location, read_location, read_stored_volumes, read_study
+from .location import (
+    LOCATION_FILE,
+    Location,
+    read_location,
+    read_stored_volumes,
+    read_study,
+    survey_at,
+)
 from .store import LABELS_FILE, read_labels
 
 
@@ -85,10 +91,10 @@ class SavedCase:
 
     def find_tags(self) -> Source | None:
         """Its reference volume's description, if that is DICOM and at hand. It reads no pixel."""
-        paths, wanted = self.location.paths, self.scan.instances_sha256
-        if not (paths and wanted):
+        wanted = self.scan.instances_sha256
+        if not (self.location.paths and wanted):
             return None
-        with suppress(InputError), survey([self.folder / path for path in paths], "LPS") as found:
+        with suppress(InputError), survey_at(self.location, self.folder) as found:
             same = (s for s in found.sources if instances_hash(s.instance_uids) == wanted)
             return next(same, None)
         return None

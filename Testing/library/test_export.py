@@ -23,6 +23,7 @@ from LiverLungCADLib.imaging.survey import read_ct_file, read_mask
 from LiverLungCADLib.labels.export import SUFFIXES
 from LiverLungCADLib.labels.export.formats import export_case
 from LiverLungCADLib.reporting.report import report_text, with_dictation
+from LiverLungCADLib.workspace.location import add_paths
 from made_cases import reviewed, run_export, save_case
 from made_ct import AFFINE, MARKERS, dicom_images, render, reordered, write_dicom
 from made_labels import CUBOIDS, results_for
@@ -269,3 +270,12 @@ def test_a_size_that_was_guessed_from_the_box_says_so(scan, form, is_faint):
         assert rows(path)[0]["size_from"] == ("box" if is_faint else "outline")
     else:
         assert ({"text": b"estimated", "sr": b"414135002"}[form] in path.read_bytes()) == is_faint
+
+
+def test_a_report_names_the_patient_although_one_of_the_scans_paths_is_gone(scan, tmp_path):
+    folder = save_case(results_for(read_ct_file(scan)), tmp_path / "case", scan, "")
+    export_case(folder, "text", before := tmp_path / "before.txt", name_patient=True)
+    add_paths([tmp_path / "a disc that was taken out"], folder)
+    export_case(folder, "text", after := tmp_path / "after.txt", name_patient=True)
+    assert "MADE-1" in before.read_text("utf-8")
+    assert after.read_text("utf-8") == before.read_text("utf-8")

@@ -1,7 +1,6 @@
 """What an SR and a SEG share: the images that they point at, and the tags that they inherit."""
 
 import io
-import os
 import unicodedata
 import warnings
 from collections.abc import Callable
@@ -26,9 +25,9 @@ from ...core.measurements import Calliper
 from ...core.volume import Array
 from ...imaging.readers.dicom.frames import Frame
 from ...imaging.readers.source import Source
-from ...imaging.survey import survey
 from ...importers.segments import SOFTWARE
 from ...organs import organ_named
+from ...workspace.location import survey_at
 from ...workspace.saved_case import SavedCase
 
 # Corners are numbered so that the ends of an edge differ in one bit.
@@ -98,8 +97,7 @@ def _section(corners: Array) -> Array:
 
 def read_dicom_slices(case: SavedCase) -> Slices:
     """Find the reference's DICOM images by their content. Raises if it has none."""
-    paths = [case.folder / path for path in case.known_location().paths]
-    with survey(list(filter(os.path.exists, paths)) or paths, "LPS") as found:
+    with survey_at(case.known_location(), case.folder) as found:
         matching = [own for own in found.sources if own.frames and _is_reference(own, case)]
         # An anonymised copy has the same voxels, and a report must not go to the wrong record.
         if len({(source.patient, source.study) for source in matching}) > 1:
