@@ -66,8 +66,13 @@ class Cuboid:
 
     @property
     def volume_mm3(self) -> float:
-        """That of the box, and not of the lesion in it."""
+        """The volume of the box, and not of the lesion in it."""
         return math.prod(self.size)
+
+    @property
+    def ellipsoid_ml(self) -> float:
+        """The volume of the ellipsoid that touches its faces, in millilitres."""
+        return math.pi / 6000 * self.volume_mm3
 
     @property
     def axial_edge_mm(self) -> float:

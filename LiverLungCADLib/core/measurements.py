@@ -124,7 +124,7 @@ class Size:
     def of_box(cls, cuboid: Cuboid) -> Self:
         """That of the ellipsoid in a box."""
         long_mm, short_mm = (round(mm, 1) for mm in sorted(cuboid.size[:2], reverse=True))
-        volume_ml = round(math.pi / 6000 * cuboid.volume_mm3, 4)
+        volume_ml = round(cuboid.ellipsoid_ml, 4)
         return cls(long_mm, short_mm, volume_ml, True, True, True)
 
     @property

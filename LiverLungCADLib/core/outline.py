@@ -9,10 +9,11 @@ import numpy as np
 from .cuboid import Cuboid, Point, as_point, require_within_reach
 from .errors import InputError
 from .packed_maps import PackedMask
-from .volume import Volume, grid_affine
+from .volume import Volume, grid_over, nearest_voxels
 
 PLAIN_BOX_MM = 10
 """The edge of the box that a click gets where no lesion is outlined."""
+_MOST_VOXELS_ALONG = 256
 
 
 @dataclass(frozen=True)
@@ -34,9 +35,6 @@ class Prompt:
     def anchor(self) -> Point:
         """The place that most surely lies in the lesion."""
         return self.inside[0] if self.box is None or self.inside else self.box.centre
-
-
-_MOST_VOXELS_ALONG = 256
 
 
 @dataclass(frozen=True)
@@ -113,8 +111,7 @@ class Outline:
 
     @property
     def _volume_ml(self) -> float:
-        mask = self.unpack()
-        return float(np.count_nonzero(mask.voxels) * mask.voxel_ml)
+        return self.unpack().filled_ml
 
     def moved(self, shift_mm: Point) -> Self:
         """The same outline, shifted along L, P and S."""
@@ -142,17 +139,11 @@ def union(outlines: Sequence[Outline]) -> Outline:
     bounds = Cuboid.around(np.concatenate([outline.cuboid.corners for outline in outlines]))
     spacing = np.min([outline.mask.spacing for outline in outlines], axis=0)
     spacing *= np.ceil(bounds.size / spacing / _MOST_VOXELS_ALONG)
-    size = np.ceil(bounds.size / spacing - 0.01).astype(int)
-    joined = Volume(np.zeros(size[::-1], np.uint8), grid_affine(spacing, bounds.low + spacing / 2))
+    grid = grid_over(bounds, spacing)
+    joined = Volume(grid.voxels.copy(), grid.affine)
     for outline in outlines:
-        part, target = outline.unpack(), joined.cropped(outline.cuboid)
-        axes = zip(
-            part.to_index(target.affine[:3, 3]), spacing / part.spacing, target.size, strict=True
-        )
-        nearest = [
-            np.rint(first + step * np.arange(count)).astype(int) for first, step, count in axes
-        ]
-        i, j, k = (index.clip(0, last) for index, last in zip(nearest, part.size - 1, strict=True))
-        target.voxels[...] |= part.voxels[np.ix_(k, j, i)]
+        # Half a voxel off the grid, an outline goes to the lower side, as its voxels will.
+        target = joined.cropped(outline.cuboid.moved(-0.01 * spacing))
+        target.voxels[...] |= nearest_voxels(outline.unpack(), target)
     maker = max(outlines, key=lambda outline: outline.is_readers)
     return Outline.of(joined, model=maker.model, reader=maker.reader)

@@ -1,6 +1,5 @@
 """Which of the findings that the labels already hold a reader's click means."""
 
-import math
 from collections.abc import Iterable
 
 from .cuboid import Point
@@ -39,9 +38,7 @@ def _holds(finding: Finding, point: Point) -> bool:
     """Without an outline, the lesion is taken to be the ellipsoid in its box."""
     if finding.outline:
         return finding.outline.contains(point)
-    box = finding.cuboid
-    along = zip(point, box.centre, box.size, strict=True)
-    return math.hypot(*((mm - middle) / edge for mm, middle, edge in along)) <= 0.5
+    return finding.cuboid.radius_of(point) <= 1
 
 
 def _likeliest(labels: OrganLabels, findings: Iterable[Finding]) -> Finding | None:

@@ -10,12 +10,18 @@ from numpy.typing import ArrayLike, NDArray
 
 from .cuboid import Cuboid, Point, as_point
 
+AIR_HU = -1000
+
+Array = NDArray[Any]
+Region = tuple[slice, slice, slice]
+"""A block of voxels, in the array's order: k, j, i."""
+
 _SAME_STEP_MM = 0.05
 
 
 @dataclass(frozen=True)
 class ImageNumbers:
-    """Those of one DICOM volume, in its own LPS millimetres."""
+    """The series and image numbers by which a PACS shows a volume, in its own LPS millimetres."""
 
     series: int | None
     normal: Point
@@ -60,13 +66,6 @@ class ImageNumbers:
         )
 
 
-AIR_HU = -1000
-
-Array = NDArray[Any]
-Region = tuple[slice, slice, slice]
-"""A block of voxels, in the array's order: k, j, i."""
-
-
 @dataclass(frozen=True, eq=False)
 class Volume:
     """A regular grid. This is the one place where voxel indices become millimetres."""
@@ -102,6 +101,11 @@ class Volume:
     def voxel_ml(self) -> float:
         """The volume of one voxel, in millilitres."""
         return abs(float(np.linalg.det(self.affine[:3, :3]))) / 1000
+
+    @property
+    def filled_ml(self) -> float:
+        """The volume of a mask's voxels that are not zero, in millilitres."""
+        return int(np.count_nonzero(self.voxels)) * self.voxel_ml
 
     @property
     def is_sheared(self) -> bool:
@@ -166,8 +170,15 @@ class Volume:
         return self.part(tuple(slice(indices[0], indices[-1] + 1) for indices in used))
 
     def padded(self, voxels: int = 1) -> "Volume":
-        """A mask with so many zeros on every side, in its place. Its grid must be axis-aligned."""
-        return Volume(np.pad(self.voxels, voxels), self.moved(-voxels * self.spacing).affine)
+        """A mask with so many zeros on every side. It keeps its place."""
+        affine = self.affine.copy()
+        affine[:3, 3] = self.to_patient([-voxels] * 3)
+        return Volume(np.pad(self.voxels, voxels), affine)
+
+    def thinned(self, every: Array) -> "Volume":
+        """Keep only every so many voxels along i, j and k, as a quick sample. They are a view."""
+        i, j, k = np.maximum(1, every).astype(int)
+        return Volume(self.voxels[::k, ::j, ::i], self.affine @ np.diag([i, j, k, 1]))
 
     def moved(self, shift_mm: ArrayLike) -> "Volume":
         """The same voxels, shifted along L, P and S."""
@@ -200,3 +211,26 @@ def grid_affine(spacing: ArrayLike, first_voxel: ArrayLike) -> Array:
     affine = np.diag([*np.asarray(spacing, float), 1.0])
     affine[:3, 3] = first_voxel
     return affine
+
+
+def empty_grid(size: ArrayLike, affine: Array) -> Volume:
+    """A grid of so many voxels along i, j and k. Its zeros take no memory, and are read-only."""
+    return Volume(np.broadcast_to(np.uint8(0), np.asarray(size)[::-1].tolist()), affine)
+
+
+def grid_over(bounds: Cuboid, spacing: Array) -> Volume:
+    """The `empty_grid` along L, P and S that starts at a cuboid's low corner and covers it."""
+    size = np.ceil(bounds.size / spacing - 0.01).astype(int)
+    return empty_grid(size, grid_affine(spacing, bounds.low + spacing / 2))
+
+
+def nearest_voxels(volume: Volume, grid: Volume) -> Array:
+    """Give each voxel of `grid` the value of the nearest in `volume`, whose axes are parallel.
+
+    Of two that are equally near, the later is taken. Beyond `volume`, its edge voxels go on.
+    """
+    to_volume, voxels = np.linalg.inv(volume.affine) @ grid.affine, volume.voxels
+    for axis in range(3):
+        indices = to_volume[axis, 3] + to_volume[axis, axis] * np.arange(grid.size[axis])
+        voxels = voxels.take(np.floor(indices + 0.5 + 1e-6).astype(int), 2 - axis, mode="clip")
+    return voxels

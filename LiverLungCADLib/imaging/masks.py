@@ -35,17 +35,15 @@ def distance_to(mask: Array, spacing: Array, reach_mm: float) -> Array:
 
 def crop_to_mask(volume: Volume, mask: Volume, margin_mm: tuple[float, float, float]) -> Volume:
     """The part of `volume` around a mask that is not empty. Margins are along L, P and S."""
-    (region,) = ndimage.find_objects((mask.voxels > 0).astype(np.uint8))
-    return volume.cropped(mask.cuboid_of(region).grown(margin_mm))
+    if (inside := mask.trimmed()) is None:
+        raise ValueError("there is nothing to crop to in an empty mask")
+    return volume.cropped(inside.bounds.grown(margin_mm))
 
 
 def organ_median(volume: Volume, organ: Volume) -> float:
     """The median value inside the mask, which may lie on another grid."""
     part = volume.cropped(organ.bounds)
-    every = np.maximum(1, np.floor(3 / part.spacing + 0.01)).astype(int)
-    sample = Volume(
-        part.voxels[:: every[2], :: every[1], :: every[0]], part.affine @ np.diag([*every, 1])
-    )
+    sample = part.thinned(np.floor(3 / part.spacing + 0.01))
     return float(np.median(sample.voxels[mask_on_grid(organ, sample) > 0]))
 
 

@@ -1,6 +1,5 @@
 """Measuring a lesion from its outline, or estimating it from its box."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -60,10 +59,10 @@ def measure(
     if not enhancement:
         return None
     if outline is None:
-        (long_axis, short_axis), volume_ml = _box_axes(cuboid), math.pi / 6000 * cuboid.volume_mm3
+        (long_axis, short_axis), volume_ml = _box_axes(cuboid), cuboid.ellipsoid_ml
     else:
         long_axis, short_axis = axial_axes(outline)
-        volume_ml = np.count_nonzero(outline.voxels) * outline.voxel_ml
+        volume_ml = outline.filled_ml
     return Measurements(
         long_axis,
         length_mm(long_axis),

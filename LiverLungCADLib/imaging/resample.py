@@ -1,4 +1,8 @@
-"""Putting volumes on other grids without moving them."""
+"""Putting volumes on other grids without moving them.
+
+There are three jobs. `along_patient_axes` and `without_shear` straighten a grid. `mask_on_grid`
+carries a mask over by nearest neighbour. `with_spacing` and `resample_to_box` average an image.
+"""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
@@ -8,7 +12,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ..core.cuboid import Cuboid
-from ..core.volume import AIR_HU, Array, Volume, grid_affine
+from ..core.volume import AIR_HU, Array, Volume, empty_grid, grid_affine, grid_over, nearest_voxels
 from ..util.threads import cores, in_parallel
 
 if TYPE_CHECKING:
@@ -28,10 +32,7 @@ def along_patient_axes(volume: Volume, *, is_mask: bool = False) -> Volume:
     drift = np.abs(steps - np.diag(steps.diagonal())) @ volume.size
     if drift.max() < _NEGLIGIBLE_DRIFT_MM:
         return replace(volume, affine=grid_affine(steps.diagonal(), volume.affine[:3, 3]))
-    bounds, spacing = volume.bounds, steps.diagonal()
-    affine = grid_affine(spacing, np.add(bounds.low, spacing / 2))
-    size = np.ceil(bounds.size / spacing - 0.01).astype(int)
-    return replace(volume, voxels=_interpolate(volume, affine, size, is_mask), affine=affine)
+    return _resampled(volume, grid_over(volume.bounds, steps.diagonal()), is_mask)
 
 
 def without_shear(volume: Volume, *, is_mask: bool = False) -> Volume:
@@ -44,7 +45,7 @@ def without_shear(volume: Volume, *, is_mask: bool = False) -> Volume:
     after = np.ceil(drift.clip(min=0).sum(axis=1) - 0.01)
     affine[:3, 3] -= affine[:3, :3] @ before
     size = (volume.size + before + after).astype(int)
-    return replace(volume, voxels=_interpolate(volume, affine, size, is_mask), affine=affine)
+    return _resampled(volume, empty_grid(size, affine), is_mask)
 
 
 def mask_on_grid(mask: Volume, grid: Volume) -> Array:
@@ -57,35 +58,33 @@ def mask_on_grid(mask: Volume, grid: Volume) -> Array:
     Returns:
         An array [k, j, i] of the shape of `grid`, which is zero beyond the mask.
     """
-    to_mask = np.linalg.inv(mask.affine) @ grid.affine
-    steps = to_mask.diagonal()[:3]
-    if np.abs(to_mask[:3, :3] - np.diag(steps)).max() > 1e-9:
-        return _interpolate(mask, grid.affine, grid.size, is_mask=True)
-    nearest = np.pad(_unsigned(mask.voxels), 1)
-    for axis, (first, step) in enumerate(zip(to_mask[:3, 3], steps, strict=True)):
-        places = np.floor(first + step * np.arange(grid.size[axis]) + 1.5 + 1e-6).astype(int)
-        nearest = nearest.take(places, 2 - axis, mode="clip")
-    return nearest
+    mask = replace(mask, voxels=_unsigned(mask.voxels))
+    steps = (np.linalg.inv(mask.affine) @ grid.affine)[:3, :3]
+    is_parallel = np.abs(steps - np.diag(steps.diagonal())).max() <= 1e-9
+    if is_parallel:
+        return nearest_voxels(mask.padded(), grid)
+    return _resampled(mask, grid, is_mask=True).voxels
 
 
 def _unsigned(mask: Array) -> Array:
     return mask if mask.dtype.kind == "u" else mask.astype(np.uint8)
 
 
-def _interpolate(volume: Volume, affine: Array, size: Array, is_mask: bool) -> Array:
+def _resampled(volume: Volume, grid: Volume, is_mask: bool) -> Volume:
+    """The volume on any other grid: linearly, or a mask by nearest neighbour."""
     import SimpleITK as sitk
 
     # In index space, because an ITK image cannot be sheared.
-    to_source = np.linalg.inv(volume.affine) @ affine
+    to_source = np.linalg.inv(volume.affine) @ grid.affine
     voxels = _unsigned(volume.voxels) if is_mask else volume.voxels
     resampled = sitk.Resample(
         sitk.GetImageFromArray(voxels),
-        size.tolist(),
+        grid.size.tolist(),
         sitk.AffineTransform(to_source[:3, :3].ravel().tolist(), to_source[:3, 3].tolist()),
         sitk.sitkNearestNeighbor if is_mask else sitk.sitkLinear,
         defaultPixelValue=0 if is_mask else AIR_HU,
     )
-    return np.asarray(sitk.GetArrayFromImage(resampled))
+    return replace(volume, voxels=sitk.GetArrayFromImage(resampled), affine=grid.affine)
 
 
 def overlap_weights(centres: Array, width: float, count: int) -> Array:
@@ -146,7 +145,10 @@ def resample_to_box(
 def averaged(
     volume: Volume, centres: Sequence[Array], widths: Array, window: tuple[float, float]
 ) -> Array:
-    """The clipped voxels in cells as for `overlap_weights`, given for each of i, j and k."""
+    """Clip a volume to `window`, and average it into cells. Returns an array [k, j, i].
+
+    `centres` and `widths` give the cells along each of i, j and k, in the volume's voxels.
+    """
     from scipy.sparse import csr_array  # Reading a scan does not wait for SciPy.
 
     columns, rows, through = map(overlap_weights, centres, widths, volume.size)

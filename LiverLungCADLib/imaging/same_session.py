@@ -12,8 +12,8 @@ import numpy as np
 from scipy import fft, ndimage
 
 from ..core.cuboid import Cuboid, Point, as_point
-from ..core.volume import Array, Volume, grid_affine
-from .resample import averaged
+from ..core.volume import Array, Volume
+from .resample import resample_to_box
 
 _GRID_MM = 2.5
 _DEPTH_MM, _HALF_WIDTH_MM, _BEYOND_ORGAN_MM = 70, 110, 50
@@ -48,17 +48,14 @@ class SpineRegion:
     def of(cls, volume: Volume, organ: Cuboid) -> Self:
         """`volume` is axis-aligned. The back is taken at the height of `organ`."""
         volume = volume.cropped(organ.grown((1000, 1000, _BEYOND_ORGAN_MM)))
-        k, j, i = np.maximum(1, np.rint((10, 3, 3) / volume.spacing[::-1])).astype(int)
-        coarse = Volume(volume.voxels[::k, ::j, ::i], volume.affine @ np.diag([i, j, k, 1]))
+        coarse = volume.thinned(np.rint((3, 3, 10) / volume.spacing))
         x, y = _middle_of_the_back(coarse)
         low = (x - _HALF_WIDTH_MM, y - _DEPTH_MM, volume.bounds.low[2])
         region = Cuboid(low, (x + _HALF_WIDTH_MM, y + 20, volume.bounds.high[2]))
         part = volume.cropped(region.grown(_SEARCH_MM))
-        steps = _GRID_MM / part.spacing
-        counts = np.maximum(1, part.size / steps).astype(int)
-        centres = [(np.arange(n) + 0.5) * step - 0.5 for n, step in zip(counts, steps, strict=True)]
-        affine = grid_affine([_GRID_MM] * 3, part.to_patient(steps / 2 - 0.5))
-        grid = Volume(averaged(part, centres, steps, (-np.inf, np.inf)), affine)
+        size = np.maximum(1, part.size / (_GRID_MM / part.spacing)).astype(int)
+        field = Cuboid.around([part.bounds.low, part.bounds.low + size * _GRID_MM])
+        grid = resample_to_box(part, field, size, (-np.inf, np.inf))
         return cls(grid, region, float(volume.spacing[2]), _organs_hu(coarse))
 
     def spans_injection_with(self, other: "SpineRegion") -> bool:

@@ -17,7 +17,7 @@ from ..imaging.readers.in_memory import image_sources
 from ..imaging.readers.source import Source
 from ..imaging.readers.volume_files import volume_file_sources
 from .label_names import LabelName, label_table, names_in_header, read_legend, slicer_names
-from .segments import Segment, Segmentation, grid_of
+from .segments import Segment, Segmentation
 
 _HIGHEST_VALUE, _MOST_VALUES = 65_535, 2000
 _MOST_OVERLAP = 16
@@ -53,7 +53,7 @@ def voxel_checksum(part: Volume, grid: Volume) -> int:
 
 
 def _segmentation(name: str, layers: Sequence[Source], names: Sequence[LabelName]) -> Segmentation:
-    grid = grid_of(layers[0])
+    grid = layers[0].grid
     parts = [
         (layer, value, mask)
         for layer, source in enumerate(layers)

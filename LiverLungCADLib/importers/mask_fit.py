@@ -7,7 +7,7 @@ import numpy as np
 from ..core.errors import InputError
 from ..core.volume import Volume
 from ..imaging.study import Scan
-from .segments import Segmentation, grid_of
+from .segments import Segmentation
 
 _SLACK_MM = 1
 _SAME_INDEX = 0.05
@@ -25,9 +25,9 @@ def scan_of(found: Segmentation, scans: Sequence[Scan]) -> Scan:
     if (grid := found.grid) is None:
         return scans[0]
     for scan in scans:
-        if fits(grid, grid_of(scan.source)):
+        if fits(grid, scan.source.grid):
             return scan
-    raise InputError(f"{found.name} {_misfit(grid, grid_of(scans[0].source))}")
+    raise InputError(f"{found.name} {_misfit(grid, scans[0].source.grid)}")
 
 
 def fits(grid: Volume, scan: Volume) -> bool:

@@ -10,12 +10,11 @@ from typing import Self
 
 import numpy as np
 
-from ..core.volume import Array, Volume
+from ..core.volume import Array, Volume, empty_grid
 from ..imaging.readers.limits import check_size
 from ..imaging.readers.source import Source
 from ..imaging.readers.stacking import WIDEST_BRIDGED_GAP_MM
 from ..util.grouping import grouped
-from .segments import empty_grid, grid_of
 
 SAME_PLANE_MM = 0.11
 _NEAR_IMAGE = 0.15
@@ -76,9 +75,7 @@ def image_positions(scan: Source) -> Array:
 def stacked(
     frames: Sequence[MaskFrame], layout: FrameLayout, scan: Source | None, name: str
 ) -> dict[int, Volume]:
-    """Each segment's mask by its number, cut to it."""
-    if not frames:
-        return {}
+    """Stack one or more frames into each segment's mask, cut to it. The keys are their numbers."""
     positions = np.array([frame.position for frame in frames])
     on_scan = _on_images(positions, layout, scan) if scan else None
     step, origin, planes = on_scan or _on_own_planes(positions, layout)
@@ -121,7 +118,7 @@ def _on_images(positions: Array, layout: FrameLayout, scan: Source) -> _Planes |
     axis = int(np.abs(rises / scan.spacing).argmax())
     if np.abs(np.delete(rises / scan.spacing, axis)).max() > 0.002:
         return None
-    grid, step_mm = grid_of(scan), abs(rises[axis])
+    grid, step_mm = scan.grid, abs(rises[axis])
     planes = np.arange(grid.size[axis])
     images = grid.to_index(image_positions(scan))[:, 2] if axis == 2 else planes
     places = grid.to_index(positions)[:, axis]

@@ -20,7 +20,7 @@ from ..util.records import now
 from .box import MOST_BOXES, Box
 from .mask_fit import scan_of
 from .segment_names import Meaning, exported_as, is_same_name, meaning_of, telling_name
-from .segments import ESTIMATED, Segment, Segmentation, grid_of
+from .segments import ESTIMATED, Segment, Segmentation
 
 SHORTENED = "..."
 """Stands for the middle of a name that was too long for a SEG."""
@@ -66,7 +66,7 @@ def mask_boxes(
             outlines = (_outline(part, reader) for part in parts)
             organ, kind = meaning.organ or choice.organ, meaning.type
             boxes += [Box(o.cuboid, organ, type=kind, outline=o, from_mask=True) for o in outlines]
-    if not all(box.cuboid.overlap_mm3(grid_of(scan.source).bounds) for box in boxes):
+    if not all(box.cuboid.overlap_mm3(scan.source.grid.bounds) for box in boxes):
         raise InputError(f"{found.name} has a lesion outside this scan.")
     if any(box.revision == EARLY_EXPORT for box in boxes):
         choice.notes.append(
@@ -115,10 +115,10 @@ def _lesions(
             )
         is_unnamed = meaning.role == "unnamed" and segment is not whole
         is_unnamed = is_unnamed and not (len(segments) == 1 and _is_organ(segment, organ_mask))
-        if is_unnamed and not whole and _volume_ml(segment.mask) > _LARGEST_UNNAMED_LESION_ML:
+        if is_unnamed and not whole and segment.mask.filled_ml > _LARGEST_UNNAMED_LESION_ML:
             raise InputError(
                 f"The value {segment.value} of {found.name} fills "
-                f"{_volume_ml(segment.mask):,.0f} ml, so it may be the {organ}. Say which values "
+                f"{segment.mask.filled_ml:,.0f} ml, so it may be the {organ}. Say which values "
                 "are lesions, or save it as a .seg.nrrd whose segments have names.",
                 _PICK,
             )
@@ -129,7 +129,7 @@ def _lesions(
 
 def _first_is_organ(segments: Sequence[Segment]) -> bool:
     """As in LiTS, where 1 is the liver and 2 its tumours: it is large, and holds all others."""
-    if len(segments) < 2 or _volume_ml(segments[0].mask) < _SMALLEST_ORGAN_ML:
+    if len(segments) < 2 or segments[0].mask.filled_ml < _SMALLEST_ORGAN_ML:
         return False
     first, *others = (segment.mask.bounds for segment in segments)
     return all(other.share_inside(first) > 0.5 for other in others)
@@ -140,11 +140,7 @@ def _is_organ(segment: Segment, organ: Volume | None) -> bool:
     if organ is None:
         return False
     shared = Volume(mask_on_grid(segment.mask, organ) * (organ.voxels > 0), organ.affine)
-    return 2 * _volume_ml(shared) > _ORGAN_DICE * (_volume_ml(segment.mask) + _volume_ml(organ))
-
-
-def _volume_ml(mask: Volume) -> float:
-    return int(np.count_nonzero(mask.voxels)) * mask.voxel_ml
+    return 2 * shared.filled_ml > _ORGAN_DICE * (segment.mask.filled_ml + organ.filled_ml)
 
 
 def _connected_parts(segment: Segment, name: str, most: int) -> Iterator[Volume]:

@@ -12,7 +12,7 @@ from ..imaging.readers.source import Source
 from ..util.grouping import grouped
 from .dicom_references import References
 from .mask_frames import FrameLayout, MaskFrame, grid_around, plane_gaps, stacked
-from .segments import ANATOMY, Segment, Segmentation, grid_of
+from .segments import ANATOMY, Segment, Segmentation
 
 _CLOSED = ("CLOSED_PLANAR", "CLOSEDPLANAR_XOR")
 _UNTELLING_TYPES = ("", "NONE", "UNDEFINED")
@@ -24,7 +24,7 @@ def read_rt_struct(tags: Dataset, name: str, scans: Sequence[Source]) -> Segment
     sources, is_tied = References.of(tags).candidates(scans, name)
     if not sources:
         raise InputError(f"{name} is an RT Structure Set, which cannot be read without its scan.")
-    grid = grid_of(sources[0])
+    grid = sources[0].grid
     contours = [
         (int(roi.ReferencedROINumber), grid.to_index(np.reshape(item.ContourData, (-1, 3))))
         for roi in tags.ROIContourSequence

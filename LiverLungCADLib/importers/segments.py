@@ -3,10 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-import numpy as np
-from numpy.typing import ArrayLike
-
-from ..core.volume import Array, Volume
+from ..core.volume import Volume
 from ..imaging.readers.source import Source
 from .box import Box
 
@@ -66,16 +63,6 @@ class Segmentation:
     """The scans that its DICOM references allow, the likeliest first."""
     is_tied: bool = False
     """Those references prove that it belongs to them."""
-
-
-def empty_grid(size: ArrayLike, affine: Array) -> Volume:
-    """A grid of so many voxels along i, j and k, which takes no memory."""
-    return Volume(np.broadcast_to(np.uint8(0), np.asarray(size)[::-1].tolist()), affine)
-
-
-def grid_of(source: Source) -> Volume:
-    """The grid on which a scan is stored."""
-    return empty_grid((*source.size, source.slices), source.affine)
 
 
 def code_words(category: str, meaning: str) -> tuple[str, ...]:

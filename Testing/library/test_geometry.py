@@ -2,6 +2,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+import SimpleITK as sitk
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import ndimage
@@ -11,9 +12,13 @@ from LiverLungCADLib.core.cuboid import Cuboid
 from LiverLungCADLib.core.identity import ScanIdentity
 from LiverLungCADLib.core.packed_maps import PackedMask
 from LiverLungCADLib.core.volume import Volume, grid_affine
-from LiverLungCADLib.imaging import resample
 from LiverLungCADLib.imaging.masks import distance_to
-from LiverLungCADLib.imaging.resample import along_patient_axes, with_spacing
+from LiverLungCADLib.imaging.resample import (
+    along_patient_axes,
+    as_itk_image,
+    mask_on_grid,
+    with_spacing,
+)
 from made_ct import MARKERS, assert_markers_in_place, render, reordered
 
 points = st.tuples(*[st.floats(-500, 500)] * 3)
@@ -104,8 +109,9 @@ def test_a_mask_lands_on_a_parallel_grid_as_simpleitk_would_put_it(seed):
         )
         for _ in range(2)
     )
-    expected = resample._interpolate(mask, grid.affine, grid.size, is_mask=True)
-    np.testing.assert_array_equal(resample.mask_on_grid(mask, grid), expected)
+    images = as_itk_image(mask), as_itk_image(grid)
+    expected = sitk.Resample(*images, sitk.Transform(), sitk.sitkNearestNeighbor)
+    np.testing.assert_array_equal(mask_on_grid(mask, grid), sitk.GetArrayFromImage(expected))
 
 
 @pytest.mark.parametrize("seed", range(5))

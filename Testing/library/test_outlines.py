@@ -19,7 +19,7 @@ from LiverLungCADLib.core.identity import ScanIdentity
 from LiverLungCADLib.core.labels import LABELS_VERSION, CaseVolume, Labels
 from LiverLungCADLib.core.measurements import length_mm, volume_in_words
 from LiverLungCADLib.core.merge import merge_results
-from LiverLungCADLib.core.outline import Outline
+from LiverLungCADLib.core.outline import Outline, union
 from LiverLungCADLib.core.packed_maps import PackedMask, SegmentMap
 from LiverLungCADLib.core.volume import ImageNumbers, Volume, grid_affine
 from LiverLungCADLib.imaging.measure import measure
@@ -250,3 +250,12 @@ def test_each_image_is_found_whatever_the_gaps_and_the_numbering(places, random)
     images = ImageNumbers.of(1, (0, 0, -1), positions, numbers)
     assert [images.at((3, 4, z + 1)) for *_, z in positions] == numbers
     assert images.at((0, 0, 900)) is None
+
+
+def test_a_union_loses_no_slice_of_an_outline_that_lies_half_a_voxel_off():
+    areas = [1, 4, 2, 5, 3]
+    steps = np.array([[np.arange(5) < area] for area in areas])
+    lesion = Outline.of(Volume(steps, grid_affine((1, 1, 5), (0, 0, 22.5))))
+    other = Outline.of(Volume(np.ones((1, 1, 1)), grid_affine((1, 1, 5), (0, 0, 0))))
+    slices = union([other, lesion]).unpack().voxels.sum(axis=(1, 2))
+    assert slices[slices > 0].tolist() == [1, *areas]

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Self
 import numpy as np
 
 from ...core.errors import InputError
-from ...core.volume import AIR_HU, Array, ImageNumbers, Volume
+from ...core.volume import AIR_HU, Array, ImageNumbers, Volume, empty_grid
 from ...util.threads import in_background
 from .limits import FARTHEST_MM, FINEST_SPACING_MM, LONGEST_EDGE_MM
 
@@ -181,6 +181,11 @@ class Source:
             notes=volume.notes,
             image_numbers=volume.image_numbers,
         )
+
+    @property
+    def grid(self) -> Volume:
+        """The grid on which it is stored, without its values."""
+        return empty_grid((*self.size, self.slices), self.affine)
 
     @property
     def spacing(self) -> Array:

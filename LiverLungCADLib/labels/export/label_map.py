@@ -9,7 +9,7 @@ from ...core.finding import Finding
 from ...core.lesion_types import OrganName
 from ...core.merge import mask_revision
 from ...core.outline import Outline
-from ...core.volume import Volume
+from ...core.volume import Volume, empty_grid
 from ...imaging.masks import parts_by_value
 from ...imaging.measure import ellipsoid_in
 from ...imaging.readers.volume_files import as_written
@@ -17,7 +17,7 @@ from ...imaging.resample import mask_on_grid
 from ...importers.box import Box
 from ...importers.label_maps import voxel_checksum
 from ...importers.label_names import BY_BOX, BY_READER
-from ...importers.segments import ESTIMATED, ExportRecord, empty_grid
+from ...importers.segments import ESTIMATED, ExportRecord
 from ...reporting.wording import remarks, review_in_words
 from ...util.records import stored_values
 from ...workspace.saved_case import SavedCase, Unfinished

@@ -14,7 +14,7 @@ from ...core.finding import Finding
 from ...core.identity import lasting_uid
 from ...core.labels import Labels
 from ...core.lesion_types import OrganName
-from ...core.volume import Array, Volume
+from ...core.volume import Array, empty_grid
 from ...followup.history import tracking_uid
 from ...imaging.readers.dicom.frames import Frame
 from ...imaging.readers.dicom.index import stack_source
@@ -47,7 +47,7 @@ def segmentation(case: SavedCase) -> tuple[bytes, list[str]]:
         planes = np.rint(
             [np.linalg.solve(affine, [*f.position, 1])[2] for f in slices.frames]
         ).astype(int)
-        grid = Volume(np.broadcast_to(0, (planes.max() + 1, *slices.frames[0].shape)), affine)
+        grid = empty_grid((*slices.frames[0].shape[::-1], planes.max() + 1), affine)
         pixels = painted(grid, values).voxels[planes]
         if not pixels.any():
             raise Unfinished(f"No image of the reference phase of {case.folder} shows a finding.")
