@@ -9,6 +9,15 @@ import numpy as np
 from .cuboid import Cuboid, Point, as_point
 from .phase import Phase
 
+# Readers call a difference of less than this "isodense".
+_SAME_AS_ORGAN_HU = 10
+
+Calliper = tuple[Point, Point]
+"""The two ends of a measured line, in LPS millimetres."""
+Axis = Literal["long", "short", "viable"]
+"""The last is the longest line in what still enhances of a treated lesion."""
+Side = Literal["left", "right"]
+
 
 @dataclass(frozen=True)
 class Form:
@@ -18,16 +27,6 @@ class Form:
     """One of its choices, for each field that has choices."""
     numbers: dict[str, float] = field(default_factory=dict, hash=False)
     """The fields that are lengths and, in a suggestion, the values behind the answers."""
-
-
-# Readers call a difference of less than this "isodense".
-_SAME_AS_ORGAN_HU = 10
-
-Calliper = tuple[Point, Point]
-"""The two ends of a measured line, in LPS millimetres."""
-Axis = Literal["long", "short", "viable"]
-"""The last is the longest line in what still enhances of a treated lesion."""
-Side = Literal["left", "right"]
 
 
 def length_mm(ends: Calliper) -> float:

@@ -13,8 +13,8 @@ from ..core.cuboid import Cuboid
 from ..core.errors import InputError
 from ..core.identity import ScanIdentity
 from ..core.volume import Volume
+from ..imaging.readers.hounsfield import LOWEST_HU
 from ..imaging.readers.nifti import nifti_sources
-from ..imaging.readers.source import LOWEST_HU
 from ..imaging.resample import along_patient_axes
 from ..util.files import scratch_folder
 from ..util.tables import YES_NO, Row, read_rows

@@ -23,6 +23,20 @@ _OF_BOXES = (
 )
 _KINDS = {"lesion": True, "": True, "ignore": False, "ignored": False}
 
+MOST_POINTS = 500
+_SIGNS_TO_LPS = {("l", "p", "s"): (1, 1, 1), ("r", "a", "s"): (-1, -1, 1)}
+
+_CASE_COLUMN = re.compile(
+    r"((case|pat|patient|pt|sub|subj|subject|participant|study|series|exam|scan|ct|file|folder"
+    r"|path|image|img|accession|visit|time_?point|date|mrn|pid|uid|dicom)[_.]?)+"
+    r"((instance|name|id|uid|no|nr|num|number|key|code|#)[_.]?)*"
+)
+_SUFFIX = re.compile(r"(\.(nii|gz|nrrd|nhdr|mha|mhd|hdr|img|zip|tar|dcm))+$")
+_SMALL_NUMBER = re.compile(r"\d{1,4}")
+
+Name = tuple[str, ...]
+"""The parts of a path, or a single word."""
+
 
 def read_csv_boxes(
     path: Path, scans: Collection[str], names: Iterable[str], notes: list[str]
@@ -36,12 +50,12 @@ def read_csv_boxes(
     of_lesions = {*COLUMNS, *_OF_BOXES, "phase"}
     if any(map(_scan, rows)):  # We wrote it, so the scan decides, and `case` is a results folder.
         rows = [row for row in rows if _scan(row) in (*scans, "")] or rows
-        rows = own_rows(rows, (), of_lesions)
+        rows = _own_rows(rows, (), of_lesions)
     else:
         notes += _unused(path, rows, (*COORDINATES, *_OF_BOXES))
         ids = re.compile(rf"(({'|'.join(organ_names())})-\d+)?")
         has_our_ids = all(ids.fullmatch(row.text("id")) for row in rows)
-        rows = own_rows(
+        rows = _own_rows(
             rows, names, of_lesions - {"scan", "series", "image", "" if has_our_ids else "id"}
         )
     notes += [f"{row.where} is marked as not counted." for row in rows if not is_counted(row)]
@@ -109,10 +123,6 @@ def phase_in(row: Row) -> Phase | None:
     return phase
 
 
-MOST_POINTS = 500
-_SIGNS_TO_LPS = {("l", "p", "s"): (1, 1, 1), ("r", "a", "s"): (-1, -1, 1)}
-
-
 def read_points(
     path: Path, names: Iterable[str] = (), notes: list[str] | None = None
 ) -> list[Point]:
@@ -141,26 +151,14 @@ def _table_points(path: Path, names: Iterable[str], notes: list[str]) -> list[Po
         with suppress(NoHeader):
             rows = read_rows(path, axes)
             notes += _unused(path, rows, (*axes, "defined"))
-            rows = own_rows(rows, names, {*axes, "label", "id"})
+            rows = _own_rows(rows, names, {*axes, "label", "id"})
             # Slicer's own table marks a point that was never placed.
             placed = (row for row in rows if row.text("defined") != "0")
             return [as_point(np.multiply([*map(row.number, axes)], signs)) for row in placed]
     raise NoHeader(f"{path} needs a header line with the columns l, p, s or r, a, s.")
 
 
-_CASE_COLUMN = re.compile(
-    r"((case|pat|patient|pt|sub|subj|subject|participant|study|series|exam|scan|ct|file|folder"
-    r"|path|image|img|accession|visit|time_?point|date|mrn|pid|uid|dicom)[_.]?)+"
-    r"((instance|name|id|uid|no|nr|num|number|key|code|#)[_.]?)*"
-)
-_SUFFIX = re.compile(r"(\.(nii|gz|nrrd|nhdr|mha|mhd|hdr|img|zip|tar|dcm))+$")
-_SMALL_NUMBER = re.compile(r"\d{1,4}")
-
-Name = tuple[str, ...]
-"""The parts of a path, or a single word."""
-
-
-def own_rows(rows: Sequence[Row], names: Iterable[str], of_lesions: Collection[str]) -> list[Row]:
+def _own_rows(rows: Sequence[Row], names: Iterable[str], of_lesions: Collection[str]) -> list[Row]:
     """`names` are the scan's paths, patient and UIDs. The columns `of_lesions` name no case.
 
     Raises unless the rows are all of one case, or this scan's can be told from the others'.

@@ -13,9 +13,15 @@ from pathlib import Path
 
 from ..core.errors import InputError
 
+if sys.platform != "win32":
+    import fcntl
+
 LARGEST_TEXT_MB = 20
 _MOST_SEARCHED = 200
 _OPENED_IN_VIEWERS = (".csv", ".png")
+
+_SCRATCH_PREFIX = "liverlungcad-"
+_IN_USE = ".in-use"
 
 
 def read_limited(path: Path, largest_mb: int = LARGEST_TEXT_MB) -> bytes:
@@ -94,19 +100,12 @@ def remove_half_written(folder: Path, names: str = "*") -> None:
             temporary.unlink()
 
 
-if sys.platform != "win32":
-    import fcntl
-
-_PREFIX = "liverlungcad-"
-_IN_USE = ".in-use"
-
-
 @contextmanager
 def scratch_folder() -> Iterator[Path]:
     """A private folder, removed at the end of the block, or by the next sweep after a kill."""
     sweep_scratch_folders()
     with (
-        tempfile.TemporaryDirectory(prefix=_PREFIX) as folder,
+        tempfile.TemporaryDirectory(prefix=_SCRATCH_PREFIX) as folder,
         Path(folder, _IN_USE).open("wb") as marker,
     ):
         # A marker counts once it has a length, so an unlocked folder is never swept in use.
@@ -119,7 +118,7 @@ def scratch_folder() -> Iterator[Path]:
 
 def sweep_scratch_folders() -> None:
     """Remove those whose program has ended. The system releases a marker however that happens."""
-    for marker in Path(tempfile.gettempdir()).glob(f"{_PREFIX}*/{_IN_USE}"):
+    for marker in Path(tempfile.gettempdir()).glob(f"{_SCRATCH_PREFIX}*/{_IN_USE}"):
         with suppress(OSError):  # It is in use, or another user's.
             if marker.stat().st_size:
                 _claim(marker)

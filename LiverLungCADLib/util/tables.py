@@ -41,7 +41,7 @@ Choice = TypeVar("Choice")
 _MARKDOWN_FENCE = re.compile(r"`{3,}|~{3,}")
 
 
-def columns_named(
+def _columns_named(
     headings: Sequence[str], wanted: Sequence[str], spellings: Mapping[str, Sequence[str]]
 ) -> list[str]:
     """Each heading as the `wanted` column that it means, or else in lower case with underscores.
@@ -60,7 +60,7 @@ def columns_named(
     return columns
 
 
-def other_unit(heading: str) -> str | None:
+def _other_unit(heading: str) -> str | None:
     """The unit of length in a heading's brackets, unless that is millimetres."""
     brackets = _BRACKETS.search(heading)
     unit = _OTHER_UNIT.search(brackets[1].lower()) if brackets else None
@@ -153,11 +153,11 @@ class _Wanted:
         wanted = [*self.required, *self.optional]
         for _, cells in islice(lines, _MOST_TITLE_LINES):
             headings = cells[:_MOST_COLUMNS]
-            columns = columns_named(headings, wanted, self.spellings)
+            columns = _columns_named(headings, wanted, self.spellings)
             if set(self.required) <= set(columns):
                 header = list(zip(columns, headings, strict=True))
                 for column, heading in header:
-                    if column in wanted and (unit := other_unit(heading)):
+                    if column in wanted and (unit := _other_unit(heading)):
                         raise InputError(f"{path} gives {heading!r} in {unit}. Give millimetres.")
                 return header
         return None

@@ -28,6 +28,9 @@ LABELS_FILE = "labels.json"
 LOCK_FILE = ".labels.lock"
 _ABANDONED_AFTER_S = 10.0
 
+OUTLINES_FOLDER = "outlines"
+_OUTLINE_FILE_NAME = re.compile(r"[0-9a-f]{20}\.json")
+
 
 class LabelsError(InputError):
     """Saved labels cannot be read, or are not those of this case."""
@@ -45,7 +48,7 @@ def read_labels(path: Path) -> Labels:
 
 
 def _migrate(folder: Path, document: dict[str, Any], version: int) -> None:
-    fill_in_masks(document, folder)
+    _fill_in_masks(document, folder)
     if version < 4:
         with suppress(*MALFORMED):  # Converting the document will name the damage.
             for organ in document["organs"].values():
@@ -97,8 +100,8 @@ def locked(folder: Path) -> Iterator[None]:
 
 def labels_files(labels: Labels, folder: Path) -> dict[Path, bytes]:
     """What must be written to store the labels, in the order in which it must arrive."""
-    content = to_json(labels, LABELS_VERSION, stored_by_name)
-    files = new_outline_files(labels, folder) | {folder / LABELS_FILE: content}
+    content = to_json(labels, LABELS_VERSION, _stored_by_name)
+    files = _new_outline_files(labels, folder) | {folder / LABELS_FILE: content}
     if max(map(len, files.values())) > LARGEST_TEXT_MB * 10**6:
         raise LabelsError(
             f"The labels would pass the limit of {LARGEST_TEXT_MB} MB, above which they cannot be "
@@ -129,14 +132,10 @@ def keep_labels(labels: Labels, folder: Path, reason: str) -> Path:
     return keep_copy(content, folder / LABELS_FILE, reason)
 
 
-OUTLINES_FOLDER = "outlines"
-_NAME = re.compile(r"[0-9a-f]{20}\.json")
-
-
-def stored_by_name(record: Any) -> dict[str, Any]:
+def _stored_by_name(record: Any) -> dict[str, Any]:
     """As `stored_values`, with the name of its file for the mask of a model's outline."""
     if isinstance(record, Outline) and not record.is_readers:
-        return stored_values(record) | {"mask": _file(record)[0]}
+        return stored_values(record) | {"mask": _outline_file(record)[0]}
     values = stored_values(record)
     if isinstance(record, Finding):
         missing = values.pop("missing_outline")
@@ -155,21 +154,23 @@ def missing_outline_notices(labels: Labels) -> list[str]:
     return [notice] if ids else []
 
 
-def new_outline_files(labels: Labels, folder: Path) -> dict[Path, bytes]:
+def _new_outline_files(labels: Labels, folder: Path) -> dict[Path, bytes]:
     """Those that the labels name, and that the case's folder lacks, or has only damaged."""
     outlines = (finding.outline for its in labels.organs.values() for finding in its.findings)
-    files = dict(_file(outline) for outline in outlines if outline and not outline.is_readers)
+    files = dict(
+        _outline_file(outline) for outline in outlines if outline and not outline.is_readers
+    )
     folder /= OUTLINES_FOLDER
     return {folder / name: files[name] for name in files if not _is_intact(folder, name)}
 
 
-def fill_in_masks(document: dict[str, Any], folder: Path) -> None:
+def _fill_in_masks(document: dict[str, Any], folder: Path) -> None:
     """Put each mask in place of its file's name. Without that file, the name is kept."""
     with suppress(*MALFORMED):  # Converting the document will name the damage.
         for finding in _findings(document):
             outline = finding.get("outline") or {}
             if isinstance(name := outline.get("mask"), str):
-                if mask := _read(folder / OUTLINES_FOLDER, name):
+                if mask := _read_outline_file(folder / OUTLINES_FOLDER, name):
                     outline["mask"] = mask
                 else:
                     finding.update(outline=None, missing_outline=outline)
@@ -180,11 +181,13 @@ def _findings(document: dict[str, Any]) -> Iterator[dict[str, Any]]:
         yield from organ.get("findings", ())
 
 
-def _read(folder: Path, name: str) -> Any:
-    if _NAME.fullmatch(name):
+def _read_outline_file(folder: Path, name: str) -> Any:
+    if _OUTLINE_FILE_NAME.fullmatch(name):
         with suppress(InputError, OSError, *MALFORMED):
             mask = json.loads(read_limited(folder / name))
-            if _name(json.dumps(mask).encode()) == name:  # An editor may have changed white space.
+            if (
+                _name_by_content(json.dumps(mask).encode()) == name
+            ):  # An editor may have changed white space.
                 return mask
     return None
 
@@ -200,14 +203,14 @@ def _is_intact(folder: Path, name: str) -> bool:
 @lru_cache(maxsize=10_000)
 def _was_intact(folder: Path, name: str, _changed_ns: int, _size: int) -> bool:
     """Every edit asks about every outline, so each version of a file is read only once."""
-    return _read(folder, name) is not None
+    return _read_outline_file(folder, name) is not None
 
 
 @once_per_record
-def _file(outline: Outline) -> tuple[str, bytes]:
+def _outline_file(outline: Outline) -> tuple[str, bytes]:
     content = json.dumps(stored_values(outline.mask)).encode()
-    return _name(content), content
+    return _name_by_content(content), content
 
 
-def _name(content: bytes) -> str:
+def _name_by_content(content: bytes) -> str:
     return f"{hashlib.sha256(content).hexdigest()[:20]}.json"

@@ -18,8 +18,9 @@ from LiverLungCADLib.core.identity import ScanIdentity
 from LiverLungCADLib.core.labels import CaseVolume
 from LiverLungCADLib.core.phase import Phase
 from LiverLungCADLib.core.volume import Array, ImageNumbers, Volume
+from LiverLungCADLib.imaging.readers.hounsfield import as_hounsfield
 from LiverLungCADLib.imaging.readers.limits import check_size
-from LiverLungCADLib.imaging.readers.source import Acquisition, Source, as_hounsfield
+from LiverLungCADLib.imaging.readers.source import Acquisition, Source
 from LiverLungCADLib.imaging.readers.stacking import Stacking
 from LiverLungCADLib.imaging.readers.volume_files import is_volume_file
 from LiverLungCADLib.imaging.resample import along_patient_axes

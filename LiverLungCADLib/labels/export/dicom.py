@@ -34,6 +34,21 @@ from ...workspace.saved_case import SavedCase
 _EDGES = np.array([pair for pair in combinations(range(8), 2) if pair[0] ^ pair[1] in (1, 2, 4)])
 _TOUCHING_MM = 0.01
 
+_UTF_8 = "ISO_IR 192"
+# DICOM's part of SNOMED has no HCC, ICC or FNH, so those get a broader code beside their name.
+_TYPES = {
+    "HCC": codes.SCT.NeoplasmPrimary,
+    "ICC": codes.SCT.NeoplasmPrimary,
+    "metastasis": codes.SCT.NeoplasmSecondary,
+    "hemangioma": codes.SCT.Hemangioma,
+    "FNH": codes.SCT.Hyperplasia,
+    "cyst": codes.SCT.Cyst,
+}
+_REQUIRED = ("PatientName", "PatientID", "AccessionNumber", "StudyID", "ReferringPhysicianName")
+_OPTIONAL = ("IssuerOfPatientID", "StudyDescription")
+_UIDS = ("StudyInstanceUID", "SeriesInstanceUID", "SOPClassUID", "SOPInstanceUID")
+_INVALID_UIDS = "The scan's UIDs are invalid, so a PACS may reject the file, which repeats them."
+
 
 @dataclass(frozen=True, eq=False)
 class Slices:
@@ -95,7 +110,7 @@ def _section(corners: Array) -> Array:
     return np.asarray(start + share * (end - start))[:, :2]
 
 
-def read_dicom_slices(case: SavedCase) -> Slices:
+def _read_dicom_slices(case: SavedCase) -> Slices:
     """Find the reference's DICOM images by their content. Raises if it has none."""
     with survey_at(case.known_location(), case.folder) as found:
         matching = [own for own in found.sources if own.frames and _is_reference(own, case)]
@@ -127,30 +142,13 @@ def _is_reference(source: Source, case: SavedCase) -> bool:
     return case.labels.volume_matching(identity) == case.labels.volumes[0]
 
 
-NAME = SOFTWARE
-_UTF_8 = "ISO_IR 192"
-# DICOM's part of SNOMED has no HCC, ICC or FNH, so those get a broader code beside their name.
-_TYPES = {
-    "HCC": codes.SCT.NeoplasmPrimary,
-    "ICC": codes.SCT.NeoplasmPrimary,
-    "metastasis": codes.SCT.NeoplasmSecondary,
-    "hemangioma": codes.SCT.Hemangioma,
-    "FNH": codes.SCT.Hyperplasia,
-    "cyst": codes.SCT.Cyst,
-}
-_REQUIRED = ("PatientName", "PatientID", "AccessionNumber", "StudyID", "ReferringPhysicianName")
-_OPTIONAL = ("IssuerOfPatientID", "StudyDescription")
-_UIDS = ("StudyInstanceUID", "SeriesInstanceUID", "SOPClassUID", "SOPInstanceUID")
-_INVALID_UIDS = "The scan's UIDs are invalid, so a PACS may reject the file, which repeats them."
-
-
 def dicom_file(
     case: SavedCase, build: Callable[[Slices, list[Dataset]], Dataset]
 ) -> tuple[bytes, list[str]]:
     """The file that `build` makes of the scan's images and their tags, and notes for the user."""
     # The warnings are about the scanner's tags and about login names, and would print them.
     with warnings.catch_warnings(action="ignore"):
-        slices = read_dicom_slices(case)
+        slices = _read_dicom_slices(case)
         images = _evidence(slices)
         valid = all(image[keyword].value.is_valid for image in images for keyword in _UIDS)
         dataset = build(slices, images)
@@ -162,7 +160,7 @@ def dicom_file(
 def series_description(labels: Labels) -> str:
     """A PACS lists it, so it says whether the review is finished."""
     finished = all(its.is_finished for its in labels.organs.values())
-    return f"{NAME}, review {'finished' if finished else 'unfinished'}"
+    return f"{SOFTWARE}, review {'finished' if finished else 'unfinished'}"
 
 
 def type_code(finding: Finding) -> Code:

@@ -20,10 +20,9 @@ from ...imaging.readers.dicom.frames import Frame
 from ...imaging.readers.dicom.index import stack_source
 from ...importers.dicom_seg import add_record, segment_checksums
 from ...importers.masks import SHORTENED
-from ...importers.segments import ExportRecord
+from ...importers.segments import SOFTWARE, ExportRecord
 from ...workspace.saved_case import SavedCase, Unfinished
 from .dicom import (
-    NAME,
     Slices,
     dicom_file,
     dicom_text,
@@ -61,8 +60,8 @@ def segmentation(case: SavedCase) -> tuple[bytes, list[str]]:
             series_number=_SERIES_NUMBER,
             sop_instance_uid=UID(),
             instance_number=1,
-            manufacturer=NAME,
-            manufacturer_model_name=NAME,
+            manufacturer=SOFTWARE,
+            manufacturer_model_name=SOFTWARE,
             software_versions=__version__,
             device_serial_number="0",
             series_description=series_description(case.labels),

@@ -23,13 +23,12 @@ from ...core.labels import Labels
 from ...core.lesion_types import BENIGN_TYPES, MALIGNANT_TYPES
 from ...core.merge import revision
 from ...followup.history import tracking_uid
+from ...importers.segments import SOFTWARE
 from ...importers.structured_report import BOX_RECORD, NOTE, SCAN_RECORD, checksum, record
 from ...reporting import wording
 from ...reporting.report import OrganReport, Subject, impression, organ_reports
-from ...reporting.wording import DISCLAIMER
 from ...workspace.saved_case import SavedCase
 from .dicom import (
-    NAME,
     Slices,
     dicom_file,
     dicom_text,
@@ -78,7 +77,7 @@ def _report(case: SavedCase, slices: Slices, images: list[Dataset]) -> Dataset:
         series_number=_SERIES_NUMBER,
         sop_instance_uid=UID(),
         instance_number=1,
-        manufacturer=NAME,
+        manufacturer=SOFTWARE,
         is_complete=all(its.is_finished for its in labels.organs.values()),
         software_versions=__version__,
         series_description=series_description(labels),
@@ -88,7 +87,7 @@ def _report(case: SavedCase, slices: Slices, images: list[Dataset]) -> Dataset:
 
 def _observers(labels: Labels) -> sr.ObservationContext:
     """This program, and whoever last worked on the review."""
-    device = sr.DeviceObserverIdentifyingAttributes(lasting_uid("device"), NAME)
+    device = sr.DeviceObserverIdentifyingAttributes(lasting_uid("device"), SOFTWARE)
     organs = labels.organs.values()
     acts = [(its.review.at, its.review.by) for its in organs if its.review]
     acts += [(c.at, c.by) for its in organs for finding in its.findings for c in finding.history]
@@ -134,7 +133,7 @@ def _review_group(report: OrganReport) -> Group:
     _add_text(group, codes.DCM.Summary, wording.review_in_words(organ, its))
     _add_text(group, codes.DCM.Finding, "\n".join(report.lines()))
     _add_text(group, codes.DCM.Conclusion, " ".join(impression(labels, [report])))
-    _add_text(group, NOTE, "\n".join([*wording.remarks(its), DISCLAIMER]))
+    _add_text(group, NOTE, "\n".join([*wording.remarks(its), wording.DISCLAIMER]))
     _add_text(group, SCAN_RECORD, record(scan=scan, findings=count))
     return group
 

@@ -34,6 +34,11 @@ _PIXEL_DATA, _DIRECTORY = Tag("PixelData"), Tag("DirectoryRecordSequence")
 _CHARACTER_SET = Tag("SpecificCharacterSet")
 _UNDEFINED_LENGTH = 0xFFFFFFFF
 
+_HOUNSFIELD = r"hu|h u|houn|hauns"
+_UNSPECIFIED = r"(us|unspecified|unknown|none) ?$"
+_KEV = "MonoenergeticEnergyEquivalent"
+_NOT_IMAGES = {"SR": "a report", "SEG": "a segmentation", "PR": "display settings", "KO": "a note"}
+
 
 @dataclass(frozen=True)
 class Header:
@@ -101,12 +106,6 @@ def _with_syntax(dataset: Dataset) -> Dataset:
         syntax = ImplicitVRLittleEndian if implicit else ExplicitVRLittleEndian
         dataset.file_meta.TransferSyntaxUID = syntax
     return dataset
-
-
-_HOUNSFIELD = r"hu|h u|houn|hauns"
-_UNSPECIFIED = r"(us|unspecified|unknown|none) ?$"
-_KEV = "MonoenergeticEnergyEquivalent"
-_NOT_IMAGES = {"SR": "a report", "SEG": "a segmentation", "PR": "display settings", "KO": "a note"}
 
 
 class UnusableFile(Exception):

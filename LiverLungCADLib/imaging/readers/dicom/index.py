@@ -93,12 +93,12 @@ def add_dicom(
         cause = "each has its own Study Instance UID, so nothing says that they are one scan"
         skipped[cause] += [frame.name for frame in frames]
         return
-    for group in parallel_groups(frames):
+    for group in _parallel_groups(frames):
         try:
             _add_series(found, group, skipped, notes)
         except TangledPasses:
             found.left_out.append(
-                f"{series_name(group[0])} has several images at each position, and no number or "
+                f"{_series_name(group[0])} has several images at each position, and no number or "
                 "time says which belong together. Export each phase as a series of its own."
             )
         except InputError as error:
@@ -123,14 +123,14 @@ def _add_series(
             found.left_out.append(f"{error} It starts with {stack[0].name}.")
 
 
-def parallel_groups(frames: Sequence[Frame]) -> list[list[Frame]]:
+def _parallel_groups(frames: Sequence[Frame]) -> list[list[Frame]]:
     """Frames of one series that share their size, pixel spacing and orientation."""
     uses = Counter(uid for frame in frames for uid in set(frame.series[2:]))
     series: dict[object, list[list[Frame]]] = defaultdict(list)
     for frame in frames:
         # Some anonymisers give each image its own series or frame of reference UID.
         uids = tuple(
-            uid if uid and uses[uid] > 1 else series_name(frame) for uid in frame.series[2:]
+            uid if uid and uses[uid] > 1 else _series_name(frame) for uid in frame.series[2:]
         )
         groups = series[frame.series[:2], uids, frame.shape]
         for group in groups:
@@ -143,7 +143,7 @@ def parallel_groups(frames: Sequence[Frame]) -> list[list[Frame]]:
     return [group for groups in series.values() for group in groups]
 
 
-def series_name(frame: Frame) -> str:
+def _series_name(frame: Frame) -> str:
     """Such as "Series 3 (Portal venous)". For the screen only."""
     number, description = frame.header.tags.get("SeriesNumber"), _description(frame)
     name = "Series" if number is None else f"Series {number}"
@@ -158,7 +158,7 @@ def stack_source(stacks: list[list[Frame]], rank: int, notes: Sequence[str]) -> 
     """The source of one of a series' `stacks`, which are in the order of time."""
     stack = stacks[rank]
     first = stack[0]
-    name = series_name(first) + (f", pass {rank + 1}" if len(stacks) > 1 else "")
+    name = _series_name(first) + (f", pass {rank + 1}" if len(stacks) > 1 else "")
     size = (first.shape[1], first.shape[0])
     stacking = Stacking.of(np.array([frame.position for frame in stack]), first.steps, size, name)
     earliest = min(stack, key=lambda frame: (frame.time, frame.acquisition, frame.instance))

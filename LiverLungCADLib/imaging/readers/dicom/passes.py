@@ -14,11 +14,18 @@ from .frames import Frame
 from .pixels import decode
 
 _SOFT_TISSUE_HU = (-100, 300)
-RUN_SLICES = 14
+_RUN_SLICES = 14
 _LEAST_STEP_HU = 2
 # Real scans reach 0.08, with very thick slices, and real phases put in turn at least 0.25.
 _MOST_ALTERNATING = 0.15
 _MOST_NOISE_HU = 5
+
+_SAME_POSITION_MM = 0.05
+_PAUSE_SECONDS = 3
+_SEAM_SLICES = 2
+
+Placed = tuple[float, Frame]
+"""A frame with its distance along the normal."""
 
 
 def _smoothed(images: Array) -> Array:
@@ -31,8 +38,8 @@ def _smoothed(images: Array) -> Array:
 def _alternating_share(images: Array) -> float:
     """The share of the body that is bright and dark by turns, in the worst run of slices."""
     smooth, shares = _smoothed(images), [0.0]
-    for start in range(0, len(smooth) - RUN_SLICES + 1, RUN_SLICES // 2):
-        run = smooth[start : start + RUN_SLICES]
+    for start in range(0, len(smooth) - _RUN_SLICES + 1, _RUN_SLICES // 2):
+        run = smooth[start : start + _RUN_SLICES]
         steps = run[1:-1] - (run[:-2] + run[2:]) / 2
         steps[::2] *= -1
         alternates = (steps.min(axis=0) > _LEAST_STEP_HU) | (steps.max(axis=0) < -_LEAST_STEP_HU)
@@ -46,19 +53,11 @@ def mixes_phases(images: Array) -> bool:
     return _alternating_share(images) > _MOST_ALTERNATING
 
 
-def show_the_same(first: Array, second: Array) -> bool:
+def _show_the_same(first: Array, second: Array) -> bool:
     """Whether images of the same positions differ by no more than noise within the body."""
     first, second = _smoothed(first), _smoothed(second)
     body = np.maximum(first, second) > 0
     return bool(np.abs(first - second)[body].sum() <= _MOST_NOISE_HU * body.sum())
-
-
-_SAME_POSITION_MM = 0.05
-_PAUSE_SECONDS = 3
-_SEAM_SLICES = 2
-
-Placed = tuple[float, Frame]
-"""A frame with its distance along the normal."""
 
 
 class TangledPasses(Exception):
@@ -216,10 +215,10 @@ def _any_overlap(passes: list[list[Placed]]) -> bool:
 
 def _is_smooth(placed: list[Placed]) -> bool:
     """Whether interleaved passes are one scan, stored as its odd and then its even images."""
-    start = len(placed) // 2 - RUN_SLICES // 2
+    start = len(placed) // 2 - _RUN_SLICES // 2
     if start < 0:  # Too few to tell.
         return placed[0][1].shares_its_file
-    return not mixes_phases(_pixels(_by_depth(placed)[start : start + RUN_SLICES]))
+    return not mixes_phases(_pixels(_by_depth(placed)[start : start + _RUN_SLICES]))
 
 
 def _continues(stack: list[Placed], later: list[Placed]) -> bool:
@@ -236,4 +235,4 @@ def _continues(stack: list[Placed], later: list[Placed]) -> bool:
     if len(seam) < len(later) and np.array_equal(first, second):
         return True
     # Portal and delayed can look alike, but they cover much the same range.
-    return 2 * shared < shorter and show_the_same(first, second)
+    return 2 * shared < shorter and _show_the_same(first, second)

@@ -15,7 +15,7 @@ from ....core.errors import InputError
 from ....core.volume import Array
 from ....util.files import scratch_folder
 from ....util.grouping import grouped
-from ..source import LOWEST_HU
+from ..hounsfield import LOWEST_HU
 from .frames import Frame, read_whole
 
 _LAYOUT = ("Rows", "Columns", "BitsAllocated", "BitsStored", "PixelRepresentation")
