@@ -4,8 +4,10 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from typing import Literal, Self
 
+import numpy as np
+
 from ..util.records import STORED_AS, require_share
-from .cuboid import Cuboid, Point, require_within_reach
+from .cuboid import Cuboid, Point, as_point, require_within_reach
 from .lesion_types import BENIGN_TYPES, MALIGNANT_TYPES, Question
 from .measurements import Calliper, Form, Measurements, Size, length_mm, moved_line, shortened
 from .outline import MissingOutline, Outline
@@ -155,6 +157,11 @@ class Finding:
             return min(filter(None, [self.short_calliper, self.calliper]), key=length_mm)
         line = self.measurements.short_axis if self.measurements else None
         return line and shortened(line, self.long_axis_mm or 0)
+
+    @property
+    def measured_at(self) -> Point:
+        """The middle of its long axis, or else of its box. The image there shows it best."""
+        return as_point(np.mean(self.long_axis, axis=0)) if self.long_axis else self.cuboid.centre
 
     @property
     def long_axis_mm(self) -> float | None:

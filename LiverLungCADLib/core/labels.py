@@ -323,7 +323,7 @@ class Labels:
 
     def series_and_image(self, finding: Finding) -> tuple[int | None, int | None]:
         """Where a PACS shows its long axis, in the first DICOM volume that reaches it."""
-        place = np.mean(finding.long_axis or [finding.cuboid.centre], axis=0)
+        place = np.array(finding.measured_at)
         for volume in self.volumes:
             if numbers := volume.image_numbers:
                 if (image := numbers.at(place - volume.shift_mm)) is not None:

@@ -4,7 +4,6 @@ import json
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from itertools import combinations, count
 from pathlib import Path
@@ -18,7 +17,7 @@ from .location import LOCATION_FILE
 from .store import LABELS_FILE, LabelsError, conflict_copies, read_labels
 
 STATUSES: tuple[ReviewStatus, ...] = get_args(ReviewStatus)
-_HASH = re.compile(rb'(?:voxels|instances)_sha256"\s*:\s*"(\w+)')
+_HASH = re.compile(rb'_sha256"\s*:\s*"(\w+)')
 _UNREADABLE = (OSError, *MALFORMED)
 
 
@@ -39,8 +38,7 @@ def case_folders(
     hashes, folders = _hashes(scans), case_folders_in(workspace) if among is None else among
     found: dict[Path, Labels] = {}
     for path in (folder / LABELS_FILE for folder in folders):
-        # Searching the bytes is far quicker than parsing every case.
-        if path.parent.name == scans[0].short or _mentions(path, hashes):
+        if path.parent.name == scans[0].short or hashes & _hashes_in(path.parent):
             if (labels := read_labels(path)).belongs_to(scans):
                 found[path.parent] = labels
     for first, other in combinations(found, 2):
@@ -49,7 +47,7 @@ def case_folders(
                 f"These scans have labels of their own, in {first} and {other}, so they are not "
                 "opened as phases of one case."
             )
-    return sorted(found, key=lambda folder: _worth(found[folder]), reverse=True)
+    return sorted(found, key=lambda folder: _precedence(found[folder]), reverse=True)
 
 
 class CaseIndex:
@@ -63,9 +61,8 @@ class CaseIndex:
 
     def add(self, folder: Path) -> None:
         """Take note of a folder whose labels are new or have changed."""
-        with suppress(OSError):  # Another case's unreadable file must not keep this one shut.
-            for digest in _HASH.findall((folder / LABELS_FILE).read_bytes()):
-                self._folders[digest].add(folder)
+        for digest in _hashes_in(folder):
+            self._folders[digest].add(folder)
 
     def folders(self, scans: Sequence[ScanIdentity]) -> list[Path]:
         """As `case_folders`. What others have saved meanwhile is found by its usual name."""
@@ -75,8 +72,16 @@ class CaseIndex:
         return case_folders(self._workspace, scans, among)
 
 
-def _hashes(scans: Sequence[ScanIdentity]) -> list[bytes]:
-    return [h.encode() for s in scans for h in (s.voxels_sha256, s.instances_sha256) if h]
+def _hashes(scans: Sequence[ScanIdentity]) -> set[bytes]:
+    return {h.encode() for s in scans for h in (s.voxels_sha256, s.instances_sha256) if h}
+
+
+def _hashes_in(folder: Path) -> set[bytes]:
+    """Those that a case's labels name. Searching the bytes is far quicker than parsing them."""
+    try:
+        return set(_HASH.findall((folder / LABELS_FILE).read_bytes()))
+    except OSError:  # Another case's unreadable file must not keep this one shut.
+        return set()
 
 
 def new_case_folder(workspace: Path, scan: ScanIdentity, taken: Sequence[Path] = ()) -> Path:
@@ -88,18 +93,10 @@ def new_case_folder(workspace: Path, scan: ScanIdentity, taken: Sequence[Path] =
     )
 
 
-def _mentions(path: Path, hashes: list[bytes]) -> bool:
-    try:
-        content = path.read_bytes()
-    except OSError:  # Another case's unreadable file must not keep this one shut.
-        return False
-    return any(digest in content for digest in hashes)
-
-
-def _worth(labels: Labels) -> tuple[bool, str]:
-    return any(
-        organ.review_status != "unreviewed" for organ in labels.organs.values()
-    ), labels.modified
+def _precedence(labels: Labels) -> tuple[bool, str]:
+    """Labels that a reader has worked on win, and then the latest."""
+    is_touched = any(organ.review_status != "unreviewed" for organ in labels.organs.values())
+    return is_touched, labels.modified
 
 
 @dataclass(frozen=True)

@@ -15,7 +15,7 @@ from pydicom.sr.codedict import codes
 from pydicom.sr.coding import Code
 from pydicom.valuerep import DA, TM
 
-from ...core.cuboid import Cuboid
+from ...core.cuboid import Cuboid, Point
 from ...core.errors import InputError
 from ...core.finding import Finding
 from ...core.identity import ScanIdentity
@@ -59,7 +59,7 @@ class Slices:
     tags: pydicom.Dataset
     """Of the first."""
 
-    def rectangle(self, cuboid: Cuboid, near: Array) -> tuple[Frame, Array] | None:
+    def rectangle(self, cuboid: Cuboid, near: Point) -> tuple[Frame, Array] | None:
         """Of the images that cut the cuboid the nearest to a point, and a line around the cut.
 
         The line is closed, in columns and rows. (0, 0) is the outer corner of the first pixel.

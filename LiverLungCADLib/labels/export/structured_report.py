@@ -10,7 +10,6 @@ from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
-import numpy as np
 from highdicom import UID, sr
 from pydicom import Dataset
 from pydicom.sr.codedict import codes
@@ -158,8 +157,7 @@ def _lesion_group(report: OrganReport, finding: Finding, slices: Slices) -> Grou
     }
     lines = report.facts(finding)
     group: Group
-    middle = np.mean(finding.long_axis or [finding.cuboid.centre], axis=0)
-    if shown := slices.rectangle(finding.cuboid, middle):
+    if shown := slices.rectangle(finding.cuboid, finding.measured_at):
         frame, rectangle = shown
         group = sr.PlanarROIMeasurementsAndQualitativeEvaluations(
             referenced_region=sr.ImageRegion(
