@@ -1,8 +1,10 @@
 """When a case is finished, how the worklist sees it, and readers who share a folder."""
 
 import threading
+import time
 from contextlib import suppress
 from dataclasses import replace
+from itertools import count
 
 import pytest
 from hypothesis import given
@@ -137,7 +139,7 @@ def test_a_reader_who_saves_while_results_are_drawn_loses_nothing(tmp_path, monk
 
 
 def test_the_lock_of_a_killed_program_is_taken_over(tmp_path, monkeypatch):
-    monkeypatch.setattr(store, "_ABANDONED_AFTER_S", 0.05)
+    monkeypatch.setattr(time, "monotonic", count().__next__)  # A second passes at each look.
     (tmp_path / store.LOCK_FILE).touch()
     OpenCase(tmp_path, RESULTS).edit("liver", DONE.of("liver"))
     assert [path.name for path in tmp_path.iterdir()] == ["labels.json"]
