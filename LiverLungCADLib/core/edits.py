@@ -34,7 +34,7 @@ class Editor:
     reader: str
 
     def set_status(self, status: ReviewStatus) -> OrganLabels:
-        """Of the case. "unreviewed" withdraws the status, and leaves the findings as they are."""
+        """Set the review's status. "unreviewed" withdraws it, and leaves the findings alone."""
         if obstacle := self.labels.obstacle_to(status):
             raise InputError(obstacle)
         review = None if status == "unreviewed" else Review(status, self.reader, now())
@@ -126,7 +126,7 @@ class Editor:
         return self._changed(self.labels, finding, "fitted the box", **changes)
 
     def set_form(self, finding_id: str, form: Form | None) -> OrganLabels:
-        """Confirm a finding's look, or with None withdraw that."""
+        """Confirm a finding's imaging features, or with None withdraw that."""
         finding = self.labels.finding(finding_id)
         if form == finding.form:
             return self.labels
@@ -194,9 +194,9 @@ class Editor:
         return replace(self.labels, findings=findings, last_number=number).reopened_if_due()
 
     def merge(self, into_id: str, other_ids: Collection[str]) -> OrganLabels:
-        """One box and outline for all. Its note gains the others', and a type that differs.
+        """Join findings into one box and outline. Its note gains the others' notes and types.
 
-        It goes on as the first that is not rejected, so the order of clicks hides no lesion.
+        It keeps the id of the first that is not rejected, so the order of clicks hides no lesion.
         """
         labels = self.labels
         parts = [labels.finding(finding_id) for finding_id in dict.fromkeys([into_id, *other_ids])]

@@ -108,7 +108,7 @@ class Finding:
     lobe: str | None = None
     """The lobe of the lung, as the reader set it."""
     form: Form | None = None
-    """Its look, as a reader confirmed it. Categories come from this alone."""
+    """Its imaging features, as a reader confirmed them. Categories come from these alone."""
     viable_calliper: Calliper | None = None
     """The reader's line through what still enhances after treatment, for mRECIST."""
     progression: Progression | None = None
@@ -239,7 +239,7 @@ class Finding:
 
     @property
     def suggestion(self) -> Prediction | None:
-        """The opinion that stands in for a type until the reader gives one."""
+        """The prediction that stands in for a type until the reader gives one."""
         return self.prediction_on("type") or self.prediction_on("malignancy")
 
     @property
@@ -318,7 +318,7 @@ def meanings_of(predictions: Iterable[Prediction]) -> list[str]:
 
 def most_worrying_first(finding: Finding) -> tuple[bool, int, float, float]:
     """A sort key: malignant types before unknown before benign, then by score, then by size."""
-    # Only the reader's type counts: rows must not move as opinions arrive.
+    # Only the reader's type counts: rows must not move as predictions arrive.
     concern = (finding.type in MALIGNANT_TYPES) - (finding.type in BENIGN_TYPES)
     score = 1.0 if finding.score is None else finding.score
     return finding.status == "rejected", -concern, -score, -finding.cuboid.volume_mm3

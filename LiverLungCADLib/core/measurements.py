@@ -46,7 +46,7 @@ def volume_in_words(volume_ml: float) -> str:
     """Such as "34 mm³" below one millilitre, and "12.5 ml" from there."""
     if volume_ml < 0.9995:
         return f"{1000 * volume_ml:.0f} mm³"
-    return f"{volume_ml:.{int(volume_ml < 100)}f} ml"
+    return f"{volume_ml:.1f} ml" if volume_ml < 100 else f"{volume_ml:.0f} ml"
 
 
 def moved_line(ends: Calliper, shift_mm: Point) -> Calliper:
@@ -91,7 +91,7 @@ class Measurements:
     phases_aligned: bool = True
     """False if a phase was measured before a detection had made up for the patient's breathing."""
     suggested_form: Form | None = None
-    """Its look, as measured. It only fills in the form that a reader confirms."""
+    """Its imaging features, as measured. They only fill in the form that a reader confirms."""
     short_axis: Calliper | None = None
     """None in labels of version 2 or older, which a threshold within the box measured."""
     segments: tuple[int, ...] = ()
@@ -121,7 +121,7 @@ class Size:
 
     @classmethod
     def of_box(cls, cuboid: Cuboid) -> Self:
-        """That of the ellipsoid in a box."""
+        """Estimate a size as that of the ellipsoid in a box."""
         long_mm, short_mm = (round(mm, 1) for mm in sorted(cuboid.size[:2], reverse=True))
         volume_ml = round(cuboid.ellipsoid_ml, 4)
         return cls(long_mm, short_mm, volume_ml, True, True, True)

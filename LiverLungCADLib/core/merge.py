@@ -20,6 +20,8 @@ from .outline import Outline
 
 FIELDS = ("cuboid", "status", "type", "note")
 _CHECKED = (*FIELDS, "outline")
+_BY_OVERLAP, _BY_ID, _BY_REVISION = 1, 2, 3
+"""What ties an imported row to a finding, the weakest first."""
 EARLY_EXPORT = "early"
 """The revision of a mask that we exported and that states none, as before version 0.5."""
 
@@ -40,7 +42,7 @@ def with_volumes_of(labels: Labels, other: Labels) -> tuple[Labels, Point]:
             continue
         if not theirs.phase_from_user and (known.phase_from_user or theirs.phase is None):
             theirs = replace(theirs, phase=known.phase, phase_from_user=known.phase_from_user)
-        if theirs.phase == known.phase and not theirs.turn:  # It came without its like.
+        if theirs.phase == known.phase and not theirs.turn:  # The others of its phase are absent.
             theirs = replace(theirs, turn=known.turn)
         if theirs.awaits_alignment:
             theirs = replace(known, phase=theirs.phase, phase_from_user=theirs.phase_from_user)
@@ -93,7 +95,7 @@ def counterparts(marked: Sequence[Finding], merged: OrganLabels) -> list[Finding
 
     def likeness(mark: Finding, mine: Finding) -> tuple[object, ...]:
         rank = mark.imported and _rank(mark, mark.imported, mine, _states(mine))
-        return rank or (0, False, 0.0), max(map(mark.cuboid.iou, _shown(mine)))
+        return rank or (0, False, 0.0), max(map(mark.cuboid.iou, _cuboids_of(mine)))
 
     found = (max(merged.findings, key=partial(likeness, mark)) for mark in marked)
     return list({finding.id: finding for finding in found}.values())
@@ -124,8 +126,9 @@ def _merged(organ: OrganName, old: OrganLabels, new: OrganLabels) -> OrganLabels
         else:
             finding_id, last_number = next(ids)
         findings.append(replace(finding, id=finding_id))
-    findings += untouched.values() if keeps_proposals else ()
-    # Fresh opinions of a cuboid replace the old, whoever drew it.
+    if keeps_proposals:
+        findings += untouched.values()
+    # Fresh predictions of a cuboid replace the old, whoever drew it.
     predictions = {
         finding.cuboid: finding.predictions for finding in new.findings if finding.predictions
     }
@@ -136,9 +139,13 @@ def _merged(organ: OrganName, old: OrganLabels, new: OrganLabels) -> OrganLabels
             finding = replace(finding, outline=twin.outline, measurements=twin.measurements)
         fresh = predictions.get(finding.cuboid, finding.predictions)
         findings[place] = replace(finding, predictions=fresh)
-    merged = replace(old, findings=tuple(findings), last_number=last_number)
-    merged = replace(merged, dictation=old.dictation or new.dictation)
-    return replace(merged, detection=new.detection or old.detection).reopened_if_due()
+    return replace(
+        old,
+        findings=tuple(findings),
+        last_number=last_number,
+        dictation=old.dictation or new.dictation,
+        detection=new.detection or old.detection,
+    ).reopened_if_due()
 
 
 def _is_newly_outlined(finding: Finding, known: Sequence[Finding]) -> bool:
@@ -150,12 +157,13 @@ def _is_newly_outlined(finding: Finding, known: Sequence[Finding]) -> bool:
 
 def _near(findings: Sequence[Finding], others: Sequence[Finding]) -> list[list[Finding]]:
     """For each finding, the `others` that it overlaps as they are now or as they were proposed."""
-    shown = [(cuboid, other) for other in others for cuboid in _shown(other)]
+    shown = [(cuboid, other) for other in others for cuboid in _cuboids_of(other)]
     places = overlapping([f.cuboid for f in findings], [cuboid for cuboid, _ in shown])
     return [[shown[place][1] for place in near] for near in places]
 
 
-def _shown(finding: Finding) -> list[Cuboid]:
+def _cuboids_of(finding: Finding) -> list[Cuboid]:
+    """The reader's and the model's, as far as it has them."""
     proposed = finding.proposal.cuboid if finding.proposal else None
     return list(filter(None, [finding.correction, proposed]))
 
@@ -189,7 +197,7 @@ def _same_work(finding: Finding, other: Finding) -> bool:
 
 def _same_lesion(cuboid: Cuboid, finding: Finding) -> bool:
     """Whether a new proposal shows what the finding shows now, or showed when it was proposed."""
-    return any(IN_LABELS.matches(cuboid, known) for known in _shown(finding))
+    return any(IN_LABELS.matches(cuboid, known) for known in _cuboids_of(finding))
 
 
 def moved_labels(labels: OrganLabels, shift: Point) -> OrganLabels:
@@ -209,7 +217,7 @@ def moved_labels(labels: OrganLabels, shift: Point) -> OrganLabels:
 
 
 def checksums(values: Mapping[str, object]) -> dict[str, str]:
-    """Of the fields that a file states, which are those that are not None."""
+    """A checksum for each field that a file states, which are those that are not None."""
     return {name: _checksum(values[name]) for name in _CHECKED if values.get(name) is not None}
 
 
@@ -257,16 +265,14 @@ def _rank(
     """How surely the row means this finding. Two readers may give one id to different lesions."""
     iou, last = row.cuboid.iou(mine.cuboid), mine.imported
     is_exported = source.revision.partition("-")[0] in states
-    if is_exported or (
-        last
-        and any(
-            last.checksums.get(shape, "") == source.checksums.get(shape)
-            for shape in ("cuboid", "outline")
-        )
-    ):
-        evidence = 3
+    was_imported = last is not None and any(
+        last.checksums.get(shape, "") == source.checksums.get(shape)
+        for shape in ("cuboid", "outline")
+    )
+    if is_exported or was_imported:
+        evidence = _BY_REVISION
     elif source.id == mine.id and (iou or (row.score is not None and row.score == mine.score)):
-        evidence = 2
+        evidence = _BY_ID
     else:
         # To reject a box near a lesion says nothing against the lesion.
         rule = BOXED_TWICE if row.status in ("rejected", "deleted") else CORRECTED
@@ -274,11 +280,12 @@ def _rank(
             return None
         if not rule.matches(row.cuboid, mine.cuboid):
             return None
-        evidence = 1
-    return evidence, evidence == 3 or mine.status != "deleted", iou
+        evidence = _BY_OVERLAP
+    return evidence, evidence == _BY_REVISION or mine.status != "deleted", iou
 
 
 def _changes(row: Finding, source: ImportedRow, mine: Finding) -> dict[str, Any]:
+    """The values of an imported row that should replace those of the finding `mine`."""
     if source.revision == EARLY_EXPORT:
         return {}
     state, *exported = source.revision.split("-")

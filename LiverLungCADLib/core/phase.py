@@ -32,7 +32,7 @@ def time_order(phase: Phase | None) -> int:
 
 
 def turns(phases: Sequence[Phase | None]) -> list[int]:
-    """For phases in the order of time: each one's place among its like, from 1; 0 if alone."""
+    """Number the volumes that share a phase from 1, in the given order. The others get 0."""
     return [
         phases[: place + 1].count(phase) if phase and phases.count(phase) > 1 else 0
         for place, phase in enumerate(phases)

@@ -1,1 +1,1 @@
-"""Reading, resampling and generating CT."""
+"""Reading CT, resampling and measuring it, and putting its phases together."""

@@ -45,7 +45,7 @@ def measure(
     outline: Volume | None = None,
     segment_map: Volume | None = None,
 ) -> Measurements | None:
-    """Those of `outline`, or without one of the ellipsoid in `cuboid`. None outside all phases.
+    """Measure `outline`, or without one the ellipsoid in `cuboid`. None outside all phases.
 
     All volumes are along the patient's axes and in one frame. `phases` are in the order of time.
     """

@@ -1,4 +1,4 @@
-"""Telling contrast phases apart by their description, their timing and their look."""
+"""Telling contrast phases apart by their description, their timing and their enhancement."""
 
 import re
 from collections.abc import Sequence
@@ -80,7 +80,7 @@ class EnhancementStats:
 
 
 def enhancement_stats(volume: Volume, liver: Volume) -> EnhancementStats:
-    """`volume` is axis-aligned, and `liver` is a mask cut to the liver's bounds."""
+    """Measure the liver and the aorta in an axis-aligned volume. `liver` is a trimmed mask."""
     bounds = liver.bounds
     around = volume.cropped(Cuboid(bounds.low, bounds.moved((120, 25, 0)).high))
     grid = with_spacing(around, (_GRID_MM, _GRID_MM, max(5.0, around.spacing[2])), (-200, 700))
@@ -176,18 +176,18 @@ def are_one_pass(
 
     Files that look alike stay two phases, since the user named both; series of `one_study` do not.
     """
-    (plainer, look), (altered, other_look) = sorted((first, other), key=lambda v: v[0].alteration)
+    (plainer, stats), (altered, other_stats) = sorted((first, other), key=lambda v: v[0].alteration)
     if are_separate_passes(plainer, altered):
         return False
-    if _start_together(plainer, altered) and look.is_unmoved_from(other_look):
+    if _start_together(plainer, altered) and stats.is_unmoved_from(other_stats):
         return True
     if plainer.alteration:
         if (plainer.alteration, plainer.kev) != (altered.alteration, altered.kev):
             return True
     elif altered.alteration:
-        # Its look says little, but an enhanced image is not made from an unenhanced scan.
-        return look.phase != "unenhanced" or other_look.phase == "unenhanced"
-    return one_study and look.resembles(other_look)
+        # Its enhancement says little, but an enhanced image is not made from an unenhanced scan.
+        return stats.phase != "unenhanced" or other_stats.phase == "unenhanced"
+    return one_study and stats.resembles(other_stats)
 
 
 def _start_together(first: Acquisition, other: Acquisition) -> bool:
@@ -198,54 +198,54 @@ def _start_together(first: Acquisition, other: Acquisition) -> bool:
     return apart <= _ONE_MOMENT_SECONDS and first.number == other.number
 
 
-def time_within_phase(acquisition: Acquisition, look: EnhancementStats) -> tuple[object, ...]:
-    """Sorts the volumes of one phase by time: by the clock, their words, numbers or look."""
+def time_within_phase(acquisition: Acquisition, stats: EnhancementStats) -> tuple[object, ...]:
+    """Sorts the volumes of one phase by time: by the clock, their words, numbers or HU."""
     words = in_words(acquisition.description).split()
     lateness = ("late" in words or "lap" in words) - ("early" in words or "eap" in words)
     # The liver fills during the arterial phase, and afterwards the aorta empties.
-    by_look = look.liver if look.phase == "arterial" else 1000 - look.aorta
+    by_enhancement = stats.liver if stats.phase == "arterial" else 1000 - stats.aorta
     seconds = _stated_seconds(acquisition) or 0
-    return acquisition.second_of_day or 0, lateness, seconds, acquisition.order, by_look
+    return acquisition.second_of_day or 0, lateness, seconds, acquisition.order, by_enhancement
 
 
 def name_phases(
     volumes: Sequence[tuple[Acquisition, EnhancementStats | None]],
 ) -> list[Phase | None]:
-    """The phase of each of one study's volumes. Without a look, only the tags speak."""
+    """The phase of each of one study's volumes. Without its stats, only the tags count."""
     phases: list[Phase | None] = []
     guessed = []
-    for number, (acquisition, look) in enumerate(volumes):
+    for number, (acquisition, stats) in enumerate(volumes):
         if acquisition.alteration == 1:  # Iodine is up to three times brighter, or hardly shows.
-            look = None
-        seen, phase = look.phase if look else None, described_phase(acquisition)
+            stats = None
+        seen, phase = stats.phase if stats else None, described_phase(acquisition)
         if acquisition.is_virtually_unenhanced:
             phase = "unenhanced"
-        if phase == "unenhanced" and look is not None and look.is_surely_enhanced:
+        if phase == "unenhanced" and stats is not None and stats.is_surely_enhanced:
             phase = None
-        # The look is sure of the first two phases; the last two differ mostly in time.
+        # The image is sure of the first two phases; the last two differ mostly in time.
         timed = _phase_at(acquisition.seconds_after_contrast)
         phase = phase or (seen if seen in ("unenhanced", "arterial") else timed)
-        if phase is None and look is not None and seen is not None:
-            guessed.append((number, look))
+        if phase is None and stats is not None and seen is not None:
+            guessed.append((number, stats))
         words = in_words(acquisition.description)
         is_vague = re.search(_VAGUELY_UNENHANCED, words) and not re.search(_WITH_AND_WITHOUT, words)
-        if look is None and is_vague:
+        if stats is None and is_vague:
             phase = phase or "unenhanced"
         phases.append(phase or seen)
     # Of passes that all look venous, the first is portal, unless it is clearly still arterial.
     passes: list[tuple[EnhancementStats, list[int]]] = []
-    for number, look in sorted(
+    for number, stats in sorted(
         guessed, key=lambda guess: (volumes[guess[0]][0].order, -guess[1].aorta)
     ):
-        twins = next((numbers for other, numbers in passes if look.resembles(other)), None)
+        twins = next((numbers for other, numbers in passes if stats.resembles(other)), None)
         if twins is None:
-            passes.append((look, twins := []))
+            passes.append((stats, twins := []))
         twins.append(number)
     if len(passes) > 1:
-        names = [*PHASES[2:], *PHASES[3:] * len(passes)]
+        names: list[Phase] = ["portal"]
         if "arterial" not in phases and passes[0][0].liver < passes[1][0].liver - 8:
             names.insert(0, "arterial")
-        for (_, numbers), name in zip(passes, names, strict=False):
+        for place, (_, numbers) in enumerate(passes):
             for number in numbers:
-                phases[number] = name
+                phases[number] = names[place] if place < len(names) else "delayed"
     return phases

@@ -46,7 +46,7 @@ class SpineRegion:
 
     @classmethod
     def of(cls, volume: Volume, organ: Cuboid) -> Self:
-        """`volume` is axis-aligned. The back is taken at the height of `organ`."""
+        """Cut it out of an axis-aligned volume, at the height of `organ`."""
         volume = volume.cropped(organ.grown((1000, 1000, _BEYOND_ORGAN_MM)))
         coarse = volume.thinned(np.rint((3, 3, 10) / volume.spacing))
         x, y = _middle_of_the_back(coarse)
@@ -95,15 +95,20 @@ class Match:
         return self._reaches(_SAME_BODY)
 
     def is_same_sitting(self, spans_injection: bool) -> bool:
-        """`spans_injection`: one volume is unenhanced and the other is not."""
+        """Whether the patient stayed on the table between the two volumes.
+
+        `spans_injection` says that just one is unenhanced, which allows for more movement.
+        """
         return self._reaches(_SAME_POSTURE_BEFORE_CONTRAST if spans_injection else _SAME_POSTURE)
 
     def _reaches(self, least: tuple[float, float]) -> bool:
-        return self.likeness >= least[math.hypot(*self.shift_mm[:2]) > _SAME_PLACE_MM]
+        in_place, elsewhere = least
+        has_moved = math.hypot(*self.shift_mm[:2]) > _SAME_PLACE_MM
+        return self.likeness >= (elsewhere if has_moved else in_place)
 
 
 def match_spines(first: SpineRegion, second: SpineRegion) -> Match:
-    """The shorter one is sought in the other, wherever that lies."""
+    """Compare two spines, by searching for the shorter one in the other, wherever that lies."""
     return best_match(*_details(first, second))
 
 

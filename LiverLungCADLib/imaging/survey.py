@@ -129,7 +129,8 @@ def _add_volume_file(found: Survey, path: Path, name: str, axes: Array | None, n
         return
     try:
         found.sources += volume_file_sources(path, name, axes)
-        found.loose_files += not named
+        if not named:
+            found.loose_files += 1
     except InputError as error:
         if named:
             raise

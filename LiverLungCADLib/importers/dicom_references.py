@@ -13,7 +13,7 @@ from ..imaging.readers.source import Source
 
 @dataclass(frozen=True)
 class References:
-    """Any of them may be missing."""
+    """The UIDs by which a SEG or a structure set names its scan. Any of them may be missing."""
 
     drawn_on: frozenset[str]
     """The images that its frames or contours name."""
@@ -55,7 +55,10 @@ class References:
         return in_series or [scan for scan in tagged if self.shares_space_with(scan.frames[0])]
 
     def shares_space_with(self, image: Frame) -> bool:
-        """Some anonymisers give all patients one frame of reference, so it does not do alone."""
+        """Whether an image has its frame of reference, and also its study or its patient.
+
+        Some anonymisers give all patients one frame of reference, so that does not do alone.
+        """
         _, study, _, frame_of_reference = image.series
         is_patients = (
             bool(self.patient_id) and image.header.tags.get("PatientID") == self.patient_id

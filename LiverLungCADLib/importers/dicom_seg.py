@@ -24,7 +24,7 @@ _RECORD_GROUP, _RECORD_ELEMENT = 0x0063, 0x01
 
 
 def read_seg(seg: Dataset, name: str, scans: Sequence[Source]) -> Segmentation:
-    """Its frames are placed on the images of the first of the `scans` that it may belong to."""
+    """Read a SEG onto the images of the first of the `scans` that it may belong to."""
     check_size(name, (seg.Columns, seg.Rows, 1), is_mask=True)
     sources, is_tied = References.of(seg).candidates(scans, name)
     scan = sources[0] if sources else None
@@ -54,12 +54,12 @@ def read_seg(seg: Dataset, name: str, scans: Sequence[Source]) -> Segmentation:
 
 
 def segment_checksums(seg: Dataset) -> dict[int, int]:
-    """Of each segment's pixels and their places, by its number."""
+    """A checksum of each segment's pixels and their places, by its number."""
     return _checksums(_frames(seg, "The SEG", None))
 
 
 def add_record(item: Dataset, record: ExportRecord) -> None:
-    """In a private tag of a segment's description, which viewers do not show."""
+    """Put our record in a private tag of a segment's description, which viewers do not show."""
     block = item.private_block(_RECORD_GROUP, SOFTWARE, create=True)
     block.add_new(_RECORD_ELEMENT, "UT", json.dumps(record, default=stored_values))
 
@@ -108,7 +108,7 @@ def _has_pixels_of(seg: Dataset, scan: Source) -> bool:
 
 
 def _frames(seg: Dataset, name: str, scan: Source | None) -> list[MaskFrame]:
-    """Those that hold anything."""
+    """The frames that hold anything."""
     items, frames = seg.PerFrameFunctionalGroupsSequence, []
     highest_outside = _highest_outside(seg, name)
     for item, pixels in zip(items, _images(seg), strict=True):
@@ -143,11 +143,8 @@ def _images(seg: Dataset) -> Iterator[Array]:
     if seg.BitsAllocated != 1 or seg.file_meta.TransferSyntaxUID.is_compressed:
         yield from iter_pixels(seg, raw=True)
         return
-    content, count = (
-        np.frombuffer(seg.PixelData, np.uint8),
-        len(seg.PerFrameFunctionalGroupsSequence),
-    )
-    pixels = seg.Rows * seg.Columns
+    content = np.frombuffer(seg.PixelData, np.uint8)
+    count, pixels = len(seg.PerFrameFunctionalGroupsSequence), seg.Rows * seg.Columns
     # Some programs start each frame on a byte. That is invalid, and the length shows it.
     padded = 8 * math.ceil(pixels / 8)
     is_padded = 2 * math.ceil(count * pixels / 16) < len(content) >= count * padded / 8

@@ -56,7 +56,8 @@ def import_findings(
     """
     from .mask_files import is_mask_file  # pydicom is slow to import, and detection needs none.
 
-    path, notes = given if isinstance(given, Path) else "the mask", [] if notes is None else notes
+    path = given if isinstance(given, Path) else "the mask"
+    notes = [] if notes is None else notes
     boxes: Labels | list[Box]
     if isinstance(given, Path) and not is_mask_file(given):
         boxes = _read(given, into, list(names), notes)
@@ -72,14 +73,11 @@ def import_findings(
     for number, box in enumerate(boxes, 1):
         where = f"Box {number} of {path}"
         _check_origin(box, into, field, where)
-        its_organ = next((name for name in organ_names() if name == (box.organ or organ)), None)
-        if its_organ is None:
+        if (its_organ := box.organ or organ) not in organ_names():
             known = " or ".join(organ_names())
             raise InputError(f"{where} has the organ {box.organ!r}, not {known}.")
-        findings = (
-            *results.of(its_organ).findings,
-            _finding(box, number, its_organ, reader, where),
-        )
+        finding = _finding(box, number, its_organ, reader, where)
+        findings = (*results.of(its_organ).findings, finding)
         results = results.with_organ(its_organ, OrganLabels(findings))
     return results
 

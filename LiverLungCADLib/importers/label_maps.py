@@ -25,7 +25,7 @@ _MOST_OVERLAP = 16
 
 
 def read_label_map(path: Path) -> Segmentation:
-    """With the names in its header, or in our legend beside it."""
+    """Read a label map's segments, with the names in its header or in our legend beside it."""
     layers = volume_file_sources(path, str(path), is_mask=True)
     scan, legend = read_legend(path)
     found = _segmentation(str(path), layers, names_in_header(path) or legend)
@@ -98,7 +98,7 @@ def _parts(values: Volume, name: str) -> list[tuple[int, Volume]]:
 
 
 def _as_labels(values: Volume, name: str) -> Volume:
-    """NaN is background."""
+    """The values as whole numbers, with NaN as background. Any others are refused."""
     low, high = (extreme.reduce(values.voxels, axis=None) for extreme in (np.fmin, np.fmax))
     if low < 0 or high > _HIGHEST_VALUE:
         raise InputError(f"{name} is no mask: its values run from {low:g} to {high:g}.")

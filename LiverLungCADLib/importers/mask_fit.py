@@ -14,7 +14,7 @@ _SAME_INDEX = 0.05
 
 
 def scan_of(found: Segmentation, scans: Sequence[Scan]) -> Scan:
-    """The first that it names or fits. Raises with the way in which it fits none."""
+    """The first scan that a mask names or fits. If there is none, the error says why."""
     if found.sources:
         scans = [scan for scan in scans if scan.source in found.sources]
     named = [scan for scan in scans if scan.record.identity.short == found.scan]

@@ -20,7 +20,7 @@ _THICKEST_SLICE_MM = 10
 
 
 def read_rt_struct(tags: Dataset, name: str, scans: Sequence[Source]) -> Segmentation:
-    """On the first of the `scans` that it may belong to. Points and open lines are left out."""
+    """Fill its closed contours on the first of the `scans` that it may belong to."""
     sources, is_tied = References.of(tags).candidates(scans, name)
     if not sources:
         raise InputError(f"{name} is an RT Structure Set, which cannot be read without its scan.")

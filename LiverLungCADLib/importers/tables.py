@@ -41,7 +41,7 @@ Name = tuple[str, ...]
 def read_csv_boxes(
     path: Path, scans: Collection[str], names: Iterable[str], notes: list[str]
 ) -> list[Box]:
-    """Those of the case whose volumes have the short identities `scans`, and these `names`.
+    """Read a table's boxes of one case, known by its short identities `scans` or its `names`.
 
     `notes` gains a sentence on the columns and rows that were not used.
     """
@@ -54,10 +54,10 @@ def read_csv_boxes(
     else:
         notes += _unused(path, rows, (*COORDINATES, *_OF_BOXES))
         ids = re.compile(rf"(({'|'.join(organ_names())})-\d+)?")
-        has_our_ids = all(ids.fullmatch(row.text("id")) for row in rows)
-        rows = _own_rows(
-            rows, names, of_lesions - {"scan", "series", "image", "" if has_our_ids else "id"}
-        )
+        of_lesions -= {"scan", "series", "image"}  # In another's table these may name the case.
+        if not all(ids.fullmatch(row.text("id")) for row in rows):
+            of_lesions.remove("id")
+        rows = _own_rows(rows, names, of_lesions)
     notes += [f"{row.where} is marked as not counted." for row in rows if not is_counted(row)]
     return [_box(row) for row in rows if is_counted(row)]
 
@@ -100,14 +100,14 @@ def _box(row: Row) -> Box:
     kind = row.text("type")
     # A model's suggestion must not come back as a reader's word, unless someone typed over it.
     suggested = "" if row.text("type_by").lower() == BY_READER else row.text("suggested_type")
+    if kind.lower() in (NOT_ASSESSED, suggested.lower()):
+        kind = ""
     return Box(
         cuboid_in(row),
         row.text("organ").lower() or None,
         row.text("status").lower() or None,
         row.number("score") if row.text("score") else None,
-        ("" if kind.lower() in (NOT_ASSESSED, suggested.lower()) else kind)
-        if "type" in row.cells
-        else None,
+        kind if "type" in row.cells else None,
         row.text("note") if "note" in row.cells else None,
         _scan(row),
         id=row.text("id").lower(),
@@ -126,7 +126,7 @@ def phase_in(row: Row) -> Phase | None:
 def read_points(
     path: Path, names: Iterable[str] = (), notes: list[str] | None = None
 ) -> list[Point]:
-    """In LPS millimetres. A table needs the columns l, p and s, or r, a and s.
+    """Read points as LPS millimetres, from Markups or a table with columns l, p, s or r, a, s.
 
     `names` are the paths, patient and UIDs by which a table of several cases may know the scan.
     `notes` gains a sentence on the columns that were not used.
@@ -159,8 +159,9 @@ def _table_points(path: Path, names: Iterable[str], notes: list[str]) -> list[Po
 
 
 def _own_rows(rows: Sequence[Row], names: Iterable[str], of_lesions: Collection[str]) -> list[Row]:
-    """`names` are the scan's paths, patient and UIDs. The columns `of_lesions` name no case.
+    """Pick one scan's rows from a table that may list several cases.
 
+    `names` are the scan's paths, patient and UIDs. The columns `of_lesions` name no case.
     Raises unless the rows are all of one case, or this scan's can be told from the others'.
     """
     known, own = [_name(name) for name in names if name], list(rows)

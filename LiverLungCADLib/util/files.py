@@ -94,7 +94,7 @@ def _replace_unless_open(temporary: Path, path: Path) -> bool:
 
 
 def remove_half_written(folder: Path, names: str = "*") -> None:
-    """What a killed program left of the files that match `names`."""
+    """Remove what a killed `write_atomically` left of the files that match `names`."""
     for temporary in folder.glob(f".{names}.{'[0-9a-f]' * 32}.tmp"):
         with suppress(OSError):
             temporary.unlink()

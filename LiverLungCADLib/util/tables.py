@@ -77,7 +77,7 @@ def to_csv(header: Sequence[str], rows: Iterable[Sequence[object]]) -> bytes:
 
 
 def csv_line(cells: Iterable[object]) -> bytes:
-    """Text that a spreadsheet would run as a formula gets a leading apostrophe."""
+    """One line of CSV. Text that a spreadsheet would run as a formula gets an apostrophe first."""
     text = io.StringIO()
     csv.writer(text).writerow(map(_guarded, cells))
     return text.getvalue().encode(errors="replace")  # A path may hold bytes that are no text.

@@ -18,7 +18,7 @@ _MOST_CORES = 8
 
 
 def cores() -> int:
-    """How many this process should use. As in other libraries, OMP_NUM_THREADS sets it."""
+    """How many cores this process should use. As in other libraries, OMP_NUM_THREADS sets it."""
     if (stated := os.environ.get("OMP_NUM_THREADS", "")).isdecimal():
         return max(1, int(stated))
     usable = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
@@ -44,7 +44,7 @@ def in_background(work: Callable[..., Answer], *arguments: Any) -> Future[Answer
 
 @cache
 def tune_process() -> None:
-    """For the commands and the workers, before numpy loads. A caller's process is left alone."""
+    """Tune the garbage collector and threads, before numpy loads. Never in a caller's process."""
     # Imports make a million objects that never die, and sifting them often is slow.
     gc.set_threshold(20_000)
     atexit.register(gc.freeze)
@@ -55,7 +55,7 @@ def tune_process() -> None:
 
 
 def end_with_parent() -> None:
-    """For a process that `multiprocessing` started, in case its parent is killed."""
+    """End this process, which `multiprocessing` started, as soon as its parent is killed."""
     import multiprocessing
 
     def watch() -> None:

@@ -85,7 +85,7 @@ def _hashes_in(folder: Path) -> set[bytes]:
 
 
 def new_case_folder(workspace: Path, scan: ScanIdentity, taken: Sequence[Path] = ()) -> Path:
-    """Named by content, so that the name tells nothing about the patient. It is not made yet."""
+    """An unused path for a scan's case. It is named by content, and so names no patient."""
     name = scan.short
     folders = (workspace / (f"{name}-{number}" if number > 1 else name) for number in count(1))
     return next(

@@ -82,7 +82,7 @@ def write_location(location: Location, folder: Path) -> None:
 
 
 def pseudonym_of(source: Source, workspace: Path) -> str:
-    """Empty if the scan names no patient, or the workspace has never had one that does."""
+    """The pseudonym of a scan's patient. Empty if it names none, or the workspace has no salt."""
     if not (source.patient and _has_secret(workspace)):
         return ""
     salt = (workspace / _SALT_FILE).read_bytes()
@@ -91,7 +91,7 @@ def pseudonym_of(source: Source, workspace: Path) -> str:
 
 
 def _prepare_secret(workspace: Path) -> None:
-    """Without it, anyone could try IDs until a pseudonym fits."""
+    """Make the workspace's salt, without which anyone could try IDs until a pseudonym fits."""
     if _has_secret(workspace):
         return
     with locked(workspace):

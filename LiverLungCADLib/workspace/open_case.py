@@ -32,7 +32,7 @@ class OpenCase:
     """A case's labels in memory, with their folder and the states that undo returns to."""
 
     def __init__(self, folder: Path, blank: Labels) -> None:
-        """`blank` serves if the folder holds no labels. Nothing is written before a change."""
+        """Open the labels in `folder`, or else `blank`. Nothing is written before a change."""
         self.folder, self._disk = folder, Autosave(folder)
         self.labels = self._disk.read() or blank
         self.scans: list[Scan] = []
@@ -68,7 +68,7 @@ class OpenCase:
         return self._disk.changed_elsewhere
 
     def locate(self, paths: Sequence[Path], source: Source | None = None) -> None:
-        """They, and the patient and date of `source`, go into `location.json` with the labels."""
+        """Note the scans' paths, and the patient and date of `source`, for `location.json`."""
         self.paths, self.source = paths, source or self.source
         if self._disk.has_labels:
             with suppress(OSError):  # The next save tries again, and shows the cause.
@@ -105,7 +105,7 @@ class OpenCase:
     def take_predictions(
         self, organ: OrganName, predictions: Mapping[str, tuple[Prediction, ...]]
     ) -> None:
-        """Of the findings with these ids. It is no edit: there is nothing to undo or to date.
+        """Give the findings with these ids their predictions. It is no edit, and has no undo.
 
         Looking at a case must not disturb another reader of it, so unless it was changed here,
         they are saved with the next change.
@@ -118,8 +118,9 @@ class OpenCase:
         )
 
     def take_outlines(self, organ: OrganName, outlines: Mapping[Cuboid, Outline]) -> None:
-        """A model's outlines of these boxes, for the findings that still have such a box and
-        no outline. They are measured at once. As with `take_predictions`, it is no edit.
+        """Give a model's outlines to the findings that still have their boxes, and no outline.
+
+        They are measured at once. As with `take_predictions`, it is no edit.
         """
         offered = self.labels.map_findings(lambda f: f.offered(outlines.get(f.cuboid)), organ)
         self._take(with_measurements(offered, self.scans))
@@ -143,7 +144,7 @@ class OpenCase:
         )
 
     def add_volumes(self, volumes: Sequence[CaseVolume]) -> None:
-        """They are saved with the next change, and stay unmoved until a detection aligns them."""
+        """Add phases. They are saved with the next change, and aligned by the next detection."""
         new = tuple(
             volume for volume in volumes if not self.labels.volume_matching(volume.identity)
         )
@@ -152,7 +153,7 @@ class OpenCase:
         self.labels = replace(self.labels, volumes=self.labels.volumes + new)
 
     def remove_volume(self, scan: ScanIdentity) -> None:
-        """For a volume that was added by mistake. Undo does not bring it back."""
+        """Take out a volume that was added by mistake. Undo does not bring it back."""
         record = self.labels.volume_matching(scan)
         if record is None:
             return
@@ -229,7 +230,7 @@ class OpenCase:
                 self.save()
 
     def save(self, files: Mapping[str, bytes] | None = None) -> None:
-        """With these `files` beside it. A failure is kept in `save_error` until a call succeeds."""
+        """Write the labels and `files`. A failure is kept in `save_error` until a call succeeds."""
         try:
             self.labels, self.save_error = self._disk.write(self.labels, files), None
             self._save_location()
@@ -269,7 +270,7 @@ class OpenCase:
             self.save()
 
     def _return_to(self, state: Labels) -> None:
-        """With the outlines that a model has made of its boxes since."""
+        """Go to another state, but keep the outlines that a model has made of its boxes since."""
 
         def outlined(finding: Finding) -> Finding:
             later = current.get(finding.id, finding)

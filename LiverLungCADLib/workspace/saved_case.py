@@ -48,7 +48,7 @@ class SavedCase:
         ct: Sequence[Path] = (),
         orientation: str | None = None,
     ) -> Self:
-        """`ct` and `orientation` win over what the folder says of its scans."""
+        """Read a results folder. `ct` and `orientation` win over what it says of its scans."""
         labels = read_labels(folder / LABELS_FILE)
         saved = read_location(folder) if (folder / LOCATION_FILE).exists() else Location(())
         location = replace(saved, orientation=orientation or saved.orientation)

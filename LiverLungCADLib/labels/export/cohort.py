@@ -86,7 +86,7 @@ class Cohort:
             self._append(new)
 
     def put_unreadable(self, folder: Path) -> None:
-        """It stays in the table, so that the cohort does not shrink unnoticed."""
+        """List a case whose labels are damaged, so that the cohort does not shrink unnoticed."""
         row = _row_without_results(folder.resolve().name, "unreadable")
         others = chain.from_iterable(self._places_by_key[row["case"]])
         if not any(row.items() <= other.items() for other in others):
@@ -102,8 +102,9 @@ class Cohort:
                 if row.get("review") not in _WITHOUT_RESULTS
                 or not str(row["case"]).startswith(start)
             ]
-        for name in [organ] if organ else organ_names():
-            self._places.append(_failed_inputs(workspace, name, start) if listed else [])
+        if listed:
+            organs = [organ] if organ else organ_names()
+            self._places += [_failed_inputs(workspace, name, start) for name in organs]
 
     def to_bytes(self) -> bytes:
         added = [column for column in self._headings if column and column not in _COLUMNS]

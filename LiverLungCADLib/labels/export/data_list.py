@@ -20,12 +20,12 @@ Entry = dict[str, Any]
 
 
 def image_name(name: str) -> str:
-    """From the list's folder."""
+    """The path of a case's image, from the list's folder."""
     return f"images/{name}.nii.gz"
 
 
 def write_image(case: SavedCase, folder: Path, name: str) -> None:
-    """A copy, because a path may name the patient, and a DICOM series may hold several phases."""
+    """Copy the scan as NIfTI: its path may name the patient, and a series hold several phases."""
     if not any(review.is_vouched_for for review in case.labels.organs.values()):
         raise Unfinished(
             f"The review in {case.folder} is not finished, so its boxes are not fit for training."
@@ -71,7 +71,7 @@ class DataList:
         return bool(self._places[self._key(image_name(name))])
 
     def put(self, case: SavedCase, name: str) -> None:
-        """In place of its earlier entry. A review that is no longer finished has none."""
+        """Add or replace a case's entry, or remove it if its review is no longer finished."""
         labels, places = case.labels.of(self._organ), self._places[self._key(image_name(name))]
         findings = labels.confirmed()
         entry = {

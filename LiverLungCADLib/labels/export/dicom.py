@@ -69,13 +69,13 @@ class Slices:
         )
         corners, distances = seen[:, :8], np.abs(seen[:, 8, 2])
         clearance = np.maximum(corners[..., 2].min(axis=1), -corners[..., 2].max(axis=1))
+        half_slice = np.median(np.abs(np.diff(seen[:, 8, 2]))) / 2
         if (cutting := np.flatnonzero(clearance < -_TOUCHING_MM)).size:
             number = cutting[distances[cutting].argmin()]
             points = _section(corners[number])
-        elif (
-            clearance.min() < np.median(np.abs(np.diff(seen[:, 8, 2]))) / 2
-        ):  # Thinner than the slice that shows it.
-            points = corners[(number := distances.argmin()), :, :2]
+        elif clearance.min() < half_slice:  # Thinner than the slice that shows it.
+            number = distances.argmin()
+            points = corners[number, :, :2]
         else:
             return None
         frame = self.frames[number]

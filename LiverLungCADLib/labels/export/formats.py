@@ -74,13 +74,11 @@ def write_case(
         case "html":
             from .page import report_html
 
-            files[path] = report_html(up_to_date(case), case.subject(by_name=name_patient)).encode(
-                errors="replace"
-            )
+            page = report_html(up_to_date(case), case.subject(by_name=name_patient))
+            files[path] = page.encode(errors="replace")
         case "text":
-            files[path] = report_text(
-                up_to_date(case).labels, case.subject(by_name=name_patient)
-            ).encode(errors="replace")
+            text = report_text(up_to_date(case).labels, case.subject(by_name=name_patient))
+            files[path] = text.encode(errors="replace")
         case "csv":
             table = Cohort(path)
             table.put(case, unreviewed)

@@ -8,7 +8,7 @@ import html
 import shutil
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
+from contextlib import AbstractContextManager, nullcontext, suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import product
@@ -108,23 +108,25 @@ class WorkspaceExport:
     def _cohorts(self) -> Iterator[Cohort]:
         for organ in (None, *organ_names()):
             is_asked = organ == self.organ and "csv" in self.formats
-            with suppress(*() if is_asked else (InputError,)):
+            with _errors_only_if(is_asked):
                 table = Cohort(self.out / f"{_name('cohort', organ, 1)}.csv")
                 cases = [case.only(organ) for case, _ in self._cases]
                 due = [case for case in cases if is_asked or table.lists(case)]
-                for folder in self._unreadable if is_asked else ():
-                    table.put_unreadable(folder)
+                if is_asked:
+                    for folder in self._unreadable:
+                        table.put_unreadable(folder)
                 unreviewed = self.unreviewed if is_asked else table.has_proposals
                 for case in due:
                     table.put(case, unreviewed)
                 if self.workspace and is_asked:
                     table.put_failed_inputs(self.workspace, organ, unreviewed)
-                yield from ([table] if due else [])
+                if due:
+                    yield table
 
     def _data_lists(self) -> Iterator[DataList]:
         for organ in organ_names():
             is_asked = self.organ in (None, organ) and "monai" in self.formats
-            with suppress(*() if is_asked else (InputError,)):
+            with _errors_only_if(is_asked):
                 entries, changed = DataList(self.out / f"monai-{organ}.json", organ), False
                 for case, number in self._cases:
                     name = _name(case.scan.short, organ if self.organ == organ else None, number)
@@ -132,7 +134,8 @@ class WorkspaceExport:
                     if entries.lists(name) or (is_new and (self.out / image_name(name)).exists()):
                         entries.put(case, name)
                         changed = True
-                yield from ([entries] if changed else [])
+                if changed:
+                    yield entries
 
     def _outcomes(
         self, case: SavedCase, form: ExportFormat, name: str, is_asked: bool
@@ -223,6 +226,11 @@ class WorkspaceExport:
         return max(self._numbers[scan], 1 + sum(workspace != other < folder for other in others))
 
 
+def _errors_only_if(is_asked: bool) -> AbstractContextManager[None]:
+    """A table that is only brought up to date may be anyone's file, and is then left alone."""
+    return nullcontext() if is_asked else suppress(InputError)
+
+
 def _has_other_heading(report: Path, patient: str) -> bool:
     text = html.unescape(report.read_text("utf-8", "replace"))
     return ", CT of " in text and html.unescape(f"{TITLE}: {patient}, CT of ") not in text
@@ -242,7 +250,8 @@ def _scan_in(folder: Path) -> str | None:
 
 
 def _name(stem: str, organ: OrganName | None, number: int) -> str:
-    return "-".join(filter(None, [stem, organ, str(number) * (number > 1)]))
+    """Such as "scan-…-liver-2", for one organ of the second folder that holds a scan."""
+    return "-".join(filter(None, [stem, organ, str(number) if number > 1 else ""]))
 
 
 def _without_file(

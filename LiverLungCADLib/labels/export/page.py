@@ -34,9 +34,8 @@ _TEMPLATES = jinja2.Environment(
 def report_html(case: SavedCase, subject: Subject) -> str:
     """The whole page. The scans are read only if there is a lesion to show."""
     reports = organ_reports(case.labels, subject)
-    phases = (
-        list(case.read_study().scans) if any(r.lesions or r.read.missing for r in reports) else []
-    )
+    has_pictures = any(report.lesions or report.read.missing for report in reports)
+    phases = list(case.read_study().scans) if has_pictures else []
     phases[1:] = sorted(phases[1:], key=lambda found: found.record.time_order)
     return _TEMPLATES.get_template("report.html").render(
         wording=wording,

@@ -37,7 +37,7 @@ _LONGEST_LABEL = 64
 
 
 def segmentation(case: SavedCase) -> tuple[bytes, list[str]]:
-    """The file, and notes for the user."""
+    """Make a case's DICOM SEG. Returns the file, and notes for the user."""
     if not (values := numbered_findings(case)):
         raise Unfinished(f"{case.folder} has no accepted or drawn finding, and a SEG needs one.")
 

@@ -51,7 +51,7 @@ _BEHAVIOURS = {
 
 
 def structured_report(case: SavedCase) -> tuple[bytes, list[str]]:
-    """The file, and notes for the user."""
+    """Make a case's DICOM SR. Returns the file, and notes for the user."""
     return dicom_file(case, partial(_report, case))
 
 
@@ -174,11 +174,7 @@ def _lesion_group(report: OrganReport, finding: Finding, slices: Slices) -> Grou
     _add_text(group, codes.DCM.Summary, "\n".join(map(": ".join, lines.items())))
     _add_text(group, NOTE, note)
     drawn = checksum([shown[1]] if shown else [])
-    _add_text(
-        group,
-        BOX_RECORD,
-        record(organ=organ, **stated, rectangles=drawn),
-    )
+    _add_text(group, BOX_RECORD, record(organ=organ, **stated, rectangles=drawn))
     return group
 
 
@@ -192,21 +188,15 @@ def _calliper_groups(report: OrganReport, slices: Slices) -> Iterator[Group]:
 
 def _measurements(finding: Finding) -> list[sr.Measurement]:
     """In the same order and units for every lesion."""
-    mm, volume_ml = codes.UCUM.Millimeter, finding.volume_ml
+    mm = codes.UCUM.Millimeter
+    volume_mm3 = finding.volume_ml and round(1000 * finding.volume_ml, 1)
     callipers = [line for line in (finding.calliper, finding.short_calliper) if line]
-    long_is_readers, short_is_readers = (
-        finding.long_axis in callipers,
-        finding.short_axis in callipers,
-    )
+    long_is_readers = finding.long_axis in callipers
+    short_is_readers = finding.short_axis in callipers
     rows = (
         (codes.SCT.LongAxis, finding.long_axis_mm, mm, long_is_readers),
         (codes.SCT.ShortAxis, finding.short_axis_mm, mm, short_is_readers),
-        (
-            codes.SCT.Volume,
-            volume_ml and round(1000 * volume_ml, 1),
-            codes.UCUM.CubicMillimeter,
-            False,
-        ),
+        (codes.SCT.Volume, volume_mm3, codes.UCUM.CubicMillimeter, False),
         (codes.SCT.Diameter, finding.mean_diameter_mm, mm, long_is_readers and short_is_readers),
     )
     return [

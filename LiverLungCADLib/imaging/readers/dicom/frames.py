@@ -31,7 +31,7 @@ _KEYWORDS = """
 """.split()
 _TAGS = {int(Tag(keyword)): keyword for keyword in _KEYWORDS}
 _PIXEL_DATA, _DIRECTORY = Tag("PixelData"), Tag("DirectoryRecordSequence")
-_CHARACTER_SET = Tag("SpecificCharacterSet")
+_CHARACTER_SET, _PADDING = Tag("SpecificCharacterSet"), Tag("PixelPaddingValue")
 _UNDEFINED_LENGTH = 0xFFFFFFFF
 
 _HOUNSFIELD = r"hu|h u|houn|hauns"
@@ -54,13 +54,13 @@ class Header:
 
 
 class HeaderReader:
-    """Converts each distinct value once: slices share nearly all, and converting is the cost."""
+    """Reads headers. Slices share nearly all their values, so each is converted only once."""
 
     def __init__(self) -> None:
         self._values: dict[object, Any] = {}
 
     def read(self, path: Path) -> Header | None:
-        """None if the file is not DICOM."""
+        """Read a file's header. None if it is not DICOM."""
         with path.open("rb") as file:
             start = file.read(132)
             # Without a preamble, a data set opens with an element of group 2 or 8.
@@ -84,7 +84,7 @@ class HeaderReader:
     def _value(self, dataset: Dataset, element: Any, encoding: object) -> Any:
         # A value that is not raw or was deferred has no bytes to compare; the padding value's
         # sign depends on another tag.
-        if not isinstance(element.value, bytes) or element.tag == 0x00280120:
+        if not isinstance(element.value, bytes) or element.tag == _PADDING:
             return dataset[element.tag].value
         key = (int(element.tag), element.value, encoding)
         if key not in self._values:
@@ -288,13 +288,13 @@ def _frame(path: Path, name: str, header: Header, index: int) -> Frame:
         float(intercept),
         (float(number), float(moment or 0)),
         (f"{kind} {kev:.0f} keV" if kev else kind, *(_text(header.tags.get(s)) for s in settings)),
-        time + 24 * 3600 * bool(past_midnight),
+        time + 24 * 3600 if past_midnight else time,
         (float(instance or 0), index),
         str(header.tags.get("SOPInstanceUID") or ""),
     )
 
 
 def seconds_of_day(value: object) -> float:
-    """Of a DICOM time; 0 if there is none."""
+    """A DICOM time as seconds since midnight; 0 if there is none."""
     match = re.match(r"(\d\d):?(\d\d):?(\d\d(?:\.\d+)?)?", str(value or ""))
     return int(match[1]) * 3600 + int(match[2]) * 60 + float(match[3] or 0) if match else 0.0

@@ -76,7 +76,11 @@ def add_dicom(
     named: Sequence[Path],
     progress: Progress,
 ) -> None:
-    """`files` are paths and their names for the screen. `skipped` gains names, by their cause."""
+    """Add the DICOM volumes among `files` to a survey.
+
+    `files` are paths with their names for the screen, and `named` those that the user gave.
+    `skipped` gains the names of the unusable ones, by their cause.
+    """
     index = DicomIndex.of(files, progress)
     frames, damaged = index.frames, len(index.damaged)
     for path, error in index.unusable.items():
