@@ -4,8 +4,10 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from typing import Literal, Self
 
+import numpy as np
+
 from ..util.records import STORED_AS, require_share
-from .cuboid import Cuboid, Point, require_within_reach
+from .cuboid import Cuboid, Point, as_point, require_within_reach
 from .lesion_types import BENIGN_TYPES, MALIGNANT_TYPES, Question
 from .measurements import Calliper, Form, Measurements, Size, length_mm, moved_line, shortened
 from .outline import MissingOutline, Outline
@@ -106,7 +108,7 @@ class Finding:
     lobe: str | None = None
     """The lobe of the lung, as the reader set it."""
     form: Form | None = None
-    """Its look, as a reader confirmed it. Categories come from this alone."""
+    """Its imaging features, as a reader confirmed them. Categories come from these alone."""
     viable_calliper: Calliper | None = None
     """The reader's line through what still enhances after treatment, for mRECIST."""
     progression: Progression | None = None
@@ -155,6 +157,11 @@ class Finding:
             return min(filter(None, [self.short_calliper, self.calliper]), key=length_mm)
         line = self.measurements.short_axis if self.measurements else None
         return line and shortened(line, self.long_axis_mm or 0)
+
+    @property
+    def measured_at(self) -> Point:
+        """The middle of its long axis, or else of its box. The image there shows it best."""
+        return as_point(np.mean(self.long_axis, axis=0)) if self.long_axis else self.cuboid.centre
 
     @property
     def long_axis_mm(self) -> float | None:
@@ -232,7 +239,7 @@ class Finding:
 
     @property
     def suggestion(self) -> Prediction | None:
-        """The opinion that stands in for a type until the reader gives one."""
+        """The prediction that stands in for a type until the reader gives one."""
         return self.prediction_on("type") or self.prediction_on("malignancy")
 
     @property
@@ -311,7 +318,7 @@ def meanings_of(predictions: Iterable[Prediction]) -> list[str]:
 
 def most_worrying_first(finding: Finding) -> tuple[bool, int, float, float]:
     """A sort key: malignant types before unknown before benign, then by score, then by size."""
-    # Only the reader's type counts: rows must not move as opinions arrive.
+    # Only the reader's type counts: rows must not move as predictions arrive.
     concern = (finding.type in MALIGNANT_TYPES) - (finding.type in BENIGN_TYPES)
     score = 1.0 if finding.score is None else finding.score
     return finding.status == "rejected", -concern, -score, -finding.cuboid.volume_mm3

@@ -9,6 +9,15 @@ import numpy as np
 from .cuboid import Cuboid, Point, as_point
 from .phase import Phase
 
+# Readers call a difference of less than this "isodense".
+_SAME_AS_ORGAN_HU = 10
+
+Calliper = tuple[Point, Point]
+"""The two ends of a measured line, in LPS millimetres."""
+Axis = Literal["long", "short", "viable"]
+"""The last is the longest line in what still enhances of a treated lesion."""
+Side = Literal["left", "right"]
+
 
 @dataclass(frozen=True)
 class Form:
@@ -18,16 +27,6 @@ class Form:
     """One of its choices, for each field that has choices."""
     numbers: dict[str, float] = field(default_factory=dict, hash=False)
     """The fields that are lengths and, in a suggestion, the values behind the answers."""
-
-
-# Readers call a difference of less than this "isodense".
-_SAME_AS_ORGAN_HU = 10
-
-Calliper = tuple[Point, Point]
-"""The two ends of a measured line, in LPS millimetres."""
-Axis = Literal["long", "short", "viable"]
-"""The last is the longest line in what still enhances of a treated lesion."""
-Side = Literal["left", "right"]
 
 
 def length_mm(ends: Calliper) -> float:
@@ -47,7 +46,7 @@ def volume_in_words(volume_ml: float) -> str:
     """Such as "34 mm³" below one millilitre, and "12.5 ml" from there."""
     if volume_ml < 0.9995:
         return f"{1000 * volume_ml:.0f} mm³"
-    return f"{volume_ml:.{int(volume_ml < 100)}f} ml"
+    return f"{volume_ml:.1f} ml" if volume_ml < 100 else f"{volume_ml:.0f} ml"
 
 
 def moved_line(ends: Calliper, shift_mm: Point) -> Calliper:
@@ -92,7 +91,7 @@ class Measurements:
     phases_aligned: bool = True
     """False if a phase was measured before a detection had made up for the patient's breathing."""
     suggested_form: Form | None = None
-    """Its look, as measured. It only fills in the form that a reader confirms."""
+    """Its imaging features, as measured. They only fill in the form that a reader confirms."""
     short_axis: Calliper | None = None
     """None in labels of version 2 or older, which a threshold within the box measured."""
     segments: tuple[int, ...] = ()
@@ -122,9 +121,9 @@ class Size:
 
     @classmethod
     def of_box(cls, cuboid: Cuboid) -> Self:
-        """That of the ellipsoid in a box."""
+        """Estimate a size as that of the ellipsoid in a box."""
         long_mm, short_mm = (round(mm, 1) for mm in sorted(cuboid.size[:2], reverse=True))
-        volume_ml = round(math.pi / 6000 * cuboid.volume_mm3, 4)
+        volume_ml = round(cuboid.ellipsoid_ml, 4)
         return cls(long_mm, short_mm, volume_ml, True, True, True)
 
     @property

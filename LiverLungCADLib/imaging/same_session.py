@@ -12,8 +12,8 @@ import numpy as np
 from scipy import fft, ndimage
 
 from ..core.cuboid import Cuboid, Point, as_point
-from ..core.volume import Array, Volume, grid_affine
-from .resample import averaged
+from ..core.volume import Array, Volume
+from .resample import resample_to_box
 
 _GRID_MM = 2.5
 _DEPTH_MM, _HALF_WIDTH_MM, _BEYOND_ORGAN_MM = 70, 110, 50
@@ -46,19 +46,16 @@ class SpineRegion:
 
     @classmethod
     def of(cls, volume: Volume, organ: Cuboid) -> Self:
-        """`volume` is axis-aligned. The back is taken at the height of `organ`."""
+        """Cut it out of an axis-aligned volume, at the height of `organ`."""
         volume = volume.cropped(organ.grown((1000, 1000, _BEYOND_ORGAN_MM)))
-        k, j, i = np.maximum(1, np.rint((10, 3, 3) / volume.spacing[::-1])).astype(int)
-        coarse = Volume(volume.voxels[::k, ::j, ::i], volume.affine @ np.diag([i, j, k, 1]))
+        coarse = volume.thinned(np.rint((3, 3, 10) / volume.spacing))
         x, y = _middle_of_the_back(coarse)
         low = (x - _HALF_WIDTH_MM, y - _DEPTH_MM, volume.bounds.low[2])
         region = Cuboid(low, (x + _HALF_WIDTH_MM, y + 20, volume.bounds.high[2]))
         part = volume.cropped(region.grown(_SEARCH_MM))
-        steps = _GRID_MM / part.spacing
-        counts = np.maximum(1, part.size / steps).astype(int)
-        centres = [(np.arange(n) + 0.5) * step - 0.5 for n, step in zip(counts, steps, strict=True)]
-        affine = grid_affine([_GRID_MM] * 3, part.to_patient(steps / 2 - 0.5))
-        grid = Volume(averaged(part, centres, steps, (-np.inf, np.inf)), affine)
+        size = np.maximum(1, part.size / (_GRID_MM / part.spacing)).astype(int)
+        field = Cuboid.around([part.bounds.low, part.bounds.low + size * _GRID_MM])
+        grid = resample_to_box(part, field, size, (-np.inf, np.inf))
         return cls(grid, region, float(volume.spacing[2]), _organs_hu(coarse))
 
     def spans_injection_with(self, other: "SpineRegion") -> bool:
@@ -98,15 +95,20 @@ class Match:
         return self._reaches(_SAME_BODY)
 
     def is_same_sitting(self, spans_injection: bool) -> bool:
-        """`spans_injection`: one volume is unenhanced and the other is not."""
+        """Whether the patient stayed on the table between the two volumes.
+
+        `spans_injection` says that just one is unenhanced, which allows for more movement.
+        """
         return self._reaches(_SAME_POSTURE_BEFORE_CONTRAST if spans_injection else _SAME_POSTURE)
 
     def _reaches(self, least: tuple[float, float]) -> bool:
-        return self.likeness >= least[math.hypot(*self.shift_mm[:2]) > _SAME_PLACE_MM]
+        in_place, elsewhere = least
+        has_moved = math.hypot(*self.shift_mm[:2]) > _SAME_PLACE_MM
+        return self.likeness >= (elsewhere if has_moved else in_place)
 
 
 def match_spines(first: SpineRegion, second: SpineRegion) -> Match:
-    """The shorter one is sought in the other, wherever that lies."""
+    """Compare two spines, by searching for the shorter one in the other, wherever that lies."""
     return best_match(*_details(first, second))
 
 

@@ -17,7 +17,7 @@ from ..imaging.readers.in_memory import image_sources
 from ..imaging.readers.source import Source
 from ..imaging.readers.volume_files import volume_file_sources
 from .label_names import LabelName, label_table, names_in_header, read_legend, slicer_names
-from .segments import Segment, Segmentation, grid_of
+from .segments import Segment, Segmentation
 
 _HIGHEST_VALUE, _MOST_VALUES = 65_535, 2000
 _MOST_OVERLAP = 16
@@ -25,7 +25,7 @@ _MOST_OVERLAP = 16
 
 
 def read_label_map(path: Path) -> Segmentation:
-    """With the names in its header, or in our legend beside it."""
+    """Read a label map's segments, with the names in its header or in our legend beside it."""
     layers = volume_file_sources(path, str(path), is_mask=True)
     scan, legend = read_legend(path)
     found = _segmentation(str(path), layers, names_in_header(path) or legend)
@@ -53,7 +53,7 @@ def voxel_checksum(part: Volume, grid: Volume) -> int:
 
 
 def _segmentation(name: str, layers: Sequence[Source], names: Sequence[LabelName]) -> Segmentation:
-    grid = grid_of(layers[0])
+    grid = layers[0].grid
     parts = [
         (layer, value, mask)
         for layer, source in enumerate(layers)
@@ -98,7 +98,7 @@ def _parts(values: Volume, name: str) -> list[tuple[int, Volume]]:
 
 
 def _as_labels(values: Volume, name: str) -> Volume:
-    """NaN is background."""
+    """The values as whole numbers, with NaN as background. Any others are refused."""
     low, high = (extreme.reduce(values.voxels, axis=None) for extreme in (np.fmin, np.fmax))
     if low < 0 or high > _HIGHEST_VALUE:
         raise InputError(f"{name} is no mask: its values run from {low:g} to {high:g}.")

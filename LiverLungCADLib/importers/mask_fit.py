@@ -7,14 +7,14 @@ import numpy as np
 from ..core.errors import InputError
 from ..core.volume import Volume
 from ..imaging.study import Scan
-from .segments import Segmentation, grid_of
+from .segments import Segmentation
 
 _SLACK_MM = 1
 _SAME_INDEX = 0.05
 
 
 def scan_of(found: Segmentation, scans: Sequence[Scan]) -> Scan:
-    """The first that it names or fits. Raises with the way in which it fits none."""
+    """The first scan that a mask names or fits. If there is none, the error says why."""
     if found.sources:
         scans = [scan for scan in scans if scan.source in found.sources]
     named = [scan for scan in scans if scan.record.identity.short == found.scan]
@@ -25,9 +25,9 @@ def scan_of(found: Segmentation, scans: Sequence[Scan]) -> Scan:
     if (grid := found.grid) is None:
         return scans[0]
     for scan in scans:
-        if fits(grid, grid_of(scan.source)):
+        if fits(grid, scan.source.grid):
             return scan
-    raise InputError(f"{found.name} {_misfit(grid, grid_of(scans[0].source))}")
+    raise InputError(f"{found.name} {_misfit(grid, scans[0].source.grid)}")
 
 
 def fits(grid: Volume, scan: Volume) -> bool:

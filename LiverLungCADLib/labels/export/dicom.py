@@ -1,7 +1,6 @@
 """What an SR and a SEG share: the images that they point at, and the tags that they inherit."""
 
 import io
-import os
 import unicodedata
 import warnings
 from collections.abc import Callable
@@ -16,7 +15,7 @@ from pydicom.sr.codedict import codes
 from pydicom.sr.coding import Code
 from pydicom.valuerep import DA, TM
 
-from ...core.cuboid import Cuboid
+from ...core.cuboid import Cuboid, Point
 from ...core.errors import InputError
 from ...core.finding import Finding
 from ...core.identity import ScanIdentity
@@ -26,14 +25,29 @@ from ...core.measurements import Calliper
 from ...core.volume import Array
 from ...imaging.readers.dicom.frames import Frame
 from ...imaging.readers.source import Source
-from ...imaging.survey import survey
 from ...importers.segments import SOFTWARE
 from ...organs import organ_named
+from ...workspace.location import survey_at
 from ...workspace.saved_case import SavedCase
 
 # Corners are numbered so that the ends of an edge differ in one bit.
 _EDGES = np.array([pair for pair in combinations(range(8), 2) if pair[0] ^ pair[1] in (1, 2, 4)])
 _TOUCHING_MM = 0.01
+
+_UTF_8 = "ISO_IR 192"
+# DICOM's part of SNOMED has no HCC, ICC or FNH, so those get a broader code beside their name.
+_TYPES = {
+    "HCC": codes.SCT.NeoplasmPrimary,
+    "ICC": codes.SCT.NeoplasmPrimary,
+    "metastasis": codes.SCT.NeoplasmSecondary,
+    "hemangioma": codes.SCT.Hemangioma,
+    "FNH": codes.SCT.Hyperplasia,
+    "cyst": codes.SCT.Cyst,
+}
+_REQUIRED = ("PatientName", "PatientID", "AccessionNumber", "StudyID", "ReferringPhysicianName")
+_OPTIONAL = ("IssuerOfPatientID", "StudyDescription")
+_UIDS = ("StudyInstanceUID", "SeriesInstanceUID", "SOPClassUID", "SOPInstanceUID")
+_INVALID_UIDS = "The scan's UIDs are invalid, so a PACS may reject the file, which repeats them."
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,7 +59,7 @@ class Slices:
     tags: pydicom.Dataset
     """Of the first."""
 
-    def rectangle(self, cuboid: Cuboid, near: Array) -> tuple[Frame, Array] | None:
+    def rectangle(self, cuboid: Cuboid, near: Point) -> tuple[Frame, Array] | None:
         """Of the images that cut the cuboid the nearest to a point, and a line around the cut.
 
         The line is closed, in columns and rows. (0, 0) is the outer corner of the first pixel.
@@ -55,13 +69,13 @@ class Slices:
         )
         corners, distances = seen[:, :8], np.abs(seen[:, 8, 2])
         clearance = np.maximum(corners[..., 2].min(axis=1), -corners[..., 2].max(axis=1))
+        half_slice = np.median(np.abs(np.diff(seen[:, 8, 2]))) / 2
         if (cutting := np.flatnonzero(clearance < -_TOUCHING_MM)).size:
             number = cutting[distances[cutting].argmin()]
             points = _section(corners[number])
-        elif (
-            clearance.min() < np.median(np.abs(np.diff(seen[:, 8, 2]))) / 2
-        ):  # Thinner than the slice that shows it.
-            points = corners[(number := distances.argmin()), :, :2]
+        elif clearance.min() < half_slice:  # Thinner than the slice that shows it.
+            number = distances.argmin()
+            points = corners[number, :, :2]
         else:
             return None
         frame = self.frames[number]
@@ -96,10 +110,9 @@ def _section(corners: Array) -> Array:
     return np.asarray(start + share * (end - start))[:, :2]
 
 
-def read_dicom_slices(case: SavedCase) -> Slices:
+def _read_dicom_slices(case: SavedCase) -> Slices:
     """Find the reference's DICOM images by their content. Raises if it has none."""
-    paths = [case.folder / path for path in case.known_location().paths]
-    with survey(list(filter(os.path.exists, paths)) or paths, "LPS") as found:
+    with survey_at(case.known_location(), case.folder) as found:
         matching = [own for own in found.sources if own.frames and _is_reference(own, case)]
         # An anonymised copy has the same voxels, and a report must not go to the wrong record.
         if len({(source.patient, source.study) for source in matching}) > 1:
@@ -129,30 +142,13 @@ def _is_reference(source: Source, case: SavedCase) -> bool:
     return case.labels.volume_matching(identity) == case.labels.volumes[0]
 
 
-NAME = SOFTWARE
-_UTF_8 = "ISO_IR 192"
-# DICOM's part of SNOMED has no HCC, ICC or FNH, so those get a broader code beside their name.
-_TYPES = {
-    "HCC": codes.SCT.NeoplasmPrimary,
-    "ICC": codes.SCT.NeoplasmPrimary,
-    "metastasis": codes.SCT.NeoplasmSecondary,
-    "hemangioma": codes.SCT.Hemangioma,
-    "FNH": codes.SCT.Hyperplasia,
-    "cyst": codes.SCT.Cyst,
-}
-_REQUIRED = ("PatientName", "PatientID", "AccessionNumber", "StudyID", "ReferringPhysicianName")
-_OPTIONAL = ("IssuerOfPatientID", "StudyDescription")
-_UIDS = ("StudyInstanceUID", "SeriesInstanceUID", "SOPClassUID", "SOPInstanceUID")
-_INVALID_UIDS = "The scan's UIDs are invalid, so a PACS may reject the file, which repeats them."
-
-
 def dicom_file(
     case: SavedCase, build: Callable[[Slices, list[Dataset]], Dataset]
 ) -> tuple[bytes, list[str]]:
     """The file that `build` makes of the scan's images and their tags, and notes for the user."""
     # The warnings are about the scanner's tags and about login names, and would print them.
     with warnings.catch_warnings(action="ignore"):
-        slices = read_dicom_slices(case)
+        slices = _read_dicom_slices(case)
         images = _evidence(slices)
         valid = all(image[keyword].value.is_valid for image in images for keyword in _UIDS)
         dataset = build(slices, images)
@@ -164,7 +160,7 @@ def dicom_file(
 def series_description(labels: Labels) -> str:
     """A PACS lists it, so it says whether the review is finished."""
     finished = all(its.is_finished for its in labels.organs.values())
-    return f"{NAME}, review {'finished' if finished else 'unfinished'}"
+    return f"{SOFTWARE}, review {'finished' if finished else 'unfinished'}"
 
 
 def type_code(finding: Finding) -> Code:

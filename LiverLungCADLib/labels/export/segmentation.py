@@ -14,16 +14,15 @@ from ...core.finding import Finding
 from ...core.identity import lasting_uid
 from ...core.labels import Labels
 from ...core.lesion_types import OrganName
-from ...core.volume import Array, Volume
+from ...core.volume import Array, empty_grid
 from ...followup.history import tracking_uid
 from ...imaging.readers.dicom.frames import Frame
 from ...imaging.readers.dicom.index import stack_source
 from ...importers.dicom_seg import add_record, segment_checksums
 from ...importers.masks import SHORTENED
-from ...importers.segments import ExportRecord
+from ...importers.segments import SOFTWARE, ExportRecord
 from ...workspace.saved_case import SavedCase, Unfinished
 from .dicom import (
-    NAME,
     Slices,
     dicom_file,
     dicom_text,
@@ -38,7 +37,7 @@ _LONGEST_LABEL = 64
 
 
 def segmentation(case: SavedCase) -> tuple[bytes, list[str]]:
-    """The file, and notes for the user."""
+    """Make a case's DICOM SEG. Returns the file, and notes for the user."""
     if not (values := numbered_findings(case)):
         raise Unfinished(f"{case.folder} has no accepted or drawn finding, and a SEG needs one.")
 
@@ -47,7 +46,7 @@ def segmentation(case: SavedCase) -> tuple[bytes, list[str]]:
         planes = np.rint(
             [np.linalg.solve(affine, [*f.position, 1])[2] for f in slices.frames]
         ).astype(int)
-        grid = Volume(np.broadcast_to(0, (planes.max() + 1, *slices.frames[0].shape)), affine)
+        grid = empty_grid((*slices.frames[0].shape[::-1], planes.max() + 1), affine)
         pixels = painted(grid, values).voxels[planes]
         if not pixels.any():
             raise Unfinished(f"No image of the reference phase of {case.folder} shows a finding.")
@@ -61,8 +60,8 @@ def segmentation(case: SavedCase) -> tuple[bytes, list[str]]:
             series_number=_SERIES_NUMBER,
             sop_instance_uid=UID(),
             instance_number=1,
-            manufacturer=NAME,
-            manufacturer_model_name=NAME,
+            manufacturer=SOFTWARE,
+            manufacturer_model_name=SOFTWARE,
             software_versions=__version__,
             device_serial_number="0",
             series_description=series_description(case.labels),

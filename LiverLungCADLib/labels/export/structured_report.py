@@ -10,7 +10,6 @@ from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
-import numpy as np
 from highdicom import UID, sr
 from pydicom import Dataset
 from pydicom.sr.codedict import codes
@@ -23,13 +22,12 @@ from ...core.labels import Labels
 from ...core.lesion_types import BENIGN_TYPES, MALIGNANT_TYPES
 from ...core.merge import revision
 from ...followup.history import tracking_uid
+from ...importers.segments import SOFTWARE
 from ...importers.structured_report import BOX_RECORD, NOTE, SCAN_RECORD, checksum, record
 from ...reporting import wording
 from ...reporting.report import OrganReport, Subject, impression, organ_reports
-from ...reporting.wording import DISCLAIMER
 from ...workspace.saved_case import SavedCase
 from .dicom import (
-    NAME,
     Slices,
     dicom_file,
     dicom_text,
@@ -53,7 +51,7 @@ _BEHAVIOURS = {
 
 
 def structured_report(case: SavedCase) -> tuple[bytes, list[str]]:
-    """The file, and notes for the user."""
+    """Make a case's DICOM SR. Returns the file, and notes for the user."""
     return dicom_file(case, partial(_report, case))
 
 
@@ -78,7 +76,7 @@ def _report(case: SavedCase, slices: Slices, images: list[Dataset]) -> Dataset:
         series_number=_SERIES_NUMBER,
         sop_instance_uid=UID(),
         instance_number=1,
-        manufacturer=NAME,
+        manufacturer=SOFTWARE,
         is_complete=all(its.is_finished for its in labels.organs.values()),
         software_versions=__version__,
         series_description=series_description(labels),
@@ -88,7 +86,7 @@ def _report(case: SavedCase, slices: Slices, images: list[Dataset]) -> Dataset:
 
 def _observers(labels: Labels) -> sr.ObservationContext:
     """This program, and whoever last worked on the review."""
-    device = sr.DeviceObserverIdentifyingAttributes(lasting_uid("device"), NAME)
+    device = sr.DeviceObserverIdentifyingAttributes(lasting_uid("device"), SOFTWARE)
     organs = labels.organs.values()
     acts = [(its.review.at, its.review.by) for its in organs if its.review]
     acts += [(c.at, c.by) for its in organs for finding in its.findings for c in finding.history]
@@ -134,7 +132,7 @@ def _review_group(report: OrganReport) -> Group:
     _add_text(group, codes.DCM.Summary, wording.review_in_words(organ, its))
     _add_text(group, codes.DCM.Finding, "\n".join(report.lines()))
     _add_text(group, codes.DCM.Conclusion, " ".join(impression(labels, [report])))
-    _add_text(group, NOTE, "\n".join([*wording.remarks(its), DISCLAIMER]))
+    _add_text(group, NOTE, "\n".join([*wording.remarks(its), wording.DISCLAIMER]))
     _add_text(group, SCAN_RECORD, record(scan=scan, findings=count))
     return group
 
@@ -159,8 +157,7 @@ def _lesion_group(report: OrganReport, finding: Finding, slices: Slices) -> Grou
     }
     lines = report.facts(finding)
     group: Group
-    middle = np.mean(finding.long_axis or [finding.cuboid.centre], axis=0)
-    if shown := slices.rectangle(finding.cuboid, middle):
+    if shown := slices.rectangle(finding.cuboid, finding.measured_at):
         frame, rectangle = shown
         group = sr.PlanarROIMeasurementsAndQualitativeEvaluations(
             referenced_region=sr.ImageRegion(
@@ -177,11 +174,7 @@ def _lesion_group(report: OrganReport, finding: Finding, slices: Slices) -> Grou
     _add_text(group, codes.DCM.Summary, "\n".join(map(": ".join, lines.items())))
     _add_text(group, NOTE, note)
     drawn = checksum([shown[1]] if shown else [])
-    _add_text(
-        group,
-        BOX_RECORD,
-        record(organ=organ, **stated, rectangles=drawn),
-    )
+    _add_text(group, BOX_RECORD, record(organ=organ, **stated, rectangles=drawn))
     return group
 
 
@@ -195,21 +188,15 @@ def _calliper_groups(report: OrganReport, slices: Slices) -> Iterator[Group]:
 
 def _measurements(finding: Finding) -> list[sr.Measurement]:
     """In the same order and units for every lesion."""
-    mm, volume_ml = codes.UCUM.Millimeter, finding.volume_ml
+    mm = codes.UCUM.Millimeter
+    volume_mm3 = finding.volume_ml and round(1000 * finding.volume_ml, 1)
     callipers = [line for line in (finding.calliper, finding.short_calliper) if line]
-    long_is_readers, short_is_readers = (
-        finding.long_axis in callipers,
-        finding.short_axis in callipers,
-    )
+    long_is_readers = finding.long_axis in callipers
+    short_is_readers = finding.short_axis in callipers
     rows = (
         (codes.SCT.LongAxis, finding.long_axis_mm, mm, long_is_readers),
         (codes.SCT.ShortAxis, finding.short_axis_mm, mm, short_is_readers),
-        (
-            codes.SCT.Volume,
-            volume_ml and round(1000 * volume_ml, 1),
-            codes.UCUM.CubicMillimeter,
-            False,
-        ),
+        (codes.SCT.Volume, volume_mm3, codes.UCUM.CubicMillimeter, False),
         (codes.SCT.Diameter, finding.mean_diameter_mm, mm, long_is_readers and short_is_readers),
     )
     return [
