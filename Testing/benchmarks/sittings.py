@@ -33,7 +33,7 @@ for path in (path for pattern in patterns for path in sorted(data.glob(pattern))
                 scan = read_scan(source, organ, segmenter)
             except NoOrgan:
                 continue
-            summary = SimpleNamespace(back=scan.spine, look=scan.look if is_liver else None)
+            summary = SimpleNamespace(spine=scan.spine, stats=scan.stats if is_liver else None)
             scans.append((path.name, patient, sitting, summary))
 
 groups = defaultdict(list)

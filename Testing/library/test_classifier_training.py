@@ -24,7 +24,7 @@ from LiverLungCADLib.models.in_torch import in_torch
 from LiverLungCADLib.models.networks.classifier import Classifier
 from LiverLungCADLib.registry.card import read_card
 from LiverLungCADLib.registry.trainings import BUILT_IN
-from LiverLungCADLib.training import start
+from LiverLungCADLib.training import fine_tuning
 from LiverLungCADLib.training.calibration import calibrate
 from LiverLungCADLib.training.classifiers import train_classifier
 from LiverLungCADLib.training.fit import Machine
@@ -315,9 +315,9 @@ def test_a_backbone_that_cannot_be_downloaded_says_how_to_supply_it(name, monkey
     def offline(*arguments, **options):
         raise ConnectionError
 
-    monkeypatch.setattr(start, "hf_hub_download", offline)
+    monkeypatch.setattr(fine_tuning, "hf_hub_download", offline)
     monkeypatch.setattr(torch.hub, "load_state_dict_from_url", offline)
     recipe = read_recipe(name, ["input.size=[1, 64, 64]"])
     network = Classifier(recipe.architecture, recipe.input, recipe.classes)
     with pytest.raises(InputError, match=r"https://.*optimisation\.pretrained=FOLDER"):
-        start.initialise(network, recipe.optimisation)
+        fine_tuning.initialise(network, recipe.optimisation)

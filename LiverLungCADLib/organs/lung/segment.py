@@ -43,8 +43,7 @@ def find_lungs(volume: Volume) -> Volume | None:
     mask = Volume(lung, grid.affine)
     mask = crop_to_mask(mask, mask, (5, 5, 5))
     inside = _with_small_holes(_closed(mask.voxels, grid.spacing[::-1]), grid.spacing)
-    mask = Volume(inside.astype(np.uint8), mask.affine)
-    return crop_to_mask(mask, mask, (0, 0, 0))
+    return Volume(inside.astype(np.uint8), mask.affine).trimmed()
 
 
 def _within_body(values: Array) -> Array:
