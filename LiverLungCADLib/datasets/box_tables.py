@@ -6,21 +6,22 @@ from functools import cache, partial
 from pathlib import Path
 
 from ..core.cuboid import Cuboid
-from ..core.errors import InputError
+from ..core.errors import InputError, located
 from ..core.identity import ScanIdentity
 from ..core.lesion_types import HEALTHY, OrganName
 from ..core.phase import Phase
 from ..imaging.readers.volume_files import is_volume_file
 from ..imaging.resample import along_patient_axes
-from ..imaging.survey import read_ct_file, survey
+from ..imaging.survey import one_source, survey
 from ..importers.tables import cuboid_in, is_counted, phase_in
 from ..inference.model_set import shipped_outline
-from ..organs import organ_names
+from ..organs import organ_named, organ_names
 from ..reporting.table import COORDINATES
 from ..util.grouping import grouped
 from ..util.tables import YES_UNLESS_NO, Row, read_rows, unused_columns
 from .examples import Classes
 from .folds import CASES_FILE, case_name, read_case_rows, table_in
+from .phases import Phases, read_phases, sources_of_one_study
 from .scans import DataSet, GroundTruth, KnownLesion, data_set_of, mask_from_cuboids
 
 LESIONS_FILE, NODULES_FILE = "lesions.csv", "nodules.csv"
@@ -157,12 +158,31 @@ def _tagged_patient(path: Path) -> str:
     if is_volume_file(path):
         return ""
     with survey([path]) as found:
-        return found.choose()[0].patient
+        return sources_of_one_study(found)[0].patient
+
+
+def _phases(case: _Case, organ: OrganName) -> Phases:
+    """A case's one volume, or the best of its reconstructions; else all the phases of its study."""
+    with survey([case.path]) as found:
+        sources_of_one_study(found)
+        try:
+            source = one_source(found, None)
+        except InputError as error:
+            if not organ_named(organ).multiphase:
+                raise InputError(
+                    f"{case.path} holds several volumes, and nothing says which one the boxes "
+                    f"were drawn on. Keep only that one there. {found.listing()}"
+                ) from error
+        else:
+            stored = source.read_ct()
+            return Phases(ScanIdentity.of(stored), {case.phase: along_patient_axes(stored)})
+    with located(str(case.path)):
+        return read_phases(((case.phase, case.path),), organ)
 
 
 def _read(case: _Case, organ: OrganName) -> GroundTruth:
-    stored = read_ct_file(case.path)
-    image, cuboids = along_patient_axes(stored), [lesion.cuboid for lesion in case.lesions]
+    identity, volumes, notes = _phases(case, organ)
+    image, cuboids = next(iter(volumes.values())), [lesion.cuboid for lesion in case.lesions]
     for cuboid in cuboids:
         if not image.bounds.contains(cuboid.centre):
             raise InputError(
@@ -170,12 +190,13 @@ def _read(case: _Case, organ: OrganName) -> GroundTruth:
             )
     taught = cuboids + case.disputed
     return GroundTruth(
-        ScanIdentity.of(stored),
-        ((case.phase, image),),
+        identity,
+        tuple(volumes.items()),
         cache(lambda: mask_from_cuboids(image, shipped_outline(image, organ), taught)),
         tuple(case.lesions),
         (*case.disputed, *case.ignored),
         tuple(case.rejected),
         organ_is_labelled=False,
         complete_from_mm=0 if case.is_complete else _INCOMPLETE_BELOW_MM,
+        notes=tuple(notes),
     )

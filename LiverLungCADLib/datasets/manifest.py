@@ -1,28 +1,17 @@
 """A table of examples: a class, a patient, and a picture or a cuboid in the phases of a CT."""
 
-from collections.abc import Callable, Sequence
-from contextlib import ExitStack
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 
 from ..core.cuboid import Cuboid
 from ..core.errors import InputError, located
-from ..core.identity import ScanIdentity
-from ..core.lesion_types import OrganName
-from ..core.phase import PHASE_SPELLINGS, PHASES, PREFERRED_PHASES, Phase, time_order
+from ..core.phase import PHASE_SPELLINGS, PHASES, Phase, time_order
 from ..core.volume import Volume
-from ..imaging.readers.source import Source
-from ..imaging.resample import along_patient_axes
-from ..imaging.study import NoOrgan
-from ..imaging.survey import survey
 from ..importers.tables import cuboid_in, phase_in
-from ..inference.case import assemble_case
-from ..inference.model_set import ModelSet, shipped_segmenter
 from ..inference.patches import PICTURE_SUFFIXES, surroundings
-from ..models.device import choose_device
 from ..reporting.table import COORDINATES
 from ..util.grouping import grouped
 from ..util.progress import Progress, tracked
@@ -30,13 +19,12 @@ from ..util.tables import Row, read_rows, unused_columns
 from .examples import Classes, Example, ExampleSpec
 from .folds import folds_of_rows, patient_key
 from .landmarks import Landmarks
+from .phases import Files, read_phases
 from .pictures import picture_example
 
 MANIFEST_FILE = "manifest.csv"
 _COLUMNS = ("class", "patient", "fold", "file", "phase", *PHASES, *COORDINATES)
 _SPELLINGS = {str(phase): names for phase, names in PHASE_SPELLINGS.items()}
-
-Files = tuple[tuple[Phase | None, Path], ...]
 
 
 def read_manifest(
@@ -105,7 +93,7 @@ def _examples(
                 raise InputError(f"{file} is listed with two classes.")
             example = picture_example(file, label, patient, fold, wanted.crop_spec)
             return [replace(example, where=row.where) for row, _ in rows]
-        digest, volumes, notes = _phases(files, wanted.organ)
+        identity, volumes, notes = read_phases(files, wanted.organ)
     for note in notes:
         left_out(f"{rows[0][0].where}: {note}")
     reference = next(iter(volumes.values()))
@@ -119,63 +107,9 @@ def _examples(
             for phase, volume in sorted(volumes.items(), key=lambda item: time_order(item[0]))
             if volume.bounds.contains(cuboid.centre)
         }
-        example = Example(patient, fold, digest, label, cuboid, parts)
+        example = Example(patient, fold, identity.voxels_sha256, label, cuboid, parts)
         examples.append(replace(example, landmarks=landmarks, where=row.where))
     return examples
-
-
-class _Phases(NamedTuple):
-    voxels_sha256: str
-    """Of the volume that the cuboids lie in."""
-    volumes: dict[Phase | None, Volume]
-    """In the frame of that one, which comes first."""
-    notes: Sequence[str] = ()
-
-
-def _phases(files: Files, organ: OrganName) -> _Phases:
-    paths = dict.fromkeys(path for _, path in files)
-    with ExitStack() as stack:
-        found = {path: stack.enter_context(survey([path])).choose() for path in paths}
-        # A study's phases are named by their look. Only a lone volume takes its column's name.
-        lone = {found[path][0]: phase for phase, path in files if len(found[path]) == 1}
-        sources = [source for own in found.values() for source in own]
-        if len(sources) < len(files):
-            raise InputError("The row names one volume for two phases.")
-        try:
-            if len(sources) > 1:
-                return _assembled(sources, lone, [phase for phase, _ in files], organ)
-        except NoOrgan:  # Crops give nothing to align on, and stay where they are.
-            if len(lone) < len(sources):
-                raise
-        order = sorted(lone, key=lambda source: PREFERRED_PHASES.index(lone[source]))
-        stored = {lone[source]: source.read_ct() for source in order}
-    digest = ScanIdentity.of(stored[lone[order[0]]]).voxels_sha256
-    return _Phases(digest, {phase: along_patient_axes(volume) for phase, volume in stored.items()})
-
-
-def _assembled(
-    sources: list[Source],
-    lone: dict[Source, Phase | None],
-    named: list[Phase | None],
-    organ: OrganName,
-) -> _Phases:
-    """Named and aligned as in `detect`. Each phase that the row has `named` must be there."""
-    models = ModelSet(organ, shipped_segmenter(organ), (), (), choose_device("cpu"))
-    case = assemble_case(sources, models, {s: phase for s, phase in lone.items() if phase})
-    scans = {lone.get(scan.source, scan.record.phase): scan for scan in reversed(case.scans)}
-    if len(named) == len(case.scans) == 1:  # Reconstructions of one pass: the row's word holds.
-        scans = {named[0] or case.scans[0].record.phase: case.scans[0]}
-    if missing := {*lone.values(), *filter(None, named)} - scans.keys():
-        phase = min(missing, key=time_order)
-        raise InputError(
-            f"The {phase or 'unnamed'} phase is missing, or cannot be aligned on the {organ} of "
-            f"the others. Are they of one patient and one sitting? {' '.join(case.notes)}".strip()
-        )
-    first = scans.get(min(named, key=PREFERRED_PHASES.index), case.scans[0])
-    ordered = sorted(scans.items(), key=lambda item: item[1] is not first)
-    back = np.negative(first.record.shift_mm)
-    volumes = {phase: scan.volume.moved(back) for phase, scan in ordered}
-    return _Phases(first.record.identity.voxels_sha256, volumes, case.notes)
 
 
 def _tissue_hu(volume: Volume, cuboid: Cuboid) -> float | None:

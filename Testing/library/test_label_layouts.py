@@ -17,6 +17,7 @@ from LiverLungCADLib.evaluation.studies import StudyLabels
 from LiverLungCADLib.imaging.resample import along_patient_axes
 from LiverLungCADLib.imaging.survey import read_ct_file, read_mask
 from LiverLungCADLib.reporting.table import COORDINATES
+from LiverLungCADLib.synthetic.phantom import DEMO_LESIONS, make_phantom
 from LiverLungCADLib.training.recipe_files import read_recipe
 from made_ct import SHARED, dicom_images, needs_shared_data, render, write_dicom
 
@@ -217,3 +218,40 @@ def test_a_manifest_takes_the_phases_of_a_dicom_study(tmp_path):
     assert list(example.parts) == ["unenhanced", "arterial", "portal"]
     plain, _, portal = (np.median(part.cropped(mass).voxels) for part in example.parts.values())
     assert portal > plain + 20
+
+
+def boxed_study(folder, volumes, box, **tags):
+    """A lesions.csv with one case, whose folder holds a series for each volume."""
+    for number, volume in enumerate(volumes, 1):
+        own = {"SeriesNumber": number, "AcquisitionTime": f"100{number}00", **tags}
+        write_dicom(dicom_images(volume, **own), folder / "study", f"{number}-")
+    made.write_workbook(
+        [["case", *COORDINATES], ["study", *box.low, *box.high]], folder / "lesions.xlsx"
+    )
+
+
+def test_a_boxed_study_is_read_with_its_phases_in_the_frame_of_its_boxes(tmp_path):
+    box, breath = DEMO_LESIONS[0].cuboid, (0, 0, 10)
+    arterial, portal = (make_phantom(phase=phase).volume for phase in ("arterial", "portal"))
+    boxed_study(tmp_path, [arterial.moved(breath), portal], box)
+    (scan,) = read_data_set(tmp_path).scans
+    truth = scan.read()
+    assert [phase for phase, _ in truth.phases] == ["portal", "arterial"]
+    assert truth.cuboids == [box]
+    for _, volume in truth.phases:
+        assert volume.bounds.centre == pytest.approx(portal.bounds.centre, abs=2)
+    (tmp_path / "cases.csv").write_text("case,patient,phase\nstudy,a,arterial")
+    truth = read_data_set(tmp_path).scans[0].read()
+    assert [phase for phase, _ in truth.phases] == ["arterial", "portal"]
+    for _, volume in truth.phases:
+        assert volume.bounds.centre == pytest.approx(portal.moved(breath).bounds.centre, abs=2)
+
+
+def test_a_boxed_case_of_several_chests_or_patients_names_the_remedy(tmp_path):
+    boxed_study(tmp_path, [SCAN, render(body=50)], lesion_cuboids(MASK)[0])
+    with pytest.raises(InputError, match="Keep only that one there") as chests:
+        read_data_set(tmp_path, "lung").scans[0].read()
+    write_dicom(dicom_images(SCAN, PatientID="another"), tmp_path / "study", "another-")
+    with pytest.raises(InputError, match="Give each a folder") as patients:
+        read_data_set(tmp_path)
+    assert not chests.value.option and not patients.value.option
