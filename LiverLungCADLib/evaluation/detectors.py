@@ -18,7 +18,7 @@ from ..datasets.scans import DataSet, GroundTruth, LabelledScan
 from ..imaging.study import Study
 from ..inference.assess import Assessment
 from ..inference.model_set import ModelSet
-from ..registry.card import ModelCard
+from ..registry.activation import leading_first
 from ..reporting.pictures import key_image, png_bytes
 from ..util.progress import Progress, silent, tracked
 from .evaluator import Evaluator, nobody_left
@@ -155,13 +155,7 @@ def _runs(evaluator: Evaluator, together: bool) -> list[DetectorRun]:
     runs: dict[tuple[str, int], DetectorRun] = {}
     seeds = {(card.name, card.training.seed) for card in evaluator.cards.values()}
     has_repeats = len(seeds) > len(dict(seeds))
-    detectors = {
-        folder: card
-        for folder, card in evaluator.cards.items()
-        if isinstance(card, ModelCard) and card.task == "detect"
-    }
-    # As in `detect`, the detector for the smallest lesions leads, and its threshold holds.
-    for folder, card in sorted(detectors.items(), key=lambda item: item[1].sizes_mm or ()):
+    for folder, card in leading_first(evaluator.cards).items():
         seed = card.training.seed
         key = ("" if together else card.name, seed if has_repeats else 0)
         run = runs.setdefault(key, DetectorRun(card.organ, seed, card.threshold))

@@ -74,6 +74,16 @@ def _phases_led(card: Card) -> set[str]:
     return {"portal"} if "portal" in card.phases else {*(card.phases or PHASES)}
 
 
+def leading_first(models: Mapping[Path, Card]) -> dict[Path, ModelCard]:
+    """The detectors among some models. The first one's threshold is that of the whole set.
+
+    That is the one for the smallest lesions and, of several, the one that knows the portal phase.
+    """
+    cards = {f: c for f, c in models.items() if isinstance(c, ModelCard) and c.task == "detect"}
+    order = sorted(cards, key=lambda f: (cards[f].sizes_mm or (), "portal" not in cards[f].phases))
+    return {folder: cards[folder] for folder in order}
+
+
 def with_newcomers(model_set: Mapping[Path, Card], newcomers: Mapping[Path, Card]) -> ModelCards:
     """Each newcomer takes the place of the members that it `displaces`. The others stay."""
     staying = {
@@ -196,10 +206,10 @@ def adopt_threshold(organ: OrganName, threshold: float) -> Activation:
     if not 0 < threshold < 1:
         raise InputError(f"A threshold must lie between 0 and 1, not {threshold}.")
     before = active_cards(organ)
-    detectors = {f: c for f, c in before.items() if isinstance(c, ModelCard) and c.task == "detect"}
+    detectors = leading_first(before)
     if not detectors:
         raise InputError(f"No detector is active for the {organ}.")
-    leading = min(detectors.values(), key=lambda c: (c.sizes_mm or (), "portal" not in c.phases))
+    leading = next(iter(detectors.values()))
     copies: dict[Path, Card] = {}
     for folder, card in detectors.items():
         odds = _odds(card.threshold) * _odds(threshold) / _odds(leading.threshold)

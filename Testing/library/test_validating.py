@@ -165,3 +165,13 @@ def test_training_says_first_that_its_start_has_seen_the_held_out_patients(data,
     for fold in (0, 1):
         cad.train("liver-detector", data, tmp_path / "out", fold=fold, **options)
         assert any("learned from 1 of the 2 held-out" in line for line in lines) == (fold == 1)
+
+
+def test_a_detector_for_another_phase_does_not_set_the_threshold(data, tmp_path, run):
+    arterial = shutil.copytree(SHIPPED / "liver-detector", tmp_path / "arterial")
+    card = read_card(arterial)
+    own = replace(card, name="arterial", phases=("arterial",), threshold=0.9)
+    (arterial / "card.json").write_bytes(to_json(own, CARD_VERSION))
+    run("models", "activate", arterial)
+    cad.evaluate(organ="liver", data=data, out=tmp_path)
+    assert metrics_in(tmp_path)["threshold"] == card.threshold
