@@ -150,7 +150,7 @@ def evaluate(
         _announce_seen(((run.name, run.trained_on) for run in runs), announce)
         if pictures:
             write_mistakes(runs, scans, out, progress)
-        return write_report(runs, out, can_adopt=not (folders or results))
+        return write_report(runs, out, scans, can_adopt=not (folders or results))
 
     if results:
         scans = read_data_set(source, organ)

@@ -79,7 +79,7 @@ class DetectorRun:
         """Count one study. `outline` gives the outline of any of its proposals."""
         result, truth = found.result, found.study.truth
         self.results.append(result)
-        self.notes += [f"{result.name}: {note}" for note in found.study.notes]
+        self.notes += [f"{result.name}: {note}" for note in (*truth.notes, *found.study.notes)]
         shift = found.study.labels.shifts[truth.identity.voxels_sha256]
         masks = [mask.moved(shift) for mask in outlined_lesions(truth, 0)]
         for lesion in (lesion for lesion in result.lesions if lesion.score >= self.threshold):

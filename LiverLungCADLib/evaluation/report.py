@@ -13,12 +13,15 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from .. import __version__
+from ..core.cuboid import HIT_IOU
 from ..core.finding import Finding, Proposal
 from ..core.lesion_types import OrganName
 from ..datasets.scans import DataSet
 from ..organs import organ_named
+from ..registry.comparison import FEWEST_PATIENTS
 from ..reporting.pictures import sheet_png
 from ..reporting.table import COORDINATES
+from ..reporting.wording import counted
 from ..util.files import write_atomically
 from ..util.grouping import grouped
 from ..util.progress import Progress, silent, tracked
@@ -45,7 +48,7 @@ FALSE_FINDINGS = (0.25, 0.5, 1.0, 2.0, 4.0)
 """In a scan: the rows of the table of thresholds."""
 _ADVISED = 1.0
 """A second reader's miss costs more than its false finding."""
-_FEWEST_PATIENTS, _FEWEST_LESIONS = 10, 20
+_FEWEST_LESIONS = 20
 _TEMPLATES = jinja2.Environment(
     loader=jinja2.FileSystemLoader(Path(__file__).parent),
     autoescape=True,
@@ -54,11 +57,12 @@ _TEMPLATES = jinja2.Environment(
 
 
 def write_report(
-    runs: Sequence[DetectorRun], folder: Path, can_adopt: bool = False
+    runs: Sequence[DetectorRun], folder: Path, data: DataSet | None = None, can_adopt: bool = False
 ) -> dict[str, Any]:
     """Write `report.html`, `metrics.json`, `detections.csv` and `curves.png`.
 
-    Returns the metrics. With `can_adopt`, the run is of the active models.
+    Returns the metrics. The page names the `data` and gives its notes. With `can_adopt` the run is
+    of the active models, and the page shows the command that adopts its advised threshold.
     """
     summaries = [_summary(run) for run in runs]
     plots = _plots(runs, summaries)
@@ -66,7 +70,12 @@ def write_report(
         runs=list(zip(runs, summaries, strict=True)),
         plots=plots,
         base64=lambda content: base64.b64encode(content).decode(),
+        data=data,
         can_adopt=can_adopt,
+        smallest_mm=organ_named(runs[0].organ).smallest_counted_mm,
+        hit_iou=HIT_IOU,
+        fewest_patients=FEWEST_PATIENTS,
+        fewest_lesions=_FEWEST_LESIONS,
         version=__version__,
     )
     files = {"detections.csv": _detections(runs), "curves.png": plots}
@@ -107,10 +116,10 @@ def _counts(results: Sequence[ScanResult], threshold: float) -> dict[str, int]:
 
 
 def _thresholds(run: DetectorRun) -> list[float]:
-    own = {
-        choose_threshold(run.results, rate) for rate in FALSE_FINDINGS if _has_scores(run.results)
-    }
-    return sorted({run.threshold, *own}, reverse=True)
+    if not _has_scores(run.results):
+        return [run.threshold]
+    chosen = (choose_threshold(run.results, rate) for rate in FALSE_FINDINGS)
+    return sorted({run.threshold, *chosen}, reverse=True)
 
 
 def _has_scores(results: Sequence[ScanResult]) -> bool:
@@ -128,7 +137,7 @@ def _advised_threshold(results: Sequence[ScanResult]) -> float | None:
     """None where the data is too small to choose one."""
     patients = {scan.patient for scan in results if scan.lesions}
     lesions = sum(len(scan.lesions) for scan in results)
-    is_enough = len(patients) >= _FEWEST_PATIENTS and lesions >= _FEWEST_LESIONS
+    is_enough = len(patients) >= FEWEST_PATIENTS and lesions >= _FEWEST_LESIONS
     return choose_threshold(results, _ADVISED) if is_enough and _has_scores(results) else None
 
 
@@ -210,7 +219,7 @@ def _plots(runs: Sequence[DetectorRun], summaries: Sequence[dict[str, Any]]) -> 
         axes.set_xscale("log")
         axes.set_xticks(FROC_RATES, [f"{rate:g}" for rate in FROC_RATES])
         axes.minorticks_off()
-        axes.set(title=title, xlabel="False positives a scan", ylabel="Recall", ylim=(0, 1.02))
+        axes.set(title=title, xlabel="False findings a scan", ylabel="Recall", ylim=(0, 1.02))
     precision.set(title="Precision and recall", xlabel="Recall", ylabel="Precision")
     precision.set(xlim=(0, 1), ylim=(0, 1.02))
     rates = np.geomspace(FROC_RATES[0], FROC_RATES[-1], 200)
@@ -218,13 +227,24 @@ def _plots(runs: Sequence[DetectorRun], summaries: Sequence[dict[str, Any]]) -> 
         points, label = curve(run.results), f"{run.name}, seed {run.seed}" if runs[1:] else run.name
         (line,) = froc.plot(rates, [points.recall_at(rate) for rate in rates], label=label)
         _mark(froc, summary, line.get_color())
-        precision.step(points.recall, points.precision, label=f"AP {points.average_precision:.2f}")
+        # The first step begins at a recall of 0, so that the area under the curve is its AP.
+        steps = np.append(0, points.recall)
+        area = f"AP {points.average_precision:.2f}"
+        precision.stairs(points.precision, steps, baseline=None, label=area, linewidth=1.5)
     for name, sizes in _size_groups(runs[0].organ).items():
-        points = curve(lesions_of_size(runs[0].results, *sizes))
-        by_size.plot(rates, [points.recall_at(rate) for rate in rates], label=name)
+        # A size without lesions has no recall, and a line at 0 would say that all were missed.
+        if count := summaries[0]["by_size"][name]["lesions"]:
+            points, label = (
+                curve(lesions_of_size(runs[0].results, *sizes)),
+                counted(count, "lesion"),
+            )
+            by_size.plot(
+                rates, [points.recall_at(rate) for rate in rates], label=f"{name} ({label})"
+            )
     for axes in (froc, precision, by_size):
         axes.grid(alpha=0.3)
-        axes.legend(loc="lower right" if axes is not precision else "lower left")
+        if axes.has_data():
+            axes.legend(loc="lower left" if axes is precision else "lower right")
     return as_png(figure)
 
 

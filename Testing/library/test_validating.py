@@ -10,12 +10,14 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from matplotlib.figure import Figure
 
 import LiverLungCADLib as cad
 from LiverLungCADLib.core.cuboid import Cuboid
 from LiverLungCADLib.core.edits import Editor
 from LiverLungCADLib.core.labels import CaseVolume, Labels, ModelUsed, OrganLabels
 from LiverLungCADLib.datasets.layouts import read_data_set
+from LiverLungCADLib.datasets.scans import DataSet
 from LiverLungCADLib.evaluation.detectors import DetectorRun
 from LiverLungCADLib.evaluation.metrics import FalsePositive, Lesion, ScanResult
 from LiverLungCADLib.evaluation.report import write_report
@@ -175,3 +177,22 @@ def test_a_detector_for_another_phase_does_not_set_the_threshold(data, tmp_path,
     run("models", "activate", arterial)
     cad.evaluate(organ="liver", data=data, out=tmp_path)
     assert metrics_in(tmp_path)["threshold"] == card.threshold
+
+
+def test_the_page_says_what_limits_its_figures_and_draws_no_size_without_lesions(
+    tmp_path, monkeypatch
+):
+    figures, small = [], Cuboid.centred((0, 0, 0), [12] * 3)
+    monkeypatch.setattr(Figure, "savefig", lambda figure, *_, **__: figures.append(figure))
+    results = [ScanResult("scan", "a", (Lesion(small, 0.9, 0.5),), ())]
+    run = DetectorRun("liver", 0, results=results, seen_by_segmenter=1)
+    write_report([run], tmp_path, DataSet("Our scans", (), ("b.nii is left out.",)))
+    page = (tmp_path / "report.html").read_text()
+    for words in ("Our scans", "b.nii is left out", "only 1 patient", "flatters", "under 10 mm"):
+        assert words in page
+    assert [line.get_label() for line in figures[0].axes[2].lines] == ["10 to 20 mm (1 lesion)"]
+
+
+def test_the_page_is_written_for_scans_without_lesions_or_findings(tmp_path):
+    write_report([DetectorRun("liver", 0, results=[ScanResult("scan", "a", (), ())])], tmp_path)
+    assert "found 0 of 0 lesions" in (tmp_path / "report.html").read_text()
