@@ -47,7 +47,7 @@ def follow_up(
     from ..reporting.changes import CHANGES_FILE, CHANGES_PICTURE
 
     if results is None:
-        if prior_ct or ct or days is not None or target or same_patient:
+        if prior_ct or ct or days is not None or target or gone or same_patient:
             raise InputError("A whole workspace takes only --organ and --out. Or name two cases.")
         _follow_up_cohort(prior, out, organ)
         return

@@ -79,3 +79,9 @@ def test_a_damaged_case_stops_no_other_patient(workspace, tmp_path):
     (shutil.copytree(workspace / "a", workspace / "c") / "labels.json").write_text("{")
     result = cad.follow_up_cohort(workspace, tmp_path / "out")
     assert result.compared == 1 and len(result.problems) == 1
+
+
+@pytest.mark.parametrize("option", ["--target", "--gone"])
+def test_a_whole_workspace_refuses_the_number_of_one_cases_lesion(tmp_path, run, option):
+    output = run("follow-up", tmp_path, "--out", tmp_path / "out", option, "1", status=2).output
+    assert "takes only --organ and --out" in output
