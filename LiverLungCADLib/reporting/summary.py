@@ -201,4 +201,4 @@ def _opinion(prediction: Prediction) -> str:
 
 
 def _length(mm: float, is_estimated: bool) -> str:
-    return f"{mm:.0f} mm ({_ESTIMATED})" if is_estimated else f"{mm:.0f} mm"
+    return f"{whole_mm(mm)} mm" + (f" ({_ESTIMATED})" if is_estimated else "")

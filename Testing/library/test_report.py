@@ -162,3 +162,9 @@ def test_a_size_from_one_calliper_and_a_box_stays_estimated():
     assert row["estimated"] == "yes"
     words = FindingSummary.of(finding, "lung")
     assert (words.long_axis, words.mean_diameter) == ("32 mm", "31 mm (estimated from the box)")
+
+
+def test_half_a_millimetre_is_rounded_up_in_a_caption_as_in_the_report():
+    labels = with_fields(study("a", (0, 20)), "liver-1", calliper=((0, 0, 0), (20.5, 0, 0)))
+    assert "21 x " in report_text(labels)
+    assert FindingSummary.of(labels.of("liver").findings[0], "liver").long_axis == "21 mm"
