@@ -12,8 +12,8 @@ from ..registry.activation import is_simulated
 from ..registry.archive import export_model, import_model
 from ..registry.card import ClassifierCard
 from ..registry.comparison import COMPARISON_VERSION
+from ..registry.recipes import list_recipes, purpose_of
 from ..registry.store import GRAPH_FILE, find_model, label_of, store_folder
-from ..registry.trainings import list_recipes, purpose_of
 from ..util.files import write_atomically
 from ..util.records import to_json
 from .options import Data, DeviceName, FullPrecision, OnlyOrgan, SearchedOrgan

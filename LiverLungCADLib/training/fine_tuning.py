@@ -17,7 +17,7 @@ from ..models.networks.classifier import Classifier
 from ..organs import organ_named
 from ..registry.activation import PARENT_KEY
 from ..registry.card import Card, ClassifierCard, TrainingRecord
-from ..registry.trainings import Table, merged, purpose_of, summary_of
+from ..registry.recipes import Table, merged, purpose_of, summary_of
 from .recipe import ClassifierRecipe, Optimisation, Recipe
 
 _EPOCHS = 5

@@ -7,7 +7,7 @@ from functools import partial
 from ..core.errors import InputError
 from ..organs import organ_named
 from ..registry.card import Card
-from ..registry.trainings import Table, merged, read_table
+from ..registry.recipes import Table, merged, read_table
 from ..util.records import from_plain
 from .fine_tuning import fine_tuning_schedule, inherited
 from .recipe import ClassifierRecipe, Recipe

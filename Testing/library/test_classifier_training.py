@@ -23,7 +23,7 @@ from LiverLungCADLib.models.folder import load_classifier
 from LiverLungCADLib.models.in_torch import in_torch
 from LiverLungCADLib.models.networks.classifier import Classifier
 from LiverLungCADLib.registry.card import read_card
-from LiverLungCADLib.registry.trainings import BUILT_IN
+from LiverLungCADLib.registry.recipes import BUILT_IN
 from LiverLungCADLib.training import start
 from LiverLungCADLib.training.calibration import calibrate
 from LiverLungCADLib.training.classifiers import train_classifier

@@ -229,7 +229,7 @@ def test_a_damaged_zip_gives_a_message_or_the_same_model(tmp_path):
 def test_slicers_process_can_manage_models_without_torch():
     script = (
         "import sys; from LiverLungCADLib.registry import activation, archive, "
-        "trainings; assert activation.list_models() and trainings.list_recipes(); "
+        "recipes, trainings; assert activation.list_models() and recipes.list_recipes(); "
         "assert not {'torch', 'safetensors', 'typer'} & sys.modules.keys()"
     )
     subprocess.run([sys.executable, "-c", script], check=True, cwd=SHIPPED.parents[2])

@@ -14,8 +14,8 @@ from LiverLungCADLib.registry.activation import ListedModel, is_simulated, roll_
 from LiverLungCADLib.registry.archive import export_model, import_model
 from LiverLungCADLib.registry.card import CARD_FILE
 from LiverLungCADLib.registry.comparison import Comparison
+from LiverLungCADLib.registry.recipes import purpose_of
 from LiverLungCADLib.registry.store import label_of
-from LiverLungCADLib.registry.trainings import purpose_of
 from LiverLungCADLib.worker.protocol import ActivateJob, Compared, CompareJob, Failed, Reply
 
 from ..jobs.activity import Activity

@@ -9,7 +9,8 @@ from slicer.i18n import tr as _
 
 from LiverLungCADLib.organs import organ_named
 from LiverLungCADLib.registry.activation import ListedModel
-from LiverLungCADLib.registry.trainings import Plan, RecipeSummary, list_recipes
+from LiverLungCADLib.registry.recipes import RecipeSummary, list_recipes
+from LiverLungCADLib.registry.trainings import Plan
 
 from ..jobs.activity import Activity
 from ..panel.widgets import Guard, icon, on_choice, set_items
