@@ -25,7 +25,6 @@ def demo(
     device: DeviceName = "auto",
 ) -> None:
     """Generate a phantom with lesions at known places, and find, classify and follow them."""
-
     from ..imaging.readers.volume_files import write_volume
     from ..organs.liver import PHANTOM_MODEL
     from ..registry.store import SHIPPED

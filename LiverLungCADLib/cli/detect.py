@@ -1,11 +1,13 @@
 """`detect` and `classify`."""
 
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
 from ..core.errors import InputError
+from ..core.lesion_types import OrganName
 from ..registry.store import label_of
 from ..util.files import newer_version, open_elsewhere_notice
 from .options import (
@@ -19,7 +21,12 @@ from .options import (
     Orientation,
     SearchedOrgan,
 )
-from .terminal import progress_bar, say, show_models, show_results, show_table
+from .terminal import millimetres, progress_bar, say, show_models, show_table
+
+if TYPE_CHECKING:
+    from ..api.detection import Result
+    from ..core.finding import Finding
+    from ..core.labels import OrganLabels
 
 Ct = Annotated[
     list[Path],
@@ -76,10 +83,7 @@ def detect(
     say(f"Ran on the {result.device}.")
     for line in result.searched:
         say(f"{'Measured on' if mask else 'Searched'} {line}.")
-    for line in result.left_out:
-        say(f"Left out: {line}")
-    show_results(labels.of(organ), organ, notices, out)
-    show_models(result.models)
+    _show_result(result, labels.of(organ), notices, out)
 
 
 def classify(
@@ -119,10 +123,7 @@ def classify(
             progress=progress,
         )
     labels, notices = result.save(out)
-    for line in result.left_out:
-        say(f"Left out: {line}")
-    show_results(labels.of(organ), organ, notices, out)
-    show_models(result.models)
+    _show_result(result, labels.of(organ), notices, out)
 
 
 def _classify_pictures(paths: list[Path], folders: list[Path], out: Path, device: str) -> None:
@@ -147,3 +148,52 @@ def _classify_pictures(paths: list[Path], folders: list[Path], out: Path, device
     for path in (out / SLICES_FILE, *(out / str(row[-1]) for row in rows)):
         if newer_version(path).exists():
             say(open_elsewhere_notice(path), "yellow")
+
+
+def _show_result(
+    result: "Result", labels: "OrganLabels", notices: Sequence[str], out: Path
+) -> None:
+    """Print the findings of the saved `labels`, their notes, and what wrote them where."""
+    from ..reporting.wording import DISCLAIMER, NO_FINDINGS
+
+    for line in result.left_out:
+        say(f"Left out: {line}")
+    if rows := [_cells(finding, result.organ) for finding in labels.reported()]:
+        columns = [name for name in rows[0] if any(row[name] for row in rows)]
+        show_table(columns, ([row[name] for name in columns] for row in rows))
+    else:
+        say(NO_FINDINGS, "bold")
+    for note in labels.notes:
+        say(f"Note: {note}", "yellow")
+    say(DISCLAIMER, "dim")
+    for notice in notices:
+        say(notice, "yellow")
+    say(f"Wrote labels.json, findings.csv, findings.mrk.json and overview.png to {out}")
+    show_models(result.models)
+
+
+def _cells(finding: "Finding", name: OrganName) -> dict[str, str]:
+    from ..reporting.summary import FindingSummary
+
+    words = FindingSummary.of(finding, name)
+    sizes, second = finding.measurements, finding.prediction_on("lesion")
+    opinion = (_share(second.probabilities.get("lesion")) or second.answer) if second else ""
+    return {
+        "Id": finding.id,
+        "Status": finding.status,
+        "Score": _share(finding.score),
+        "2nd opinion": opinion,
+        "Long axis": "" if words.mean_diameter else words.long_axis,
+        "Mean diameter": words.mean_diameter,
+        "Segment": "+".join(map(str, finding.segments)),
+        "Centre (LPS mm)": millimetres(finding.cuboid.centre),
+        "Type": words.type,
+        "Malignancy": _share(finding.malignancy),
+        "Side": f"{sizes.side} {name}" if sizes and sizes.side else "",
+        "Look": words.enhancement,
+        "Note": finding.note,
+    }
+
+
+def _share(value: float | None) -> str:
+    return "" if value is None else f"{value:.2f}"

@@ -43,8 +43,10 @@ def export(
     from ..api.saved import exporting
 
     seen = set()
-    options = (organ, ct or (), orientation, unreviewed, name_patient)
-    for outcome in exporting(results, out, formats or (), *options):
+    outcomes = exporting(
+        results, out, formats or (), organ, ct or (), orientation, unreviewed, name_patient
+    )
+    for outcome in outcomes:
         seen.add(outcome.result)
         if style := {"failed": "red", "left out": "yellow"}.get(outcome.result):
             message = with_option(outcome.message, outcome.option)
