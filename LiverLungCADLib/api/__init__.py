@@ -1,6 +1,6 @@
 """What a Python call, a command, a batch and Slicer's worker all run.
 
-Only `learning` imports torch at once: the others first check their input, and refuse quickly.
+None imports torch at once: each first checks its input, and refuses quickly.
 """
 
 import os

@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from ..core.errors import InputError
-from ..core.phase import PHASES, phase_named
 from ..datasets.layouts import read_data_set, read_source
 from ..datasets.scans import DataSet
 from ..evaluation.detectors import DetectorRun, evaluate_detectors
@@ -20,6 +19,7 @@ from ..registry.activation import active_cards
 from ..registry.card import Card, ClassifierCard, ModelCard, read_card
 from ..util.progress import Progress, silent
 from . import Paths, StrPath, as_path, as_paths
+from .reading import required_phase
 
 if TYPE_CHECKING:
     from ..training.ranks import Ranks
@@ -131,9 +131,7 @@ def evaluate(
 
     The other arguments are those of `train`.
     """
-    only, folders, out = phase_named(phase or ""), as_paths(models), as_path(out)
-    if phase and not only:
-        raise InputError(f"Unknown phase {phase!r}: choose from {', '.join(PHASES)}.")
+    only, folders, out = required_phase(phase) if phase else None, as_paths(models), as_path(out)
     if results and (folders or phase):
         raise InputError("Stored results are scored as they are, without models or a phase.")
     cards = _under_test(folders, organ)

@@ -68,6 +68,13 @@ def paths_in(given: Sequence[Any]) -> list[Path]:
     return as_paths([item for item in given if isinstance(item, str | os.PathLike)])
 
 
+def required_phase(name: str) -> Phase:
+    """The phase that a caller named. An unknown name is refused."""
+    if (phase := phase_named(name)) is None:
+        raise InputError(f"Unknown phase {name!r}: choose from {', '.join(PHASES)}.")
+    return phase
+
+
 def stated_phases(
     phases: StatedPhases, numbered: Sequence[Source], chosen: Sequence[Source]
 ) -> dict[Source, Phase]:
@@ -77,8 +84,7 @@ def stated_phases(
     statements, stated = [phases] if isinstance(phases, str) else phases, {}
     for place, statement in enumerate(statements):
         number, _, name = (part.strip().lower() for part in statement.rpartition("="))
-        if (phase := phase_named(name)) is None:
-            raise InputError(f"Unknown phase {name!r}: choose from {', '.join(PHASES)}.")
+        phase = required_phase(name)
         if not number and len(statements) == len(chosen):
             stated[chosen[place]] = phase
         elif number.isdecimal() and 1 <= int(number) <= len(numbered):

@@ -1,6 +1,7 @@
 """Reviewing a saved case from Python, with the panel's own edits."""
 
 import getpass
+import re
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
@@ -21,6 +22,15 @@ from ..workspace.open_case import OpenCase
 from ..workspace.priors import up_to_date
 from ..workspace.saved_case import SavedCase
 from . import Paths, StrPath, as_path, as_paths
+
+
+def status_named(text: str) -> ReviewStatus:
+    """The review status that a caller typed, as in "confirmed-normal". Any other is refused."""
+    typed = " ".join(re.split(r"[\s_-]+", text.strip().lower()))
+    for status in STATUSES:
+        if status == typed:
+            return status
+    raise InputError(f"Unknown status {text!r}: choose from {', '.join(STATUSES)}.")
 
 
 class CaseReview:
@@ -81,9 +91,7 @@ class CaseReview:
 
     def set_status(self, status: ReviewStatus) -> None:
         """Such as "done". An InputError says why the findings do not allow it."""
-        if status not in STATUSES:
-            raise InputError(f"Unknown status {status!r}: choose from {', '.join(STATUSES)}.")
-        self.edit(lambda editor: editor.set_status(status))
+        self.edit(lambda editor: editor.set_status(status_named(status)))
 
     def edit(self, change: Callable[[Editor], OrganLabels]) -> None:
         """Make any edit of `core.edits.Editor`, as in `lambda e: e.set_lobe(...)`, as one step."""

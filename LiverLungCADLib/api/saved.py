@@ -1,7 +1,6 @@
 """Reading, exporting and signing off the cases that are saved in results folders."""
 
 import getpass
-import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -16,12 +15,12 @@ from ..labels.export.formats import export_case
 from ..labels.export.many import ExportOutcome, WorkspaceExport
 from ..organs import organ_named
 from ..util.records import now
-from ..workspace.cases import STATUSES
 from ..workspace.location import add_paths, location_in
 from ..workspace.results import check_folder, save_labels
 from ..workspace.saved_case import SavedCase, find_cases
 from ..workspace.store import LABELS_FILE, locked, read_labels
 from . import Paths, StrPath, as_path, as_paths
+from .review import status_named
 
 
 def load_labels(path: StrPath) -> Labels:
@@ -86,7 +85,8 @@ def exporting(
     out, organ = as_path(out), organ_named(organ).name if organ else None
     named = next((form for form, ends in SUFFIXES.items() if out.name.lower().endswith(ends)), None)
     is_file = named is not None and not out.is_dir()
-    chosen = chosen or [named if named and is_file else "csv" if unreviewed else "html"]
+    default: ExportFormat = "csv" if unreviewed else "html"
+    chosen = chosen or [named if named and is_file else default]
     if unreviewed and "csv" not in chosen:
         raise InputError("Only the table can list unreviewed proposals.", "--format csv")
     if is_file:
@@ -113,7 +113,8 @@ def exporting(
     )
     counts: Counter[str] = Counter()
     for outcome in chain(*map(run.add, folders), run.renew_later_reports()):
-        counts.update({outcome.result} - {"summary"})
+        if outcome.result != "summary":
+            counts[outcome.result] += 1
         yield outcome
     for sentence in run.finish():
         yield ExportOutcome("summary", sentence)
@@ -151,9 +152,7 @@ def set_status(
     Raises:
         InputError: The findings of a case do not allow the status. The others are set all the same.
     """
-    typed = " ".join(re.split(r"[\s_-]+", status.strip().lower()))
-    if (chosen := next((name for name in STATUSES if name == typed), None)) is None:
-        raise InputError(f"Unknown status {status!r}: choose from {', '.join(STATUSES)}.")
+    chosen = status_named(status)
     organ, named = organ_named(organ).name if organ else None, as_path(results)
     sentences, failures = [], []
     for folder in _cases(results, scans := as_paths(ct)):
@@ -220,6 +219,6 @@ def _set_status(
 def _chosen(formats: str | Sequence[str]) -> list[ExportFormat]:
     text = formats if isinstance(formats, str) else " ".join(formats)
     names = text.lower().replace(",", " ").split()
-    if (name := min(set(names) - SUFFIXES.keys(), default=None)) is not None:
-        raise InputError(f"Unknown format {name!r}: choose from {', '.join(SUFFIXES)}.")
+    if unknown := set(names) - SUFFIXES.keys():
+        raise InputError(f"Unknown format {min(unknown)!r}: choose from {', '.join(SUFFIXES)}.")
     return [form for form in SUFFIXES if form in names]

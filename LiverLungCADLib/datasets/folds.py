@@ -37,7 +37,7 @@ def split_by_fold(items: Sequence[Item], fold: int | None) -> tuple[list[Item], 
 
 
 def check_no_scan_is_shared(trained_on: Iterable[str], held_out: Iterable[str]) -> None:
-    """By their voxel hashes, since one scan may be listed under two names."""
+    """Refuse a scan on both sides of a split. Each side gives its scans' voxel hashes."""
     if set(trained_on) & set(held_out):
         raise InputError("The same scan is listed for two patients, and one of them is held out.")
 
@@ -59,7 +59,12 @@ def shuffled(names: Iterable[str]) -> list[str]:
 
 def deal_folds(patients: Iterable[str]) -> dict[str, int]:
     """Each patient's fold, dealt in turn in a fixed, shuffled order."""
-    return {patient: number % DEFAULT_FOLDS for number, patient in enumerate(shuffled(patients))}
+    return deal_in_turn(shuffled(patients))
+
+
+def deal_in_turn(patients: Iterable[str]) -> dict[str, int]:
+    """Folds 0, 1, 2 and so on for the patients in this order. Each counts where it comes first."""
+    return {patient: n % DEFAULT_FOLDS for n, patient in enumerate(dict.fromkeys(patients))}
 
 
 def folds_of_rows(rows: Sequence[Row]) -> dict[str, int]:
@@ -88,7 +93,7 @@ def case_name(file_name: str) -> str:
 
 
 def table_in(folder: Path, name: str) -> Path | None:
-    """The one of `tables_in` the folder, if it has any."""
+    """The folder's table of this name, as CSV or a workbook, or None. Two are refused."""
     found = tables_in(folder, name)
     if len(found) > 1:
         raise InputError(f"Both {found[0]} and {found[1].name} exist, and may differ. Keep one.")
@@ -121,7 +126,9 @@ def patients_and_folds(
     """For each case: from the folder's `cases.csv`, else from the DICOM tags in `tagged`."""
     path = table_in(folder, CASES_FILE)
     rows = read_case_rows(path) if path else []
-    if path and not any(row.cells.keys() & {"patient", "complete"} == {"complete"} for row in rows):
+    # A table that only says which scans are completely labelled need not name patients.
+    is_of_labels = any("complete" in row.cells and "patient" not in row.cells for row in rows)
+    if path and not is_of_labels:
         return _listed(path, names)
     known = {name: patient for name, patient in (tagged or {}).items() if patient}
     patients = {name: patient_key(known.get(name, name)) for name in names}

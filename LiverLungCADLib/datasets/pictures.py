@@ -16,7 +16,7 @@ from ..registry.card import CropSpec
 from ..util.grouping import grouped
 from ..util.tables import Row, read_rows
 from .examples import Classes, Example, ExampleSpec
-from .folds import DEFAULT_FOLDS, folds_of_rows, patient_key, shuffled, table_in
+from .folds import deal_in_turn, folds_of_rows, patient_key, shuffled, table_in
 
 PATIENTS_FILE, PATIENT_COLUMNS = "patients.csv", ("file", "patient", "fold")
 
@@ -131,7 +131,7 @@ def _parts(file: str) -> tuple[str, ...]:
 def _dealt_by_class(
     patients: dict[PurePosixPath, str], labels: dict[PurePosixPath, str]
 ) -> dict[str, int]:
+    """Each patient's fold, dealt class by class, so that every fold gets some of each."""
     by_class = grouped(patients, labels.__getitem__)
     members = (shuffled(patients[name] for name in by_class[label]) for label in sorted(by_class))
-    in_turn = dict.fromkeys(chain.from_iterable(members))
-    return {patient: number % DEFAULT_FOLDS for number, patient in enumerate(in_turn)}
+    return deal_in_turn(chain.from_iterable(members))

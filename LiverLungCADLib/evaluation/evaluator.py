@@ -40,7 +40,7 @@ def check_can_be_scored(cards: Iterable[Card]) -> None:
     if not any(card.task not in ("outline", "name_segments") for card in cards):
         raise InputError(
             "Only detectors, with their organ segmenters, and classifiers can be scored here. "
-            "A model that outlines lesions or names segments has a benchmark of its own."
+            "A model that outlines lesions or names segments is measured when it is trained."
         )
 
 
