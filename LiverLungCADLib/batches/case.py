@@ -203,7 +203,7 @@ def _stated_phases(sources: list[Source], given: CaseInput) -> dict[Source, Phas
 def _locate(
     given: CaseInput, source: Source, settings: BatchSettings, folder: Path, covers_all: bool
 ) -> None:
-    """Keeps what is known already: the patient's key, and phases that this input lacks."""
+    """Write location.json. It keeps the patient's key, and the phases that this input lacks."""
     old = location_in(folder) or Location(())
     kept = () if covers_all else old.paths
     paths = tuple(dict.fromkeys([*kept, *map(str, given.paths)]))

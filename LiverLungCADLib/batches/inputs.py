@@ -69,8 +69,8 @@ def read_case_list(path: Path, tell: Callable[[str], None] = lambda note: None) 
     rows = read_rows(path, _COLUMNS[:1], _COLUMNS[1:])
     for note in unused_columns(path, rows, _COLUMNS):
         tell(note)
-    if (row := next((row for row in rows if not row.text("path")), None)) is not None:
-        raise InputError(f"{row.where} has no path.")
+    if blank := [row for row in rows if not row.text("path")]:
+        raise InputError(f"{blank[0].where} has no path.")
     cases = grouped(rows, lambda row: _key(row, "case") or row.where)
     return [_case(rows, path.resolve().parent) for rows in cases.values()]
 
@@ -124,7 +124,7 @@ def _size_and_time(file: Path) -> tuple[int, ...]:
 def find_case_inputs(
     top: Path, skip: Path, progress: Progress = silent
 ) -> tuple[list[CaseInput], Counter[str]]:
-    """Also counts the files that were left out, by cause. `skip` is the folder for results."""
+    """The cases in and below `top`, less the folder `skip`; and the files left out, by cause."""
     search = _CaseSearch(top.absolute())
     folders = list(search.folders(skip.resolve()))
     for number, (folder, files, is_leaf) in enumerate(folders):

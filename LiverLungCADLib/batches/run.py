@@ -68,11 +68,11 @@ class BatchRun:
         self._write_tables()
 
     def summary(self) -> list[dict[str, str]]:
-        """It names no patient, so it can be logged and passed on."""
+        """A row for each case. It names no patient, so it can be logged and passed on."""
         return [self.summary_row(number) for number in self.cases]
 
     def summary_row(self, number: int) -> dict[str, str]:
-        """By the `SUMMARY_COLUMNS`."""
+        """One case's cells, by the `SUMMARY_COLUMNS`."""
         row = dict.fromkeys(SUMMARY_COLUMNS, "") | {"input": str(number), "result": "waiting"}
         if outcome := self.outcomes.get(number):
             row |= {"folder": outcome.folder, "result": outcome.result, "problem": outcome.problem}

@@ -22,7 +22,7 @@ _CRASHED = CaseOutcome("failed", problem="Its process crashed, perhaps for lack 
 
 
 class InProcessRunner:
-    """For a Python call: a new process would run the caller's script again."""
+    """Does the cases in this process, since a new one would run a caller's script again."""
 
     def describe_models(self, settings: BatchSettings) -> str:
         return describe_models(settings)
@@ -37,7 +37,7 @@ class InProcessRunner:
 
 
 class LocalRunner:
-    """A case that crashes a decoder or exhausts the memory ends that process, not the batch."""
+    """Does the cases in a second process, so that a crash ends that process and not the batch."""
 
     def __init__(self) -> None:
         self._pool = _new_pool()
@@ -130,7 +130,8 @@ class ClusterRunner:
             done = {future for future in waiting if future.done() and not future.cancelled()}
             waiting -= done
             yield from done
-            time.sleep(0.5 * bool(waiting))
+            if waiting:
+                time.sleep(0.5)
 
     def _is_working(self) -> bool:
         try:

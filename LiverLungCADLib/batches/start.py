@@ -70,10 +70,19 @@ def batch(
         raise InputError("Labels and a maker's name describe masks, and no case has one.")
     if 0 < unmasked < len(inputs):
         warn(f"{unmasked} case(s) have no mask, so our detector searches them.")
-    chosen = tuple(name.absolute() if name.exists() else name for name in as_paths(models))
-    options = (min_score, orientation, device, full_precision, again, label_names(labels), made_by)
-    name = organ_named(organ).name
-    settings = BatchSettings(name, out.absolute(), chosen, *options, run=uuid.uuid4().hex)
+    settings = BatchSettings(
+        organ_named(organ).name,
+        out.absolute(),
+        models=tuple(name.absolute() if name.exists() else name for name in as_paths(models)),
+        min_score=min_score,
+        orientation=orientation,
+        device=device,
+        full_precision=full_precision,
+        again=again,
+        labels=label_names(labels),
+        made_by=made_by,
+        run=uuid.uuid4().hex,
+    )
     if log:
         log(f"Found {len(inputs)} case(s). Loading the models...")
     with closing(_runner(cluster, own_process)) as runner:

@@ -105,7 +105,7 @@ def _add(row: Row, case: _Case, classes: Classes) -> None:
 
 
 def read_luna16(folder: Path, table: Path, organ: OrganName) -> DataSet:
-    """Any of its `subset` folders will do. Its irrelevant findings do not count."""
+    """Read whichever of LUNA16's `subset` folders are there. Its excluded findings do not count."""
     cases = _cases(sorted(folder.glob("subset*/**/*.mhd")))
     if not cases:
         raise InputError(f"{folder} has {table.name}, but no .mhd scans in subset0 to subset9.")
@@ -115,11 +115,14 @@ def read_luna16(folder: Path, table: Path, organ: OrganName) -> DataSet:
             *centre, diameter = (row.number(column) for column in _LUNA_COLUMNS[1:])
             cuboid = Cuboid.centred(centre, [diameter if diameter > 0 else _LUNA_UNSIZED_MM] * 3)
             if (case := cases.get(_key(row, "seriesuid"))) is None:
-                absent += path == table
+                if path == table:
+                    absent += 1
             elif path == table:
                 case.lesions.append(KnownLesion(cuboid, is_outlined=False))
+            elif diameter > 0:
+                case.disputed.append(cuboid)
             else:
-                (case.disputed if diameter > 0 else case.ignored).append(cuboid)
+                case.ignored.append(cuboid)
     notes = (
         [f"{absent} row(s) of {table.name} are left out: their scans are absent."] if absent else []
     )

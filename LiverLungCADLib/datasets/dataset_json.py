@@ -41,7 +41,7 @@ class _Index:
 
     path: Path
     values: dict[str, tuple[int, ...]]
-    """Those of each name."""
+    """The mask values that each label's name stands for."""
     meanings: dict[str, Meaning]
     names: LabelNames
     is_assumed: bool
@@ -49,7 +49,7 @@ class _Index:
     has_instances: bool
 
     def name_of(self, value: int) -> str | None:
-        """Of several, the one that says most, and of those the widest."""
+        """The label that a mask value stands for. Of several, by `_ROLES` and then the widest."""
         return min(
             (name for name, values in self.values.items() if value in values),
             key=lambda name: (_ROLES.index(self.meanings[name].role), -len(self.values[name])),
@@ -96,7 +96,7 @@ def read_dataset_json(path: Path, organ: OrganName) -> DataSet:
 
 
 def _parsed(path: Path) -> Any:
-    """With keys that are text, as JSON's always are."""
+    """Read a JSON or YAML index. YAML's numeric keys become text, as JSON's are."""
     if path.suffix == ".json":
         return json.loads(read_limited(path))
     import yaml
@@ -112,10 +112,11 @@ def _parsed(path: Path) -> Any:
 
 
 def _as_task03(data: DataSet) -> DataSet:
-    """The shipped models learned from reduced copies of 30 of its first 51 scans.
+    """Mark the first 51 scans of the Decathlon's Task03 as seen by the shipped models.
 
-    Those copies went through picture files, so their spacing may not be the originals', which
-    landmarks need. And Task03 names no patients, though it has several scans of some.
+    These learned from reduced copies of 30 of them. The copies went through picture files, so their
+    spacing may not be the originals', which landmarks need. And Task03 names no patients, though it
+    has several scans of some.
     """
     scans = (
         replace(scan, stands_for=_SHIPPED_TRAINING_SCAN) if scan.name in _TASK03_SEEN else scan
@@ -183,12 +184,10 @@ def _cases(
         }
         if len(set(files.values())) < len(files):
             raise InputError(f"{image.parent} lacks a file for some channel of {_stem(image)}.")
-        if (
-            path := next((path for path in (*files.values(), label) if not path.is_file()), None)
-        ) is not None:
-            raise InputError(f"The data set in {folder} needs {path}, which does not exist.")
+        if missing := [path for path in (*files.values(), label) if not path.is_file()]:
+            raise InputError(f"The data set in {folder} needs {missing[0]}, which does not exist.")
         cases[_stem(image)] = files, label
-    unlabelled = (name for name in images if not {name, name[:-5]} & cases.keys())
+    unlabelled = (name for name in images if not {name, name[: -len("_0000")]} & cases.keys())
     notes += [f"{images[name]} is left out: it has no labels." for name in unlabelled]
     return cases
 

@@ -69,8 +69,9 @@ def whole_scans(
         return read_dataset_json(index, organ)
     own = (_LAYOUTS[name] for name in organ_named(organ).data_layouts)
     for names, read in (((LESIONS_FILE,), read_box_table), *own):
-        for table in filter(None, (table_in(folder, name) for name in names)):
-            return read(folder, table, organ)
+        for name in names:
+            if table := table_in(folder, name):
+                return read(folder, table, organ)
     if cases := case_folders_in(folder):
         return read_reviewed(cases, organ)
     if table_in(folder, MANIFEST_FILE) or (folder / CROPS_FILE).exists():

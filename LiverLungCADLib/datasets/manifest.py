@@ -30,7 +30,10 @@ _SPELLINGS = {str(phase): names for phase, names in PHASE_SPELLINGS.items()}
 def read_manifest(
     path: Path, wanted: ExampleSpec, progress: Progress, left_out: Callable[[str], None]
 ) -> list[Example]:
-    """Every row is checked before any scan is read. `left_out` gets notes on unused phases."""
+    """Read an example for each row. Every row is checked before any scan is read.
+
+    `left_out` gets notes on unused columns and phases.
+    """
     rows = read_rows(path, _COLUMNS[:2], _COLUMNS[2:], spellings=_SPELLINGS)
     if not rows:
         raise InputError(f"{path} lists no examples.")

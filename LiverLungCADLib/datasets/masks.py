@@ -113,7 +113,7 @@ def check_grid(scan: Volume, other: Volume, path: Path) -> None:
 def truth_of(
     stored: Sequence[tuple[Phase | None, Volume]], labels: Sequence[Label], organ: OrganName
 ) -> GroundTruth:
-    """`stored` are a scan's phases as they were read, the reference first."""
+    """Split `labels` into an organ and lesions. `stored` are the phases, the reference first."""
     phases = tuple((phase, along_patient_axes(volume)) for phase, volume in stored)
     image = phases[0][1]
     organs = [label for label in labels if label.meaning.role == "organ"]

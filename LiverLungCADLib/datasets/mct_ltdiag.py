@@ -42,8 +42,10 @@ def read_mct_ltdiag(table: Path) -> DataSet:
                 f"{row.where}: ID {row.text('id')} has two types. A spreadsheet may have made "
                 "several IDs one number."
             )
-    if name := min(places.keys() - types.keys(), default=None):
-        raise InputError(f"{table} has no ID {name}. A spreadsheet may have made it a number.")
+    if unlisted := sorted(places.keys() - types.keys()):
+        raise InputError(
+            f"{table} has no ID {unlisted[0]}. A spreadsheet may have made it a number."
+        )
     if not places:
         raise InputError(f"{folder} has {table.name}, but no patient's .tar file or folder.")
     folds = deal_folds(types)  # Of all, so that downloading more moves no patient.
@@ -99,7 +101,7 @@ def _unpacked(archive: Path, folder: Path) -> Path:
 
 
 def _aligned(volume: Volume, portal: Volume, mask: Volume) -> Volume | None:
-    """Only the portal phase has a mask. It stands in for the other's, so shifts must be small."""
+    """Move a phase onto the portal one, whose mask serves both. So its shift must be small."""
     coarse = with_spacing(mask, (4, 4, 5), (0, 1))
     if (liver := Volume((coarse.voxels >= 0.5).astype(np.uint8), coarse.affine).trimmed()) is None:
         return None

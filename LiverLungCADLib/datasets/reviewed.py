@@ -33,7 +33,7 @@ def chosen_cases(workspace: Path, names: Sequence[str], organ: OrganName) -> lis
 
 
 def read_reviewed(folders: Sequence[Path], organ: OrganName) -> DataSet:
-    """A patient's fold depends on nothing else, so it stays as the workspace grows."""
+    """Read the finished cases. A fold comes from the patient's ID, so it stays as cases arrive."""
     latest = _latest_copies(folders, organ)
     notes = [
         f"{folder} is left out: another folder holds later labels of its scan."
@@ -46,7 +46,9 @@ def read_reviewed(folders: Sequence[Path], organ: OrganName) -> DataSet:
             notes.append(f"{folder} is left out: it is not finished ({review.review_status}).")
             continue
         known, name = _patient(folder, labels), labels.volumes[0].identity.short
-        patient, unknown = known or name, unknown + (not known)
+        patient = known or name
+        if not known:
+            unknown += 1
         fold = stable_number(patient) % DEFAULT_FOLDS
         scans.append(LabelledScan(name, patient, fold, partial(_read, folder, labels, organ)))
     if not scans:

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 from numpy.random import Generator
@@ -49,18 +48,26 @@ def scan_examples(scan: LabelledScan, wanted: ExampleSpec, detect: Detect | None
             if volume.bounds.contains(cuboid.centre)
         }
         examples.append(_example(scan, truth, label, cuboid, parts, origin))
-    examples += _painted_examples(scan, truth, wanted) if wanted.painted else []
+    if wanted.painted:
+        examples += _painted_examples(scan, truth, wanted)
     return [example for example in examples if example.parts]
 
 
-def _example(scan: LabelledScan, truth: GroundTruth, *further_fields: Any) -> Example:
+def _example(
+    scan: LabelledScan,
+    truth: GroundTruth,
+    label: str,
+    cuboid: Cuboid,
+    parts: dict[Phase | None, Volume],
+    origin: Origin = "labelled",
+) -> Example:
     digest = truth.identity.voxels_sha256
-    example = Example(scan.patient, scan.fold, digest, *further_fields)
+    example = Example(scan.patient, scan.fold, digest, label, cuboid, parts, origin)
     return replace(example, landmarks=truth.landmarks, where=scan.name)
 
 
 def mistakes_among(proposals: Sequence[Cuboid], truth: GroundTruth) -> list[Cuboid]:
-    """Those that are clear of every lesion: a poor box on a lesion is no example of health."""
+    """The proposals that are clear of every lesion. A poor box on one is no healthy tissue."""
     known = [*truth.cuboids, *truth.doubtful, *centred_in(truth.ignored, proposals)]
     return [
         proposal
@@ -74,7 +81,10 @@ def mistakes_among(proposals: Sequence[Cuboid], truth: GroundTruth) -> list[Cubo
 
 
 def may_be_a_cyst(cuboid: Cuboid, truth: GroundTruth) -> bool:
-    """Public masks leave out some cysts. Mining one would teach a detector to miss them all."""
+    """Whether a box in the organ is as dark as a cyst.
+
+    Public masks leave out some cysts. Mining one would teach a detector to miss them all.
+    """
     core = Cuboid.centred(cuboid.centre, np.multiply(cuboid.size, 0.5))
     if not truth.organ_is_labelled or truth.mask.cropped(core).voxels.mean() < 0.9:
         return False
@@ -125,7 +135,7 @@ def _organ_points(truth: GroundTruth) -> Array:
 
 
 def rng_of(truth: GroundTruth) -> Generator:
-    """The same for a scan in training and in every test."""
+    """A random generator seeded by the scan, so that training and tests draw the same."""
     return np.random.default_rng(int(truth.identity.voxels_sha256[:8], 16))
 
 
@@ -150,10 +160,10 @@ def _painted_examples(scan: LabelledScan, truth: GroundTruth, wanted: ExampleSpe
         diameter = random_size(_PAINTED_MM, rng)[0]
         around = Cuboid.centred(centre, [2.2 * diameter + 20] * 3)
         part, mask = truth.image.cropped(around), truth.mask.cropped(around).voxels
-        layers = (layer.astype(np.float32) for layer in (part.voxels, mask > 0, mask == LESION))
-        patch = Patch(
-            next(layers), next(layers), next(layers), part.spacing[::-1], part.voxels.min()
+        image, organ, lesion = (
+            layer.astype(np.float32) for layer in (part.voxels, mask > 0, mask == LESION)
         )
+        patch = Patch(image, organ, lesion, part.spacing[::-1], part.voxels.min())
         place = (part.to_index(centre) * part.spacing)[::-1]
         paint_lesion(patch, place, diameter, LOOKS[rng.integers(len(LOOKS))], rng)
         for region in ndimage.find_objects(((patch.lesion > 0) & (mask != LESION)).astype(int)):

@@ -150,7 +150,7 @@ def data_set_of(
 
 
 def combined(parts: Sequence[DataSet]) -> DataSet:
-    """One name in two parts is taken for one patient, who keeps the first one's fold."""
+    """Join data sets. One name in two is taken for one patient, who keeps the first one's fold."""
     folds: dict[str, int] = {}
     scans = [
         replace(scan, fold=folds.setdefault(scan.patient, scan.fold))
@@ -162,7 +162,7 @@ def combined(parts: Sequence[DataSet]) -> DataSet:
 
 
 def centred_in(mask: PackedMask | None, cuboids: Iterable[Cuboid]) -> list[Cuboid]:
-    """Those whose centres lie in a truth's `ignored` mask."""
+    """The cuboids whose centres lie in a mask, such as a truth's `ignored`."""
     if mask is None:
         return []
     inside = mask.unpack()

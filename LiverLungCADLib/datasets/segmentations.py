@@ -34,7 +34,7 @@ class _Case:
 
 
 def read_segmentations(folder: Path, organ: OrganName, progress: Progress) -> DataSet | None:
-    """None if there is no such file in or below the folder."""
+    """Pair each segmentation in or below a folder with its scan. None if there is none."""
     paths = (path for path in sorted(folder.rglob("[!.]*")) if path.is_file())
     by_kind = grouped(paths, is_volume_file)
     volumes, series = by_kind.get(True, []), _dicom_cases(by_kind.get(False, []), progress)

@@ -37,7 +37,7 @@ class LesionRow:
 
 
 def totals(scans: Sequence[tuple[str, str]], lesions: int, unit: str = "lesion") -> str:
-    """`scans` are pairs of a patient and a scan."""
+    """Such as "3 patients, 4 scans, 9 lesions". `scans` are pairs of a patient and a scan."""
     patients = len({patient for patient, _ in scans})
     counts = {"patient": patients, "scan": len(set(scans)), unit: lesions}
     return ", ".join(counted(count, noun) for noun, count in counts.items())
@@ -57,7 +57,7 @@ def table_of(lesions: Sequence[LesionRow]) -> list[str]:
 
 
 def chosen_for_picture(lesions: Sequence[LesionRow]) -> list[LesionRow]:
-    """The classes take turns, each from its largest lesion, where a wrong label shows."""
+    """Pick a few lesions of every class, from the largest down, where a wrong label shows."""
     by_size = sorted(lesions, key=lambda lesion: -lesion.cuboid.volume_mm3)
     classes = grouped(by_size, lambda lesion: lesion.label).values()
     spread = (own[:: max(1, len(own) * len(classes) // _PICTURED)] for own in classes)
@@ -71,27 +71,28 @@ def picture_of(lesions: Sequence[LesionRow], window_hu: tuple[float, float]) -> 
     figure = Figure(figsize=(3 * columns, 3.2 * rows), layout="constrained")
     for where in {lesion.where for lesion in lesions}:
         own = {n: lesion for n, lesion in enumerate(lesions, 1) if lesion.where == where}
-        sight = next(iter(own.values())).read()
+        image, mask = next(iter(own.values())).read()
         for number, lesion in own.items():
             axes = figure.add_subplot(rows, columns, number)
             size = f", {lesion.cuboid.axial_edge_mm:.0f} mm" if lesion.has_size else ""
             axes.set_title(f"{number}: {lesion.label}{size}", parse_math=False)
-            _draw(axes, lesion.cuboid, sight, window_hu)
+            _draw(axes, lesion.cuboid, image, mask, window_hu)
     figure.savefig(content := io.BytesIO(), format="png")
     return content.getvalue()
 
 
-def _draw(axes: Any, cuboid: Cuboid, sight: ImageAndMask, window_hu: tuple[float, float]) -> None:
+def _draw(
+    axes: Any, cuboid: Cuboid, image: Volume, mask: Volume | None, window_hu: tuple[float, float]
+) -> None:
     edge = max(120, 1.5 * cuboid.axial_edge_mm)
-    image, mask = (
-        v and v.cropped(Cuboid.centred(cuboid.centre, (edge, edge, 0.01))) for v in sight
-    )
-    assert image is not None
+    plane = Cuboid.centred(cuboid.centre, (edge, edge, 0.01))
+    image = image.cropped(plane)
     (left, front, _), (right, back, _) = image.bounds.low, image.bounds.high
     place = {"extent": (left, right, back, front), "origin": "upper"}
     axes.imshow(image.voxels[0].astype(float).clip(*window_hu), "gray", clim=window_hu, **place)
-    for value, colour in ((ORGAN, "deepskyblue"), (LESION, "red")) if mask else ():
-        if mask and 0 < (inside := mask.voxels[0] >= value).mean() < 1:
-            axes.contour(inside, [0.5], colors=colour, linewidths=0.8, **place)
+    if mask:
+        for value, colour in ((ORGAN, "deepskyblue"), (LESION, "red")):
+            if 0 < (inside := mask.cropped(plane).voxels[0] >= value).mean() < 1:
+                axes.contour(inside, [0.5], colors=colour, linewidths=0.8, **place)
     axes.add_patch(Rectangle(cuboid.low[:2], *cuboid.size[:2], fill=False, color="yellow"))
     axes.set_axis_off()

@@ -180,11 +180,13 @@ def _against_healthy(run: ClassifierRun) -> dict[str, float]:
 
 
 def _by_phase_count(run: ClassifierRun) -> dict[str, float]:
-    """Each is the mean over every choice of that many phases."""
+    """The accuracy with one phase, two and so on, each over every choice of that many."""
     answers = [answer for answer in run.answers if answer.example.origin != "detected"]
     most = max(len(answer.by_phase) for answer in answers)
+    if most == 1:
+        return {}
     metrics = {}
-    for count in range(1, most + 1) if most > 1 else ():
+    for count in range(1, most + 1):
         fewer = [
             replace(answer, by_phase=np.array(phases))
             for answer in answers

@@ -27,7 +27,7 @@ _CALIBRATION_BINS = 10
 
 @dataclass(frozen=True)
 class Answer:
-    """A classifier's probabilities for one example, with shape (phases, classes)."""
+    """A classifier's probabilities for one example."""
 
     example: Example
     card: ClassifierCard
@@ -63,7 +63,10 @@ def evaluate_classifiers(
     progress: Progress = silent,
     left_out: Callable[[str], None] = lambda note: None,
 ) -> list[ClassifierRun]:
-    """Detectors under test add their boxes, and their false positives, to the examples."""
+    """Ask each classifier about the examples of the patients that it has not seen.
+
+    Detectors under test add their boxes, and their false positives, to the examples.
+    """
     cards = {f: card for f, card in evaluator.cards.items() if isinstance(card, ClassifierCard)}
     recipes = grouped(cards, lambda folder: (cards[folder].name, cards[folder].training.seed))
     runs = [ClassifierRun(cards[folds[0]], folds) for folds in recipes.values()]
@@ -102,7 +105,7 @@ def _ask(
 
 
 def answer_of(model: ReadyClassifier, example: Example) -> Answer | None:
-    """None if the example has no phase that the model knows."""
+    """Classify one example. None if it has no phase that the model knows."""
     card, began = model.card, perf_counter()
     if not (parts := [part for phase, part in example.parts.items() if card.knows(phase)]):
         return None
@@ -139,11 +142,7 @@ def confusion(truth: Array, answers: Array, classes: int) -> Array:
 
 def overall_metrics(probabilities: Array, truth: Array, answers: Array) -> dict[str, float]:
     """Precision, recall, F1 and AUC are means over the classes that are present."""
-    present = [
-        metrics
-        for metrics in per_class_metrics(probabilities, truth, answers)
-        if metrics["examples"]
-    ]
+    present = [own for own in per_class_metrics(probabilities, truth, answers) if own["examples"]]
     names = {"auc": "auc", "precision": "precision", "recall": "sensitivity", "f1": "f1"}
     means = {name: np.mean([np.nan_to_num(c[key]) for c in present]) for name, key in names.items()}
     if len(present) < 2:

@@ -24,12 +24,11 @@ from ..util.progress import Progress, silent, tracked
 from .class_report import Votes
 from .classifiers import Answer, answer_of
 from .evaluator import check_can_be_scored, organ_of
-from .metrics import ScanResult, detection_metrics, intervals_95
+from .metrics import DRAWS, ScanResult, detection_metrics, intervals_95
 from .studies import score_study
 
 Measure = Callable[[Array], dict[str, float]]
 """The metrics of some scans or examples, given by their indices."""
-_DRAWS = 1000
 NONE_LEFT = (
     "Every patient of this data trained the old or the new model, so none can compare them. "
     "Hold a fold out of training, or finish further cases."
@@ -78,6 +77,7 @@ def compare_models(
 def compare_detectors(
     model_sets: tuple[ModelCards, ModelCards], data: DataSet, device: Device, progress: Progress
 ) -> Comparison:
+    """Run the old and the new model set on the studies that neither learned from."""
     organ = organ_of(model_sets[1])
     sides = [ModelSet.of(organ, device, model_set) for model_set in model_sets]
     if not all(side.detectors for side in sides):
@@ -98,7 +98,8 @@ def compare_detectors(
     for study in tracked(fresh, "Comparing", progress):
         truths = [(scan, scan.read()) for scan in study]
         for side, own in zip(sides, results, strict=True):
-            own += [found.result] if (found := score_study(truths, side)) else []
+            if found := score_study(truths, side):
+                own.append(found.result)
 
     def measure(side: ModelSet, own: list[ScanResult]) -> Measure:
         threshold = side.threshold_for("portal")
@@ -138,7 +139,7 @@ def _labels(model_set: ModelCards, cards: Sequence[Card]) -> tuple[str, ...]:
 def compare_classifiers(
     folders: tuple[Path, Path], data: Path | DataSet, device: Device, progress: Progress
 ) -> Comparison:
-    """On the classes of both: one that a model does not offer counts against it."""
+    """Ask an old and a new classifier. A class that one lacks counts against it."""
     models = [ready_classifier(folder, device) for folder in folders]
     cards = [model.card for model in models]
     classes = in_order((name for card in cards for name in card.classes), cards[0].organ)
@@ -190,7 +191,7 @@ def changes(patients: Sequence[str], old: Measure, new: Measure) -> tuple[Metric
         before, after = (measure(np.concatenate(drawn)) for measure in (old, new))
         return {name: after[name] - before[name] for name in before}
 
-    intervals = intervals_95(patients, gains, _DRAWS) if len(set(patients)) > 1 else {}
+    intervals = intervals_95(patients, gains, DRAWS) if len(set(patients)) > 1 else {}
     before, after = (
         {name: float(v) if np.isfinite(v) else None for name, v in metrics.items()}
         for metrics in (measure(np.arange(len(patients))) for measure in (old, new))

@@ -20,7 +20,7 @@ _HELPING = ("find_organ", "outline")
 
 
 def cards_under(folders: Sequence[Path]) -> dict[Path, Card]:
-    """Also the variants that training saved within a model's folder, for comparison."""
+    """As `find_models`, with the variants that training saved within a model's folder."""
     cards = find_models(folders)
     return cards | cards_in(
         c.parent for card in cards for c in sorted(card.glob(f"*/*/{CARD_FILE}"))
@@ -87,7 +87,7 @@ class Evaluator:
         )
 
     def models(self, chosen: Sequence[Path], hashes: Set[str]) -> ModelSet:
-        """With the freshest segmenter, an outliner, and no classifier but those chosen."""
+        """Load the `chosen` models with an outliner, and the `freshest` segmenter for a patient."""
         segmenters = self.folders("find_organ")
         key = (*chosen, *([self.freshest(segmenters, hashes)] if segmenters else []))
         if key not in self._loaded:

@@ -16,30 +16,10 @@ from ..util.grouping import grouped
 
 Interval = tuple[float, float]
 
-
-def intervals_95(
-    patients: Sequence[str], measure: Callable[[list[Array]], Mapping[str, float]], draws: int
-) -> dict[str, Interval]:
-    """`patients` has an entry for each scan or example; `measure` gets each drawn one's indices.
-
-    A figure that no draw could give is left out.
-    """
-    names, numbers = np.unique(patients, return_inverse=True)
-    groups = [np.flatnonzero(numbers == number) for number in range(len(names))]
-    samples = defaultdict(list)
-    for pick in np.random.default_rng(0).integers(len(groups), size=(draws, len(groups))):
-        for name, value in measure([groups[number] for number in pick]).items():
-            if np.isfinite(value):
-                samples[name].append(value)
-    return {
-        name: (float(np.quantile(values, 0.025)), float(np.quantile(values, 0.975)))
-        for name, values in samples.items()
-    }
-
-
 _THRESHOLDS = (0.1, 0.9)
 """The range of those that are chosen. Findings are kept only from half the lowest."""
 FROC_RATES = (0.125, 0.25, 0.5, 1.0, 2.0, 4.0, 8.0)
+DRAWS = 1000
 
 
 @dataclass(frozen=True)
@@ -82,9 +62,10 @@ def match(
     organ: OrganName = "liver",
     complete_from_mm: float = 0,
 ) -> ScanResult:
-    """One to one, best score first. A hit on what is small or doubtful is left out.
+    """Pair proposals with true lesions, one to one, best score first.
 
-    So is a finding below `complete_from_mm`, since the labels do not list all such lesions.
+    A hit on what is small or doubtful is left out. So is a finding below `complete_from_mm`, since
+    the labels do not list all such lesions.
     """
     smallest_mm = organ_named(organ).smallest_counted_mm
     counted = [cuboid for cuboid in truth if cuboid.axial_edge_mm >= smallest_mm]
@@ -156,24 +137,24 @@ def detection_metrics(results: Sequence[ScanResult], threshold: float) -> dict[s
         for scans in grouped(results, lambda scan: scan.patient).values()
         if (found := [lesion.score >= threshold for scan in scans for lesion in scan.lesions])
     ]
-    points, undefined = curve(results), 0.0 if lesions else np.nan
+    points = curve(results)
     return {
-        "ap": points.average_precision + undefined,
+        "ap": points.average_precision if lesions else np.nan,
         "precision": _ratio(len(hits), len(hits) + false),
         "recall": _ratio(len(hits), len(lesions)),
         "f1": _ratio(2 * len(hits), len(hits) + false + len(lesions)),
         "mean_iou": _ratio(sum(hit.iou for hit in hits), len(hits)),
         "mean_patient_recall": _ratio(float(sum(recalls)), len(recalls)),
         "false_positives_per_scan": false / len(results),
-        **{name: recall + undefined for name, recall in _recalls(points).items()},
+        **{name: recall if lesions else np.nan for name, recall in _recalls(points).items()},
     }
 
 
-def of_size(results: Sequence[ScanResult], lowest: float, high_mm: float) -> list[ScanResult]:
-    """Lesions by their true size, and false positives by their own."""
+def of_size(results: Sequence[ScanResult], low_mm: float, high_mm: float) -> list[ScanResult]:
+    """Keep the lesions and false positives in a range of sizes, each by its own box."""
 
     def is_in_range(box: _Scored) -> bool:
-        return lowest <= box.size_mm < high_mm
+        return low_mm <= box.size_mm < high_mm
 
     return [
         ScanResult(
@@ -187,10 +168,10 @@ def of_size(results: Sequence[ScanResult], lowest: float, high_mm: float) -> lis
 
 
 def lesions_of_size(
-    results: Sequence[ScanResult], lowest: float, high_mm: float
+    results: Sequence[ScanResult], low_mm: float, high_mm: float
 ) -> list[ScanResult]:
     """The lesions of one size against all false positives, so that all sizes share thresholds."""
-    own = zip(of_size(results, lowest, high_mm), results, strict=True)
+    own = zip(of_size(results, low_mm, high_mm), results, strict=True)
     return [replace(part, false_positives=whole.false_positives) for part, whole in own]
 
 
@@ -212,12 +193,33 @@ def size_name(low: float, high: float) -> str:
     return f"{low:g} to {high:g} mm" if np.isfinite(high) else f"{low:g} mm or more"
 
 
+def intervals_95(
+    patients: Sequence[str], measure: Callable[[list[Array]], Mapping[str, float]], draws: int
+) -> dict[str, Interval]:
+    """The 95% interval of each figure of `measure`, over patients drawn with replacement.
+
+    `patients` has an entry for each scan or example. `measure` gets each drawn patient's indices.
+    A figure that no draw could give is left out.
+    """
+    names, numbers = np.unique(patients, return_inverse=True)
+    groups = [np.flatnonzero(numbers == number) for number in range(len(names))]
+    samples = defaultdict(list)
+    for pick in np.random.default_rng(0).integers(len(groups), size=(draws, len(groups))):
+        for name, value in measure([groups[number] for number in pick]).items():
+            if np.isfinite(value):
+                samples[name].append(value)
+    return {
+        name: (float(np.quantile(values, 0.025)), float(np.quantile(values, 0.975)))
+        for name, values in samples.items()
+    }
+
+
 def bootstrap(
     results: Sequence[ScanResult],
     measure: Callable[[Sequence[ScanResult]], dict[str, float]],
-    draws: int = 1000,
+    draws: int = DRAWS,
 ) -> dict[str, Interval]:
-    """The 95% interval of each metric of `measure`, over patients drawn with replacement."""
+    """`intervals_95` for the metrics of scans."""
 
     def of(patients: list[Array]) -> dict[str, float]:
         # A patient who is drawn twice counts as two in the mean over patients.

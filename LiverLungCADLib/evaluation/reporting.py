@@ -20,8 +20,6 @@ _METHOD = (
     "Measured with models that had not seen the patients. If settings were chosen by these "
     "figures, as for the shipped models, they are development figures."
 )
-
-
 _OF_ORGAN = ("scans", "patients", "scans_seen_by_finder", "organ_dice")
 _METRICS = ("figures", "intervals_95")
 _IN_CARD = {

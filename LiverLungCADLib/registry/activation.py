@@ -70,7 +70,7 @@ def displaces(new: Card, old: Card) -> bool:
 
 
 def _phases_led(card: Card) -> set[str]:
-    """One that knows the portal phase leads that alone, and serves every phase that is left."""
+    """The phases that a detector claims. A portal one claims only that, and is the fallback."""
     return {"portal"} if "portal" in card.phases else {*(card.phases or PHASES)}
 
 
@@ -158,11 +158,9 @@ def default_cards(organ: OrganName) -> ModelCards:
 def active_cards(organ: OrganName) -> ModelCards:
     """The models that run on an organ by default, by their folders."""
     folders = _active_folders(organ)
-    if (
-        folder := next((folder for folder in folders if not (folder / CARD_FILE).exists()), None)
-    ) is not None:
+    if missing := [folder for folder in folders if not (folder / CARD_FILE).exists()]:
         raise InputError(
-            f"The active model {folder} is missing. Import it again, or roll it back.",
+            f"The active model {missing[0]} is missing. Import it again, or roll it back.",
             f"`models rollback --organ {organ}`",
         )
     return with_newcomers(default_cards(organ), {folder: read_card(folder) for folder in folders})

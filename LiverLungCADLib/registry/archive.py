@@ -22,7 +22,7 @@ _UNREADABLE = (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, ValueErro
 
 
 def export_model(model: Path, archive: Path, *, overwrite: bool = False) -> None:
-    """The card, the weights and the graphs, and nothing else of the folder."""
+    """Zip a model's card, weights and graphs, and nothing else of its folder."""
     if archive.suffix.lower() != ".zip":
         raise InputError(f"The name of {archive} must end in .zip.")
     if archive.exists() and not overwrite:

@@ -67,8 +67,10 @@ def model_folders(folder: Path) -> list[Path]:
     if not folder.is_dir():
         if len(folder.parts) == 1 and (SHIPPED / folder / CARD_FILE).exists():
             return [SHIPPED / folder]
-        hint = f" To download a MONAI bundle, name it {HUB_PREFIX}OWNER/NAME."
-        raise InputError(f"There is no model folder at {folder}.{hint * (len(folder.parts) < 3)}")
+        message = f"There is no model folder at {folder}."
+        if len(folder.parts) < 3:
+            message += f" To download a MONAI bundle, name it {HUB_PREFIX}OWNER/NAME."
+        raise InputError(message)
     if (folder / CARD_FILE).exists() or is_bundle(folder):
         return [folder]
     cards = [*folder.glob(f"*/{CARD_FILE}"), *folder.glob(f"*/*/{CARD_FILE}")]
@@ -197,7 +199,7 @@ class ModelFiles:
         return cls(card, {WEIGHTS_FILE: weights, **graphs, CARD_FILE: _read(folder / CARD_FILE)})
 
     def store(self) -> Path:
-        """The folder is named by content, so it never replaces another model."""
+        """Write them into the store, in a folder named by content, which replaces no other."""
         name = re.sub(r"[^a-z0-9]+", "-", self.card.name.lower())[:40].strip("-") or "model"
         # The same weights may come again with another threshold in their card.
         digest = hashlib.sha256(self.contents[CARD_FILE]).hexdigest()[:8]

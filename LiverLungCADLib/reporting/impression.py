@@ -61,7 +61,7 @@ class Impression:
         return category if is_complete or category.concern == Concern.WORK_UP else None
 
     def sentences(self) -> list[str]:
-        """They do not say whether the review is finished."""
+        """The impression's sentences. They do not say whether the review is finished."""
         others = [lesion for lesion in self.lesions.confirmed if lesion is not self.leading]
         described = list(filter(self._is_notable, others))[:_MOST_DESCRIBED]
         rest = [lesion for lesion in others if not any(lesion is its for its in described)]
@@ -161,9 +161,10 @@ class Impression:
     def _missing(self) -> list[str]:
         sentences = []
         for state, members in grouped(self.lesions.missing, self.lesions.state).items():
-            verbs = ("has", "have") if state == "gone" else ("is", "are")
+            singular, several = ("has", "have") if state == "gone" else ("is", "are")
             names = named_lesions([lesion.name for lesion in members])
-            sentences.append(f"{names} of the prior {verbs[len(members) > 1]} {state}")
+            verb = several if len(members) > 1 else singular
+            sentences.append(f"{names} of the prior {verb} {state}")
         return sentences
 
 

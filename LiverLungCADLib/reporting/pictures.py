@@ -1,4 +1,4 @@
-"""Pictures of findings: the overview in three planes, and the key image of each."""
+"""Pictures of lesions: boxes in three planes for a sheet, and callipers for a report."""
 
 import io
 import math
@@ -26,10 +26,13 @@ PLANES = {"Axial": (0, 1, "RLAP"), "Sagittal": (1, 2, "APSI"), "Coronal": (0, 2,
 TILE, _GAP, _LINE = 300, 6, 20
 _MOST_ROWS, _MOST_PICTURED = 12, 48
 FONT = ImageFont.load_default(14)
+_AXIAL = (0, 1)
+_SMALLEST_FIELD_MM = 110
+_OUTLINE, _CALLIPER, _PROPOSED = "#4fd1ff", "#ffe14d", "#ff9d4d"
 
 
 def overview_png(volume: Volume, organ: OrganName, labels: OrganLabels) -> bytes:
-    """`volume` is the case's reference, along the patient's axes."""
+    """The content of overview.png. `volume` is the case's reference, along the patient's axes."""
     findings = labels.reported()
     heading = f"{len(findings)} {organ} finding(s)." if findings else NO_FINDINGS
     texts = [f"{heading} {DISCLAIMER}", *labels.notes]
@@ -68,11 +71,11 @@ def key_image(volume: Volume, organ: OrganName, finding: Finding | None, plane: 
     across, down, letters = PLANES[plane]
     around = volume.bounds if finding is None else finding.cuboid
     field_mm = max(around.size) if finding is None else max(180, 1.5 * max(around.size))
-    tile = slice_picture(volume, around, field_mm, (across, down), organ_named(organ).window_hu)
+    tile = _slice_picture(volume, around, field_mm, (across, down), organ_named(organ).window_hu)
     draw = ImageDraw.Draw(tile)
     if finding is not None:
         if finding.outline and finding.outline.cuboid.contains(around.centre):
-            edge = edge_picture(finding.outline.unpack(), around, field_mm, (across, down))
+            edge = _edge_picture(finding.outline.unpack(), around, field_mm, (across, down))
             tile.paste(status_rgb(finding.status), mask=edge)
         half = np.take(around.size, [across, down]) / field_mm * TILE / 2
         draw.rectangle(
@@ -81,8 +84,18 @@ def key_image(volume: Volume, organ: OrganName, finding: Finding | None, plane: 
     middle, far = TILE // 2, TILE - 10
     places = [(34, 12), (10, middle), (far, middle), (middle, 10), (middle, far)]
     for text, xy in zip([plane, *letters], places, strict=True):
-        draw.text(xy, text, "white", FONT, "mm", stroke_width=1, stroke_fill="black")
+        _write(draw, xy, text)
     return tile
+
+
+def _write(
+    draw: ImageDraw.ImageDraw,
+    xy: tuple[float, float],
+    text: str,
+    colour: str = "white",
+    anchor: str = "mm",
+) -> None:
+    draw.text(xy, text, colour, FONT, anchor, stroke_width=1, stroke_fill="black")
 
 
 def _strip(volume: Volume, organ: OrganName, finding: Finding | None, caption: str) -> Image.Image:
@@ -95,17 +108,18 @@ def _strip(volume: Volume, organ: OrganName, finding: Finding | None, caption: s
     return strip
 
 
-def edge_picture(
+def _edge_picture(
     mask: Volume, around: Cuboid, field_mm: float, axes: tuple[int, int]
 ) -> Image.Image:
-    """As `slice_picture`, white along the edge of a mask and black elsewhere."""
-    inside = slice_picture(mask, around, field_mm, axes, (0, 1)).convert("L")
+    """As `_slice_picture`, white along the edge of a mask and black elsewhere."""
+    inside = _slice_picture(mask, around, field_mm, axes, (0, 1)).convert("L")
     return inside.point(lambda grey: 255 * (grey > 127)).filter(ImageFilter.FIND_EDGES)
 
 
-def slice_picture(
+def _slice_picture(
     volume: Volume, around: Cuboid, field_mm: float, axes: tuple[int, int], window: tuple[int, int]
 ) -> Image.Image:
+    """A square of `field_mm` through the centre of `around`, in the plane of two patient axes."""
     through = 3 - sum(axes)
     centre = volume.to_index(around.centre) + 0.5
     index = [slice(None)] * 3
@@ -119,24 +133,19 @@ def slice_picture(
     return (tile.transpose(Image.Transpose.FLIP_TOP_BOTTOM) if 2 in axes else tile).convert("RGB")
 
 
-_AXIAL = (0, 1)
-_SMALLEST_FIELD_MM = 110
-_OUTLINE, _CALLIPER, _PROPOSED = "#4fd1ff", "#ffe14d", "#ff9d4d"
-
-
 def image_now(volume: Volume, organ: Organ, lesion: TrackedLesion) -> Image.Image | None:
-    """In this study. None if the volume does not reach it."""
-    return _key_image(volume, organ, lesion.place, _field_mm(lesion), lesion.findings)
+    """A lesion's axial slice in this study. None if the volume does not reach it."""
+    return _measured_image(volume, organ, lesion.place, _field_mm(lesion), lesion.findings)
 
 
 def image_then(
     volume: Volume, organ: Organ, lesion: TrackedLesion, prior: OrganLabels
 ) -> Image.Image | None:
-    """In the prior, at the same scale."""
+    """As `image_now`, in the prior and at the same scale."""
     by_id = {finding.id: finding for finding in prior.reported()}
     findings = [by_id[e.finding_id] for e in lesion.earlier if e.finding_id in by_id]
     place = lesion.prior_place
-    return _key_image(volume, organ, place, _field_mm(lesion), findings) if place else None
+    return _measured_image(volume, organ, place, _field_mm(lesion), findings) if place else None
 
 
 def _field_mm(lesion: TrackedLesion) -> float:
@@ -144,40 +153,37 @@ def _field_mm(lesion: TrackedLesion) -> float:
     return max(_SMALLEST_FIELD_MM, 1.5 * max(edges))
 
 
-def _key_image(
+def _measured_image(
     volume: Volume, organ: Organ, place: Cuboid, field_mm: float, findings: Sequence[Finding]
 ) -> Image.Image | None:
-    """Without a finding, four marks point at where the lesion would lie."""
+    """An axial slice with outlines and callipers. Without a finding, four marks show the place."""
     if findings and (line := findings[0].long_axis):
         place = Cuboid.centred((*place.centre[:2], np.mean(line, axis=0)[2]), place.size)
     # The nearest slice of a volume that does not reach the lesion would show something else.
     if not volume.bounds.contains(place.centre):
         return None
-    image = slice_picture(volume, place, field_mm, _AXIAL, organ.window_hu)
+    image = _slice_picture(volume, place, field_mm, _AXIAL, organ.window_hu)
     draw, scale = ImageDraw.Draw(image), TILE / field_mm
-
-    def write(xy: tuple[float, float], text: str, colour: str, anchor: str) -> None:
-        draw.text(xy, text, colour, FONT, anchor, stroke_width=1, stroke_fill="black")
-
     for outline in (finding.outline for finding in findings if finding.outline):
         if outline.cuboid.low[2] <= place.centre[2] <= outline.cuboid.high[2]:
             # Padded, so that its edge is interpolated where it touches its box too.
-            edge = edge_picture(outline.unpack().padded(), place, field_mm, _AXIAL)
+            edge = _edge_picture(outline.unpack().padded(), place, field_mm, _AXIAL)
             image.paste(_OUTLINE, mask=edge)
-    for finding in findings[:1]:
+    if findings:
+        finding = findings[0]
         for axis in filter(None, (finding.long_axis, finding.short_axis)):
             ends = (np.subtract(axis, place.centre)[:, :2] * scale + TILE / 2).ravel()
             draw.line(ends.tolist(), _CALLIPER)
         if finding.long_axis_mm:
             parts = filter(None, [axes_in_words(finding.size), estimate_in_words(finding.size)])
-            write((6, TILE - 6), ", ".join(parts), _CALLIPER, "ls")
-    if not findings:
+            _write(draw, (6, TILE - 6), ", ".join(parts), _CALLIPER, "ls")
+    else:
         reach = place.axial_edge_mm / 2 * scale + 4
         for side in np.array([(1, 0), (-1, 0), (0, 1), (0, -1)]):
             draw.line(
                 (TILE / 2 + np.outer([reach, reach + 12], side)).ravel().tolist(), _PROPOSED, 2
             )
-        write((6, TILE - 6), "nothing is marked here", _PROPOSED, "ls")
+        _write(draw, (6, TILE - 6), "nothing is marked here", _PROPOSED, "ls")
     for xy, letter in (((10, TILE / 2), "R"), ((TILE - 10, TILE / 2), "L")):
-        write(xy, letter, "white", "mm")
+        _write(draw, xy, letter)
     return image

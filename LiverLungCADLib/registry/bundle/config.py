@@ -36,8 +36,8 @@ class Call:
 
     def arguments(self, *order: str, ignored: Sequence[str] = ()) -> dict[str, Any]:
         """By name. `order` is that of the parameters, and any not listed is refused."""
-        if (name := min(self.named.keys() - {*order, *ignored}, default=None)) is not None:
-            raise ValueError(f"{name} of {self.name} is not supported")
+        if unknown := self.named.keys() - {*order, *ignored}:
+            raise ValueError(f"{min(unknown)} of {self.name} is not supported")
         if len(self.positional) > len(order):
             raise ValueError(f"{self.name} has too many arguments")
         given = {**dict(zip(order, self.positional, strict=False)), **self.named}
