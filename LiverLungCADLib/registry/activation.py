@@ -70,8 +70,18 @@ def displaces(new: Card, old: Card) -> bool:
 
 
 def _phases_led(card: Card) -> set[str]:
-    """One that knows the portal phase leads that alone, and serves every phase that is left."""
+    """The phases that a detector claims. A portal one claims only that, and is the fallback."""
     return {"portal"} if "portal" in card.phases else {*(card.phases or PHASES)}
+
+
+def leading_first(models: Mapping[Path, Card]) -> dict[Path, ModelCard]:
+    """The detectors among some models. The first one's threshold is that of the whole set.
+
+    That is the one for the smallest lesions and, of several, the one that knows the portal phase.
+    """
+    cards = {f: c for f, c in models.items() if isinstance(c, ModelCard) and c.task == "detect"}
+    order = sorted(cards, key=lambda f: (cards[f].sizes_mm or (), "portal" not in cards[f].phases))
+    return {folder: cards[folder] for folder in order}
 
 
 def with_newcomers(model_set: Mapping[Path, Card], newcomers: Mapping[Path, Card]) -> ModelCards:
@@ -148,11 +158,9 @@ def default_cards(organ: OrganName) -> ModelCards:
 def active_cards(organ: OrganName) -> ModelCards:
     """The models that run on an organ by default, by their folders."""
     folders = _active_folders(organ)
-    if (
-        folder := next((folder for folder in folders if not (folder / CARD_FILE).exists()), None)
-    ) is not None:
+    if missing := [folder for folder in folders if not (folder / CARD_FILE).exists()]:
         raise InputError(
-            f"The active model {folder} is missing. Import it again, or roll it back.",
+            f"The active model {missing[0]} is missing. Import it again, or roll it back.",
             f"`models rollback --organ {organ}`",
         )
     return with_newcomers(default_cards(organ), {folder: read_card(folder) for folder in folders})
@@ -196,10 +204,10 @@ def adopt_threshold(organ: OrganName, threshold: float) -> Activation:
     if not 0 < threshold < 1:
         raise InputError(f"A threshold must lie between 0 and 1, not {threshold}.")
     before = active_cards(organ)
-    detectors = {f: c for f, c in before.items() if isinstance(c, ModelCard) and c.task == "detect"}
+    detectors = leading_first(before)
     if not detectors:
         raise InputError(f"No detector is active for the {organ}.")
-    leading = min(detectors.values(), key=lambda c: (c.sizes_mm or (), "portal" not in c.phases))
+    leading = next(iter(detectors.values()))
     copies: dict[Path, Card] = {}
     for folder, card in detectors.items():
         odds = _odds(card.threshold) * _odds(threshold) / _odds(leading.threshold)
