@@ -57,7 +57,7 @@ def pictures(folder, classes, patients=4, edge=64):
     return folder
 
 
-@pytest.mark.parametrize("name", sorted(path.stem for path in BUILT_IN.glob("*.toml")))
+@pytest.mark.parametrize("name", sorted(BUILT_IN))
 def test_every_built_in_recipe_reads(name):
     assert read_recipe(name).name == name
 
