@@ -23,6 +23,7 @@ from .protocol import (
     ActivateJob,
     Assessed,
     AssessJob,
+    CaseJob,
     Compared,
     CompareJob,
     Detected,
@@ -34,6 +35,8 @@ from .protocol import (
     NeedsDownload,
     OutlineJob,
     PredictionJob,
+    PriorJob,
+    Registered,
     RemeasureJob,
     Trained,
     TrainJob,
@@ -42,6 +45,7 @@ from .protocol import (
 if TYPE_CHECKING:
     from ..inference.assess import Assessment
     from ..inference.model_set import ModelSet
+    from ..workspace.saved_case import LoadedCase
 
 _MOST_HELD = 4
 _held: dict[str, Array] = {}
@@ -91,21 +95,39 @@ def remeasure_prior(job: RemeasureJob, progress: Progress) -> Assessed:
     return Assessed(sizes=remeasure(prior, job.lesions, _models(job.choice)))
 
 
+def register_prior(job: PriorJob, progress: Progress) -> Registered:
+    """Compare an open case with a saved one, as `follow_up` does."""
+    from ..followup.compare import compare_studies
+    from ..workspace.priors import read_pair, up_to_date
+    from ..workspace.saved_case import SavedCase
+
+    case = _open_case(job, job.patient, job.study_date)
+    now, then = read_pair(case, up_to_date(SavedCase.read(Path(job.prior_folder))), job.organ)
+    comparison = compare_studies(now, then, job.days, same_patient=job.same_patient)
+    np.save(job.voxels_file, then.volume.voxels)
+    return Registered(comparison, tuple(map(tuple, then.volume.affine.tolist())))
+
+
 def export(job: ExportJob, progress: Progress) -> Exported:
     """Write an open case in one format."""
     from ..labels.export.formats import write_case
+
+    case = _open_case(job)
+    if job.scan_paths:
+        case = replace(case, location=replace(case.location, paths=job.scan_paths))
+    return Exported(tuple(write_case(case, job.form, Path(job.path), name_patient=True)))
+
+
+def _open_case(job: CaseJob, patient: str = "", date: str = "") -> "LoadedCase":
     from ..workspace.location import Location, location_in
     from ..workspace.saved_case import LoadedCase
 
     folder = Path(job.case_folder)
-    saved = location_in(folder) or Location(())
-    case = LoadedCase(
-        folder,
-        job.labels,
-        replace(saved, paths=job.scan_paths or saved.paths),
-        {volume.record.identity.voxels_sha256: _source(volume) for volume in job.volumes},
-    )
-    return Exported(tuple(write_case(case, job.form, Path(job.path), name_patient=True)))
+    sources = {
+        its.record.identity.voxels_sha256: replace(_source(its), patient=patient, study_date=date)
+        for its in job.volumes
+    }
+    return LoadedCase(folder, job.labels, location_in(folder) or Location(()), sources)
 
 
 def _models(choice: ModelSelection) -> "ModelSet":

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple, Self
 
-from ..core.comparison import EarlierLesion, Remeasured
+from ..core.comparison import EarlierLesion, PriorComparison, Remeasured
 from ..core.cuboid import Cuboid
 from ..core.finding import Prediction
 from ..core.labels import CaseVolume, Labels
@@ -110,14 +110,35 @@ class RemeasureJob(Job):
 
 
 @dataclass(frozen=True)
-class ExportJob(ScanJob):
-    """Write a case in one format. The answer is `Exported`."""
+class CaseJob(ScanJob):
+    """A job on an open case."""
 
     labels: Labels
     """As the reader sees them, saved or not."""
+    case_folder: str
+
+
+@dataclass(frozen=True)
+class PriorJob(CaseJob):
+    """Compare one organ with the case in `prior_folder`. The answer is `Registered`."""
+
+    organ: OrganName
+    patient: str
+    """From the open case's tags, like the date."""
+    study_date: str
+    prior_folder: str
+    days: int | None
+    same_patient: bool
+    voxels_file: str
+    """Gets the prior's voxels, so that Slicer can show them without reading its scan again."""
+
+
+@dataclass(frozen=True)
+class ExportJob(CaseJob):
+    """Write a case in one format. The answer is `Exported`."""
+
     form: ExportFormat
     path: str
-    case_folder: str
     scan_paths: tuple[str, ...]
 
 
@@ -163,6 +184,8 @@ class Failed(Reply):
     """The job has ended without an answer."""
 
     cause: str
+    option: str = ""
+    """As an `InputError`'s."""
 
 
 @dataclass(frozen=True)
@@ -185,6 +208,14 @@ class Assessed(Reply):
     outline: Outline | None = None
     predictions: tuple[Prediction, ...] = ()
     sizes: tuple[Remeasured, ...] = ()
+
+
+@dataclass(frozen=True)
+class Registered(Reply):
+    """The comparison, and the affine of the prior's voxels in the frame of its labels."""
+
+    comparison: PriorComparison
+    affine: tuple[tuple[float, ...], ...]
 
 
 @dataclass(frozen=True)

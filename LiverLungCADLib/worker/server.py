@@ -11,7 +11,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, BinaryIO
 
-from ..core.errors import InputError, explain
+from ..core.errors import InputError, explain, option_of
 from ..models.device import MissingPackage
 from ..util.progress import Progress
 from ..util.threads import tune_process
@@ -24,6 +24,7 @@ _HANDLERS: dict[type[Job], Callable[[Any, Progress], Reply]] = {
     protocol.OutlineJob: jobs.assess,
     protocol.PredictionJob: jobs.assess,
     protocol.RemeasureJob: jobs.remeasure_prior,
+    protocol.PriorJob: jobs.register_prior,
     protocol.ExportJob: jobs.export,
     protocol.TrainJob: jobs.train,
     protocol.CompareJob: jobs.compare,
@@ -89,6 +90,6 @@ def serve(job: Job, folder: Path, progress: Progress) -> Reply:
     except Exception as error:
         if not isinstance(error, InputError):
             traceback.print_exc()
-        return Failed(explain(error))
+        return Failed(explain(error), option_of(error))
     finally:
         shutil.rmtree(folder, ignore_errors=True)

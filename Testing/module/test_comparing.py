@@ -9,8 +9,9 @@ import pytest
 import slicer
 
 from LiverLungCADLib.core.edits import Editor
-from LiverLungCADLib.synthetic.phantom import DEMO_LESIONS, prior_phantom
+from LiverLungCADLib.synthetic.phantom import DEMO_LESIONS, make_phantom, prior_phantom
 from LiverLungCADLib.workspace.open_case import OpenCase
+from LiverLungCADLib.workspace.saved_case import SavedCase
 from LiverLungCADLib.workspace.store import read_labels, write_labels
 from made_ct import dicom_images, render, write_dicom
 from made_labels import CUBOIDS
@@ -37,12 +38,25 @@ def compared(logic, panel, saved):
             logic.review.draw(lesion.cuboid)
         panel.ui.followUpSection.collapsed = False
         pick(panel.ui.priorBox, "Demo")
+        wait_until(lambda: logic.is_settled)
         shutil.copytree(workspace, saved)
     logic.review.select(["liver-1"])
     prior = workspace / "phantom-prior"
     before = contents(prior)
     yield prior
     assert contents(prior) == before or (prior / "changed by the test").exists()
+
+
+@pytest.fixture
+def comparing(logic, panel):
+    """A coarse phantom whose comparison with its prior has only just been asked for."""
+    from LiverLungCADUI.logic.demo_prior import demo_prior
+    from LiverLungCADUI.scene.volume import add_scan
+
+    logic.open(add_scan(make_phantom(spacing=(3, 3, 5)).volume, "now"))
+    logic.review.draw(DEMO_LESIONS[0].cuboid)
+    panel.ui.followUpSection.collapsed = False
+    logic.comparer.start(demo_prior(logic.cases.workspace), 90)
 
 
 def contents(folder):
@@ -199,7 +213,44 @@ def test_the_workspace_offers_this_patients_earlier_cases(panel, logic, tmp_path
         )
         monkeypatch.setattr(sys.modules["qt"].QInputDialog, "getText", lambda *_: "")
         pick(panel.ui.priorBox, "Other folder")
+        wait_until(lambda: logic.is_settled)
         assert cause in panel.messages.text and logic.follow_up.comparison is None
+
+
+def test_the_reader_goes_on_while_the_prior_is_compared(panel, logic, comparing, monkeypatch):
+    monkeypatch.delattr(SavedCase, "read_study")  # Only the worker may read the prior's scan.
+    assert panel.ui.followUpSection.text == "Follow-up: comparing..."
+    panel.commands.run("done")
+    assert "still running" in panel.messages.text and not logic.review.labels.is_finished
+    logic.review.draw(DEMO_LESIONS[1].cuboid)
+    logic.review.set_organ("lung")
+    wait_until(lambda: logic.is_settled)
+    assert logic.follow_up.comparison is None
+    logic.review.set_organ("liver")
+    assert [its.change for its in logic.follow_up.lesions] == ["matched", "matched", "gone"]
+    logic.prior_view.show()
+    shown = slicer.util.arrayFromVolume(logic.prior_view.node)
+    np.testing.assert_array_equal(shown, prior_phantom().volume.voxels)
+
+
+@pytest.mark.parametrize("way_out", ["No prior", "another case"])
+def test_a_comparison_that_was_given_up_changes_no_case(panel, logic, comparing, way_out):
+    work = logic.cases.current.work
+    wait_until(lambda: logic.worker.busy)
+    if way_out == "No prior":
+        pick(panel.ui.priorBox, way_out)
+    else:
+        logic.opener.open_demo(["portal"])
+    wait_until(lambda: logic.is_settled and not logic.worker.busy)
+    assert work.labels.of("liver").comparison is None and logic.follow_up.comparison is None
+    assert "Comparing" not in panel.messages.text
+
+
+def test_a_case_that_changed_meanwhile_is_compared_as_it_is_now(logic, comparing):
+    wait_until(lambda: logic.worker.busy)
+    logic.cases.set_phase(logic.cases.current.volumes[0], "arterial")
+    wait_until(lambda: logic.is_settled)
+    assert logic.follow_up.comparison.phase == "arterial"
 
 
 def test_a_prior_without_outlines_is_outlined_for_the_comparison_alone(

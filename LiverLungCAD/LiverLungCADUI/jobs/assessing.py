@@ -78,6 +78,7 @@ class Assessor:
         self._prior_sizes: dict[tuple[EarlierLesion, ...], Reply] = {}
         self.error: str | None = None
         self._clicks: deque[_Click] = deque()
+        self._queued: deque[tuple[Job, Callable[[Reply], None], Sequence[SceneVolume]]] = deque()
         self._outlines: dict[tuple[OrganName, Cuboid], Reply] = {}
         self._predictions: dict[Question, Reply] = {}
         self._study: object = None
@@ -141,6 +142,11 @@ class Assessor:
         if self._clicks:
             self._cases.tell(_("Outlining..."))
 
+    def queue(self, job: Job, take: Callable[[Reply], None], scans: Sequence[SceneVolume]) -> None:
+        """Any other job on the open case. It goes after the clicks, and ends with the case."""
+        self._queued.append((job, take, scans))
+        self._soon.start()
+
     def follow_detection(self) -> None:
         """It has aligned the phases and rated its own proposals, but not the reader's boxes."""
         findings = self._review.labels.findings
@@ -161,7 +167,7 @@ class Assessor:
             self._worker.cancel(self._job)
         clicks, self._clicks = self._clicks, deque()
         self._outlines, self._predictions, self._outdated = {}, {}, set()
-        self._prior_sizes = {}
+        self._prior_sizes, self._queued = {}, deque()
         self._job = self._arrived = None
         for click in clicks:
             if click.kind == "lesion":
@@ -184,6 +190,8 @@ class Assessor:
             return
         if self._clicks:
             self._ask_click(case, self._clicks[0])
+        elif self._queued:
+            self._submit(*self._queued.popleft())
         elif unoutlined and for_detection().is_met:
             self._ask_outline(case, unoutlined[0])
         elif unmeasured and for_detection().is_met:

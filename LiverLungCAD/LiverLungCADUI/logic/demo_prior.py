@@ -14,6 +14,8 @@ from LiverLungCADLib.workspace.location import Location, write_location
 from LiverLungCADLib.workspace.open_case import OpenCase
 from LiverLungCADLib.workspace.store import LABELS_FILE
 
+from ..scene.views import wait_cursor
+
 _SCAN, _READER = "portal.nrrd", "demo"
 
 
@@ -22,6 +24,12 @@ def demo_prior(workspace: Path) -> Path:
     folder = workspace / "phantom-prior"
     if (folder / LABELS_FILE).exists():
         return folder
+    with wait_cursor():
+        _write(folder)
+    return folder
+
+
+def _write(folder: Path) -> None:
     phantom = prior_phantom()
     write_location(Location((_SCAN,), name="Phantom, prior"), folder)
     write_volume(phantom.volume, folder / _SCAN)
@@ -34,4 +42,3 @@ def demo_prior(workspace: Path) -> Path:
             outline = Outline.of(ellipsoid_in(lesion.cuboid), reader=_READER)
             editor = replace(editor, labels=editor.draw(outline))
         work.edit(organ, editor.set_status("done"))
-    return folder

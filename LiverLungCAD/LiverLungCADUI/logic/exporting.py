@@ -90,8 +90,8 @@ class Exporter:
         if form == "monai":
             labels = replace(labels, organs={organ: labels.of(organ)})
         scans = case.volumes[: _VOLUMES_NEEDED.get(form, 0)]
-        places = (str(path), str(case.work.folder), tuple(map(str, case.work.paths)))
-        job = ExportJob(case.for_job(scans), labels, form, *places)
+        folder, paths = str(case.work.folder), tuple(map(str, case.work.paths))
+        job = ExportJob(case.for_job(scans), labels, folder, form, str(path), paths)
         self.worker.submit(job, partial(self._on_reply, path, on_written), scans)
         self.error = None
         self._cases.tell(_("Exporting {name}...").format(name=path.name))

@@ -11,8 +11,8 @@ from LiverLungCADLib.core.edits import Editor
 from LiverLungCADLib.core.errors import InputError
 from LiverLungCADLib.core.finding import Finding
 from LiverLungCADLib.core.labels import OrganLabels
+from LiverLungCADLib.core.lesion_types import OrganName
 from LiverLungCADLib.core.volume import Volume
-from LiverLungCADLib.followup.compare import compare_studies
 from LiverLungCADLib.followup.history import targets_of, with_comparison, without_comparison
 from LiverLungCADLib.followup.lesions import TrackedLesion, changes_in
 from LiverLungCADLib.followup.recist import Response, response_of, with_targets
@@ -20,7 +20,6 @@ from LiverLungCADLib.workspace.location import Location
 from LiverLungCADLib.workspace.priors import (
     earlier_cases,
     find_prior,
-    read_pair,
     read_volume_showing,
     remember_prior,
     up_to_date,
@@ -140,17 +139,15 @@ class FollowUpSession:
             text = _("Is #{name} of the prior still here? Press A if so, and X if it has gone.")
             raise InputError(text.format(name=waiting.name))
 
-    def compare(self, folder: Path, days: int | None = None, *, same_patient: bool = False) -> None:
-        """With the case in `folder`. The options and errors are those of `follow_up`."""
-        case, organ = self._cases.required(), self._review.organ
-        with wait_cursor():
-            prior = up_to_date(SavedCase.read(folder))
-            now, then = read_pair(case.as_saved(), prior, organ)
-            comparison = compare_studies(now, then, days, same_patient=same_patient)
+    def take(
+        self, folder: Path, organ: OrganName, comparison: PriorComparison, scan: Volume
+    ) -> None:
+        """A comparison with the case in `folder`, whose volume `scan` was registered."""
+        prior = up_to_date(SavedCase.read(folder))
         self._prior = (comparison.prior.scan, prior)
-        self._scan = ((comparison.prior.scan, organ), then.volume)
-        self._review.edit(lambda editor: with_comparison(editor.labels, comparison))
-        remember_prior(case.work.folder, prior)
+        self._scan = ((comparison.prior.scan, organ), scan)
+        self._review.edit(lambda editor: with_comparison(editor.labels, comparison), organ)
+        remember_prior(self._cases.required().work.folder, prior)
 
     def remove(self) -> None:
         """Make it the patient's first study again."""

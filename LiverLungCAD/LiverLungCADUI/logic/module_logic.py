@@ -20,11 +20,11 @@ from LiverLungCADLib.synthetic.phantom import PRIOR_DAYS
 from LiverLungCADLib.worker.protocol import ModelSelection
 
 from ..jobs.assessing import Assessor, ClickKind
+from ..jobs.comparing import Comparer
 from ..jobs.detection import DetectionRunner
 from ..jobs.install import Installer, Need, for_detection, for_models
 from ..jobs.worker_client import WorkerClient
 from ..scene.observers import wait_until
-from ..scene.views import wait_cursor
 from ..views.mouse_tools import MouseTools
 from ..views.navigation import Navigation
 from ..views.overlay import Overlay
@@ -66,6 +66,7 @@ class LiverLungCADLogic(ScriptedLoadableModuleLogic):
         self.assessor = Assessor(
             cases, review, self.follow_up, self.models, self.worker, self._is_outlining
         )
+        self.comparer = Comparer(cases, review, self.follow_up, self.assessor)
         self.report = ReportEditor(cases, review)
         self.look = LookForm(review, self.follow_up)
         self.windows = Windows(cases, review)
@@ -96,8 +97,9 @@ class LiverLungCADLogic(ScriptedLoadableModuleLogic):
 
     @property
     def is_settled(self) -> bool:
-        """Whether no search runs, and no box awaits its outline or its predictions."""
-        return not self.detection.progress and self.assessor.is_settled
+        """Whether no search or comparison runs, and no box awaits its outline or predictions."""
+        is_running = self.detection.progress or self.comparer.is_running
+        return not is_running and self.assessor.is_settled
 
     @property
     def detection_need(self) -> Need:
@@ -149,13 +151,15 @@ class LiverLungCADLogic(ScriptedLoadableModuleLogic):
         self, prior: str | PathLike[str], days: int | None = None, *, same_patient: bool = False
     ) -> list[TrackedLesion]:
         """Compare with the case in the folder `prior`, as `follow_up` of the library does."""
-        self.follow_up.compare(Path(prior).absolute(), days, same_patient=same_patient)
+        self.comparer.start(Path(prior).absolute(), days, same_patient)
+        wait_until(lambda: not self.comparer.is_running)
+        if self.comparer.error is not None:
+            raise self.comparer.error
         return self.follow_up.lesions
 
     def compare_with_demo(self) -> list[TrackedLesion]:
         """Compare the phantom with its earlier self, which becomes a case of the workspace."""
-        with wait_cursor():
-            return self.compare(demo_prior(self.cases.workspace), PRIOR_DAYS)
+        return self.compare(demo_prior(self.cases.workspace), PRIOR_DAYS)
 
     def suspend(self) -> None:
         """Give the mouse and the user's layout back, for another module or before Slicer quits."""

@@ -13,8 +13,9 @@ from LiverLungCADLib.followup.history import targets_of
 from LiverLungCADLib.followup.lesions import TrackedLesion, sizes_over_time
 from LiverLungCADLib.organs import organ_named
 from LiverLungCADLib.reporting.report import responses_in_words
+from LiverLungCADLib.synthetic.phantom import PRIOR_DAYS
 
-from ..jobs.install import consents
+from ..logic.demo_prior import demo_prior
 from ..logic.module_logic import LiverLungCADLogic
 from ..words import change_cell, describe_change, diameter_cell, short_name, study_name
 from .commands import Command, Commands
@@ -23,6 +24,8 @@ from .widgets import (
     Action,
     Guard,
     ask_numbers,
+    guarded,
+    is_sure,
     on_choice,
     select_rows,
     set_cells,
@@ -98,6 +101,8 @@ class FollowUpSection:
 
     def _title(self) -> str:
         follow_up = self._follow_up
+        if self._logic.comparer.is_running:
+            return str(_("Follow-up: comparing..."))
         if follow_up.comparison and (lesion := follow_up.lesion):
             change = change_cell(lesion, organ_named(self._review.organ))
             return str(_("Follow-up: #{name}, {change}").format(name=lesion.name, change=change))
@@ -116,7 +121,7 @@ class FollowUpSection:
     def _offer_priors(self) -> None:
         follow_up, case = self._follow_up, self._logic.cases.current
         comparison, prior = follow_up.comparison, follow_up.prior
-        items: list[tuple[str, Action]] = [(_("No prior"), follow_up.remove)]
+        items: list[tuple[str, Action]] = [(_("No prior"), self._remove)]
         if comparison:
             name = prior and short_name(prior.location.name or prior.folder.name)
             when = (prior and prior.location.study_date) or study_name(comparison.prior.days_before)
@@ -208,27 +213,35 @@ class FollowUpSection:
             unfold(self._ui.sectionsArea, self._ui.followUpSection)
         self._logic.prior_view.toggle()
 
+    def _remove(self) -> None:
+        self._logic.comparer.cancel()
+        self._follow_up.remove()
+
     def _compare_demo(self) -> None:
-        self._logic.compare_with_demo()
-        self._show()
+        self._compare(demo_prior(self._logic.cases.workspace), PRIOR_DAYS)
 
     def _compare(self, folder: Path, days: int | None = None, same_patient: bool = False) -> None:
-        """What only the reader can know is asked, and the comparison tried again."""
-        try:
-            self._follow_up.compare(folder, days, same_patient=same_patient)
-        except InputError as error:
-            if error.option == "--same-patient":
-                question = f"{error}\n\n" + _("Are both studies of the same patient?")
-                if consents(question):
-                    return self._compare(folder, days, True)
-            elif error.option == "--days N" and self._ask_days(folder, str(error), same_patient):
-                return None
-            raise
-        return self._show()
+        on_end = partial(self._on_compared, folder, days, same_patient)
+        self._logic.comparer.start(
+            folder, days, same_patient, guarded(self._logic.cases.tell, on_end)
+        )
 
-    def _show(self) -> None:
-        self._logic.prior_view.show()
-        unfold(self._ui.sectionsArea, self._ui.followUpSection)
+    def _on_compared(self, folder: Path, days: int | None, same_patient: bool) -> None:
+        """What only the reader can know is asked, and the comparison tried again."""
+        error = self._logic.comparer.error
+        if error is None:
+            unfold(self._ui.sectionsArea, self._ui.followUpSection)
+            # The reader may have turned to another module, or to another organ.
+            if self._ui.sectionsArea.isVisible() and self._follow_up.comparison:
+                self._logic.prior_view.show()
+        elif error.option == "--same-patient" and self._is_same_patient(str(error)):
+            self._compare(folder, days, True)
+        elif not (error.option == "--days N" and self._ask_days(folder, str(error), same_patient)):
+            raise error
+
+    def _is_same_patient(self, cause: str) -> bool:
+        question = f"{cause}\n\n" + _("Are both studies of the same patient?")
+        return is_sure(self._ui.priorBox, _("Follow-up"), question)
 
     def _ask_days(self, folder: Path, cause: str = "", same_patient: bool = False) -> bool:
         question = f"{cause}\n\n" + _("Days between the studies:")

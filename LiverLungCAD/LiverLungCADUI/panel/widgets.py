@@ -139,6 +139,14 @@ def ask_numbers(parent: Any, title: str, question: str) -> list[int]:
     return [int(word) for word in words]
 
 
+def is_sure(parent: Any, title: str, question: str) -> bool:
+    """For a question that comes unasked: a key that was meant for the panel answers no."""
+    if slicer.app.testingEnabled():
+        return False
+    box = qt.QMessageBox
+    return bool(box.question(parent, title, question, box.Ok | box.Cancel, box.Cancel) == box.Ok)
+
+
 def is_in_view(section: Any, part: Any) -> bool:
     """Whether a section is open, and most of this part of it is on the screen."""
     seen = part.visibleRegion().boundingRect().height()
