@@ -3,7 +3,10 @@
 import numpy as np
 import pytest
 import slicer
+from test_placement import oblique
 
+from LiverLungCADLib.core.outline import Outline
+from LiverLungCADLib.imaging.measure import ellipsoid_in
 from made_labels import CUBOIDS
 from slicer_host.hands import click, drag, paint, press, settle
 from slicer_host.probes import ras, rois, saved_findings, segment_boxes, transform_node
@@ -52,6 +55,29 @@ def test_the_editors_undo_gives_the_model_its_outline_back(window, logic):
     editor.redo()
     settle(0.6)
     assert saved_findings(logic)["liver-1"].readers_outline
+
+
+@pytest.mark.parametrize("painted", [0, 1])
+def test_saving_the_scene_between_strokes_on_an_oblique_scan_loses_no_undo(
+    window, logic, tmp_path, painted
+):
+    from LiverLungCADUI.scene.volume import add_scan
+
+    logic.open(add_scan(oblique(), "oblique"))
+    for cuboid in CUBOIDS[:2]:
+        logic.review.draw(Outline.of(ellipsoid_in(cuboid), model="test"))
+    logic.review.select([logic.findings[painted].id])
+    editor, states = open_editor(window), []
+    for radius_mm in (7, 9):
+        states.append(logic.findings)
+        paint(CUBOIDS[painted].centre, radius_mm)
+        assert slicer.util.saveScene(str(tmp_path / "scene.mrb"))
+        settle(0.6)
+    for before in reversed(states):
+        assert logic.findings != before
+        editor.undo()
+        settle(0.6)
+        assert logic.findings == before
 
 
 def test_removing_a_segment_in_the_editor_leaves_the_reader_on_its_finding(window, logic):

@@ -19,6 +19,7 @@ from LiverLungCADLib.reporting.markups import STATUS_COLOURS
 from .boxes import MOST_ROIS
 from .frame import SceneFrame, flipped_affine
 from .hierarchy import parent_item, put_under
+from .labelmaps import LABELMAP, SeparateLabelmaps
 from .nodes import is_present, remove_node, show_in
 from .observers import Observers, timer
 from .saved_outlines import mark_as_ours
@@ -27,7 +28,6 @@ from .segmentations import segment_mask
 
 _LONG_LIST = 200
 """Beyond it the list itself takes most of a key's time, and only the selected outline shows."""
-_LABELMAP = "Binary labelmap"
 # Segment Editor's own undo sends only the second.
 _EVENTS = ("SourceRepresentationModified", "SegmentModified", "SegmentAdded", "SegmentRemoved")
 
@@ -103,7 +103,7 @@ class Outlines:
         node.CreateDefaultDisplayNodes()
         node.SetReferenceImageGeometryParameterFromVolumeNode(scan)
         node.GetDisplayNode().SetVisibility2DFill(False)
-        node.GetDisplayNode().SetPreferredDisplayRepresentationName2D(_LABELMAP)
+        node.GetDisplayNode().SetPreferredDisplayRepresentationName2D(LABELMAP)
 
     def _show(self, finding: Finding, frame: SceneFrame) -> None:
         segment = self._segments.get(finding.id)
@@ -130,7 +130,7 @@ class Outlines:
             image.AllocateScalars(vtk.VTK_UNSIGNED_CHAR, 1)
         new.SetName(finding.id)
         new.SetColor(*STATUS_COLOURS[finding.status])
-        new.AddRepresentation(_LABELMAP, image)
+        new.AddRepresentation(LABELMAP, image)
         self.node.GetSegmentation().AddSegment(new, finding.id)
         segment = _Segment(mask, finding.outline, self._written(finding.id))
         self._segments[finding.id] = segment
@@ -141,7 +141,7 @@ class Outlines:
             self.node.RemoveSegment(finding_id)
 
     def _written(self, finding_id: str) -> int:
-        image = self.node.GetSegmentation().GetSegment(finding_id).GetRepresentation(_LABELMAP)
+        image = self.node.GetSegmentation().GetSegment(finding_id).GetRepresentation(LABELMAP)
         return int(image.GetMTime()) if image else 0
 
 
@@ -162,6 +162,7 @@ class EditableOutlines(Outlines):
         self._on_edit, self._on_choose = on_edit, on_choose
         self.editor = SegmentEditorLink(self._choose)
         self._observers = Observers()
+        self._labelmaps = SeparateLabelmaps()
         self._showing = False
         self._touched: set[str] = set()
         """Since the last flush: the editor's segment at each change, or "" if it had none."""
@@ -191,6 +192,7 @@ class EditableOutlines(Outlines):
 
     def flush(self) -> None:
         """Report the corrections that are waiting, as one edit."""
+        self._labelmaps.part()
         touched, self._touched = self._touched, set()
         if not (touched and self._placed):
             return
@@ -215,6 +217,7 @@ class EditableOutlines(Outlines):
 
     def _let_go(self) -> Any:
         self._observers.clear()
+        self._labelmaps.watch(None)
         self._settle.stop()
         self._touched = set()
         return super()._let_go()
@@ -222,6 +225,7 @@ class EditableOutlines(Outlines):
     def _add_node(self, frame: SceneFrame, scan: Any) -> None:
         super()._add_node(frame, scan)
         segments = self.node.GetSegmentation()
+        self._labelmaps.watch(segments)
         for event in _EVENTS:
             self._observers.add(segments, getattr(segments, event), self._touch)
         self._observers.add(self.node, self.node.TransformModifiedEvent, self._touch)
