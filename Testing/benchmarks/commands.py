@@ -8,13 +8,11 @@ processor's.
 import subprocess
 import sys
 import time
-from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import LiverLungCADLib as cad
-from benchmarks.common import clinical_size_scan, in_new_process
-from LiverLungCADLib.core.volume import grid_affine
+from benchmarks.common import clinical_size_scan, earlier_scan, in_new_process
 from made_ct import dicom_images, write_dicom
 
 
@@ -54,8 +52,7 @@ def time_commands(ct, organ, folder):
 def time_phantom(organ, folder):
     scan, tags = clinical_size_scan(organ), {"StudyDate": "20260201", "StudyInstanceUID": "2.25.2"}
     time_commands(ct := write_dicom(dicom_images(scan, **tags), folder / "ct" / "1"), organ, folder)
-    earlier = replace(scan, affine=grid_affine((0.98, 1.02, 1.05), (8, -6, -25)) @ scan.affine)
-    images = dicom_images(earlier, StudyDate="20260101", StudyInstanceUID="2.25.1")
+    images = dicom_images(earlier_scan(scan), StudyDate="20260101", StudyInstanceUID="2.25.1")
     cad.detect(prior := write_dicom(images, folder / "prior-ct"), organ).save(folder / "prior")
     scans = ("--prior-ct", prior, "--ct", ct)
     cold(

@@ -10,8 +10,11 @@ import numpy as np
 from scipy import ndimage
 
 from LiverLungCADLib.core.cuboid import Cuboid
+from LiverLungCADLib.core.finding import Finding, Proposal
+from LiverLungCADLib.core.labels import CaseVolume, Detection, Labels, OrganLabels
 from LiverLungCADLib.core.volume import grid_affine
 from LiverLungCADLib.synthetic.phantom import make_phantom
+from LiverLungCADLib.util.records import now
 
 
 def seconds(action, repeats=1):
@@ -63,3 +66,22 @@ def clinical_size_scan(organ="liver", phase="portal"):
     return replace(
         coarse, voxels=voxels, affine=grid_affine((360 / 512, 360 / 512, 1), (-180, -175, -170))
     )
+
+
+def earlier_scan(scan):
+    """The same patient in another breath, and elsewhere on the table."""
+    return replace(scan, affine=grid_affine((0.98, 1.02, 1.05), (8, -6, -25)) @ scan.affine)
+
+
+def scattered_proposals(scan, count, sizes_mm, lowest_score):
+    """Labels of a `clinical_size_scan`, with boxes at random places of its liver."""
+    rng = np.random.default_rng(0)
+    places = rng.uniform((-130, -60, -50), (-30, 50, 45), (count, 3))
+    cuboids = (Cuboid.centred(place, rng.uniform(*sizes_mm, 3)) for place in places)
+    scores = np.linspace(1, lowest_score, count).tolist()
+    findings = tuple(
+        Finding(f"liver-{number}", "unreviewed", Proposal(cuboid, score, "made up"))
+        for number, (cuboid, score) in enumerate(zip(cuboids, scores, strict=True), 1)
+    )
+    organ = OrganLabels(findings, Detection(now(), "test", (), threshold=0.5), count)
+    return Labels((CaseVolume.of(scan),), {"liver": organ})

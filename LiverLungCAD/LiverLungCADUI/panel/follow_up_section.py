@@ -92,6 +92,13 @@ class FollowUpSection:
         case = self._logic.cases.current
         show_text(ui.responseLabel, "\n".join(responses_in_words(case.labels)) if case else "")
 
+    def compare(self, folder: Path, days: int | None = None, same_patient: bool = False) -> None:
+        """Returns at once. The prior then appears beside the case."""
+        on_end = partial(self._on_compared, folder, days, same_patient)
+        self._logic.comparer.start(
+            folder, days, same_patient, guarded(self._logic.cases.tell, on_end)
+        )
+
     @property
     def _is_open(self) -> bool:
         return not self._ui.followUpSection.collapsed
@@ -129,7 +136,7 @@ class FollowUpSection:
         for folder, its in follow_up.earlier:
             if not (prior and prior.folder.resolve() == folder.resolve()):
                 parts = filter(None, [its.study_date, short_name(its.name or folder.name)])
-                items.append((", ".join(parts), partial(self._compare, folder)))
+                items.append((", ".join(parts), partial(self.compare, folder)))
         if case and case.volumes[0].is_phantom and not comparison:
             items.append((_("Demo: the phantom, earlier"), self._compare_demo))
         items.append((_("Other folder..."), self._ask_folder))
@@ -218,13 +225,7 @@ class FollowUpSection:
         self._follow_up.remove()
 
     def _compare_demo(self) -> None:
-        self._compare(demo_prior(self._logic.cases.workspace), PRIOR_DAYS)
-
-    def _compare(self, folder: Path, days: int | None = None, same_patient: bool = False) -> None:
-        on_end = partial(self._on_compared, folder, days, same_patient)
-        self._logic.comparer.start(
-            folder, days, same_patient, guarded(self._logic.cases.tell, on_end)
-        )
+        self.compare(demo_prior(self._logic.cases.workspace), PRIOR_DAYS)
 
     def _on_compared(self, folder: Path, days: int | None, same_patient: bool) -> None:
         """What only the reader can know is asked, and the comparison tried again."""
@@ -235,7 +236,7 @@ class FollowUpSection:
             if self._ui.sectionsArea.isVisible() and self._follow_up.comparison:
                 self._logic.prior_view.show()
         elif error.option == "--same-patient" and self._is_same_patient(str(error)):
-            self._compare(folder, days, True)
+            self.compare(folder, days, True)
         elif not (error.option == "--days N" and self._ask_days(folder, str(error), same_patient)):
             raise error
 
@@ -249,13 +250,13 @@ class FollowUpSection:
         if len(days) > 1:
             raise InputError(_("Give the days as one whole number."))
         if days:
-            self._compare(folder, days[0], same_patient)
+            self.compare(folder, days[0], same_patient)
         return bool(days)
 
     def _ask_folder(self) -> None:
         title, start = _("Choose the prior's folder of labels"), str(self._logic.cases.workspace)
         if name := qt.QFileDialog.getExistingDirectory(self._ui.priorBox, title, start):
-            self._compare(Path(name))
+            self.compare(Path(name))
 
     def _ask_link(self) -> None:
         question = _("The numbers of the lesions that merged, such as 1+4:")

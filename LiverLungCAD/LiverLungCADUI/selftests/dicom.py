@@ -41,7 +41,7 @@ def read_a_three_phase_study(test: TestCase) -> None:
     with review_panel(test) as panel, ExitStack() as stack:
         logic, review, workspace = panel.logic, panel.logic.review, panel.logic.cases.workspace
         for number, phase in enumerate(PHASES[:3], 1):
-            _write_series(make_phantom(phase=phase).volume, number, workspace / "study")
+            write_series(make_phantom(phase=phase).volume, number, workspace / "study")
         database = stack.enter_context(_loaded_study(workspace / "study"))
         test.assertEqual(panel.ui.caseButton.text, "Phantom SELF-TEST, 2026-01-31")
         panel.ui.detectButton.click()
@@ -76,7 +76,7 @@ def load_the_exports_in_slicer(test: TestCase) -> None:
     lesion = DEMO_LESIONS[0].cuboid
     with review_panel(test) as panel:
         logic, folder = panel.logic, panel.logic.cases.workspace / "study"
-        _write_series(make_phantom(spacing=(2.5, 2.5, 5)).volume, 1, folder)
+        write_series(make_phantom(spacing=(2.5, 2.5, 5)).volume, 1, folder)
         with _loaded_study(folder) as database:
             logic.review.draw(Outline.of(ellipsoid_in(lesion), model="self-test"))
             for form in ("sr", "seg"):
@@ -99,7 +99,7 @@ def open_an_irregular_series(test: TestCase) -> None:
     sheared[1, 2] = 0.5
     with review_panel(test) as panel:
         logic, folder = panel.logic, panel.logic.cases.workspace / "study"
-        _write_series(replace(phantom, affine=sheared), 1, folder)
+        write_series(replace(phantom, affine=sheared), 1, folder)
         (folder / "1-3.dcm").unlink()
         with _loaded_study(folder) as database:
             test.assertIsNotNone(logic.cases.required().nodes[0].GetParentTransformNode())
@@ -130,7 +130,7 @@ def _files_by_modality(database: Any) -> dict[str, Path]:
     return {pydicom.dcmread(file, stop_before_pixels=True).Modality: file for file in files}
 
 
-def _write_series(volume: Volume, number: int, folder: Path) -> None:
+def write_series(volume: Volume, number: int, folder: Path, **tags: str) -> None:
     """Write a volume as a CT series that does not name its phase."""
     folder.mkdir(exist_ok=True)
     shared = _STUDY | {
@@ -144,6 +144,7 @@ def _write_series(volume: Volume, number: int, folder: Path) -> None:
         "SliceThickness": float(volume.affine[2, 2]),
         "RescaleSlope": 1,
         "RescaleIntercept": 0,
+        **tags,
     }
     for place, pixels in enumerate(volume.voxels):
         image = pydicom.Dataset()
