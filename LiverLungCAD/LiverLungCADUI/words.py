@@ -1,6 +1,7 @@
 """What the classifiers say, in the user's language. It never reads as the reader's own type."""
 
 from collections.abc import Mapping, Sequence
+from functools import cache
 from pathlib import PurePath
 
 from slicer.i18n import tr as _
@@ -44,7 +45,8 @@ def phase_name(phase: Phase | None, turn: int = 0) -> str:
     return f"{names[phase]} {turn}" if turn else str(names[phase])
 
 
-def status_names() -> dict[Status, str]:
+@cache  # Each row asks, and Slicer's `tr` looks at the disk.
+def status_names() -> Mapping[Status, str]:
     return {
         "unreviewed": _("unreviewed"),
         "accepted": _("accepted"),
@@ -65,7 +67,8 @@ def review_names() -> dict[ReviewStatus | None, str]:
     }
 
 
-def type_names() -> dict[str | None, str]:
+@cache
+def type_names() -> Mapping[str | None, str]:
     return {
         None: _("not assessed"),
         "HCC": _("HCC"),
@@ -184,14 +187,15 @@ def describe_change(lesion: TrackedLesion) -> str:
 
 def class_name(name: str) -> str:
     """A classifier's answer, translated if it is one that we know."""
-    names = type_names() | {
+    names = {
+        **type_names(),
         UNCERTAIN: _("uncertain"),
         MASS: _("mass"),
         LESION_CLASS: _("lesion"),
         HEALTHY: _("healthy"),
         "normal": _("normal"),
     }
-    return names.get(name, name)
+    return str(names.get(name, name))
 
 
 def describe_probabilities(probabilities: Mapping[str, float]) -> str:

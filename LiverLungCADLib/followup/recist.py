@@ -163,7 +163,9 @@ def response_of(labels: Labels) -> Response | None:
 def viable_response_of(labels: Labels) -> Response | None:
     """By mRECIST. None unless a target was treated, or has a calliper on its viable part."""
     for organ, its in labels.organs.items():
-        course = _course_of(labels, organ, targets_of(its))
+        if not (targets := targets_of(its)).numbers:
+            continue
+        course = _course_of(labels, organ, targets)
         for visit in course.visits:
             if course.treated(visit) or any(its.viable_mm for its in visit.of(course.targets)):
                 return _response(labels, viable_only=True)

@@ -13,7 +13,6 @@ from ..jobs.assessing import ClickKind
 from ..jobs.install import for_detection
 from ..logic.module_logic import LiverLungCADLogic
 from ..scene import views
-from ..views.windows import MEDIASTINAL_WINDOW_HU
 from ..words import size_cell, status_names, type_cell
 from .commands import Command, Commands
 from .widgets import GREY, Action, Guard, on_choice, select_rows, set_cells, set_columns, silenced
@@ -227,7 +226,9 @@ class FindingsSection:
             liverWindow=on_case(_("Liver window"), partial(windows.set_for_organ, "liver"), ["W"]),
             lungWindow=on_case(_("Lung window"), partial(windows.set_for_organ, "lung"), ["L"]),
             mediastinalWindow=on_case(
-                _("Mediastinal window"), partial(windows.set, MEDIASTINAL_WINDOW_HU), ["Shift+W"]
+                _("Mediastinal window"),
+                partial(windows.set, views.MEDIASTINAL_WINDOW_HU),
+                ["Shift+W"],
             ),
             slab=on_case(
                 _("Thin-slab MIP"),

@@ -12,6 +12,7 @@ from LiverLungCADLib.core.volume import Volume
 
 from .frame import flipped_affine
 from .observers import remove_nodes
+from .views import MEDIASTINAL_WINDOW_HU, set_window
 
 
 def new_node(class_name: str, name: str) -> Any:
@@ -29,9 +30,16 @@ def new_node(class_name: str, name: str) -> Any:
 def new_volume(volume: Volume, name: str) -> Any:
     """Add a volume node that is only looked at, and is no scan to choose."""
     node = new_node("vtkMRMLScalarVolumeNode", name)
+    fill_volume(node, volume)
+    return node
+
+
+def fill_volume(node: Any, volume: Volume) -> None:
+    """Give an empty volume node its voxels."""
+    # First, or Slicer would go through them all for a window that we replace anyway.
+    set_window([node], MEDIASTINAL_WINDOW_HU)
     node.SetIJKToRASMatrix(slicer.util.vtkMatrixFromArray(flipped_affine(volume.affine)))
     slicer.util.updateVolumeFromArray(node, volume.voxels)
-    return node
 
 
 def new_markup(class_name: str, name: str) -> Any:

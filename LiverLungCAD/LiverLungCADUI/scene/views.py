@@ -13,6 +13,7 @@ from LiverLungCADLib.core.volume import Array
 
 from .layouts import PLANES, PRIOR_VIEWS, composite_node, level_phase_views, slice_node
 
+MEDIASTINAL_WINDOW_HU = (-160, 240)
 _SLAB_MM = 10
 
 

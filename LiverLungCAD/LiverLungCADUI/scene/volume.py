@@ -30,6 +30,7 @@ from LiverLungCADLib.util.records import from_plain
 from .dicom_database import files_of, image_numbers_of
 from .frame import between, flipped, flipped_affine
 from .hierarchy import DicomStudy, parent_item, put_in_study, remove_if_empty, study_of
+from .nodes import fill_volume
 from .observers import remove_nodes
 
 _UIDS = "DICOM.instanceUIDs"
@@ -42,7 +43,8 @@ def add_scan(
     volume: Volume, name: str, source: Source | None = None, paths: Sequence[Path] = ()
 ) -> Any:
     """`paths` are the files or folders among which the source was found."""
-    node = slicer.util.addVolumeFromArray(volume.voxels, flipped_affine(volume.affine), name)
+    node = slicer.mrmlScene.AddNewNodeByClass("vtkMRMLScalarVolumeNode", name)
+    fill_volume(node, volume)
     if volume.instance_uids:
         node.SetAttribute(_UIDS, " ".join(volume.instance_uids))
     if source is None:

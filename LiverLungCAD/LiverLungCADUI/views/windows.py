@@ -12,8 +12,6 @@ from ..scene import views
 from ..scene.case import SceneCase
 from ..scene.volume import SceneVolume
 
-MEDIASTINAL_WINDOW_HU = (-160, 240)
-
 
 class Windows:
     """The organ's window follows the organ and its density, until the reader sets another."""
