@@ -100,7 +100,10 @@ def register_prior(job: PriorJob, progress: Progress) -> Registered:
     from ..followup.compare import compare_studies
     from ..workspace.priors import read_pair, up_to_date
     from ..workspace.saved_case import SavedCase
+    from .demo_prior import write_demo_prior
 
+    if job.is_demo:
+        write_demo_prior(Path(job.prior_folder))
     case = _open_case(job, job.patient, job.study_date)
     now, then = read_pair(case, up_to_date(SavedCase.read(Path(job.prior_folder))), job.organ)
     comparison = compare_studies(now, then, job.days, same_patient=job.same_patient)

@@ -129,6 +129,8 @@ class PriorJob(CaseJob):
     prior_folder: str
     days: int | None
     same_patient: bool
+    is_demo: bool
+    """The phantom's prior is written into that folder first."""
     voxels_file: str
     """Gets the prior's voxels, so that Slicer can show them without reading its scan again."""
 

@@ -50,13 +50,12 @@ def compared(logic, panel, saved):
 @pytest.fixture
 def comparing(logic, panel):
     """A coarse phantom whose comparison with its prior has only just been asked for."""
-    from LiverLungCADUI.logic.demo_prior import demo_prior
     from LiverLungCADUI.scene.volume import add_scan
 
     logic.open(add_scan(make_phantom(spacing=(3, 3, 5)).volume, "now"))
     logic.review.draw(DEMO_LESIONS[0].cuboid)
     panel.ui.followUpSection.collapsed = False
-    logic.comparer.start(demo_prior(logic.cases.workspace), 90)
+    logic.comparer.start(None)
 
 
 def contents(folder):

@@ -11,6 +11,7 @@ from slicer.i18n import tr as _
 
 from LiverLungCADLib.core.errors import InputError, explain, option_of
 from LiverLungCADLib.core.volume import Volume
+from LiverLungCADLib.synthetic.phantom import PRIOR_DAYS
 from LiverLungCADLib.worker.protocol import Failed, PriorJob, Registered, Reply
 
 from ..logic.cases import Cases
@@ -45,12 +46,15 @@ class Comparer:
 
     def start(
         self,
-        folder: Path,
+        folder: Path | None,
         days: int | None = None,
         same_patient: bool = False,
         on_end: Callable[[], object] = lambda: None,
     ) -> None:
-        """Returns at once. The options and errors are those of the library's `follow_up`."""
+        """Returns at once. The options and errors are those of the library's `follow_up`.
+
+        Without a folder it takes the phantom's earlier self, which becomes a case of the workspace.
+        """
         case = self._cases.required()
         self.cancel()
         study = max((volume.study for volume in case.volumes), key=lambda its: bool(its.uid))
@@ -63,9 +67,10 @@ class Comparer:
             self._review.organ,
             study.patient,
             study.date,
-            str(folder),
-            days,
+            str(folder or self._cases.workspace / "phantom-prior"),
+            days if folder else PRIOR_DAYS,
             same_patient,
+            folder is None,
             str(Path(scratch.name, "prior.npy")),
         )
         self.error, self._on_end = None, on_end

@@ -16,7 +16,6 @@ from LiverLungCADLib.core.labels import ReviewStatus
 from LiverLungCADLib.core.lesion_types import OrganName
 from LiverLungCADLib.followup.lesions import TrackedLesion
 from LiverLungCADLib.labels.export import SUFFIXES, ExportFormat
-from LiverLungCADLib.synthetic.phantom import PRIOR_DAYS
 from LiverLungCADLib.worker.protocol import ModelSelection
 
 from ..jobs.assessing import Assessor, ClickKind
@@ -32,7 +31,6 @@ from ..views.prior_view import PriorView
 from ..views.windows import Windows
 from .arrivals import Arrivals
 from .cases import Cases
-from .demo_prior import demo_prior
 from .exporting import Exporter
 from .follow_up import FollowUpSession
 from .look import LookForm
@@ -152,14 +150,12 @@ class LiverLungCADLogic(ScriptedLoadableModuleLogic):
     ) -> list[TrackedLesion]:
         """Compare with the case in the folder `prior`, as `follow_up` of the library does."""
         self.comparer.start(Path(prior).absolute(), days, same_patient)
-        wait_until(lambda: not self.comparer.is_running)
-        if self.comparer.error is not None:
-            raise self.comparer.error
-        return self.follow_up.lesions
+        return self._compared()
 
     def compare_with_demo(self) -> list[TrackedLesion]:
         """Compare the phantom with its earlier self, which becomes a case of the workspace."""
-        return self.compare(demo_prior(self.cases.workspace), PRIOR_DAYS)
+        self.comparer.start(None)
+        return self._compared()
 
     def suspend(self) -> None:
         """Give the mouse and the user's layout back, for another module or before Slicer quits."""
@@ -216,6 +212,12 @@ class LiverLungCADLogic(ScriptedLoadableModuleLogic):
         self._arrivals.close()
         self.opener.give_up()
         self.parameters.close()
+
+    def _compared(self) -> list[TrackedLesion]:
+        wait_until(lambda: not self.comparer.is_running)
+        if self.comparer.error is not None:
+            raise self.comparer.error
+        return self.follow_up.lesions
 
     def _choice(self) -> ModelSelection:
         return self.models.for_case(self.cases.required(), self.review.organ)

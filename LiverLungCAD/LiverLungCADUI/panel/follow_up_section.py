@@ -13,9 +13,7 @@ from LiverLungCADLib.followup.history import targets_of
 from LiverLungCADLib.followup.lesions import TrackedLesion, sizes_over_time
 from LiverLungCADLib.organs import organ_named
 from LiverLungCADLib.reporting.report import responses_in_words
-from LiverLungCADLib.synthetic.phantom import PRIOR_DAYS
 
-from ..logic.demo_prior import demo_prior
 from ..logic.module_logic import LiverLungCADLogic
 from ..words import change_cell, describe_change, diameter_cell, short_name, study_name
 from .commands import Command, Commands
@@ -92,8 +90,10 @@ class FollowUpSection:
         case = self._logic.cases.current
         show_text(ui.responseLabel, "\n".join(responses_in_words(case.labels)) if case else "")
 
-    def compare(self, folder: Path, days: int | None = None, same_patient: bool = False) -> None:
-        """Returns at once. The prior then appears beside the case."""
+    def compare(
+        self, folder: Path | None, days: int | None = None, same_patient: bool = False
+    ) -> None:
+        """Returns at once. The prior, or for None the demo's, then appears beside the case."""
         on_end = partial(self._on_compared, folder, days, same_patient)
         self._logic.comparer.start(
             folder, days, same_patient, guarded(self._logic.cases.tell, on_end)
@@ -138,7 +138,7 @@ class FollowUpSection:
                 parts = filter(None, [its.study_date, short_name(its.name or folder.name)])
                 items.append((", ".join(parts), partial(self.compare, folder)))
         if case and case.volumes[0].is_phantom and not comparison:
-            items.append((_("Demo: the phantom, earlier"), self._compare_demo))
+            items.append((_("Demo: the phantom, earlier"), partial(self.compare, None)))
         items.append((_("Other folder..."), self._ask_folder))
         if prior:
             items.append(
@@ -224,10 +224,7 @@ class FollowUpSection:
         self._logic.comparer.cancel()
         self._follow_up.remove()
 
-    def _compare_demo(self) -> None:
-        self.compare(demo_prior(self._logic.cases.workspace), PRIOR_DAYS)
-
-    def _on_compared(self, folder: Path, days: int | None, same_patient: bool) -> None:
+    def _on_compared(self, folder: Path | None, days: int | None, same_patient: bool) -> None:
         """What only the reader can know is asked, and the comparison tried again."""
         error = self._logic.comparer.error
         if error is None:
@@ -244,7 +241,7 @@ class FollowUpSection:
         question = f"{cause}\n\n" + _("Are both studies of the same patient?")
         return is_sure(self._ui.priorBox, _("Follow-up"), question)
 
-    def _ask_days(self, folder: Path, cause: str = "", same_patient: bool = False) -> bool:
+    def _ask_days(self, folder: Path | None, cause: str = "", same_patient: bool = False) -> bool:
         question = f"{cause}\n\n" + _("Days between the studies:")
         days = ask_numbers(self._ui.priorBox, _("Follow-up"), question.strip())
         if len(days) > 1:
