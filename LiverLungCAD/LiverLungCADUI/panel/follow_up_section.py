@@ -14,7 +14,6 @@ from LiverLungCADLib.followup.lesions import TrackedLesion, sizes_over_time
 from LiverLungCADLib.organs import organ_named
 from LiverLungCADLib.reporting.report import responses_in_words
 
-from ..jobs.install import consents
 from ..logic.module_logic import LiverLungCADLogic
 from ..words import change_cell, describe_change, diameter_cell, short_name, study_name
 from .commands import Command, Commands
@@ -23,6 +22,8 @@ from .widgets import (
     Action,
     Guard,
     ask_numbers,
+    guarded,
+    is_sure,
     on_choice,
     select_rows,
     set_cells,
@@ -89,6 +90,15 @@ class FollowUpSection:
         case = self._logic.cases.current
         show_text(ui.responseLabel, "\n".join(responses_in_words(case.labels)) if case else "")
 
+    def compare(
+        self, folder: Path | None, days: int | None = None, same_patient: bool = False
+    ) -> None:
+        """Returns at once. The prior, or for None the demo's, then appears beside the case."""
+        on_end = partial(self._on_compared, folder, days, same_patient)
+        self._logic.comparer.start(
+            folder, days, same_patient, guarded(self._logic.cases.tell, on_end)
+        )
+
     @property
     def _is_open(self) -> bool:
         return not self._ui.followUpSection.collapsed
@@ -98,6 +108,8 @@ class FollowUpSection:
 
     def _title(self) -> str:
         follow_up = self._follow_up
+        if self._logic.comparer.is_running:
+            return str(_("Follow-up: comparing..."))
         if follow_up.comparison and (lesion := follow_up.lesion):
             change = change_cell(lesion, organ_named(self._review.organ))
             return str(_("Follow-up: #{name}, {change}").format(name=lesion.name, change=change))
@@ -116,7 +128,7 @@ class FollowUpSection:
     def _offer_priors(self) -> None:
         follow_up, case = self._follow_up, self._logic.cases.current
         comparison, prior = follow_up.comparison, follow_up.prior
-        items: list[tuple[str, Action]] = [(_("No prior"), follow_up.remove)]
+        items: list[tuple[str, Action]] = [(_("No prior"), self._remove)]
         if comparison:
             name = prior and short_name(prior.location.name or prior.folder.name)
             when = (prior and prior.location.study_date) or study_name(comparison.prior.days_before)
@@ -124,9 +136,9 @@ class FollowUpSection:
         for folder, its in follow_up.earlier:
             if not (prior and prior.folder.resolve() == folder.resolve()):
                 parts = filter(None, [its.study_date, short_name(its.name or folder.name)])
-                items.append((", ".join(parts), partial(self._compare, folder)))
+                items.append((", ".join(parts), partial(self.compare, folder)))
         if case and case.volumes[0].is_phantom and not comparison:
-            items.append((_("Demo: the phantom, earlier"), self._compare_demo))
+            items.append((_("Demo: the phantom, earlier"), partial(self.compare, None)))
         items.append((_("Other folder..."), self._ask_folder))
         if prior:
             items.append(
@@ -208,41 +220,40 @@ class FollowUpSection:
             unfold(self._ui.sectionsArea, self._ui.followUpSection)
         self._logic.prior_view.toggle()
 
-    def _compare_demo(self) -> None:
-        self._logic.compare_with_demo()
-        self._show()
+    def _remove(self) -> None:
+        self._logic.comparer.cancel()
+        self._follow_up.remove()
 
-    def _compare(self, folder: Path, days: int | None = None, same_patient: bool = False) -> None:
+    def _on_compared(self, folder: Path | None, days: int | None, same_patient: bool) -> None:
         """What only the reader can know is asked, and the comparison tried again."""
-        try:
-            self._follow_up.compare(folder, days, same_patient=same_patient)
-        except InputError as error:
-            if error.option == "--same-patient":
-                question = f"{error}\n\n" + _("Are both studies of the same patient?")
-                if consents(question):
-                    return self._compare(folder, days, True)
-            elif error.option == "--days N" and self._ask_days(folder, str(error), same_patient):
-                return None
-            raise
-        return self._show()
+        error = self._logic.comparer.error
+        if error is None:
+            unfold(self._ui.sectionsArea, self._ui.followUpSection)
+            # The reader may have turned to another module, or to another organ.
+            if self._ui.sectionsArea.isVisible() and self._follow_up.comparison:
+                self._logic.prior_view.show()
+        elif error.option == "--same-patient" and self._is_same_patient(str(error)):
+            self.compare(folder, days, True)
+        elif not (error.option == "--days N" and self._ask_days(folder, str(error), same_patient)):
+            raise error
 
-    def _show(self) -> None:
-        self._logic.prior_view.show()
-        unfold(self._ui.sectionsArea, self._ui.followUpSection)
+    def _is_same_patient(self, cause: str) -> bool:
+        question = f"{cause}\n\n" + _("Are both studies of the same patient?")
+        return is_sure(self._ui.priorBox, _("Follow-up"), question)
 
-    def _ask_days(self, folder: Path, cause: str = "", same_patient: bool = False) -> bool:
+    def _ask_days(self, folder: Path | None, cause: str = "", same_patient: bool = False) -> bool:
         question = f"{cause}\n\n" + _("Days between the studies:")
         days = ask_numbers(self._ui.priorBox, _("Follow-up"), question.strip())
         if len(days) > 1:
             raise InputError(_("Give the days as one whole number."))
         if days:
-            self._compare(folder, days[0], same_patient)
+            self.compare(folder, days[0], same_patient)
         return bool(days)
 
     def _ask_folder(self) -> None:
         title, start = _("Choose the prior's folder of labels"), str(self._logic.cases.workspace)
         if name := qt.QFileDialog.getExistingDirectory(self._ui.priorBox, title, start):
-            self._compare(Path(name))
+            self.compare(Path(name))
 
     def _ask_link(self) -> None:
         question = _("The numbers of the lesions that merged, such as 1+4:")

@@ -3,25 +3,24 @@
 from dataclasses import replace
 from pathlib import Path
 
-from LiverLungCADLib.core.edits import Editor
-from LiverLungCADLib.core.labels import Labels
-from LiverLungCADLib.core.outline import Outline
-from LiverLungCADLib.imaging.measure import ellipsoid_in
-from LiverLungCADLib.imaging.readers.volume_files import write_volume
-from LiverLungCADLib.imaging.study import Scan
-from LiverLungCADLib.synthetic.phantom import DEMO_NODULES, prior_phantom
-from LiverLungCADLib.workspace.location import Location, write_location
-from LiverLungCADLib.workspace.open_case import OpenCase
-from LiverLungCADLib.workspace.store import LABELS_FILE
+from ..core.edits import Editor
+from ..core.labels import Labels
+from ..core.outline import Outline
+from ..imaging.measure import ellipsoid_in
+from ..imaging.readers.volume_files import write_volume
+from ..imaging.study import Scan
+from ..synthetic.phantom import DEMO_NODULES, prior_phantom
+from ..workspace.location import Location, write_location
+from ..workspace.open_case import OpenCase
+from ..workspace.store import LABELS_FILE
 
 _SCAN, _READER = "portal.nrrd", "demo"
 
 
-def demo_prior(workspace: Path) -> Path:
-    """Its folder, which is written the first time. Its outlines are the phantom's true ones."""
-    folder = workspace / "phantom-prior"
+def write_demo_prior(folder: Path) -> None:
+    """Unless it is there already. Its outlines are the phantom's true ones."""
     if (folder / LABELS_FILE).exists():
-        return folder
+        return
     phantom = prior_phantom()
     write_location(Location((_SCAN,), name="Phantom, prior"), folder)
     write_volume(phantom.volume, folder / _SCAN)
@@ -34,4 +33,3 @@ def demo_prior(workspace: Path) -> Path:
             outline = Outline.of(ellipsoid_in(lesion.cuboid), reader=_READER)
             editor = replace(editor, labels=editor.draw(outline))
         work.edit(organ, editor.set_status("done"))
-    return folder
