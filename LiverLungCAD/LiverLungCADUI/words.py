@@ -14,6 +14,7 @@ from LiverLungCADLib.core.phase import Phase
 from LiverLungCADLib.followup.lesions import TrackedLesion
 from LiverLungCADLib.organs import organ_named
 from LiverLungCADLib.organs.organ import Organ
+from LiverLungCADLib.organs.reading import whole_mm
 
 
 def short_name(name: str) -> str:
@@ -88,9 +89,9 @@ def describe_finding(finding: Finding, organ: OrganName) -> str:
     sizes = finding.measurements
     if sizes is None:
         return str(_("Not measured: it lies outside the scan."))
-    size = _("{long:.0f} x {short:.0f} mm, {volume}").format(
-        long=finding.long_axis_mm,
-        short=finding.short_axis_mm,
+    size = _("{long} x {short} mm, {volume}").format(
+        long=whole_mm(finding.long_axis_mm or 0),
+        short=whole_mm(finding.short_axis_mm or 0),
         volume=volume_in_words(finding.volume_ml or 0),
     )
     if finding.calliper or finding.short_calliper:
@@ -98,7 +99,7 @@ def describe_finding(finding: Finding, organ: OrganName) -> str:
     if finding.readers_outline:
         size += _(" (a reader's outline)")
     if finding.viable_mm:
-        size += _(", viable part {mm:.0f} mm").format(mm=finding.viable_mm)
+        size += _(", viable part {mm} mm").format(mm=whole_mm(finding.viable_mm))
     if finding.is_estimated:
         size += _(" (estimated from the box)")
     looks = {"brighter": _("brighter"), "darker": _("darker"), "similar": _("similar")}
@@ -211,7 +212,7 @@ def size_cell(finding: Finding) -> str:
 
 
 def _length(mm: float, is_estimated: bool) -> str:
-    return f"~{mm:.0f} mm" if is_estimated else f"{mm:.0f} mm"
+    return f"~{whole_mm(mm)} mm" if is_estimated else f"{whole_mm(mm)} mm"
 
 
 def type_cell(finding: Finding) -> str:

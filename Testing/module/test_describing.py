@@ -32,6 +32,14 @@ def test_the_reader_sets_segments_and_a_lobe(window, panel, logic, scan, monkeyp
     assert box.currentText == "lobe not set"
 
 
+def test_half_a_millimetre_rounds_up_as_in_the_report(logic, scan):
+    from LiverLungCADUI.words import describe_finding, size_cell
+
+    logic.review.set_calliper(((-70, 27, -73), (-9.5, 27, -73)))
+    assert size_cell(logic.review.current) == "61 mm"
+    assert describe_finding(logic.review.current, "liver").startswith("61 x ")
+
+
 def test_a_category_comes_only_from_the_confirmed_form(window, panel, logic):
     logic.opener.open_demo(["portal", "arterial"])
     work = logic.cases.current.work

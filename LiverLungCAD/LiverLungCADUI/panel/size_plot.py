@@ -7,6 +7,8 @@ import numpy as np
 import qt
 from slicer.i18n import tr as _
 
+from LiverLungCADLib.organs.reading import whole_mm
+
 from .widgets import GREY
 
 _BLUE = (61, 143, 214)
@@ -47,7 +49,7 @@ def plot_sizes(label: Any, sizes: Sequence[tuple[int | None, float | None]]) -> 
         point = None if mm is None else (x, round(floor - mm / largest * (floor - line - _DOT)))
         if point:
             painter.drawEllipse(x - _DOT, point[1] - _DOT, 2 * _DOT, 2 * _DOT)
-            write(x, point[1] - 2 * _DOT, _("{size:.0f} mm").format(size=mm))
+            write(x, point[1] - 2 * _DOT, _("{size} mm").format(size=whole_mm(mm)))
         if point and last:
             painter.drawLine(*last, *point)
         last = point

@@ -53,7 +53,7 @@ def mixes_phases(images: Array) -> bool:
     return _alternating_share(images) > _MOST_ALTERNATING
 
 
-def _show_the_same(first: Array, second: Array) -> bool:
+def show_the_same(first: Array, second: Array) -> bool:
     """Whether images of the same positions differ by no more than noise within the body."""
     first, second = _smoothed(first), _smoothed(second)
     body = np.maximum(first, second) > 0
@@ -235,4 +235,4 @@ def _continues(stack: list[Placed], later: list[Placed]) -> bool:
     if len(seam) < len(later) and np.array_equal(first, second):
         return True
     # Portal and delayed can look alike, but they cover much the same range.
-    return 2 * shared < shorter and _show_the_same(first, second)
+    return 2 * shared < shorter and show_the_same(first, second)
