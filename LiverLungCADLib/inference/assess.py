@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import compress
 
 import numpy as np
 
@@ -19,11 +20,11 @@ from ..util.progress import Progress
 from ..util.threads import in_parallel
 from ..workspace.measuring import measured
 from .classify import prediction_of
+from .click import cuboid_at
 from .couinaud import segment_map
-from .merge import LOWEST_KEPT_SCORE, Lesion, merge_searches
+from .detector import RawDetections, run_detector
 from .model_set import ModelSet
 from .outline import outline_lesion
-from .search import search_phases
 
 _THIN_MM, _NEARLY_THINNEST = 3.0, 1.5
 _AIR_HU, _FAR_BELOW_WINDOW_HU, _AROUND_CLICK_MM = -950, 200, 3
@@ -74,10 +75,11 @@ class Assessment:
         scans = [scan for scan in scans if scan.volume.bounds.contains(prompt.anchor)]
         if prompt.box is None:
             _check_click(prompt.anchor, scans, card.input)
-            if lesion := self._lesion_at(prompt.anchor):
-                showing = [self.study.scans[search.volume] for search in lesion.shown_by]
+            if found := cuboid_at(prompt.anchor, list(self.boxes_seen.values())):
+                cuboid, shows_it = found
+                showing = list(compress(self.boxes_seen, shows_it))
                 scans = [scan for scan in scans if scan in showing] or scans
-                asked = replace(prompt, box=lesion.cuboid)
+                asked = replace(prompt, box=cuboid)
         mask = outline_lesion(_thinnest(scans), asked, card.input, outliner.network, card.threshold)
         if mask is None:
             return None
@@ -90,24 +92,21 @@ class Assessment:
         return segment_map(mask, namer.card.input, namer.network) if mask and namer else None
 
     @cached_property
-    def lesions_seen(self) -> list[Lesion]:
-        """What the detectors see, best first: a click does not tell how far a faint lesion reaches.
+    def boxes_seen(self) -> dict[Scan, RawDetections]:
+        """What the detector sees in each scan: a click does not tell how far a faint lesion goes.
 
         Empty for an organ whose lesions a click shows well enough.
         """
-        can_search = self.models.detectors and all(s.organ_hu is not None for s in self.study.scans)
-        if not (can_search and organ_named(self.models.organ).has_faint_lesions):
-            return []
-        return merge_searches(search_phases(self.study.scans, self.models))
-
-    def _lesion_at(self, click: Point) -> Lesion | None:
-        """The likeliest lesion around a click, and not merely with the click in its corner."""
-        around = (
-            lesion
-            for lesion in self.lesions_seen
-            if lesion.score >= LOWEST_KEPT_SCORE and lesion.cuboid.radius_of(click) <= 1
-        )
-        return next(around, None)
+        models, scans = self.models, self.study.scans
+        can_search = models.detectors and all(scan.organ_hu is not None for scan in scans)
+        if not (can_search and organ_named(models.organ).has_faint_lesions):
+            return {}
+        detectors = {scan: models.detectors_for(scan.phase)[0] for scan in scans}
+        return {
+            scan: run_detector(scan.volume, scan.organ, detector)
+            for scan, detector in detectors.items()
+            if detector.card.architecture.network.gives == "boxes on slices"
+        }
 
 
 def _check_click(click: Point, scans: Sequence[Scan], spec: InputSpec) -> None:

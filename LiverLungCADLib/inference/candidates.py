@@ -92,10 +92,15 @@ def link_boxes(boxes: Array, scores: Array) -> Iterator[list[int]]:
     free = np.ones(len(boxes), bool)
     for seed in np.argsort(-scores, kind="stable").tolist():
         if free[seed]:
-            below, above = (_follow(seed, step, boxes, scores, free) for step in (-1, 1))
-            track = [*below[::-1], seed, *above]
+            track = track_through(seed, boxes, scores, free)
             free[track] = False
             yield track
+
+
+def track_through(seed: int, boxes: Array, scores: Array, free: Array) -> list[int]:
+    """The row `seed`, and those of the `free` boxes that continue it below and above."""
+    below, above = (_follow(seed, step, boxes, scores, free) for step in (-1, 1))
+    return [*below[::-1], seed, *above]
 
 
 def _follow(seed: int, step: int, boxes: Array, scores: Array, free: Array) -> list[int]:

@@ -82,7 +82,7 @@ def assess(job: AssessJob, progress: Progress) -> Assessed:
         return Assessed(outline=assessment.outline(job.prompt, job.seen_in))
     if isinstance(job, PredictionJob):
         return Assessed(predictions=assessment.classify(job.cuboid, job.diameter_mm))
-    _ = assessment.lesions_seen  # While the reader is still aiming.
+    _ = assessment.boxes_seen  # While the reader is still aiming.
     return Assessed()
 
 

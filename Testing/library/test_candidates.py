@@ -1,5 +1,7 @@
 """From a detector's boxes on slices, or from its map, to one cuboid for each lesion."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from scipy import ndimage
@@ -7,6 +9,7 @@ from scipy import ndimage
 from LiverLungCADLib.core.cuboid import Cuboid
 from LiverLungCADLib.core.volume import Volume, grid_affine
 from LiverLungCADLib.inference.candidates import extract_candidates
+from LiverLungCADLib.inference.click import cuboid_at
 from LiverLungCADLib.inference.detector import RawDetections
 from LiverLungCADLib.registry.card import Scoring
 
@@ -20,14 +23,8 @@ def ball(centre, radius):
 
 def from_boxes(lesions, search=EVERYWHERE, score=0.9):
     """The candidates of a detector that boxes and outlines these masks perfectly."""
-    boxes = [
-        (z, rows.start, columns.start, z + 1, rows.stop, columns.stop)
-        for lesion in lesions
-        for z, plane in enumerate(lesion)
-        for rows, columns in ndimage.find_objects(plane.astype(int))
-    ]
-    scores, lesion_map = np.full(len(boxes), score), score * np.any(lesions, axis=0)
-    raw = RawDetections(GRID, search, search, np.array(boxes, float), scores, lesion_map)
+    raw = boxes_of(lesions, [score] * len(lesions))
+    raw = replace(raw, organ=search, search=search, lesion_map=score * np.any(lesions, axis=0))
     return extract_candidates(raw, "boxes on slices")
 
 
@@ -92,3 +89,21 @@ def test_a_weight_that_would_punish_evidence_is_refused():
 def test_a_faint_nodule_gets_the_same_cuboid_as_a_sure_one(peak):
     (candidate,) = from_map(peak * np.maximum(ball((30, 40, 50), 6), 0.3 * ball((30, 40, 50), 9)))
     assert candidate.cuboid == Cuboid((24, 34, 44), (36, 46, 56))
+
+
+def boxes_of(lesions, scores):
+    rows = [
+        (z, rows.start, columns.start, z + 1, rows.stop, columns.stop, score)
+        for lesion, score in zip(lesions, scores, strict=True)
+        for z, plane in enumerate(lesion)
+        for rows, columns in ndimage.find_objects(plane.astype(int))
+    ]
+    table = np.reshape(rows, (-1, 7)).astype(float)
+    return RawDetections(GRID, EVERYWHERE, EVERYWHERE, table[:, :6], table[:, 6])
+
+
+def test_a_click_takes_the_faint_boxes_around_it_and_not_the_sure_ones_beside_it():
+    faint = boxes_of([ball((30, 40, 50), 20), ball((62, 40, 50), 12)], [0.04, 0.99])
+    cuboid, shown = cuboid_at((34, 37, 53), [boxes_of([], []), faint])
+    assert cuboid.iou(Cuboid.centred((30, 40, 50), [40] * 3)) > 0.7 and shown == [False, True]
+    assert cuboid_at((80, 85, 50), [faint]) is None
