@@ -1,7 +1,7 @@
 """The shipped models on real scans: a guard against getting worse, and no measure of accuracy.
 
-The liver's detector learned from none of the patients on which it is tested, except hcc_009 and
-pancreas_001. The lung's detectors learned from all of theirs.
+No model has seen HCC_007, and the liver's detector none of the chests. The other tests use patients
+that the detectors learned from.
 """
 
 from dataclasses import replace
@@ -17,16 +17,13 @@ from LiverLungCADLib.models.device import choose_device
 from made_ct import SHARED, needs_shared_data
 
 pytestmark = [needs_shared_data, pytest.mark.slow]
+MASS_OF_HCC_007 = cad.Cuboid((-157, -84, -181), (-62, 33, -66))
 
 
-def searched(folder, organ, *prefixes, phase=None, unseen=False):
+def searched(folder, organ, *prefixes, phase=None):
     models = ModelSet.load(organ, choose_device("cpu"))
     data = read_data_set(SHARED / folder, organ)
     data = replace(data, scans=[scan for scan in data.scans if scan.name.startswith(prefixes)])
-    if unseen:
-        seen = models.detectors[0].card.training.scans
-        fresh = [scan for scan in data.scans if scan.read().identity.voxels_sha256 not in seen]
-        data = replace(data, scans=fresh)
     found = [
         score_study([(scan, scan.read()) for scan in study], models, phase)
         for study in data.studies
@@ -37,11 +34,25 @@ def searched(folder, organ, *prefixes, phase=None, unseen=False):
 
 def test_the_held_out_hcc_study_gives_its_mass_first_and_the_lesion_behind_it():
     first, *others = cad.detect(SHARED / "liver-three-phase", organ="liver").findings
-    assert first.cuboid.iou(cad.Cuboid((-157, -84, -181), (-62, 33, -66))) > 0.6
+    assert first.cuboid.iou(MASS_OF_HCC_007) > 0.6
     behind = cad.Cuboid((-123, 36, -160), (-105, 54, -141))
     wrong = [finding for finding in others if finding.cuboid.iou(behind) < 0.3]
     assert len(wrong) == len(others) - 1
     assert sum(finding.cuboid.axial_edge_mm >= 10 for finding in wrong) <= 1
+
+
+@pytest.mark.parametrize("volume", [2, 3], ids=["arterial", "portal"])
+def test_one_phase_of_the_held_out_study_shows_its_mass_as_one_finding(volume):
+    findings = cad.detect(SHARED / "liver-three-phase", organ="liver", volumes=[volume]).findings
+    (mass,) = (finding for finding in findings if finding.cuboid.axial_edge_mm > 50)
+    assert mass.cuboid.iou(MASS_OF_HCC_007) > 0.6
+
+
+def test_the_livers_of_unseen_chests_give_few_findings():
+    chests = sorted(SHARED.glob("lung-scans/LIDC-IDRI-*.nii.gz"))
+    findings = [finding for chest in chests for finding in cad.detect(chest, "liver").findings]
+    assert len(chests) == 6
+    assert sum(finding.cuboid.axial_edge_mm >= 10 for finding in findings) <= 2 * len(chests)
 
 
 @pytest.mark.parametrize("phase", [None, "arterial"])
@@ -52,9 +63,9 @@ def test_each_liver_mass_is_one_finding(phase):
     assert metrics["recall"] == 1 and metrics["false_positives_per_scan"] <= 1
 
 
-def test_the_lesions_of_held_out_lits_patients_are_found():
-    names = [f"liver_{number}" for number in (5, 6, 7, 8, 9, 10, 18, 29, 34)]
-    results, metrics = searched("liver-lits", "liver", *names, unseen=True)
+def test_the_lesions_of_lits_patients_are_found():
+    names = [f"liver_{number}" for number in (5, 6, 7, 8, 9, 10, 18, 29, 34, 50)]
+    results, metrics = searched("liver-lits", "liver", *names)
     assert len(results) == len(names)
     assert metrics["ap"] >= 0.85 and metrics["recall"] >= 0.85 and metrics["mean_iou"] > 0.6
     assert metrics["false_positives_per_scan"] <= 1.25

@@ -54,10 +54,16 @@ def test_detection_outlines_each_proposal_and_says_where_it_is(models, phantom, 
         assert finding.volume_ml == pytest.approx(finding.outline.cuboid.volume_mm3 / 1e3, rel=0.15)
     result.save(tmp_path / "out")
     rows = csv.DictReader((tmp_path / "out" / "findings.csv").read_text("utf-8-sig").splitlines())
+    segments = {}
     for finding, row in zip(result.findings, rows, strict=True):
         height = images[int(row["image"]) - 1].ImagePositionPatient[2]
         assert row["series"] == "7" and abs(height - finding.long_axis[0][2]) < 2.6
-        assert row["segment"][0] in "45678"  # The phantom's lesions lie right of the midline.
+        segments[finding.id] = row["segment"]
+    # The phantom's metastasis and cyst lie right of the midline.
+    for lesion in phantom.lesions[:2]:
+        (finding,) = (own for own in result.findings if own.cuboid.iou(lesion.cuboid) > 0.3)
+        assert segments[finding.id][0] in "45678"
+    assert all(segments.values())
 
 
 def test_without_an_outliner_sizes_are_marked_as_estimated(models, phantom):
