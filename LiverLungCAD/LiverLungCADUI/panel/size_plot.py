@@ -47,7 +47,7 @@ def plot_sizes(label: Any, sizes: Sequence[tuple[int | None, float | None]]) -> 
     last = None
     for x, (_before, mm) in zip(across, sizes, strict=True):
         point = None if mm is None else (x, round(floor - mm / largest * (floor - line - _DOT)))
-        if point:
+        if point and mm is not None:
             painter.drawEllipse(x - _DOT, point[1] - _DOT, 2 * _DOT, 2 * _DOT)
             write(x, point[1] - 2 * _DOT, _("{size} mm").format(size=whole_mm(mm)))
         if point and last:
