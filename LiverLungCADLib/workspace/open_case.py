@@ -1,6 +1,6 @@
 """A case that a reader is working on: every change is measured, saved at once, and undoable."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -42,6 +42,8 @@ class OpenCase:
         self.source: Source | None = None
         """One of them, for its patient and date."""
         self.save_error: str | None = None
+        self.on_change: Callable[[], object] | None = None
+        """Called whenever `labels` are others, or a save was tried."""
         self._undone: list[Labels] = []
         self._done: list[Labels] = []
         self._taken_over: list[Labels] = []
@@ -151,6 +153,7 @@ class OpenCase:
         for states in (self._done, self._undone):
             states[:] = [replace(state, volumes=state.volumes + new) for state in states]
         self.labels = replace(self.labels, volumes=self.labels.volumes + new)
+        self._announce()
 
     def remove_volume(self, scan: ScanIdentity) -> None:
         """Take out a volume that was added by mistake. Undo does not bring it back."""
@@ -172,6 +175,8 @@ class OpenCase:
         self.scans = [own for own in self.scans if own.record.identity != scan]
         if self.labels.modified:
             self._commit(with_measurements(_unmeasured(self.labels), self.scans))
+        else:
+            self._announce()
 
     def undo(self) -> None:
         """Return to the state before the latest step, if there is one."""
@@ -226,6 +231,7 @@ class OpenCase:
                 self._undone.clear()
                 self._taken_over.append(saved)
                 self.labels, self._changed_here = saved, False
+                self._announce()
             elif self.labels.modified:
                 self.save()
 
@@ -236,6 +242,7 @@ class OpenCase:
             self._save_location()
         except (OSError, InputError) as error:
             self.save_error = explain(error)
+        self._announce()
 
     def close(self) -> None:
         """Draw the picture that an edit removed, which takes too long to do after each."""
@@ -268,6 +275,12 @@ class OpenCase:
         self.labels = labels
         if self._changed_here and not self.changed_elsewhere:
             self.save()
+        else:
+            self._announce()
+
+    def _announce(self) -> None:
+        if self.on_change:
+            self.on_change()
 
     def _return_to(self, state: Labels) -> None:
         """Go to another state, but keep the outlines that a model has made of its boxes since."""

@@ -292,7 +292,7 @@ class Assessor:
 
         def take(reply: Reply) -> None:
             self._clicks.popleft()
-            self._cases.message = ""
+            self._cases.tell("")
             try:
                 self._take_click(case, click, asked, reply)
             except InputError as error:

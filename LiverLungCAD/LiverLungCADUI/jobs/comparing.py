@@ -96,7 +96,7 @@ class Comparer:
             volumes = case.for_job(case.volumes)
             self._ask(replace(job, volumes=volumes, labels=case.labels), scratch)
             return
-        self._cases.message = ""
+        self._cases.tell("")
         try:
             with scratch:
                 if isinstance(reply, Failed):

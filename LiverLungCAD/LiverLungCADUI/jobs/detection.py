@@ -55,6 +55,7 @@ class DetectionRunner:
         self._sent = list(case.work.scans)
         self.progress, self.error = (_("Starting"), 0.0), None
         self._cases.tell("")
+        self.progressed.emit()
 
     def cancel(self) -> None:
         if self._job is not None:
@@ -68,6 +69,7 @@ class DetectionRunner:
     def _fail(self, cause: str) -> None:
         self.error = cause
         self._cases.tell(cause)
+        self.progressed.emit()
 
     def _on_reply(self, work: OpenCase, reply: Reply) -> None:
         if isinstance(reply, Progressed):
@@ -103,10 +105,11 @@ class DetectionRunner:
             # The lungs are searched in one volume, which says nothing against the others.
             if any(organ_named(organ).multiphase for organ in reply.labels.organs):
                 self._drop_strangers(reply.labels, [scan.record.identity for scan in sent])
-            self.device, self._cases.message = reply.device, ""
+            self.device = reply.device
+            self._cases.tell("")
             self.arrived.emit()
         else:
-            self._cases.message = _("Detection finished for the case that you left.")
+            self._cases.tell(_("Detection finished for the case that you left."))
         self._cases.changed.emit()
 
     def _drop_strangers(self, results: Labels, sent: list[ScanIdentity]) -> None:

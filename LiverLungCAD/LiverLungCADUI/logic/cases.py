@@ -22,13 +22,19 @@ from ..scene.volume import SceneVolume, remove_scan
 
 
 class Cases:
-    """Opens and closes cases. `current` is the open one, and `changed` signals any change."""
+    """Opens and closes cases. `current` is the open one."""
 
     def __init__(self, workspace: Path) -> None:
         self.workspace = workspace
         self.current: SceneCase | None = None
         self.message = ""
-        self.closing, self.opened, self.changed = Signal(), Signal(), Signal()
+        self.opened, self.closing, self.workspace_changed = Signal(), Signal(), Signal()
+        self.labels_changed = Signal()
+        """At once, also as a case opens or closes: for all that is worked out from the labels."""
+        self.changed = Signal()
+        """A step has changed the case, its findings or the selection: for all that shows them."""
+        self.told = Signal()
+        """There is another `message` or alarm."""
         # Kept after they close: a job may still answer, a save may be owed, and undo goes on.
         self._known: list[OpenCase] = []
         self._scene, self._volumes = Observers(), Observers()
@@ -44,7 +50,7 @@ class Cases:
         self._scene.add(scene, scene.StartCloseEvent, self.close)
         self._scene.add(scene, scene.EndImportEvent, self._restore.start)
         self._scene.add(scene, scene.NodeRemovedEvent, self._check.start)
-        self.changed.connect(self._update_record)
+        self.labels_changed.connect(self._update_record)
 
     @property
     def unsaved(self) -> list[OpenCase]:
@@ -60,7 +66,7 @@ class Cases:
     def tell(self, message: str) -> None:
         """Show a message in the panel. An empty one clears it."""
         self.message = message
-        self.changed.emit()
+        self.told.emit()
 
     def open(
         self, nodes: Sequence[Any], folder: Path | None = None, left_out: Sequence[str] = ()
@@ -85,6 +91,8 @@ class Cases:
         self.close()
         self.current, self.message = SceneCase(volumes, work, left_out), message
         self.current.claim_record()
+        work.on_change = self.labels_changed.emit
+        self.labels_changed.emit()
         for node in self.current.nodes:
             for event in (vtk.vtkCommand.ModifiedEvent, node.ImageDataModifiedEvent):
                 self._volumes.add(node, event, self._check.start)
@@ -98,8 +106,9 @@ class Cases:
             self.closing.emit()
             self._volumes.clear()
             self.current.work.close()
-            self.current.update_record()
+            self.current.work.on_change = None
             self.current, self.message, self.saved_elsewhere = None, "", False
+            self.labels_changed.emit()
             self.changed.emit()
 
     def unload(self, nodes: Sequence[Any]) -> None:
@@ -146,9 +155,12 @@ class Cases:
             work = self._saved_or_new(old.labels)[0]
             work.locate(old.paths)
             work.reconcile(old.labels)
-        if nodes:
-            self.open(nodes)
-        self.changed.emit()
+        try:
+            if nodes:
+                self.open(nodes)
+        finally:
+            self.workspace_changed.emit()
+            self.changed.emit()
 
     def retry_saves(self) -> None:
         if failed := self.unsaved:
@@ -167,7 +179,8 @@ class Cases:
     def _look_at_the_disk(self) -> None:
         self.retry_saves()
         if self.current and self.current.work.changed_elsewhere and not self.saved_elsewhere:
-            self.changed.emit()
+            self.saved_elsewhere = True
+            self.told.emit()
 
     def _update_record(self) -> None:
         if self.current is not None:

@@ -30,10 +30,13 @@ class FindingList:
         self._selected: list[str] = []
         self._pointed_at: frozenset[str] = frozenset()
         """Findings on which the reader has clicked. They are listed whatever their score."""
-        self._listed: tuple[object, object, dict[str, Finding]] = (None, None, {})
+        self._by_id: dict[str, Finding] = {}
         self.moved_on = Signal()
         """Another finding was chosen, and the views should go to it."""
+        self.organ_changed = parameters.organ_changed
         cases.opened.connect(self._on_opened)
+        for signal in (cases.labels_changed, parameters.organ_changed, parameters.changed):
+            signal.connect(self._list)
 
     @property
     def organ(self) -> OrganName:
@@ -53,13 +56,12 @@ class FindingList:
     @property
     def shown(self) -> list[Finding]:
         """The slider hides only what nobody has looked at."""
-        return list(self._by_id().values())
+        return list(self._by_id.values())
 
     @property
     def selection(self) -> list[Finding]:
         """The first is the one with handles."""
-        shown = self._by_id()
-        return [shown[finding_id] for finding_id in self._selected if finding_id in shown]
+        return [self._by_id[chosen] for chosen in self._selected if chosen in self._by_id]
 
     @property
     def current(self) -> Finding | None:
@@ -80,6 +82,7 @@ class FindingList:
     def set_order(self, order: str) -> None:
         """By "score" or "size", the highest first, or by "position", from head to foot."""
         self.order = order
+        self._list()
         self._cases.changed.emit()
 
     def select(self, ids: Sequence[str], *, go_there: bool = True) -> None:
@@ -92,12 +95,13 @@ class FindingList:
     def point_at(self, finding: Finding) -> None:
         """Select a finding that the reader meant to add, and list it whatever its score."""
         self._pointed_at |= {finding.id}
+        self._list()
         messages = {
             "unreviewed": _("{id} was proposed here. Press A if it is a lesion."),
             "rejected": _("{id} lies here, and is rejected. Press A if it is a lesion."),
         }
         message = messages.get(finding.status, _("{id} is already marked here."))
-        self._cases.message = message.format(id=finding.id)
+        self._cases.tell(message.format(id=finding.id))
         self.select([finding.id])
 
     def step(self, rows: int) -> None:
@@ -112,27 +116,23 @@ class FindingList:
 
     def _on_opened(self) -> None:
         self._selected, self._pointed_at = [], frozenset()
+        self._list()
         if not self._cases.is_restoring:
             self._parameters.threshold = None
 
-    def _by_id(self) -> dict[str, Finding]:
-        """The list, which is asked for many times at each key, and made once."""
-        findings, min_score = self.labels.findings, self.min_score
-        rules = (min_score, self.order, self._pointed_at)
-        if self._listed[0] is not findings or self._listed[1] != rules:
-            shown = [
-                finding
-                for finding in findings
-                if finding.status != "deleted"
-                and (
-                    finding.is_reported(min_score)
-                    or finding.has_readers_work
-                    or finding.id in self._pointed_at
-                )
-            ]
-            shown.sort(key=ORDERS[self.order])
-            self._listed = (findings, rules, {f.id: f for f in shown})
-        return self._listed[2]
+    def _list(self) -> None:
+        min_score = self.min_score
+        shown = [
+            finding
+            for finding in self.labels.findings
+            if finding.status != "deleted"
+            and (
+                finding.is_reported(min_score)
+                or finding.has_readers_work
+                or finding.id in self._pointed_at
+            )
+        ]
+        self._by_id = {finding.id: finding for finding in sorted(shown, key=ORDERS[self.order])}
 
     def _unreviewed(self) -> list[str]:
         return [finding.id for finding in self.shown if finding.status == "unreviewed"]

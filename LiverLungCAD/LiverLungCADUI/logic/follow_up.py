@@ -38,12 +38,15 @@ class FollowUpSession:
         self._cases, self._review = cases, review
         self.earlier: list[tuple[Path, Location]] = []
         """The workspace's other cases of this patient, the latest first."""
-        self._tracked: tuple[OrganLabels | None, list[TrackedLesion], dict[str, TrackedLesion]]
-        self._tracked = (None, [], {})
+        self.lesions: list[TrackedLesion] = []
+        """Those of this study and of the prior, by number."""
+        self._by_finding: dict[str, TrackedLesion] = {}
         self._picked: tuple[int, ...] = ()
         self._prior: tuple[object, SavedCase | None] = (None, None)
         self._scan: tuple[object, Volume] | None = None
         review.finishing_checks.append(self._require_verdicts)
+        cases.labels_changed.connect(self._track)
+        review.organ_changed.connect(self._track)
         cases.opened.connect(self._on_opened)
         cases.closing.connect(self._forget)
 
@@ -63,14 +66,6 @@ class FollowUpSession:
                 find_prior(folder, comparison.prior, self._review.organ),
             )
         return self._prior[1]
-
-    @property
-    def lesions(self) -> list[TrackedLesion]:
-        """Those of this study and of the prior, by number."""
-        if self._tracked[0] is not (labels := self._review.labels):
-            lesions = changes_in(labels)
-            self._tracked = (labels, lesions, {f.id: its for its in lesions for f in its.findings})
-        return self._tracked[1]
 
     @property
     def unmarked(self) -> TrackedLesion | None:
@@ -98,7 +93,7 @@ class FollowUpSession:
     def lesion_of(self, finding: Finding) -> TrackedLesion | None:
         """None for a finding that is rejected, or below the model's threshold."""
         counted = self._review.labels.duplicates.get(finding.id, finding.id)
-        return self._tracked[2].get(counted) if self.lesions else None
+        return self._by_finding.get(counted)
 
     def name_of(self, finding: Finding) -> str:
         """Such as "#2", as the report numbers it. What is no lesion yet goes by its id."""
@@ -191,6 +186,10 @@ class FollowUpSession:
             was_target = len(others) < len(self.targets)
             self.set_targets(others if was_target else others | set(lesion.numbers))
 
+    def _track(self) -> None:
+        self.lesions = changes_in(self._review.labels)
+        self._by_finding = {f.id: lesion for lesion in self.lesions for f in lesion.findings}
+
     def _on_opened(self) -> None:
         self._forget()
         case = self._cases.required()
@@ -200,7 +199,7 @@ class FollowUpSession:
         for organ, its in up_to_date(saved).labels.organs.items():
             if its != case.labels.of(organ):
                 case.work.edit(organ, its)
-                self._cases.message = _("The prior was changed, and the comparison has followed.")
+                self._cases.tell(_("The prior was changed, and the comparison has followed."))
 
     def _forget(self) -> None:
         self.earlier, self._picked, self._prior, self._scan = [], (), (None, None), None

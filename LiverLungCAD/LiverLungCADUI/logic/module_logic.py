@@ -86,7 +86,7 @@ class LiverLungCADLogic(ScriptedLoadableModuleLogic):
         self.detection.arrived.connect(self.navigation.show_results)
         self.parameters.changed.connect(cases.changed.emit)
         cases.restore()
-        self.worklist.follow()  # Now, or the workspace's organ would overrule a script's.
+        self.worklist.enter_workspace()  # Now, or the workspace's organ would overrule a script's.
 
     @property
     def findings(self) -> list[Finding]:

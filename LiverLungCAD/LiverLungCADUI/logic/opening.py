@@ -17,6 +17,7 @@ from LiverLungCADLib.imaging.survey import SeveralCases, Survey, survey
 from ..scene.dicom_database import files_of_series
 from ..scene.hierarchy import series_of, study_of
 from ..scene.layouts import MOST_PHASES
+from ..scene.observers import Signal
 from ..scene.sequences import browser_showing, dicom_files_behind, frames_of
 from ..scene.views import wait_cursor
 from ..scene.volume import add_phantom, add_scan, instance_uids, node_name, note_source, scan_nodes
@@ -30,6 +31,7 @@ class ScanOpener:
         self._cases = cases
         self.undecided: Survey | None = None
         """What `open_paths` found, until the user has chosen among its volumes."""
+        self.undecided_changed = Signal()
         self._paths: Sequence[Path] = ()
         self._loaded: dict[frozenset[str], Any] = {}
         """The nodes that hold some of those volumes already, by their images' UIDs."""
@@ -80,6 +82,7 @@ class ScanOpener:
     def give_up(self) -> None:
         self._unpacked.close()
         self.undecided, self._loaded = None, {}
+        self.undecided_changed.emit()
 
     def _survey(self, paths: Sequence[Path]) -> Survey:
         self.give_up()
@@ -95,6 +98,7 @@ class ScanOpener:
             self._load(found, sources)
         else:
             self.undecided = found
+            self.undecided_changed.emit()
             self._cases.tell(_("Select the volumes of one study. Ctrl-click for several phases."))
 
     def _load(self, found: Survey, sources: list[Source]) -> None:

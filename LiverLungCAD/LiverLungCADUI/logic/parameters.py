@@ -15,11 +15,14 @@ _ORGANS = organ_names()
 
 
 class Parameters:
-    """The node's "Organ", "Threshold" and "Model.ORGAN". `changed` signals any new value."""
+    """The node's "Organ", "Threshold" and "Model.ORGAN".
+
+    `changed` signals any new value. For another organ, `organ_changed` comes before it.
+    """
 
     def __init__(self, get_node: Callable[[], Any]) -> None:
         self._get_node = get_node
-        self.changed = Signal()
+        self.organ_changed, self.changed = Signal(), Signal()
         self._values: dict[str, str] = {}
         self._scene, self._node = Observers(), Observers()
         scene = slicer.mrmlScene
@@ -76,7 +79,9 @@ class Parameters:
         names = ("Organ", "Threshold", *(f"Model.{organ}" for organ in _ORGANS))
         values = {name: value for name in names if (value := node.GetParameter(name))}
         if values != self._values:
-            self._values = values
+            organ, self._values = self.organ, values
+            if self.organ != organ:
+                self.organ_changed.emit()
             self.changed.emit()
 
     def _on_modified(self) -> None:

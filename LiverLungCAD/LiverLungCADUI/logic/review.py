@@ -47,7 +47,7 @@ class ReviewSession(FindingList):
                 self._types[organ] = lesion_types_in(self._cases.workspace, organ)
             except (InputError, OSError) as error:  # A damaged table must not stop the reading.
                 self._types[organ] = organ_named(organ).lesion_types
-                self._cases.message = explain(error)
+                self._cases.tell(explain(error))
         return self._types[organ]
 
     def edit(self, change: Callable[[Editor], OrganLabels], organ: OrganName | None = None) -> None:
@@ -199,7 +199,7 @@ class ReviewSession(FindingList):
         finding = self.required()
         self._apply(lambda editor: editor.cut(finding.id, plane), self.organ)
         part = self.labels.findings[-1]
-        self._cases.message = _("{part} was cut from {id}.").format(part=part.id, id=finding.id)
+        self._cases.tell(_("{part} was cut from {id}.").format(part=part.id, id=finding.id))
         self.select([part.id], go_there=False)
 
     def undo(self) -> None:
@@ -219,7 +219,7 @@ class ReviewSession(FindingList):
             notes: list[str] = []
             about = (self.reader, names, own, notes, case.work.scans)
             case.work.merge(import_findings(path, case.labels, self.organ, case.field, *about))
-            self._cases.message = " ".join(notes)
+            self._cases.tell(" ".join(notes))
             self.select_first_unreviewed()
 
     def _apply(self, change: Callable[[Editor], OrganLabels], organ: OrganName) -> None:
@@ -237,7 +237,7 @@ class ReviewSession(FindingList):
                 finding_id for finding_id in order[place:] + order[:place] if finding_id in waiting
             ]
             if not following:
-                self._cases.message = _("Every listed finding has its verdict.")
+                self._cases.tell(_("Every listed finding has its verdict."))
             self.select(following[:1] or ids, go_there=bool(following))
 
     def _travel(self, step: Callable[[], None]) -> None:

@@ -31,5 +31,5 @@ def propose_from_segmentation(
         proposed = replace(proposed, detection=kept)
     case.work.merge(Labels(case.labels.volumes, {organ: proposed}))
     count = _("{name} has {count} lesion(s).").format(name=found.name, count=len(proposed.findings))
-    cases.message = " ".join([count, *choice.notes])
+    cases.tell(" ".join([count, *choice.notes]))
     review.select_first_unreviewed()

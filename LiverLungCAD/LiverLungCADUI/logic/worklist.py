@@ -8,7 +8,7 @@ from pathlib import Path
 from slicer.i18n import tr as _
 
 from LiverLungCADLib.core.errors import InputError, explain
-from LiverLungCADLib.core.labels import CLOSED, Labels, ReviewStatus
+from LiverLungCADLib.core.labels import CLOSED, ReviewStatus
 from LiverLungCADLib.core.lesion_types import OrganName
 from LiverLungCADLib.organs import organ_names
 from LiverLungCADLib.workspace.cases import WorklistEntry, in_order, read_entry
@@ -36,10 +36,10 @@ class Worklist:
         self.search = ""
         self._place = self._resume = _NOWHERE
         """The case that was opened or tried last, and the same unless it failed to open."""
-        self._listed: tuple[Path, OrganName] | None = None
-        self._seen: Labels | None = None
-        cases.opened.connect(self._on_opened)
-        cases.changed.connect(self.follow)
+        cases.opened.connect(self._note_place)
+        cases.labels_changed.connect(self._follow_labels)
+        cases.workspace_changed.connect(self.enter_workspace)
+        review.organ_changed.connect(self.reload)
 
     @property
     def open_folder(self) -> Path | None:
@@ -53,26 +53,17 @@ class Worklist:
             entry for entry in self.entries.values() if self._passes(entry) or entry.folder == here
         ]
 
-    def follow(self) -> None:
-        """Keep up with the workspace, the organ and the open case."""
-        if self._listed is None or self._listed[0] != self._cases.workspace:
-            self._enter_workspace()
-        elif self._listed[1] != self._review.organ:
-            self.reload()
-        case = self._cases.current
-        if case and case.labels.modified and not case.work.save_error:
-            if case.labels is not self._seen:
-                self._seen, folder = case.labels, case.work.folder
-                if folder in self.entries and not case.work.notices:
-                    self._update(folder)
-                else:
-                    self._reread(folder)
-                    self._list(in_order(self.entries.values()))
-                self._on_opened()
+    def enter_workspace(self) -> None:
+        """List its cases. With none open, turn to the organ at which one stopped there."""
+        self._resume, organ = self._stopped_at()
+        self._place = self._resume
+        self.reload()
+        if organ and self._cases.current is None:
+            self._review.set_organ(organ)
+        self._note_place()
 
     def reload(self) -> None:
-        self._listed = (self._cases.workspace, self._review.organ)
-        self._list(read_named_worklist(*self._listed))
+        self._list(read_named_worklist(self._cases.workspace, self._review.organ))
 
     def open(self, folder: Path, then: Wanted | None = None, way: int = 1) -> None:
         """`then` and `way` tell which case is likely to follow."""
@@ -157,12 +148,15 @@ class Worklist:
             detected=bool(labels.detection),
         )
 
-    def _enter_workspace(self) -> None:
-        self._resume, organ = self._stopped_at()
-        self._place = self._resume
-        self.reload()
-        if organ and self._cases.current is None:
-            self._review.set_organ(organ)
+    def _follow_labels(self) -> None:
+        case = self._cases.current
+        if case and case.labels.modified and not case.work.save_error:
+            if (folder := case.work.folder) in self.entries and not case.work.notices:
+                self._update(folder)
+            else:
+                self._reread(folder)
+                self._list(in_order(self.entries.values()))
+            self._note_place()
 
     @property
     def _setting(self) -> Setting:
@@ -182,7 +176,7 @@ class Worklist:
         )
         return _NOWHERE, next(tables, None)
 
-    def _on_opened(self) -> None:
+    def _note_place(self) -> None:
         if (folder := self.open_folder) and folder in self.entries:
             self._place = self._resume = folder
             if len(self.entries) > 1:  # Or each self-test's workspace would leave a setting.

@@ -66,7 +66,11 @@ class FollowUpSection:
         ui.lesionsTable.cellClicked.connect(
             lambda place, *_: guard(lambda: follow_up.select(follow_up.lesions[place]))()
         )
-        ui.followUpSection.contentsCollapsed.connect(lambda *_: logic.cases.changed.emit())
+        ui.followUpSection.contentsCollapsed.connect(lambda *_: self._on_folded(commands))
+
+    def _on_folded(self, commands: Commands) -> None:
+        self.refresh()
+        commands.refresh()
 
     def refresh(self) -> None:
         ui, follow_up = self._ui, self._follow_up

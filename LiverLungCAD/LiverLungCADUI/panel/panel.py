@@ -47,11 +47,15 @@ class Panel:
             self.ui.openButton, ("openFolder", "openFiles", "demo"), ("workspace",)
         )
         logic.cases.changed.connect(self._refresh)
+        logic.cases.told.connect(self._show_state)
+        logic.navigation.changed.connect(self._follow_views)
+        logic.opener.undecided_changed.connect(self.case.refresh)
         self._refresh()
+        self._follow_views()
 
     def guard(self, action: Action) -> Callable[..., None]:
         """Every button and key comes through here: half-made edits land first, errors are shown."""
-        return guarded(self.logic.cases.tell, self._end_last_step, action)
+        return guarded(self._refuse, self._end_last_step, action)
 
     def enter(self) -> None:
         """Take over the keys, until `exit`."""
@@ -72,8 +76,7 @@ class Panel:
         self.logic.overlay.flush()
         self.details.finish_note()
         if self.logic.cases.message:  # It was about that step.
-            self.logic.cases.message = ""
-            self._show_messages()
+            self.logic.cases.tell("")
         self.look.finish_typing()
         self.report.finish_typing()
 
@@ -86,15 +89,22 @@ class Panel:
             self.details,
             self.look,
             self.follow_up,
-            self.slices,
             self.report,
             self.export,
-            self.commands,
         ):
             part.refresh()
-        self._show_messages()
 
-    def _show_messages(self) -> None:
+    def _refuse(self, cause: str) -> None:
+        """The widget that asked goes back to what is true."""
+        self.logic.cases.tell(cause)
+        self.logic.cases.changed.emit()
+
+    def _follow_views(self) -> None:
+        self.slices.refresh()
+        self._show_state()
+
+    def _show_state(self) -> None:
+        self.commands.refresh()
         self.messages.show(self.logic.cases.message, self._alarms(), self._notes())
 
     def _alarms(self) -> list[str]:

@@ -36,7 +36,6 @@ class SceneCase:
     ) -> None:
         self._volumes, self.work, self.left_out = list(volumes), work, left_out
         self.record_node: Any = None
-        self._recorded: Labels | None = None
         work.scans = [volume.as_scan() for volume in volumes]
         first, paths = self.volumes[0], (path for volume in self.volumes for path in volume.paths)
         work.locate(list(dict.fromkeys(paths)), first.source)
@@ -150,14 +149,11 @@ class SceneCase:
         self.record_node.SetParameter("Current", "true")
         for node in self.nodes:
             self.record_node.AddNodeReferenceID(_VOLUME, node.GetID())
-        self.update_record()
 
     def update_record(self) -> None:
         """After every change: a scene can be saved without any event to announce it."""
-        if self._recorded is not self.labels:
-            self._recorded = self.labels
-            # Hexadecimal passes through the scene file's escaping whatever a note holds.
-            self.record_node.SetParameter("Labels", to_json(self.labels, LABELS_VERSION).hex())
+        # Hexadecimal passes through the scene file's escaping whatever a note holds.
+        self.record_node.SetParameter("Labels", to_json(self.labels, LABELS_VERSION).hex())
 
 
 def records_of(volumes: Sequence[Any]) -> list[Any]:

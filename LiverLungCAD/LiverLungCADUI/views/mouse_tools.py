@@ -96,7 +96,7 @@ class MouseTools:
         """Give the mouse back, and take the tool's hint away."""
         if self.is_active:
             self._release()
-            self._cases.tell("")
+            self._show_hint("")
 
     def _release(self) -> None:
         for tool in self._tools:
@@ -108,10 +108,15 @@ class MouseTools:
             self._navigation.show_scan()
         self.started.emit()
         tool.start(self._cases.required().frame, tuple(self._navigation.case_views))
-        self._cases.tell(f"{hint} " + _("Right-click to give up."))
+        self._show_hint(f"{hint} " + _("Right-click to give up."))
+
+    def _show_hint(self, hint: str) -> None:
+        """A tool has taken the mouse from the boxes or, without a hint, has given it back."""
+        self._cases.tell(hint)
+        self._navigation.changed.emit()
 
     def _on_placed(self, placed: Cuboid | Plane | Point | None) -> None:
-        self._cases.tell("")
+        self._show_hint("")
         if placed is None or (case := self._cases.current) is None:
             return
         try:
@@ -126,7 +131,7 @@ class MouseTools:
             self._cases.tell(explain(error))
 
     def _on_viable_part(self, line: Calliper | None) -> None:
-        self._cases.tell("")
+        self._show_hint("")
         if line is None or (finding := self._review.current) is None:
             return
         try:

@@ -15,7 +15,7 @@ from ..logic.review import ReviewSession
 from ..scene import sequences, views
 from ..scene.case import SceneCase
 from ..scene.layouts import PhaseLayout, layout_node
-from ..scene.observers import Observers, timer
+from ..scene.observers import Observers, Signal, timer
 from ..scene.volume import SceneVolume
 from ..words import phase_name
 
@@ -27,6 +27,8 @@ class Navigation:
         self._cases, self._review, self._follow_up = cases, review, follow_up
         self.case_views: dict[str, Any] = {}
         """The ids of the slice views that show the case, each with its volume node."""
+        self.changed = Signal()
+        """The views, the mouse or the case have changed: for all that is drawn in the views."""
         self.calliper_shown = False
         self.is_away = False
         """Another module is shown, and the layout and the mouse are that one's."""
@@ -44,7 +46,8 @@ class Navigation:
             self._observers.add(layout, vtk.vtkCommand.ModifiedEvent, self._arranged.start)
         cases.opened.connect(self._on_opened)
         cases.closing.connect(self._on_closing)
-        cases.changed.connect(self._follow_case)
+        cases.changed.connect(self.changed.emit)
+        self.changed.connect(self._follow_case)
         review.moved_on.connect(self._centre)
 
     @property
@@ -78,7 +81,7 @@ class Navigation:
     def toggle_calliper(self) -> None:
         self.calliper_shown = not self.calliper_shown
         self._centre()
-        self._cases.changed.emit()
+        self.changed.emit()
 
     def leave_phases(self) -> None:
         self._wants_phases = False
@@ -90,7 +93,7 @@ class Navigation:
 
     def toggle_slab(self) -> None:
         views.set_slab(not views.has_slab())
-        self._cases.changed.emit()
+        self.changed.emit()
 
     def suspend(self) -> None:
         """Give the user's layout back, for another module or before Slicer quits."""
@@ -123,7 +126,7 @@ class Navigation:
             self._show_phases(case)
         elif case:
             self._hide_phases()
-        self._cases.changed.emit()
+        self.changed.emit()
 
     def _show_phases(self, case: SceneCase) -> None:
         """It does nothing if the views have these volumes in this order already."""
@@ -142,7 +145,7 @@ class Navigation:
         if not self.phase_layout.is_shown:
             self._wants_phases &= self._phases_shown is None  # Unless the user chose another.
             self._hide_phases()
-        self._cases.changed.emit()
+        self.changed.emit()
 
     def _on_opened(self) -> None:
         case = self._cases.required()
@@ -200,7 +203,7 @@ class Navigation:
     def _on_view_changed(self) -> None:
         case = self._cases.current
         if case and views.views_showing(case.nodes) != self.case_views:
-            self._cases.changed.emit()
+            self.changed.emit()
 
 
 def phase_names(case: SceneCase) -> dict[Any, str]:

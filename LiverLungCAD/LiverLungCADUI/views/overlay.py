@@ -49,7 +49,7 @@ class Overlay:
         self.callipers.moved.connect(lambda: self._write_captions(cases.required()))
         cases.opened.connect(self._unhide)
         tools.started.connect(self._unhide)
-        cases.changed.connect(self.refresh)
+        navigation.changed.connect(self.refresh)
 
     @property
     def reader_is_busy(self) -> bool:
@@ -69,13 +69,13 @@ class Overlay:
 
     def toggle_hidden(self) -> None:
         self.hidden = not self.hidden
-        self._cases.changed.emit()
+        self._navigation.changed.emit()
 
     def correct_outline(self) -> None:
         """Turn to Segment Editor. Each stroke there is an edit of the selected finding."""
         self._review.required()
         self.hidden = False
-        self._cases.changed.emit()
+        self._navigation.changed.emit()
         self.outlines.editor.open()
 
     def refresh(self) -> None:

@@ -56,7 +56,7 @@ class PriorView:
         self._views, self._window = LinkedViews(), Observers()
         self._boxes, self._outlines = PlainBoxes(_("Prior")), Outlines(_("Prior outlines"))
         self._captions, self.callipers = Captions(), Callipers()
-        cases.changed.connect(self._refresh)
+        navigation.changed.connect(self._refresh)
         cases.closing.connect(self.hide)
 
     @property
@@ -68,7 +68,7 @@ class PriorView:
         self._follow_up.prior_scan()
         self._navigation.leave_phases()
         self.layout.show()
-        self._cases.changed.emit()
+        self._navigation.changed.emit()
         self._review.moved_on.emit()
 
     def hide(self) -> None:
@@ -110,7 +110,7 @@ class PriorView:
                 scan = self._follow_up.prior_scan()
             except (InputError, OSError) as error:
                 self.hide()
-                self._cases.message = explain(error)
+                self._cases.tell(explain(error))
                 return
             if scan is not self._scan or not is_present(self.node):
                 self._load(case, scan)

@@ -18,12 +18,11 @@ class Windows:
 
     def __init__(self, cases: Cases, review: ReviewSession) -> None:
         self._cases, self._review = cases, review
-        self._organ = review.organ
         self._given: dict[Any, tuple[float, float]] = {}
         """The organ's window as each volume node last got it."""
         cases.opened.connect(lambda: self.set_for_organ(review.organ))
         cases.closing.connect(self._given.clear)
-        cases.changed.connect(self._follow_organ)
+        review.organ_changed.connect(self._follow_organ)
 
     def set(self, window_hu: tuple[float, float]) -> None:
         """Give every phase the same window."""
@@ -43,11 +42,9 @@ class Windows:
                 self._fit(case, volume, self._review.organ)
 
     def _follow_organ(self) -> None:
-        if self._organ != self._review.organ:
-            self._organ = self._review.organ
-            views.set_slab(False)
-            if self._cases.current:
-                self.set_for_organ(self._organ)
+        views.set_slab(False)
+        if self._cases.current:
+            self.set_for_organ(self._review.organ)
 
     def _fit(self, case: SceneCase, volume: SceneVolume, name: OrganName) -> None:
         organ, detection, tissue_hu = organ_named(name), case.labels.of(name).detection, None
