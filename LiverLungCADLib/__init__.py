@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from .api.reading import read_ct
     from .api.review import review
     from .api.saved import export, load_labels, set_status
-    from .batches.start import batch
+    from .batches.run import batch
     from .core.cuboid import Cuboid
     from .core.errors import InputError
     from .core.finding import Finding

@@ -8,11 +8,10 @@ from typing import TYPE_CHECKING, Any
 from ..core.errors import InputError
 from ..datasets.layouts import read_data_set, read_source
 from ..datasets.scans import DataSet
-from ..evaluation.detectors import DetectorRun, evaluate_detectors
+from ..evaluation.detectors import DetectorRun, evaluate_detectors, evaluate_stored
 from ..evaluation.evaluator import Evaluator, cards_under, organ_of
 from ..evaluation.report import write_mistakes, write_report
 from ..evaluation.reporting import record_results
-from ..evaluation.stored import evaluate_stored
 from ..models.device import choose_device
 from ..organs import organ_named
 from ..registry.activation import active_cards

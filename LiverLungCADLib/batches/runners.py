@@ -17,7 +17,7 @@ from .inputs import CaseInput
 Answer = TypeVar("Answer")
 
 LEAST_WORKER_GB = 2
-_PATIENCE_S = 60.0
+PATIENCE_SECONDS = 60.0
 _CRASHED = CaseOutcome("failed", problem="Its process crashed, perhaps for lack of memory.")
 
 
@@ -122,7 +122,7 @@ class ClusterRunner:
                 raise InputError("The cluster went away. Run the same command to resume.")
             if self._is_working():
                 last_alive = time.monotonic()
-            elif time.monotonic() - last_alive > _PATIENCE_S:
+            elif time.monotonic() - last_alive > PATIENCE_SECONDS:
                 raise InputError(
                     "The cluster has no worker, or all are paused for lack of memory. "
                     "Start others, and run the same command to resume."

@@ -51,10 +51,10 @@ def batch(
     full_precision: FullPrecision = False,
 ) -> None:
     """Find lesions in many cases. Run it again to resume."""
-    from ..batches import start
+    from ..batches import run
 
     with progress_bar() as progress:
-        work = start.batch(
+        work = run.batch(
             path,
             organ,
             out,

@@ -13,7 +13,7 @@ from ..core.identity import ScanIdentity
 from ..core.lesion_types import OrganName
 from ..core.packed_maps import PackedMask
 from ..core.phase import Phase
-from ..core.volume import Volume, grid_affine
+from ..core.volume import Volume, grid_over
 from ..imaging.masks import separate_lesions
 from ..imaging.resample import along_patient_axes, mask_on_grid
 from ..importers.mask_fit import fits
@@ -161,10 +161,8 @@ def _is_like_a_lesion(piece: Volume) -> bool:
 def _coarsely_packed(pieces: Sequence[Volume], image: Volume) -> PackedMask | None:
     if not pieces:
         return None
-    spacing = np.maximum(image.spacing, _IGNORED_GRID_MM)
-    size = np.ceil(image.bounds.size / spacing - 0.01).astype(int)
-    affine = grid_affine(spacing, image.bounds.low + spacing / 2)
-    return PackedMask.of(with_outlines(Volume(np.zeros(size[::-1], np.uint8), affine), pieces))
+    grid = grid_over(image.bounds, np.maximum(image.spacing, _IGNORED_GRID_MM))
+    return PackedMask.of(with_outlines(_blank(grid), pieces))
 
 
 def _blank(grid: Volume) -> Volume:

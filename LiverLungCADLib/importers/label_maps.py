@@ -16,7 +16,7 @@ from ..imaging.masks import parts_by_value
 from ..imaging.readers.in_memory import image_sources
 from ..imaging.readers.source import Source
 from ..imaging.readers.volume_files import volume_file_sources
-from .label_names import LabelName, label_table, names_in_header, read_legend, slicer_names
+from .segment_names import LabelName, label_table, names_in_header, read_legend, slicer_names
 from .segments import Segment, Segmentation
 
 _HIGHEST_VALUE, _MOST_VALUES = 65_535, 2000

@@ -71,17 +71,12 @@ class Lesion:
         return max([float(own), *(piece.score for piece in self.pieces)])
 
     @property
-    def shown_by(self) -> list[Search]:
-        """The searches that show it about as well as the best does."""
-        lowest = AS_SURE * self.sightings[0].score
-        return [sighting.search for sighting in self.sightings if sighting.score >= lowest]
-
-    @property
     def proposal(self) -> Proposal:
-        """As the labels hold it."""
-        seen = {search.phase for search in self.shown_by}
+        """As the labels hold it, with the phases that show it about as well as the best does."""
+        best = self.sightings[0]
+        seen = {own.search.phase for own in self.sightings if own.score >= AS_SURE * best.score}
         phases = tuple(phase for phase in PHASES if phase in seen)
-        return Proposal(self.cuboid, round(self.score, 4), self.shown_by[0].card.name, phases)
+        return Proposal(self.cuboid, round(self.score, 4), best.search.card.name, phases)
 
 
 def merge_searches(searches: Sequence[Search]) -> list[Lesion]:

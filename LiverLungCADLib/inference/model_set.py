@@ -12,10 +12,11 @@ from ..core.volume import Volume
 from ..models.device import Device
 from ..models.ready import ReadyClassifier, ReadyModel, ready, ready_model
 from ..organs import organ_named
-from ..registry.activation import default_cards, select_models
+from ..registry.activation import default_cards, detector_rank, select_models
 from ..registry.card import Card
 from ..registry.networks import Task
 from ..registry.store import label_of
+from ..util.grouping import grouped
 from .segment import segment_organ
 
 _HEAT_THRESHOLD = 0.5
@@ -80,23 +81,9 @@ class ModelSet:
         )
 
     def detectors_for(self, phase: Phase | None) -> list[ReadyModel]:
-        """For each range of sizes: the one most particular to this phase, else the portal one.
-
-        The one for the smallest lesions leads, and its threshold holds.
-        """
-
-        def fitness(detector: ReadyModel) -> tuple[float, bool]:
-            known = detector.card.phases
-            return known.count(phase) / max(len(known), 1), "portal" in known
-
-        ranges = sorted({detector.card.sizes_mm or () for detector in self.detectors})
-        return [
-            max(
-                (model for model in self.detectors if (model.card.sizes_mm or ()) == sizes),
-                key=fitness,
-            )
-            for sizes in ranges
-        ]
+        """The best for this phase in each range of sizes, the leading one first."""
+        ranked = sorted(self.detectors, key=lambda model: detector_rank(model.card, phase))
+        return [own[0] for own in grouped(ranked, lambda model: model.card.sizes_mm).values()]
 
     def threshold_for(self, phase: Phase | None) -> float:
         """The default score from which findings are shown, in a study led by this phase."""

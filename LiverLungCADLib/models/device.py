@@ -78,7 +78,7 @@ def choose_device(name: str = "auto", *, full_precision: bool = False) -> Device
         raise MissingPackage(f"The GPU needs {missing}. To get it, {_INSTALL_CUDA}.", missing)
     handle = f"cuda:{int(number or 0)}"
     try:
-        card, has_half = _try_out(handle)
+        card, has_half = try_out(handle)
     except (RuntimeError, AssertionError, ImportError, OSError) as error:
         cause = str(error).strip().partition("\n")[0]
         if kind == "cuda":
@@ -110,7 +110,7 @@ def _missing_for_torch() -> str | None:
     return next((name for name in _TORCH_PACKAGES if find_spec(name) is None), None)
 
 
-def _try_out(handle: str) -> tuple[str, bool]:
+def try_out(handle: str) -> tuple[str, bool]:
     """The card's name, and whether float16 is fast on it.
 
     A driver can be present while torch or torchvision has no kernels for the card.

@@ -10,7 +10,7 @@ from typing import Literal
 
 from ..core.errors import InputError
 from ..core.lesion_types import OrganName
-from ..core.phase import PHASES
+from ..core.phase import PHASES, Phase
 from ..organs import organ_names
 from ..util.files import write_atomically
 from ..util.records import now, read_json, to_json
@@ -74,14 +74,20 @@ def _phases_led(card: Card) -> set[str]:
     return {"portal"} if "portal" in card.phases else {*(card.phases or PHASES)}
 
 
-def leading_first(models: Mapping[Path, Card]) -> dict[Path, ModelCard]:
-    """The detectors among some models. The first one's threshold is that of the whole set.
+def detector_rank(card: ModelCard, phase: Phase | None) -> tuple[Sequence[float], float, bool]:
+    """Sorts detectors for a phase. The first leads, and its threshold is that of the whole set.
 
-    That is the one for the smallest lesions and, of several, the one that knows the portal phase.
+    Those for the smallest lesions come first. Among them it is the one most particular to this
+    phase, and else the portal one.
     """
+    particular = card.phases.count(phase) / max(len(card.phases), 1)
+    return card.sizes_mm or (), -particular, "portal" not in card.phases
+
+
+def leading_first(models: Mapping[Path, Card]) -> dict[Path, ModelCard]:
+    """The detectors among some models, by their `detector_rank` for the portal phase."""
     cards = {f: c for f, c in models.items() if isinstance(c, ModelCard) and c.task == "detect"}
-    order = sorted(cards, key=lambda f: (cards[f].sizes_mm or (), "portal" not in cards[f].phases))
-    return {folder: cards[folder] for folder in order}
+    return dict(sorted(cards.items(), key=lambda item: detector_rank(item[1], "portal")))
 
 
 def with_newcomers(model_set: Mapping[Path, Card], newcomers: Mapping[Path, Card]) -> ModelCards:

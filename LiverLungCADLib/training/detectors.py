@@ -18,7 +18,7 @@ from ..datasets.nodule_crops import NoduleCrop
 from ..datasets.scan_examples import Detect
 from ..datasets.scans import DataSet
 from ..models.folder import Model, load_model
-from ..models.quantise import write_quantised_graph
+from ..models.graph import write_quantised_graph
 from ..models.ready import ready_model
 from ..organs import organ_named
 from ..registry.activation import active_segmenter

@@ -1,4 +1,9 @@
-"""Several processes, on one machine or more, that share each batch through Lightning's DDP."""
+"""Several processes, on one machine or more, that share each batch through Lightning's DDP.
+
+Lightning's launchers do not suit a training of several stages that Slicer's worker runs. One runs
+the whole command again in each process. The other moves the first rank out of the caller's
+process, away from its progress and cancelling. Both meet at a port that is open to the network.
+"""
 
 import multiprocessing
 import os
@@ -56,7 +61,7 @@ class Ranks:
 
 
 class RankEnvironment(LightningEnvironment):
-    """One process among the ranks. We start them, or Lightning would run the command again."""
+    """One process among the ranks. It tells Lightning that they are started already."""
 
     def __init__(self, ranks: Ranks, number: int, meeting: str) -> None:
         super().__init__()

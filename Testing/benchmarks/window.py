@@ -37,8 +37,7 @@ def open_window():
             from slicer_host.window import MainWindow
 
             application, host = start(Path(name), testing=True), MainWindow()
-        from LiverLungCADUI.selftests.log import clean_log
-        from LiverLungCADUI.selftests.support import open_panel
+        from LiverLungCADUI.selftests.support import clean_log, open_panel
 
         with clean_log():
             yield open_panel("LiverLungCAD"), Path(name)

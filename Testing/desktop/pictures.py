@@ -11,8 +11,7 @@ from PIL import Image
 from LiverLungCADLib.imaging.readers.volume_files import write_volume
 from LiverLungCADLib.synthetic.phantom import DEMO_LESIONS, make_phantom
 from LiverLungCADUI.resources import RESOURCES
-from LiverLungCADUI.selftests.log import clean_log
-from LiverLungCADUI.selftests.support import let_slicer_settle, open_panel, wait_for
+from LiverLungCADUI.selftests.support import clean_log, let_slicer_settle, open_panel, wait_for
 
 
 def keep(panel, name):

@@ -15,8 +15,12 @@ from LiverLungCADUI.jobs.install import Installer, for_detection, for_training
 from LiverLungCADUI.jobs.worker_client import WorkerClient
 from LiverLungCADUI.logic.settings import OTHER_PYTHON
 from LiverLungCADUI.scene.observers import wait_until
-from LiverLungCADUI.selftests.log import clean_log
-from LiverLungCADUI.selftests.support import SCREENSHOTS_VARIABLE, let_slicer_settle, open_panel
+from LiverLungCADUI.selftests.support import (
+    SCREENSHOTS_VARIABLE,
+    clean_log,
+    let_slicer_settle,
+    open_panel,
+)
 
 
 def passes(module, need, python, log):

@@ -17,7 +17,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from LiverLungCADLib.api.saved import export
-from LiverLungCADLib.batches import case, runners, start
+from LiverLungCADLib.batches import case, runners
 from LiverLungCADLib.batches.inputs import CaseInput, find_case_inputs, read_case_list
 from LiverLungCADLib.batches.run import BatchRun
 from LiverLungCADLib.core.cuboid import Cuboid
@@ -62,7 +62,7 @@ def out(tmp_path):
 @pytest.fixture
 def batch(run, out, monkeypatch):
     # It spares each test the start of another process.
-    monkeypatch.setattr(start, "LocalRunner", runners.InProcessRunner)
+    monkeypatch.setattr("LiverLungCADLib.batches.run.LocalRunner", runners.InProcessRunner)
 
     def command(path, *options, status=0, out=out):
         return run("batch", path, "--organ", "liver", "--out", out, *options, status=status).output
@@ -368,7 +368,7 @@ def test_the_manuals_cluster_does_a_case_with_all_its_memory_and_cores(batch, sc
 
 @pytest.mark.slow
 def test_a_cluster_that_cannot_work_ends_the_batch(batch, scans, tmp_path, monkeypatch):
-    monkeypatch.setattr(runners, "_PATIENCE_S", 1)
+    monkeypatch.setattr(runners, "PATIENCE_SECONDS", 1)
     with dask_cluster(tmp_path, "--memory-limit", "1GiB") as client:
         options = ("--cluster", client.scheduler.address)
         assert "1.1 GB of memory" in batch(scans, *options, status=2)

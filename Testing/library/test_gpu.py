@@ -56,7 +56,7 @@ def alter(monkeypatch):
 @pytest.fixture
 def card(monkeypatch):
     monkeypatch.setattr(devices, "has_nvidia_card", lambda: True)
-    monkeypatch.setattr(devices, "_try_out", lambda handle: ("Some card", True))
+    monkeypatch.setattr(devices, "try_out", lambda handle: ("Some card", True))
 
 
 def test_auto_takes_a_card_that_works(card, monkeypatch):
@@ -64,7 +64,7 @@ def test_auto_takes_a_card_that_works(card, monkeypatch):
     named = choose_device("cuda:1", full_precision=True)
     assert (named.handle, named.allows_half, named.may_fall_back) == ("cuda:1", False, False)
     assert not choose_device("cpu").is_gpu
-    monkeypatch.setattr(devices, "_try_out", lambda handle: ("Old card", False))
+    monkeypatch.setattr(devices, "try_out", lambda handle: ("Old card", False))
     assert str(choose_device()) == "GPU, float32 (Old card)"
 
 
@@ -72,7 +72,7 @@ def test_a_card_that_fails_gives_way_to_the_cpu_unless_it_was_named(card, monkey
     def fail(handle):
         raise RuntimeError("no kernel image is available")
 
-    monkeypatch.setattr(devices, "_try_out", fail)
+    monkeypatch.setattr(devices, "try_out", fail)
     assert str(choose_device()) == "CPU (the GPU failed: no kernel image is available)"
     with pytest.raises(InputError, match="no kernel image"):
         choose_device("cuda")

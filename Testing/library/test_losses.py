@@ -70,7 +70,7 @@ def test_the_heads_losses_are_torchvisions(monkeypatch):
     model.roi_heads.fg_bg_sampler.batch_size_per_image = 10**5
     proposals = lesions.repeat(1, 6, 1) + torch.rand(2, 12, 4) * 8 - 4
     monkeypatch.setattr(
-        "LiverLungCADLib.models.networks.box_losses._proposals", lambda *_: proposals.clone()
+        "LiverLungCADLib.models.networks.box_losses.region_proposals", lambda *_: proposals.clone()
     )
     ours = network.losses(batch)
     targets = [{"boxes": own, "labels": torch.ones(2).long()} for own in lesions]

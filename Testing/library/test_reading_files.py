@@ -294,7 +294,7 @@ def test_gzip_in_any_members_and_pieces_gives_the_same_voxels(
     packed = bytes(zeros * 100).join(gzip.compress(part.tobytes()) for part in parts)
     (path := plain.with_suffix(".nii.gz")).write_bytes(packed + bytes(zeros))
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("LiverLungCADLib.imaging.readers.nifti._PIECE_BYTES", piece)
+        patch.setattr("LiverLungCADLib.imaging.readers.nifti.PIECE_BYTES", piece)
         patch.setattr("LiverLungCADLib.imaging.readers.nifti.inflater", inflater)
         np.testing.assert_array_equal(read_ct_file(path).voxels, SCAN.voxels)
         for damaged in (packed[:-3], packed[:-6] + bytes([packed[-6] ^ 1]) + packed[-5:]):

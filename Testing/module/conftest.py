@@ -41,7 +41,7 @@ def window(main_window, tmp_path, monkeypatch):
 
     from LiverLungCADUI.jobs import assessing
     from LiverLungCADUI.scene.views import set_slab
-    from LiverLungCADUI.selftests.log import clean_log
+    from LiverLungCADUI.selftests.support import clean_log
 
     # Errors in slots and observers never reach the caller.
     errors = []
@@ -85,9 +85,9 @@ class BallWorker:
     def answer(self):
         if self.waiting:
             job, on_reply = self.waiting.pop(0)
-            on_reply(self._reply(job))
+            on_reply(self.reply_to(job))
 
-    def _reply(self, job):
+    def reply_to(self, job):
         if not isinstance(job, OutlineJob):
             return Assessed()
         prompt = job.prompt
@@ -107,7 +107,7 @@ class BallWorker:
 
 @pytest.fixture
 def outliner(logic, with_runtime, monkeypatch):
-    monkeypatch.setattr(logic.assessor, "_worker", worker := BallWorker())
+    monkeypatch.setattr(logic.assessor, "worker", worker := BallWorker())
     return worker
 
 

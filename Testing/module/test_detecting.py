@@ -47,7 +47,7 @@ class HeldWorker:
 @pytest.fixture
 def held(panel, logic, scan, tmp_path, monkeypatch):
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
-    monkeypatch.setattr(logic.detection, "_worker", worker := HeldWorker())
+    monkeypatch.setattr(logic.detection, "worker", worker := HeldWorker())
     panel.ui.detectButton.click()
     return worker
 
@@ -229,11 +229,11 @@ def test_a_scan_travels_once_and_again_to_a_worker_that_let_go_of_it(logic, scan
 
 
 def test_the_worker_starts_with_the_library_not_installed():
-    from LiverLungCADUI.jobs.worker_client import _START
+    from LiverLungCADUI.jobs.worker_client import START_SCRIPT
 
     # Without `site`, the editable install's path file is not read.
     packages = [path for path in sys.path if path.endswith(("site-packages", "as-in-slicer"))]
-    command = [sys.executable, "-S", "-c", _START, ROOT]
+    command = [sys.executable, "-S", "-c", START_SCRIPT, ROOT]
     environment = {"PYTHONPATH": ":".join(packages)}
     subprocess.run(command, input=b"", env=environment, cwd="/", check=True)
 

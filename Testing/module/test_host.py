@@ -50,7 +50,7 @@ def test_properties_are_attributes(main_window):
     ],
 )
 def test_an_error_in_the_log_fails_a_test(main_window, fault):
-    from LiverLungCADUI.selftests.log import clean_log
+    from LiverLungCADUI.selftests.support import clean_log
 
     with pytest.raises(AssertionError, match="log has errors"), clean_log():
         fault()

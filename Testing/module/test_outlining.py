@@ -138,7 +138,7 @@ def test_a_changed_box_is_estimated_until_its_own_outline_comes(panel, logic, ou
 
 
 def test_a_box_in_which_the_model_sees_nothing_says_so(panel, logic, outliner, scan, monkeypatch):
-    monkeypatch.setattr(outliner, "_reply", lambda job: Assessed())
+    monkeypatch.setattr(outliner, "reply_to", lambda job: Assessed())
     wait_until(lambda: logic.assessor.is_settled, 10)
     assert "Not outlined" in panel.ui.sizeLabel.text and len(outliner.jobs) == 2
     with pytest.raises(InputError, match="No lesion was found"):

@@ -53,7 +53,7 @@ class ScriptedWorker:
 
 @pytest.fixture
 def worker(logic, with_runtime, monkeypatch):
-    monkeypatch.setattr(logic.assessor, "_worker", scripted := ScriptedWorker())
+    monkeypatch.setattr(logic.assessor, "worker", scripted := ScriptedWorker())
     monkeypatch.setattr(logic.models, "classifies", lambda choice: True)
     return scripted
 

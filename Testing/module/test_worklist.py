@@ -145,15 +145,15 @@ def test_a_workspace_suggests_its_organ_and_never_overrules_a_script(logic, tmp_
 
 
 def test_the_next_case_is_read_ahead_but_its_labels_are_not(window, logic, folders, monkeypatch):
-    from LiverLungCADUI.logic import case_loader
+    from LiverLungCADUI.logic import worklist
 
-    threads, read = [], case_loader.read_stored_volumes
+    threads, read = [], worklist.read_stored_volumes
 
     def watched(labels, location, folder):
         threads.append((folder, threading.current_thread() is threading.main_thread()))
         return read(labels, location, folder)
 
-    monkeypatch.setattr(case_loader, "read_stored_volumes", watched)
+    monkeypatch.setattr(worklist, "read_stored_volumes", watched)
     press(window, "Shift+N")
     wait_until(lambda: not logic.worklist.loader.is_reading)
     as_colleague(folders[1], lambda editor: editor.accept(["liver-1"]))

@@ -73,7 +73,7 @@ class Assessor:
         reader_is_busy: Callable[[], bool],
     ) -> None:
         self._cases, self._review, self._models = cases, review, models
-        self._worker, self._reader_is_busy = worker, reader_is_busy
+        self.worker, self._reader_is_busy = worker, reader_is_busy
         self._follow_up = follow_up
         self._prior_sizes: dict[tuple[EarlierLesion, ...], Reply] = {}
         self.error: str | None = None
@@ -164,7 +164,7 @@ class Assessor:
     def _leave_case(self) -> None:
         """A lesion that was clicked on is not lost: it gets a plain box."""
         if self._job is not None:
-            self._worker.cancel(self._job)
+            self.worker.cancel(self._job)
         clicks, self._clicks = self._clicks, deque()
         self._outlines, self._predictions, self._outdated = {}, {}, set()
         self._prior_sizes, self._queued = {}, deque()
@@ -344,7 +344,7 @@ class Assessor:
 
         self._job = job
         try:
-            self._worker.submit(job, on_reply, scans)
+            self.worker.submit(job, on_reply, scans)
         except (InputError, OSError) as error:
             on_reply(Failed(explain(error)))
 

@@ -31,7 +31,7 @@ class DetectionRunner:
     def __init__(
         self, cases: Cases, worker: WorkerClient, reader_is_busy: Callable[[], bool]
     ) -> None:
-        self._cases, self._worker, self._reader_is_busy = cases, worker, reader_is_busy
+        self._cases, self.worker, self._reader_is_busy = cases, worker, reader_is_busy
         self.progress: tuple[str, float] | None = None
         """The stage and its share done, while a job runs."""
         self.device = ""
@@ -51,7 +51,7 @@ class DetectionRunner:
             return
         known = Labels(case.labels.volumes) if case.labels.modified else None
         self._job = DetectJob(case.for_job(case.volumes), choice, known)
-        self._worker.submit(self._job, partial(self._on_reply, case.work), case.volumes)
+        self.worker.submit(self._job, partial(self._on_reply, case.work), case.volumes)
         self._sent = list(case.work.scans)
         self.progress, self.error = (_("Starting"), 0.0), None
         self._cases.tell("")
@@ -59,7 +59,7 @@ class DetectionRunner:
 
     def cancel(self) -> None:
         if self._job is not None:
-            self._worker.cancel(self._job)
+            self.worker.cancel(self._job)
         self._answer, self.progress, self._sent = None, None, []
         self._fail(_("Detection was cancelled."))
 

@@ -36,7 +36,7 @@ from ..logic.settings import OTHER_PYTHON
 from ..scene.observers import timer
 from ..scene.volume import SceneVolume
 
-_START = (
+START_SCRIPT = (
     "import sys; sys.path[0] = sys.argv[1]; from LiverLungCADLib.worker.server import main; main()"
 )
 _PATIENCE_SECONDS = 0.05
@@ -127,7 +127,7 @@ class WorkerClient:
         self._sent = set()
         self._other_python = OTHER_PYTHON.get()
         library, pipe = str(Path(LiverLungCADLib.__file__).parents[1]), subprocess.PIPE
-        self.process = start_python(self._other_python, ["-c", _START, library], stdin=pipe)
+        self.process = start_python(self._other_python, ["-c", START_SCRIPT, library], stdin=pipe)
         self._lines, self._outbox, self._log = queue.SimpleQueue(), queue.Queue(), deque(maxlen=5)
         for work, *arguments in (
             (_pump, self.process.stdout, self._lines.put),

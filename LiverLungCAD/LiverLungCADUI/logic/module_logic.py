@@ -29,13 +29,12 @@ from ..views.navigation import Navigation
 from ..views.overlay import Overlay
 from ..views.prior_view import PriorView
 from ..views.windows import Windows
-from .arrivals import Arrivals
 from .cases import Cases
 from .exporting import Exporter
 from .follow_up import FollowUpSession
 from .look import LookForm
 from .model_choice import ModelChoice
-from .opening import ScanOpener
+from .opening import Arrivals, ScanOpener
 from .parameters import Parameters
 from .report import ReportEditor
 from .review import ReviewSession

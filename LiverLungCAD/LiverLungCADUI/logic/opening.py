@@ -6,9 +6,12 @@ from itertools import chain
 from pathlib import Path
 from typing import Any
 
+import qt
+import slicer
+import vtk
 from slicer.i18n import tr as _
 
-from LiverLungCADLib.core.errors import InputError
+from LiverLungCADLib.core.errors import InputError, explain
 from LiverLungCADLib.core.phase import PHASES, Phase
 from LiverLungCADLib.core.volume import Volume
 from LiverLungCADLib.imaging.readers.source import Source
@@ -17,7 +20,7 @@ from LiverLungCADLib.imaging.survey import SeveralCases, Survey, survey
 from ..scene.dicom_database import files_of_series
 from ..scene.hierarchy import series_of, study_of
 from ..scene.layouts import MOST_PHASES
-from ..scene.observers import Signal
+from ..scene.observers import Observers, Signal, timer
 from ..scene.sequences import browser_showing, dicom_files_behind, frames_of
 from ..scene.views import wait_cursor
 from ..scene.volume import add_phantom, add_scan, instance_uids, node_name, note_source, scan_nodes
@@ -125,3 +128,46 @@ class ScanOpener:
 def _check_count(volumes: Sequence[object]) -> None:
     if len(volumes) > MOST_PHASES:
         raise InputError(_("A case has at most {count} volumes.").format(count=MOST_PHASES))
+
+
+class Arrivals:
+    """A DICOM study that is new in the scene opens as a case; so does any scan if none is open."""
+
+    def __init__(self, cases: Cases, opener: ScanOpener) -> None:
+        self._cases, self._opener = cases, opener
+        self._seen: set[str] = set()
+        self._scene, self._selection = Observers(), Observers()
+        self._soon = timer(200, self._open_new)
+        self._scene.add(slicer.mrmlScene, slicer.mrmlScene.EndCloseEvent, self._seen.clear)
+        cases.opened.connect(self._see_all)
+
+    def resume(self) -> None:
+        """Open what was loaded while the module was away, and watch for more."""
+        self.suspend()
+        selection = slicer.app.applicationLogic().GetSelectionNode()
+        self._selection.add(selection, vtk.vtkCommand.ModifiedEvent, self._soon.start)
+        self._open_new()
+
+    def suspend(self) -> None:
+        self._selection.clear()
+        self._soon.stop()
+
+    def close(self) -> None:
+        self.suspend()
+        self._scene.clear()
+
+    def _see_all(self) -> None:
+        self._seen.update(node.GetID() for node in scan_nodes())
+
+    def _open_new(self) -> None:
+        """The latest to be loaded, which is the one that Slicer shows."""
+        if slicer.mrmlScene.IsBatchProcessing() or qt.QApplication.activeModalWidget():
+            self._soon.start()  # Slicer may still be loading.
+            return
+        new = [node for node in scan_nodes() if node.GetID() not in self._seen]
+        if scans := [node for node in new if series_of(node) or self._cases.current is None]:
+            self._see_all()
+            try:
+                self._opener.open_study(scans[-1])
+            except (InputError, OSError, MemoryError) as error:
+                self._cases.tell(explain(error))

@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from slicer.i18n import tr as _
@@ -12,15 +13,17 @@ from LiverLungCADLib.core.cuboid import Cuboid
 from LiverLungCADLib.core.edits import Editor
 from LiverLungCADLib.core.errors import InputError, explain
 from LiverLungCADLib.core.finding import Progression
-from LiverLungCADLib.core.labels import FINISHED, OrganLabels, ReviewStatus
+from LiverLungCADLib.core.labels import FINISHED, Labels, OrganLabels, ReviewStatus
 from LiverLungCADLib.core.lesion_types import OrganName
 from LiverLungCADLib.core.measurements import Axis, Calliper
 from LiverLungCADLib.core.outline import Outline, Plane
 from LiverLungCADLib.core.volume import Volume
 from LiverLungCADLib.importers.findings import import_findings
+from LiverLungCADLib.importers.masks import LesionChoice, mask_proposals
 from LiverLungCADLib.organs import organ_named
 from LiverLungCADLib.workspace.lesion_types import add_lesion_type, lesion_types_in, own_types
 
+from ..scene.segmentations import read_segmentation, scan_node_of
 from .cases import Cases
 from .finding_list import FindingList
 from .parameters import Parameters
@@ -251,3 +254,23 @@ class ReviewSession(FindingList):
             and (old is None or replace(old, predictions=finding.predictions) != finding)
         ]
         self.select(changed[:1] or self._selected, go_there=changed[:1] not in ([], self._selected))
+
+
+def propose_from_segmentation(
+    cases: Cases, review: ReviewSession, node: Any, made_by: str = ""
+) -> None:
+    """Its shown lesions replace the unreviewed proposals, as one undoable step."""
+    case, organ = cases.required(), review.organ
+    if (scan := scan_node_of(node)) and not any(scan is volume.node for volume in case.volumes):
+        raise InputError(_("{name} was made on another scan.").format(name=node.GetName()))
+    choice = LesionChoice(organ, own_types(cases.workspace, organ))
+    found, scans = read_segmentation(node, case.frame), [case.volumes[0].as_scan()]
+    proposed = mask_proposals(found, scans, case.labels, choice, made_by)
+    if (old := case.labels.of(organ).detection) and (new := proposed.detection):
+        # What an earlier search learned of the organ still serves the measurements.
+        kept = replace(new, notes=old.notes, organ_mask=old.organ_mask, segment_map=old.segment_map)
+        proposed = replace(proposed, detection=kept)
+    case.work.merge(Labels(case.labels.volumes, {organ: proposed}))
+    count = _("{name} has {count} lesion(s).").format(name=found.name, count=len(proposed.findings))
+    cases.tell(" ".join([count, *choice.notes]))
+    review.select_first_unreviewed()

@@ -1,27 +1,43 @@
 """The way through a workspace's cases: the filter, which comes next, and where one stopped."""
 
 import hashlib
+import time
 from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from slicer.i18n import tr as _
 
 from LiverLungCADLib.core.errors import InputError, explain
-from LiverLungCADLib.core.labels import CLOSED, ReviewStatus
+from LiverLungCADLib.core.labels import CLOSED, CaseVolume, Labels, ReviewStatus
 from LiverLungCADLib.core.lesion_types import OrganName
+from LiverLungCADLib.core.volume import Volume
+from LiverLungCADLib.imaging.readers.source import Source
 from LiverLungCADLib.organs import organ_names
-from LiverLungCADLib.workspace.cases import WorklistEntry, in_order, read_entry
+from LiverLungCADLib.workspace.cases import WorklistEntry, in_order, read_entry, read_worklist
+from LiverLungCADLib.workspace.location import (
+    LOCATION_FILE,
+    Location,
+    read_location,
+    read_stored_volumes,
+)
+from LiverLungCADLib.workspace.store import LABELS_FILE, read_labels
 
+from ..scene.dicom_database import patient_in
+from ..scene.observers import timer
 from ..scene.views import wait_cursor
-from .case_loader import CaseLoader
-from .case_names import named, read_named_worklist
+from ..scene.volume import add_scan, node_name
+from ..words import patient_name
 from .cases import Cases
 from .review import ReviewSession
 from .settings import Setting
 
 Wanted = Callable[[WorklistEntry], bool]
 _NOWHERE = Path()
+_Scans = list[tuple[CaseVolume, Source, Volume]]
 
 
 class Worklist:
@@ -181,3 +197,85 @@ class Worklist:
             self._place = self._resume = folder
             if len(self.entries) > 1:  # Or each self-test's workspace would leave a setting.
                 self._setting.set(f"{self._review.organ}/{folder.name}")
+
+
+def named(entry: WorklistEntry) -> WorklistEntry:
+    """Slicer's DICOM database names its folders by hashes, so a case there goes by its patient."""
+    return replace(entry, name=patient_name(patient_in(Path(entry.scan))) or entry.name)
+
+
+def read_named_worklist(workspace: Path, organ: OrganName) -> list[WorklistEntry]:
+    return in_order(map(named, read_worklist(workspace, organ)))
+
+
+class CaseLoader:
+    """The scene holds the scans of one case of the list, so memory does not grow with the day."""
+
+    def __init__(self, cases: Cases) -> None:
+        self._cases = cases
+        self._nodes: list[Any] = []
+        self._thread = ThreadPoolExecutor(1)
+        self._ahead: tuple[object, Future[_Scans]] | None = None
+        self._turns = timer(10, self._give_a_turn, repeating=True)
+
+    @property
+    def is_reading(self) -> bool:
+        return self._ahead is not None and not self._ahead[1].done()
+
+    def open(self, folder: Path) -> None:
+        """If it cannot be read, the open case stays."""
+        if (case := self._cases.current) and case.work.folder == folder:
+            self._cases.open(case.nodes, folder)
+            return
+        labels, location = _described(folder)
+        scans = None
+        if self._ahead and self._ahead[0] == (folder, labels.volumes, location):
+            with suppress(InputError, OSError, MemoryError):  # The cause may have passed.
+                scans = self._ahead[1].result()
+        self._forget()
+        scans = scans or read_stored_volumes(labels, location, folder)
+        paths = [folder / path for path in location.paths]
+        self._nodes += (new := [add_scan(ct, node_name(s), s, paths) for _r, s, ct in scans])
+        try:
+            self._cases.open(new, folder)
+        finally:
+            self._cases.unload(self._nodes)
+            in_use = self._cases.current.nodes if self._cases.current else []
+            self._nodes = [node for node in self._nodes if node in in_use]
+        if len(scans) < len(labels.volumes):
+            text = _("Only {found} of this case's {all} volumes were found.")
+            self._cases.tell(text.format(found=len(scans), all=len(labels.volumes)))
+
+    def read_ahead(self, folder: Path) -> None:
+        """Start reading a case's scans in the background, so that `open` finds them ready."""
+        with suppress(InputError):  # Opening it will say so.
+            labels, location = _described(folder)
+            key = (folder, labels.volumes, location)
+            if self._ahead is None or self._ahead[0] != key:
+                self._forget()
+                reading = self._thread.submit(read_stored_volumes, labels, location, folder)
+                self._ahead = (key, reading)
+                self._turns.start()
+
+    def close(self) -> None:
+        self._forget()
+        self._turns.stop()
+        self._thread.shutdown(wait=False)
+
+    def _forget(self) -> None:
+        if self._ahead is not None:
+            self._ahead[1].cancel()
+        self._ahead = None
+
+    def _give_a_turn(self) -> None:
+        # Slicer holds Python's lock while it idles, which would stall the thread.
+        time.sleep(0.01)
+        if not self.is_reading:
+            self._turns.stop()
+
+
+def _described(folder: Path) -> tuple[Labels, Location]:
+    labels = read_labels(folder / LABELS_FILE)
+    if not (folder / LOCATION_FILE).exists():
+        raise InputError(_("Its scan's place is not known. Open the scan, and its labels return."))
+    return labels, read_location(folder)

@@ -14,8 +14,9 @@ from LiverLungCADLib.labels.export import SUFFIXES, ExportFormat
 
 from ..jobs.install import Need
 from ..logic.module_logic import LiverLungCADLogic
+from ..logic.review import propose_from_segmentation
+from ..scene.segmentations import others_segmentations
 from .commands import Command, Commands
-from .segmentation_command import segmentation_command
 from .widgets import Action, Guard
 
 
@@ -91,3 +92,21 @@ class ExportSection:
             if Path(name).exists():  # The dialog has not asked about this one.
                 raise InputError(_("{path} exists. Choose it to replace it.").format(path=name))
         return Path(name).absolute() if name else None
+
+
+def segmentation_command(parent: Any, logic: LiverLungCADLogic) -> Command:
+    """It asks which segmentation is meant only if there are several."""
+
+    def run() -> None:
+        nodes = {f"{n}. {node.GetName()}": node for n, node in enumerate(others_segmentations(), 1)}
+        if not nodes:
+            raise InputError(_("The scene has no segmentation. Load one, or make one first."))
+        chosen = next(iter(nodes))
+        if len(nodes) > 1:
+            question = (_("Proposals"), _("From the segmentation:"), list(nodes))
+            chosen = qt.QInputDialog.getItem(parent, *question, len(nodes) - 1, False)
+        if chosen:
+            propose_from_segmentation(logic.cases, logic.review, nodes[chosen])
+
+    text = _("Review the lesions that a segmentation of the scene shows. Your corrections are kept")
+    return Command(text, run, enabled=lambda: logic.cases.current)

@@ -1,7 +1,9 @@
 """The module's panel: a client of the logic, laid out by Resources/UI/LiverLungCAD.ui."""
 
 from collections.abc import Callable
+from typing import Any
 
+import slicer
 from slicer.i18n import tr as _
 
 from LiverLungCADLib.workspace.store import conflict_copies
@@ -9,7 +11,6 @@ from LiverLungCADLib.workspace.store import conflict_copies
 from ..logic.module_logic import LiverLungCADLogic
 from .case_section import CaseSection
 from .commands import Commands
-from .data_probe import DataProbe
 from .details_section import DetailsSection
 from .detect_section import DetectSection
 from .export_section import ExportSection
@@ -21,6 +22,9 @@ from .report_section import ReportSection
 from .slice_section import SliceSection
 from .widgets import Action, guarded, load_form
 from .worklist_section import WorklistSection
+
+_ROOMY_PIXELS = 960
+"""In a lower window, it would leave the list of findings three rows."""
 
 
 class Panel:
@@ -134,3 +138,23 @@ class Panel:
         comparison = self.logic.follow_up.comparison
         notes += [note for part in (detection, comparison) if part for note in part.notes]
         return notes + [_("Left out: {what}").format(what=line) for line in case.left_out[:3]]
+
+
+class DataProbe:
+    """In a low window it is folded while our module is shown, unless the reader unfolds it."""
+
+    def __init__(self) -> None:
+        self._folded: Any = None
+        self._is_wanted = False
+
+    def make_room(self) -> None:
+        window = slicer.util.mainWindow()
+        if window and window.height < _ROOMY_PIXELS and not self._is_wanted:
+            section = slicer.util.findChild(window, "DataProbeCollapsibleWidget")
+            if not section.collapsed:
+                self._folded, section.collapsed = section, True
+
+    def give_back(self) -> None:
+        if section := self._folded:
+            self._is_wanted = not section.collapsed
+            self._folded, section.collapsed = None, False

@@ -19,12 +19,11 @@ from LiverLungCADLib.reporting.markups import STATUS_COLOURS
 from .boxes import MOST_ROIS
 from .frame import SceneFrame, flipped_affine
 from .hierarchy import parent_item, put_under
-from .labelmaps import LABELMAP, SeparateLabelmaps
 from .nodes import is_present, remove_node, show_in
 from .observers import Observers, timer
 from .saved_outlines import mark_as_ours
 from .segment_editor import SegmentEditorLink, editor_node
-from .segmentations import segment_mask
+from .segmentations import LABELMAP, SeparateLabelmaps, segment_mask
 
 _LONG_LIST = 200
 """Beyond it the list itself takes most of a key's time, and only the selected outline shows."""

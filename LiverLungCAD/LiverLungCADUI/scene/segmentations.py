@@ -1,4 +1,4 @@
-"""Reading the scene's segmentations, such as another extension's result."""
+"""Reading the scene's segmentations, and keeping each segment in a label map of its own."""
 
 from typing import Any
 
@@ -9,11 +9,14 @@ from vtkmodules.util.numpy_support import vtk_to_numpy
 
 from LiverLungCADLib.core.errors import InputError
 from LiverLungCADLib.core.volume import Volume
-from LiverLungCADLib.importers.label_names import terminology_codes
+from LiverLungCADLib.importers.segment_names import terminology_codes
 from LiverLungCADLib.importers.segments import Segment, Segmentation
 
 from .frame import SceneFrame, flipped, flipped_affine
+from .observers import Observers, timer
 from .saved_outlines import is_ours
+
+LABELMAP = "Binary labelmap"
 
 
 def others_segmentations() -> list[Any]:
@@ -58,3 +61,50 @@ def read_segmentation(node: Any, frame: SceneFrame) -> Segmentation:
             codes = terminology_codes(segment.GetTerminology())
             segments.append(Segment(segment.GetName(), number, placed, codes))
     return Segmentation(node.GetName(), segments, grid=None)
+
+
+class SeparateLabelmaps:
+    """Saving a segmentation merges its segments onto the first one's voxels, in the scene too.
+
+    That changes those on other voxels, so each gets its former label map back.
+    """
+
+    def __init__(self) -> None:
+        self._segmentation: Any = None
+        self._known: dict[str, tuple[Any, int]] = {}
+        """Each segment's label map, and its value there."""
+        self._observers = Observers()
+        self._soon = timer(0, self.part)
+
+    def watch(self, segmentation: Any) -> None:
+        """None stops that."""
+        self._observers.clear()
+        self._segmentation, self._known = segmentation, {}
+        if segmentation is not None:
+            for event in ("SourceRepresentationModified", "SegmentAdded", "SegmentRemoved"):
+                self._observers.add(segmentation, getattr(segmentation, event), self._remember)
+            # A merge sends only this, as does Segment Editor's undo.
+            self._observers.add(segmentation, segmentation.SegmentModified, self._soon.start)
+
+    def part(self) -> None:
+        """Take back a merge, if there has been one."""
+        if self._segmentation is None:
+            return
+        known = self._known
+        layers = {id(image) for image, _value in known.values()}
+        if self._segmentation.GetNumberOfLayers(LABELMAP) < len(layers):
+            for segment_id, (image, value) in known.items():
+                segment = self._segmentation.GetSegment(segment_id)
+                segment.SetLabelValue(value)
+                segment.AddRepresentation(LABELMAP, image)
+        self._remember()
+
+    def _remember(self) -> None:
+        segments = {
+            its: self._segmentation.GetSegment(its) for its in self._segmentation.GetSegmentIDs()
+        }
+        self._known = {
+            its: (image, segment.GetLabelValue())
+            for its, segment in segments.items()
+            if (image := segment.GetRepresentation(LABELMAP))
+        }

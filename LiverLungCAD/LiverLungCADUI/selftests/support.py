@@ -19,10 +19,12 @@ from LiverLungCADLib.synthetic.phantom import PhantomLesion
 from ..jobs.install import Need
 from ..panel.panel import Panel
 from ..scene.observers import timer, wait_until
-from .log import clean_log
 
 PATIENCE_SECONDS = 600
 SCREENSHOTS_VARIABLE = "LIVERLUNGCAD_SCREENSHOTS"
+_ENTRY_ADDED = (
+    "entryAdded(QDateTime,QString,ctkErrorLogLevel::LogLevel,QString,ctkErrorLogContext,QString)"
+)
 
 
 def can_test(test: TestCase, need: Need) -> bool:
@@ -101,3 +103,24 @@ def finding_on(test: TestCase, panel: Panel, lesion: PhantomLesion) -> Finding:
     hits = [finding for finding in panel.logic.findings if finding.cuboid.iou(lesion.cuboid) > 0.4]
     test.assertTrue(hits, f"Missed the lesion {lesion.name}. {panel.messages.text}")
     return hits[0]
+
+
+@contextmanager
+def clean_log() -> Iterator[None]:
+    """Raise AssertionError at the end if Slicer logged an error meanwhile, or VTK a warning."""
+    faults: list[str] = []
+
+    def note(_at: object, _thread: str, level: int, origin: str, _where: object, text: str) -> None:
+        levels = ctk.ctkErrorLogLevel
+        if level >= (levels.Warning if origin == "VTK" else levels.Error):
+            faults.append(f"[{origin}] {text.strip()}")
+
+    slicer.app.errorLogModel().connect(_ENTRY_ADDED, note)
+    try:
+        yield
+        for _ in range(2):  # What is queued may fail, and then its entry is queued.
+            slicer.app.processEvents()
+    finally:
+        slicer.app.errorLogModel().disconnect(_ENTRY_ADDED, note)
+    if faults:
+        raise AssertionError("\n".join(["Slicer's log has errors:", *faults[:20]]))

@@ -19,8 +19,7 @@ from LiverLungCADLib.workspace.store import write_labels
 from ..jobs.install import for_training
 from ..scene.observers import wait_until
 from ..training.panel import TrainingPanel
-from .log import clean_log
-from .support import PATIENCE_SECONDS, can_test, keep_screenshot, open_panel
+from .support import PATIENCE_SECONDS, can_test, clean_log, keep_screenshot, open_panel
 
 
 def train(test: TestCase) -> None:

@@ -48,7 +48,7 @@ _TYPES = {
     1280: "u8",
 }
 MILLIMETRES_PER_UNIT = {1: 1000.0, 3: 0.001}
-_PIECE_BYTES = 2**22
+PIECE_BYTES = 2**22
 PAIR_SUFFIXES = (".hdr", ".hdr.gz")
 FLIP_RAS_LPS = np.diag([-1.0, -1.0, 1.0, 1.0])
 
@@ -79,7 +79,7 @@ def nifti_extensions(path: Path, name: str) -> list[bytes]:
     header, header_size = _read_header(path, name)
     try:
         with _open(path) as file:
-            rest = file.read(min(int(header["offset"]), _PIECE_BYTES))[header_size:]
+            rest = file.read(min(int(header["offset"]), PIECE_BYTES))[header_size:]
     except (OSError, EOFError, zlib.error) as error:
         raise InputError(f"{name} is damaged or cut short: {error}.") from error
     extensions, at, length = [], 4, header.dtype["datatype"].byteorder + "i4"
@@ -191,13 +191,13 @@ def _inflated(path: Path) -> Iterator[bytes]:
     """In large pieces. `gzip` takes Python's lock for every few kilobytes, and so blocks others."""
     with path.open("rb") as file:
         packed = b""
-        while packed := packed or file.read(_PIECE_BYTES // 2):
+        while packed := packed or file.read(PIECE_BYTES // 2):
             if not (packed := packed.lstrip(b"\0")):  # Zeros may pad each member.
                 continue
             member = inflater.decompressobj(zlib.MAX_WBITS | 16)
             while not member.eof:
-                packed = packed or file.read(_PIECE_BYTES // 2)
-                piece = member.decompress(packed, _PIECE_BYTES)
+                packed = packed or file.read(PIECE_BYTES // 2)
+                piece = member.decompress(packed, PIECE_BYTES)
                 if not (packed or piece or member.eof):
                     raise EOFError("it ends before its checksum")
                 yield piece

@@ -8,7 +8,7 @@ from ...core.errors import InputError
 from ...core.labels import Labels
 from ...core.lesion_types import OrganName
 from ...imaging.readers.volume_files import volume_bytes
-from ...importers.label_names import legend_of
+from ...importers.segment_names import legend_of
 from ...reporting.markups import findings_markups
 from ...reporting.report import report_text
 from ...reporting.table import findings_csv

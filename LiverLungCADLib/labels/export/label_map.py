@@ -16,7 +16,7 @@ from ...imaging.readers.volume_files import as_written
 from ...imaging.resample import mask_on_grid
 from ...importers.box import Box
 from ...importers.label_maps import voxel_checksum
-from ...importers.label_names import BY_BOX, BY_READER
+from ...importers.segment_names import BY_BOX, BY_READER
 from ...importers.segments import ESTIMATED, ExportRecord
 from ...reporting.wording import remarks, review_in_words
 from ...util.records import stored_values

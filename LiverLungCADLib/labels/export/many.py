@@ -17,7 +17,7 @@ from typing import Literal
 
 from ...core.errors import InputError, explain, option_of
 from ...core.lesion_types import OrganName
-from ...importers.label_names import legend_of
+from ...importers.segment_names import legend_of
 from ...organs import organ_names
 from ...reporting.wording import TITLE, one_line
 from ...util.files import remove_half_written, write_atomically

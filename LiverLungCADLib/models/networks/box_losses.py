@@ -38,7 +38,7 @@ def faster_rcnn_losses(
             "objectness": chosen.mean(errors),
             "proposal_edges": chosen.edge_loss(chosen.of(offsets), rpn.box_coder),
         }
-        proposals = _proposals(rpn, anchors, objectness.detach(), offsets.detach(), images)
+        proposals = region_proposals(rpn, anchors, objectness.detach(), offsets.detach(), images)
         return terms | _head_losses(model.roi_heads, features, proposals, truth, images)
 
 
@@ -127,7 +127,7 @@ class _Sample:
         return self.mean(errors.sum(-1) * self.is_lesion)
 
 
-def _proposals(
+def region_proposals(
     rpn: Any, anchors: Tensor, objectness: Tensor, offsets: Tensor, images: ImageList
 ) -> Tensor:
     """(n, proposals, 4): each image's best boxes first. Suppressed ones fill the places left."""
