@@ -35,8 +35,8 @@ if TYPE_CHECKING:
     from pandas import DataFrame
 
     from ..imaging.study import Scan, Study
+    from ..inference.marked import GivenMask
     from ..inference.model_set import ModelSet
-    from ..inference.pipeline import GivenMask
     from ..workspace.results import AssessFinding, Saved
 
 
@@ -180,18 +180,18 @@ def detect(
         organ, saved = organ_named(organ).name, _saved_labels(known)
         stated = stated_phases(phases, found.sources, sources)
         loaded = _loaded(organ, models, device, full_precision, progress)
-        from ..inference import pipeline
-        from ..inference.case import assemble_case
-        from ..inference.marked import study_or_crop
+        from ..inference import case, pipeline
 
-        assemble = assemble_case if given is None else study_or_crop
-        study = assemble(sources, loaded, stated, saved, progress)
+        if given is None:
+            study = case.assemble_case(sources, loaded, stated, saved, progress)
+        else:  # The readers of masks are slow to import.
+            from ..inference.marked import GivenMask, study_or_crop
+
+            study = study_or_crop(sources, loaded, stated, saved, progress)
     _check_known(known, saved, [scan.record.identity for scan in study.scans])
     if given is None:
         results = pipeline.detect(study, loaded, min_score, progress)
         return Result.of(results, study, loaded, found.left_out)
-    from ..inference.pipeline import GivenMask
-
     about = GivenMask(given, label_names(labels), made_by, _own_types(known, organ))
     return from_mask(study, about, loaded, found.left_out, progress)
 
@@ -204,7 +204,7 @@ def from_mask(
     progress: Progress = silent,
 ) -> Result:
     """The result whose proposals are the lesions of a mask of this study."""
-    from ..inference.pipeline import propose, without_detectors
+    from ..inference.marked import propose, without_detectors
 
     results = propose(study, given, models := without_detectors(models), progress)
     result = Result.of(results, study, models, [*left_out, *given.notes])

@@ -130,7 +130,7 @@ def _result(
     study: "Study", given: CaseInput, masked: list[Source], settings: BatchSettings
 ) -> Result:
     from ..inference import pipeline
-    from ..inference.pipeline import GivenMask
+    from ..inference.marked import GivenMask
 
     models = _models(settings)
     if given.mask is None:

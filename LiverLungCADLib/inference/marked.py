@@ -1,4 +1,4 @@
-"""Measuring and classifying the lesions that a user marks, by boxes or by clicks."""
+"""Measuring and classifying the lesions that a user gives: as boxes, clicks or a mask."""
 
 import os
 from collections.abc import Iterable, Mapping, Sequence
@@ -8,13 +8,16 @@ from pathlib import Path
 from ..core.cuboid import Cuboid, Point
 from ..core.edits import Editor
 from ..core.errors import InputError, located
-from ..core.labels import Labels, OrganLabels
+from ..core.labels import Labels, ModelUsed, OrganLabels
 from ..core.lesion_types import OrganName
 from ..core.outline import PLAIN_BOX_MM, Prompt
+from ..core.packed_maps import PackedMask, SegmentMap
 from ..core.phase import Phase
 from ..imaging.readers.source import Source
 from ..imaging.study import NoOrgan, Scan, Study
 from ..importers.findings import import_findings
+from ..importers.mask_files import read_segments
+from ..importers.masks import LesionChoice, mask_proposals
 from ..importers.tables import read_points
 from ..util.progress import Progress, silent, tracked
 from .assess import Assessment, assess_all
@@ -131,3 +134,51 @@ def _drawn(cuboids: Sequence[Cuboid], organ: OrganName, scan: Cuboid, reader: st
             raise InputError(f"Box {number} lies outside the scan. Is it in LPS millimetres?")
         labels = Editor(organ, labels, reader).draw(cuboid)
     return labels
+
+
+@dataclass(frozen=True)
+class GivenMask:
+    """A mask, and what its user says of it."""
+
+    mask: object
+    """As `read_segments` takes it."""
+    labels: Sequence[str] = ()
+    made_by: str = ""
+    own_types: Sequence[str] = ()
+    made_on: Sequence[Source] = ()
+    """Of several phases on one grid, these are meant."""
+    notes: list[str] = field(default_factory=list)
+    """Gains a sentence on the segments that were left out."""
+
+
+def without_detectors(models: ModelSet) -> ModelSet:
+    """The models that take part when the lesions come from a mask."""
+    return replace(models, detectors=(), slice_model=None)
+
+
+def propose(
+    study: Study, given: GivenMask, models: ModelSet, progress: Progress = silent
+) -> Labels:
+    """New labels with a measured and classified proposal for each lesion of the mask."""
+    scans = sorted(study.scans, key=lambda scan: scan.source not in given.made_on)
+    found = read_segments(given.mask, [scan.source for scan in scans])
+    labels = Labels(tuple(scan.record for scan in study.scans))
+    choice = LesionChoice(models.organ, given.own_types, given.labels, given.notes)
+    proposed = mask_proposals(found, scans, labels, choice, given.made_by)
+    assert proposed.detection is not None
+    assess = Assessment(study, models)
+    ours = (ModelUsed(card.name, card.weights_sha256, card.licence) for card in models.cards)
+    notes = [*study.notes, *(note for scan in study.scans for note in scan.volume.notes)]
+    if (organ := study.reference.mask) is None:
+        notes.append(f"No {models.organ} was found in this scan, so it may show only a part.")
+    detection = replace(
+        proposed.detection,
+        models=(*proposed.detection.models, *ours),
+        notes=tuple(dict.fromkeys(notes)),
+        organ_mask=PackedMask.of(organ) if organ else None,
+        segment_map=SegmentMap.of(assess.segments) if assess.segments else None,
+    )
+    findings = assess_all(proposed.findings, assess, progress)
+    return labels.with_organ(
+        models.organ, replace(proposed, findings=findings, detection=detection)
+    )

@@ -57,7 +57,7 @@ def sheet_png(
         ImageDraw.Draw(page).text((_GAP, _GAP + number * _LINE), line, "white", FONT)
     for number, strip in enumerate(strips):
         page.paste(strip, (number % columns * width, top + number // columns * height))
-    return png_bytes(page, compress_level=3)
+    return png_bytes(page, compress_level=1)
 
 
 def png_bytes(picture: Image.Image, compress_level: int = 6) -> bytes:
