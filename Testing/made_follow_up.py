@@ -15,7 +15,7 @@ from LiverLungCADLib.core.measurements import Enhancement, Form, Measurements
 from LiverLungCADLib.core.packed_maps import PackedWarp
 from LiverLungCADLib.core.volume import Volume, grid_affine
 from LiverLungCADLib.followup.history import studies_up_to, with_comparison
-from LiverLungCADLib.followup.lesions import awaiting_verdict, lesions_in
+from LiverLungCADLib.followup.lesions import lesions_in
 from LiverLungCADLib.imaging.readers.source import Source
 from LiverLungCADLib.util.records import now
 
@@ -57,7 +57,7 @@ def compared(*studies, days=100, slice_mm=2.5, covered=EVERYWHERE, prior_covered
 
 def all_gone(labels, organ="liver"):
     """The reader says that each of the prior's lesions that is not marked has gone."""
-    numbers = [n for lesion in awaiting_verdict(labels.of(organ)) for n in lesion.numbers]
+    numbers = [n for its in lesions_in(labels.of(organ)) if its.awaits_verdict for n in its.numbers]
     return edited(labels, lambda editor: editor.set_gone(numbers), organ)
 
 

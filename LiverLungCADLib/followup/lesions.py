@@ -154,11 +154,6 @@ def changes_in(labels: OrganLabels) -> list[TrackedLesion]:
     return [lesion for lesion in lesions_in(labels) if not lesion.is_long_gone]
 
 
-def awaiting_verdict(labels: OrganLabels) -> list[TrackedLesion]:
-    """The prior's lesions that a reader must still mark here, or call gone."""
-    return [lesion for lesion in lesions_in(labels) if lesion.awaits_verdict]
-
-
 def sizes_over_time(
     labels: OrganLabels, lesion: TrackedLesion
 ) -> list[tuple[int | None, Size | None]]:

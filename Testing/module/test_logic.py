@@ -7,6 +7,8 @@ from pathlib import Path
 import pytest
 import slicer
 
+from LiverLungCADLib.core.cuboid import Cuboid
+from LiverLungCADLib.core.edits import Editor
 from LiverLungCADLib.core.errors import InputError
 from LiverLungCADLib.registry.store import SHIPPED
 from made_ct import dicom_images, render, write_dicom
@@ -100,3 +102,20 @@ def test_values_that_make_no_sense_here_fall_back_to_the_defaults(logic, scan):
         node.SetParameter(name, value)
     assert (logic.review.organ, logic.review.min_score) == ("liver", 0.5)
     assert logic.models.picked("liver") is None
+
+
+def test_what_is_worked_out_from_the_labels_follows_them_before_any_step_ends(logic, scan):
+    from LiverLungCADUI.scene.case import record_labels
+
+    case, steps = logic.cases.current, []
+    logic.cases.changed.connect(lambda: steps.append("changed"))
+    editor = Editor("liver", case.labels.of("liver"), "a script")
+    case.work.edit("liver", editor.draw(Cuboid.centred((-80, 10, 0), (20, 20, 20))))
+    drawn = case.labels.of("liver").findings[-1]
+    assert drawn.status == "drawn" and drawn in logic.findings
+    assert logic.follow_up.lesion_of(drawn).findings == (drawn,)
+    assert logic.worklist.entries[case.work.folder].findings == 3
+    assert record_labels(case.record_node).of("liver").findings[-1].id == drawn.id
+    logic.cases.tell("A message.")
+    logic.overlay.toggle_hidden()
+    assert not steps

@@ -76,6 +76,7 @@ class Comparer:
         self.error, self._on_end = None, on_end
         self._ask(job, scratch)
         self._cases.tell(_("Comparing with the prior..."))
+        self._cases.changed.emit()
 
     def cancel(self) -> None:
         """Nothing more is heard of it."""

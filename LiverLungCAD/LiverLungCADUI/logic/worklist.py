@@ -121,6 +121,7 @@ class Worklist:
             folder = self._following(way, wanted)
         if folder is None:
             self._cases.tell(otherwise)
+            self._cases.changed.emit()
         else:
             self.open(folder, wanted, way)
 

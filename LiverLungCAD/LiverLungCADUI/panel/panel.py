@@ -67,11 +67,11 @@ class Panel:
         self._data_probe.make_room()
         self.detect.processor.refresh()
         for step in (self.logic.resume, self.logic.models.read_store):  # Either may fail alone.
-            guarded(self.logic.cases.tell, step)()
+            guarded(self._refuse, step)()
 
     def exit(self) -> None:
         self.details.finish_note()
-        guarded(self.logic.cases.tell, self.look.finish_typing, self.report.finish_typing)()
+        guarded(self._refuse, self.look.finish_typing, self.report.finish_typing)()
         self.commands.release_keys()
         self._data_probe.give_back()
         self.logic.suspend()
