@@ -15,6 +15,7 @@ from LiverLungCADLib.core.labels import CaseVolume, Detection, Labels, OrganLabe
 from LiverLungCADLib.core.volume import grid_affine
 from LiverLungCADLib.synthetic.phantom import make_phantom
 from LiverLungCADLib.util.records import now
+from LiverLungCADLib.util.tables import read_rows
 
 
 def seconds(action, repeats=1):
@@ -28,18 +29,21 @@ def seconds(action, repeats=1):
 
 
 def in_new_process(*arguments):
-    """The seconds, the peak gigabytes and the processor's seconds of a fresh Python."""
+    """The `cost_of` a fresh Python with these arguments."""
+    return cost_of(sys.executable, *arguments)
+
+
+def cost_of(*command):
+    """Its seconds, its peak gigabytes and the processor's seconds."""
     # A forked child inherits its parent's peak, so a small go-between starts it.
-    output = subprocess.check_output(
-        [sys.executable, "-S", "-c", _GO_BETWEEN, *map(str, arguments)]
-    )
+    output = subprocess.check_output([sys.executable, "-S", "-c", _GO_BETWEEN, *map(str, command)])
     return tuple(map(float, output.split()))
 
 
 _GO_BETWEEN = """
 import resource, subprocess, sys, time
 start = time.perf_counter()
-subprocess.run([sys.executable, *sys.argv[1:]], check=True, capture_output=True)
+subprocess.run(sys.argv[1:], check=True, capture_output=True)
 used = resource.getrusage(resource.RUSAGE_CHILDREN)
 print(time.perf_counter() - start, used.ru_maxrss * 1024 / 1e9, used.ru_utime + used.ru_stime)
 """
@@ -66,6 +70,15 @@ def clinical_size_scan(organ="liver", phase="portal"):
     return replace(
         coarse, voxels=voxels, affine=grid_affine((360 / 512, 360 / 512, 1), (-180, -175, -170))
     )
+
+
+def labelled_boxes(data, case, counted):
+    """A scan's boxes in liver-more/lesions.csv: its lesions, or else what counts neither way."""
+    return [
+        Cuboid(*([row.number(f"{end}_{axis}") for axis in "lps"] for end in ("min", "max")))
+        for row in read_rows(data / "liver-more" / "lesions.csv", ("case",))
+        if row.text("case") == case and (row.text("counted") == "1") == counted
+    ]
 
 
 def earlier_scan(scan):

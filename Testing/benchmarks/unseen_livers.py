@@ -11,7 +11,8 @@ from pathlib import Path
 
 import numpy as np
 
-from LiverLungCADLib import Cuboid, load_models
+from benchmarks.common import labelled_boxes
+from LiverLungCADLib import load_models
 from LiverLungCADLib.datasets.scans import GroundTruth, mask_from_cuboids
 from LiverLungCADLib.evaluation.metrics import detection_metrics
 from LiverLungCADLib.evaluation.simulated import with_hard_lesions
@@ -20,7 +21,6 @@ from LiverLungCADLib.imaging.study import NoOrgan
 from LiverLungCADLib.imaging.survey import survey
 from LiverLungCADLib.inference.case import assemble_case
 from LiverLungCADLib.inference.search import proposals_of, search_phases
-from LiverLungCADLib.util.tables import read_rows
 
 SEEDS, SMALLEST_MM = range(3), 10
 data, detectors = Path(sys.argv[1]), sys.argv[2:]
@@ -40,15 +40,6 @@ def study_of(name, scans, lesions=(), doubtful=()):
     mask = mask_from_cuboids(scan.volume, scan.organ, lesions)
     truth = GroundTruth(scan.record.identity, ((scan.phase, scan.volume),), mask, ())
     return LabelledStudy(StudyLabels(name, name, lesions, doubtful, SMALLEST_MM, {}), truth, scans)
-
-
-def boxes_of_hcc_007(counted):
-    rows = read_rows(data / "liver-more" / "lesions.csv", ("case",))
-    return [
-        Cuboid(*([row.number(f"{end}_{axis}") for axis in "lps"] for end in ("min", "max")))
-        for row in rows
-        if row.text("case") == "hcc_007_portal" and row.text("counted") == counted
-    ]
 
 
 def painted_into(study):
@@ -74,8 +65,9 @@ def show(title, studies):
 
 
 phases = scans_in(data / "liver-three-phase")
+boxes = [labelled_boxes(data, "hcc_007_portal", counted) for counted in (True, False)]
 hcc = [
-    study_of(f"HCC_007 {name}", scans, boxes_of_hcc_007("1"), boxes_of_hcc_007("0"))
+    study_of(f"HCC_007 {name}", scans, *boxes)
     for name, scans in {"all phases": phases, **{s.phase: [s] for s in phases[:2]}}.items()
 ]
 for study in hcc:
