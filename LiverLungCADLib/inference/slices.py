@@ -109,6 +109,8 @@ def _hot_spots(heat: Volume, lungs: Volume) -> list[tuple[Cuboid, float]]:
 
 def pictures_in(paths: Sequence[Path]) -> list[Path]:
     """Each path that is a picture, and the pictures in each that is a folder."""
+    if missing := [path for path in paths if not path.exists()]:
+        raise InputError(f"{missing[0]} does not exist.")
     files = (
         file for path in paths for file in (sorted(path.rglob("*")) if path.is_dir() else [path])
     )

@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 
 from LiverLungCADLib.core.cuboid import Cuboid
 from LiverLungCADLib.core.edits import Editor
+from LiverLungCADLib.core.errors import InputError
 from LiverLungCADLib.core.finding import Finding, Prediction, Proposal
 from LiverLungCADLib.core.labels import OrganLabels
 from LiverLungCADLib.core.lesion_types import MALIGNANT_TYPES
@@ -19,6 +20,7 @@ from LiverLungCADLib.imaging.study import Scan
 from LiverLungCADLib.importers.tables import read_csv_boxes
 from LiverLungCADLib.inference.classify import best_class, extract_patch, prediction_of
 from LiverLungCADLib.inference.patches import surroundings
+from LiverLungCADLib.inference.slices import pictures_in
 from LiverLungCADLib.models.device import choose_device
 from LiverLungCADLib.models.ready import ready_classifier
 from LiverLungCADLib.registry.store import SHIPPED
@@ -190,3 +192,10 @@ def test_of_the_real_table_of_nodules_a_scan_gets_its_own(run, tmp_path):
     run("classify", scan, "--boxes", table, "--organ", "lung", "--out", tmp_path)
     (box,) = read_csv_boxes(tmp_path / "findings.csv", [], [], [])
     assert box.cuboid == Cuboid((43.88, 69.12, -126.25), (69.9, 100.76, -106.25))
+
+
+def test_a_mistyped_folder_of_slices_is_named_and_not_passed_over(tmp_path):
+    (tmp_path / "slice.png").touch()
+    assert pictures_in([tmp_path]) == [tmp_path / "slice.png"]
+    with pytest.raises(InputError, match="mistyped does not exist"):
+        pictures_in([tmp_path, tmp_path / "mistyped"])
