@@ -36,7 +36,9 @@ def time_commands(ct, organ, folder):
     case, found, clicked = (ct, "--organ", organ, "--out"), folder / "found", folder / "clicked"
     cold(f"detect, {organ}", "detect", *case, found)
     time_stages("detect", *case, folder / "stages")
-    best = cad.load_labels(found).of(organ).reported()[0].cuboid
+    if not (findings := cad.load_labels(found).of(organ).reported()):
+        sys.exit(f"Nothing was found in {ct}. The other commands need a scan with a lesion.")
+    best = findings[0].cuboid
     (points := folder / "points.csv").write_text("l,p,s\n{},{},{}\n".format(*best.centre))
     cold("classify --points", "classify", *case, clicked, "--points", points)
     cold("classify --boxes", "classify", *case, folder / "boxed", "--boxes", found / "findings.csv")
