@@ -53,7 +53,7 @@ _HOMES = {
     "api.reading": ("read_ct",),
     "api.review": ("review",),
     "api.saved": ("export", "load_labels", "set_status"),
-    "batches.start": ("batch",),
+    "batches.run": ("batch",),
     "core.cuboid": ("Cuboid",),
     "core.errors": ("InputError",),
     "core.finding": ("Finding",),
