@@ -237,6 +237,7 @@ def test_an_interrupted_run_resumes_to_the_same_weights(data, tmp_path):
             "input.pixel_mm=2",
             "sampling.patch=[3, 64, 64]",
             "architecture.smallest_anchor=12",
+            "optimisation.patches_per_epoch=1200",  # One coarse map learns more slowly.
         ],
         ["architecture.nms=false", "optimisation.head_std=0.01", "optimisation.schedule=steps"],
         ["architecture.kind=retinanet"],
