@@ -5,7 +5,6 @@ import subprocess
 import sys
 import tempfile
 from dataclasses import replace
-from pathlib import Path
 
 import pytest
 import slicer
@@ -122,9 +121,9 @@ def test_the_loop_from_a_batch_to_a_new_default_model_and_back(
     training.ui.settingsField.setText(
         "optimisation.batch_size=2; optimisation.patches_per_epoch=2;"
     )
-    before = set((temp := Path(tempfile.gettempdir())).glob("liverlungcad-*"))
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
     training.ui.trainButton.click()
-    folder, (cache,) = training.runs.chosen.folder, set(temp.glob("liverlungcad-*")) - before
+    folder, (cache,) = training.runs.chosen.folder, tmp_path.glob("liverlungcad-*")
     wait_until(lambda: (folder / "checkpoint.ckpt").exists() or training.activity.job is None)
     assert list(cache.rglob("*.npy")), training.messages.text
     process = training.activity._worker.process
