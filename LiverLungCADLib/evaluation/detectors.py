@@ -207,7 +207,7 @@ def evaluate_stored(
             run.threshold = stored.threshold
         thresholds.add(stored.threshold)
         outlines = _proposals(stored)
-        for maker in _makers(stored):
+        for maker in sorted({proposal.model for proposal in outlines}):
             run.folds.setdefault(maker, [])
         run.add(_scored(study, truths, labels, list(outlines), organ), outlines.get)
     if not run.results:
@@ -248,10 +248,6 @@ def _proposals(stored: OrganLabels) -> dict[Proposal, Outline | None]:
     if proposed or stored.detection:
         return proposed
     return {Proposal(f.cuboid, 1.0, _READERS): f.outline for f in stored.confirmed()}
-
-
-def _makers(stored: OrganLabels) -> list[str]:
-    return sorted({proposal.model for proposal in _proposals(stored)})
 
 
 def _scored(
