@@ -9,24 +9,19 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from ..api import detection
-from ..core.edits import Editor
 from ..core.errors import InputError
 from ..core.labels import Labels
 from ..core.outline import Outline
 from ..core.packed_maps import PackedMask
 from ..core.volume import Array, Volume
 from ..datasets.scans import DataSet
-from ..imaging.measure import ellipsoid_in
 from ..imaging.readers.source import Source
 from ..imaging.readers.volume_files import write_volume
-from ..imaging.study import Scan
 from ..models.device import IDLE_CARD, choose_device
 from ..registry.archive import import_model
 from ..registry.trainings import TrainingRun
-from ..synthetic.phantom import DEMO_NODULES, prior_phantom
 from ..util.progress import Progress
 from ..workspace.location import Location, write_location
-from ..workspace.open_case import OpenCase
 from ..workspace.store import LABELS_FILE
 from .protocol import (
     Activated,
@@ -60,7 +55,7 @@ if TYPE_CHECKING:
 _MOST_HELD = 4
 _held: dict[str, Array] = {}
 """The voxels of `JobVolume`s by their keys, the last used last."""
-_SCAN, _READER = "portal.nrrd", "demo"
+_DEMO_SCAN, _DEMO_READER = "portal.nrrd", "demo"
 
 
 def hold(volumes: Sequence[JobVolume], folder: Path) -> bool:
@@ -234,17 +229,23 @@ def activate(job: ActivateJob, progress: Progress) -> Activated:
 
 def write_demo_prior(folder: Path) -> None:
     """Unless it is there already. Its outlines are the phantom's true ones."""
+    from ..core.edits import Editor
+    from ..imaging.measure import ellipsoid_in
+    from ..imaging.study import Scan
+    from ..synthetic.phantom import DEMO_NODULES, prior_phantom
+    from ..workspace.open_case import OpenCase
+
     if (folder / LABELS_FILE).exists():
         return
     phantom = prior_phantom()
-    write_location(Location((_SCAN,), name="Phantom, prior"), folder)
-    write_volume(phantom.volume, folder / _SCAN)
+    write_location(Location((_DEMO_SCAN,), name="Phantom, prior"), folder)
+    write_volume(phantom.volume, folder / _DEMO_SCAN)
     scan = Scan.of(phantom.volume, "portal")
     work = OpenCase(folder, Labels((scan.record,)))
     work.scans, nodules = [scan], -len(DEMO_NODULES)
     for organ, lesions in ("liver", phantom.lesions[:nodules]), ("lung", phantom.lesions[nodules:]):
-        editor = Editor(organ, work.labels.of(organ), _READER)
+        editor = Editor(organ, work.labels.of(organ), _DEMO_READER)
         for lesion in lesions:
-            outline = Outline.of(ellipsoid_in(lesion.cuboid), reader=_READER)
+            outline = Outline.of(ellipsoid_in(lesion.cuboid), reader=_DEMO_READER)
             editor = replace(editor, labels=editor.draw(outline))
         work.edit(organ, editor.set_status("done"))
