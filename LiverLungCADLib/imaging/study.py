@@ -82,6 +82,10 @@ class Study:
     notes: tuple[str, ...] = ()
     """On the volumes that were left out."""
 
+    def all_notes(self) -> list[str]:
+        """Its own, and those that reading each scan gave."""
+        return [*self.notes, *(note for scan in self.scans for note in scan.volume.notes)]
+
     @classmethod
     def as_labelled(cls, labels: Labels, scans: Iterable[Scan]) -> Self:
         """Those of some unmoved scans that the labels know, with the labels' phases and shifts."""

@@ -8,7 +8,7 @@ from pathlib import Path
 from ..core.cuboid import Cuboid, Point
 from ..core.edits import Editor
 from ..core.errors import InputError, located
-from ..core.labels import Labels, ModelUsed, OrganLabels
+from ..core.labels import Labels, OrganLabels
 from ..core.lesion_types import OrganName
 from ..core.outline import PLAIN_BOX_MM, Prompt
 from ..core.packed_maps import PackedMask, SegmentMap
@@ -167,13 +167,12 @@ def propose(
     proposed = mask_proposals(found, scans, labels, choice, given.made_by)
     assert proposed.detection is not None
     assess = Assessment(study, models)
-    ours = (ModelUsed(card.name, card.weights_sha256, card.licence) for card in models.cards)
-    notes = [*study.notes, *(note for scan in study.scans for note in scan.volume.notes)]
+    notes = study.all_notes()
     if (organ := study.reference.mask) is None:
         notes.append(f"No {models.organ} was found in this scan, so it may show only a part.")
     detection = replace(
         proposed.detection,
-        models=(*proposed.detection.models, *ours),
+        models=(*proposed.detection.models, *models.used),
         notes=tuple(dict.fromkeys(notes)),
         organ_mask=PackedMask.of(organ) if organ else None,
         segment_map=SegmentMap.of(assess.segments) if assess.segments else None,

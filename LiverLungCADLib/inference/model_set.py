@@ -6,6 +6,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any, Self
 
+from ..core.labels import ModelUsed
 from ..core.lesion_types import OrganName
 from ..core.phase import Phase
 from ..core.volume import Volume
@@ -79,6 +80,11 @@ class ModelSet:
             one("name_segments"),
             {card.weights_sha256: label_of(folder, card) for folder, card in model_set.items()},
         )
+
+    @property
+    def used(self) -> tuple[ModelUsed, ...]:
+        """The models as a detection's record names them."""
+        return tuple(ModelUsed(card.name, card.weights_sha256, card.licence) for card in self.cards)
 
     def detectors_for(self, phase: Phase | None) -> list[ReadyModel]:
         """The best for this phase in each range of sizes, the leading one first."""

@@ -6,7 +6,7 @@ from functools import partial
 from .. import __version__
 from ..core.errors import InputError
 from ..core.finding import Finding
-from ..core.labels import Detection, Labels, ModelUsed, OrganLabels
+from ..core.labels import Detection, Labels, OrganLabels
 from ..core.packed_maps import PackedMask, SegmentMap
 from ..imaging.study import Study
 from ..organs import organ_named
@@ -58,7 +58,7 @@ def detect(
     detection = Detection(
         now(),
         f"LiverLungCAD {__version__}",
-        tuple(ModelUsed(card.name, card.weights_sha256, card.licence) for card in models.cards),
+        models.used,
         threshold,
         tuple(dict.fromkeys(notes)),
         PackedMask.of(study.reference.organ),
@@ -71,7 +71,7 @@ def detect(
 
 def _limits(study: Study, models: ModelSet) -> list[str]:
     """What the scans do not show of the organ, and what the models do not know of the scans."""
-    notes = [*study.notes, *(note for scan in study.scans for note in scan.volume.notes)]
+    notes = study.all_notes()
     unproven = defaultdict(list)
     for scan in study.scans:
         if sides := cut_off_sides(scan.organ, scan.volume):
