@@ -149,6 +149,6 @@ def test_rejected_boxes_are_sampled_by_default(tmp_path):
         scan = prepare_scan(truth, truth.image, "a", recipe, tmp_path / "scan.npy")
         samples, rng = Samples([scan], recipe, 1, 0), np.random.default_rng(0)
         near = Cuboid.centred(scan.mistake_points[0], (2, 10, 10))
-        return np.mean([near.contains(samples._place(rng)[1]) for _ in range(300)])
+        return np.mean([near.contains(samples.place(rng)[1]) for _ in range(300)])
 
     assert share_near_the_mistake() > 0.1 > 3 * share_near_the_mistake("sampling.on_mistake=0")

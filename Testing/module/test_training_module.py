@@ -12,7 +12,7 @@ from PIL import Image
 
 from LiverLungCADLib.core.edits import Editor
 from LiverLungCADLib.imaging.readers.volume_files import write_volume
-from LiverLungCADLib.registry.activation import activate, history
+from LiverLungCADLib.registry.activation import activate, history, list_models
 from LiverLungCADLib.registry.card import CARD_VERSION, read_card
 from LiverLungCADLib.registry.store import SHIPPED
 from LiverLungCADLib.registry.trainings import list_runs
@@ -66,7 +66,7 @@ def training(start_module, logic, tmp_path, monkeypatch):
             labels = labels.with_organ("liver", Editor("liver", liver, "me").set_status("done"))
         write_labels(labels, logic.cases.workspace / f"case-{number}")
     training = start_module()
-    training.activity._worker = NotingWorker()
+    training.activity.worker = NotingWorker()
     return training
 
 
@@ -126,7 +126,7 @@ def test_the_loop_from_a_batch_to_a_new_default_model_and_back(
     folder, (cache,) = training.runs.chosen.folder, tmp_path.glob("liverlungcad-*")
     wait_until(lambda: (folder / "checkpoint.ckpt").exists() or training.activity.job is None)
     assert list(cache.rglob("*.npy")), training.messages.text
-    process = training.activity._worker.process
+    process = training.activity.worker.process
     training.ui.stopButton.click()
     process.wait(30)
     assert not cache.exists() and not (folder / "card.json").exists()
@@ -196,14 +196,14 @@ def test_only_the_ticked_finished_cases_train(training):
 def test_a_recipe_starts_only_from_its_own_kind_of_network(training):
     from LiverLungCADUI.training.plan_section import offered_recipes, starts_for
 
-    models = training.models._models
+    models = list_models()
     for recipe in offered_recipes():
         starts = [one.folder.name for one in starts_for(recipe, models) if one]
         assert ("liver-detector" in starts) == (recipe.name == "liver-detector")
 
 
 def test_a_failed_start_leaves_no_run_but_a_failed_resume_keeps_it(training, monkeypatch):
-    worker = training.activity._worker
+    worker = training.activity.worker
     training.ui.trainButton.click()
     worker.answer(Failed("<b>Too few</b>"))
     assert training.messages.text == "<b>Too few</b>" and not list_runs()
@@ -225,7 +225,7 @@ def test_a_failed_start_leaves_no_run_but_a_failed_resume_keeps_it(training, mon
 @pytest.mark.parametrize("consent", [False, True])
 def test_weights_are_fetched_only_with_consent(training, tmp_path, monkeypatch, consent):
     questions, worker = answer_questions(monkeypatch, consent), NotingWorker()
-    training.activity._worker = worker
+    training.activity.worker = worker
     pick_recipe(training, "Xception")
     assert not training.ui.trainButton.enabled and not training.plan.cases.table.visible
     pick_file(monkeypatch, "getExistingDirectory", tmp_path)
@@ -242,7 +242,7 @@ def test_a_model_travels_as_a_zip_and_is_offered_for_reading(
 ):
     models = training.models
     training.ui.modelsSection.collapsed = False
-    click_row(models.table, [one.card for one in models._models].index(PARENT))
+    click_row(models.table, [one.card for one in list_models()].index(PARENT))
     pick_file(monkeypatch, "getSaveFileName", tmp_path / "mine")
     models.commands.entries["export"].trigger()
     (tmp_path / "cut.zip").write_bytes((tmp_path / "mine.zip").read_bytes()[:999])
@@ -253,7 +253,7 @@ def test_a_model_travels_as_a_zip_and_is_offered_for_reading(
     assert not models.selected.is_shipped and not history()
     questions = answer_questions(monkeypatch, False)
     training.ui.activateButton.click()
-    assert "not been compared" in questions[0] and not training.activity._worker.jobs
+    assert "not been compared" in questions[0] and not training.activity.worker.jobs
     panel.enter()
     box = panel.ui.modelBox
     choose(box, box.findText(models.selected.folder.name))
@@ -268,7 +268,7 @@ def test_a_running_training_fits_the_dock_and_never_widens_it(window, training, 
         Image.new("RGB", (1100, 700), (epoch, 0, 0)).save(
             training.runs.chosen.folder / "curves.png"
         )
-        training.activity._worker.answer(Progressed(f"Epoch {epoch} " * 20, epoch / 8))
+        training.activity.worker.answer(Progressed(f"Epoch {epoch} " * 20, epoch / 8))
         settle()
     assert 300 < training.ui.curvesLabel.pixmap.width() <= training.ui.curvesLabel.width
     assert_fits(window)

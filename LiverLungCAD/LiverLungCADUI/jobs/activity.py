@@ -17,7 +17,7 @@ class Activity:
     """Runs one job at a time. `progressed` signals its stages, and `changed` its messages."""
 
     def __init__(self, worker: WorkerClient) -> None:
-        self._worker = worker
+        self.worker = worker
         self.job: Job | None = None
         self.stage, self.done = "", 0.0
         self.message = ""
@@ -38,13 +38,13 @@ class Activity:
 
     def start(self, job: Job, on_end: Callable[[Reply], str]) -> None:
         """`on_end` hears the answer or the error, and says what to tell the user."""
-        self._worker.submit(job, partial(self._on_reply, on_end))
+        self.worker.submit(job, partial(self._on_reply, on_end))
         self.job, self.stage, self.done, self.notes = job, _("Starting"), 0.0, ()
         self.tell("")
 
     def end(self) -> None:
         """The process ends with each job: at once, and giving back the GPU's memory."""
-        self._worker.close()
+        self.worker.close()
         self.job = None
 
     def _on_reply(self, on_end: Callable[[Reply], str], reply: Reply) -> None:

@@ -67,7 +67,7 @@ class Samples(Dataset[Batch]):
 
     def patch(self, rng: Generator) -> Patch:
         """Cut from a scan, with synthetic lesions and another look."""
-        scan, centre = self._place(rng)
+        scan, centre = self.place(rng)
         patch = cut_patch(scan, centre, self.recipe, rng)
         if organ_named(self.recipe.organ).has_portal_veins:
             vary_liver(patch, self.recipe.augmentation.enhancement, rng)
@@ -81,7 +81,8 @@ class Samples(Dataset[Batch]):
         vary_appearance(patch, self.recipe, rng)
         return patch
 
-    def _place(self, rng: Generator) -> tuple[TrainingScan, Array]:
+    def place(self, rng: Generator) -> tuple[TrainingScan, Array]:
+        """The scan that a patch is cut from, and its centre there as z, y, x."""
         sampling, draw = self.recipe.sampling, rng.random()
         patch = np.array(sampling.patch)
         if draw < sampling.on_lesion and self.with_lesions:
