@@ -50,8 +50,16 @@ class Device:
         """Whether detectors compute in float16."""
         return self.runtime == "torch" and not self.full_precision
 
+    @property
+    def name(self) -> str:
+        """Without the number format of detection, for a training chooses its own."""
+        return self._with_remarks("GPU" if self.is_gpu else "CPU")
+
     def __str__(self) -> str:
-        kind = f"GPU, float{16 if self.allows_half else 32}" if self.is_gpu else "CPU"
+        bits = 16 if self.allows_half else 32
+        return self._with_remarks(f"GPU, float{bits}") if self.is_gpu else self.name
+
+    def _with_remarks(self, kind: str) -> str:
         return kind + (f" ({'; '.join(self.remarks)})" if self.remarks else "")
 
 

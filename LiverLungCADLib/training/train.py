@@ -101,7 +101,7 @@ def train(
         return []
     held_out = "" if config.fold is None else f" without fold {config.fold}"
     together = f", in {machine.ranks.count} processes" if machine.ranks.count > 1 else ""
-    announce(f"Training {config.recipe.name}{held_out} on the {machine.device}{together}.")
+    announce(f"Training {config.recipe.name}{held_out} on the {machine.device.name}{together}.")
     return run(out, machine, config.fold, progress)
 
 

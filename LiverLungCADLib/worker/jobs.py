@@ -207,7 +207,7 @@ def train(job: TrainJob, progress: Progress) -> Trained | NeedsDownload:
     folders = training.train(config, run.folder, Machine(device), progress, notes.append)
     names = tuple(import_model(folder).name for folder in folders)
     TrainingRun(run.folder, replace(plan, models=names)).save()
-    return Trained(names, str(device), tuple(notes))
+    return Trained(names, device.name, tuple(notes))
 
 
 def compare(job: CompareJob, progress: Progress) -> Compared:

@@ -61,6 +61,7 @@ def card(monkeypatch):
 
 def test_auto_takes_a_card_that_works(card, monkeypatch):
     assert str(choose_device()) == "GPU, float16 (Some card)" and choose_device().may_fall_back
+    assert choose_device().name == "GPU (Some card)"
     named = choose_device("cuda:1", full_precision=True)
     assert (named.handle, named.allows_half, named.may_fall_back) == ("cuda:1", False, False)
     assert not choose_device("cpu").is_gpu
