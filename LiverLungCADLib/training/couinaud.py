@@ -66,9 +66,14 @@ def train_couinaud(
             if machine.ranks.writes:
                 namer = ready_model(model, machine.device)
                 shares += [_share_right(one, namer) for case, one in read if case.fold == held_out]
-        results = {"method": method_of(run, len(folds)), "livers": len(shares)} if shares else {}
-        figures = {"figures": plain({"voxels_right": np.mean(shares)})} if shares else {}
-        runner.run(run, livers, own, results | figures)
+        results = None
+        if shares:
+            results = {
+                "method": method_of(run, len(folds), anew=True),
+                "livers": len(shares),
+                "figures": plain({"voxels_right": np.mean(shares)}),
+            }
+        runner.run(run, livers, own, results)
     return list(folders.values())
 
 

@@ -179,15 +179,18 @@ class HeldOut:
         return Outcome(self.recipe.threshold, self.recipe.scoring, results if overlaps else {})
 
 
-def method_of(recipe: Recipe, folds: int) -> str:
-    """The sentence in a card that says which weights its results belong to."""
+def method_of(recipe: Recipe, folds: int, *, anew: bool = False) -> str:
+    """The sentence in a card that says which weights its results belong to.
+
+    `anew` says that the run on all patients did not start from a fold's weights.
+    """
     whose = "Of these weights, on the patients that they held out."
-    if recipe.cross_validation.last_run:
+    if anew or recipe.cross_validation.last_run:
+        start = "were trained anew" if anew else "went on from the first such run"
         whose = (
             f"Not of these weights, but of {folds} run(s) of "
             f"{recipe.shortened.optimisation.epochs} epochs, each on the patients that it held "
-            "out. These weights went on from the first such run, for "
-            f"{recipe.optimisation.epochs} epochs on all patients."
+            f"out. These weights {start}, for {recipe.optimisation.epochs} epochs on all patients."
         )
     return (
         f"{whose} What training fitted was fitted on the same patients, so these are development "

@@ -94,12 +94,22 @@ def test_segments_lie_on_their_sides_of_the_liver(models, phantom):
     assert left[0] > left[1] > left[3] and back[3] > back[4] and up[4] > up[2]
 
 
+OCTANTS = ((PLACES > 0) @ (1, 2, 4) + 1).astype(np.uint8)
+SHORT = ["optimisation.epochs=1", "optimisation.patches_per_epoch=4", "architecture.channels=4"]
+
+
 def test_a_couinaud_model_trains_on_label_maps(tmp_path):
-    octants = ((PLACES > 0) @ (1, 2, 4) + 1).astype(np.uint8)
-    sitk.WriteImage(as_itk_image(Volume(octants, AFFINE)), tmp_path / "a.nii.gz")
-    short = ["optimisation.epochs=1", "optimisation.patches_per_epoch=4", "architecture.channels=4"]
-    (folder,) = cad.train("liver-couinaud", tmp_path, tmp_path / "run", settings=short)
+    sitk.WriteImage(as_itk_image(Volume(OCTANTS, AFFINE)), tmp_path / "a.nii.gz")
+    (folder,) = cad.train("liver-couinaud", tmp_path, tmp_path / "run", settings=SHORT)
     assert card_in(folder).task == "name_segments" and (folder / "graph.onnx").exists()
-    sitk.WriteImage(as_itk_image(Volume(octants * 9, AFFINE)), tmp_path / "b.nii.gz")
+    sitk.WriteImage(as_itk_image(Volume(OCTANTS * 9, AFFINE)), tmp_path / "b.nii.gz")
     with pytest.raises(cad.InputError, match="values 1 to 8"):
-        cad.train("liver-couinaud", tmp_path, tmp_path / "other", settings=short)
+        cad.train("liver-couinaud", tmp_path, tmp_path / "other", settings=SHORT)
+
+
+def test_a_couinaud_card_says_that_its_results_are_of_other_weights(tmp_path):
+    for number in range(12):
+        sitk.WriteImage(as_itk_image(Volume(OCTANTS, AFFINE)), tmp_path / f"{number}.nii.gz")
+    (folder,) = cad.train("liver-couinaud", tmp_path, tmp_path / "run", settings=SHORT)
+    method = card_in(folder).results["method"]
+    assert method.startswith("Not of these weights") and "were trained anew" in method
