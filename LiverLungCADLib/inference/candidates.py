@@ -55,6 +55,8 @@ class Candidate:
 
     cuboid: Cuboid
     evidence: Evidence
+    outline: Volume | None = None
+    """Above zero in the lesion, if it was cut from a map."""
 
 
 def extract_candidates(raw: RawDetections, gives: Output) -> list[Candidate]:
@@ -176,7 +178,7 @@ def _around_peaks(raw: RawDetections) -> Iterator[Candidate]:
         lowest = (OF_MASS_PEAK if is_mass else OF_PEAK) * group.voxels.max()
         for part in _connected(group, lowest, np.ones((3, 3, 3))):
             if _belongs_to_organ(part, raw):
-                yield Candidate(part.bounds, Evidence(map=_log_odds(part.voxels.max())))
+                yield Candidate(part.bounds, Evidence(map=_log_odds(part.voxels.max())), part)
 
 
 def _connected(values: Volume, lowest: float, touching: Array | None = None) -> Iterator[Volume]:

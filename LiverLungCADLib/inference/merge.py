@@ -78,6 +78,13 @@ class Lesion:
         phases = tuple(phase for phase in PHASES if phase in seen)
         return Proposal(self.cuboid, round(self.score, 4), best.search.card.name, phases)
 
+    def includes(self, other: Cuboid) -> bool:
+        """Whether that is a piece of this mass. A satellite that its outline leaves out is none."""
+        outlines = (sighting.candidate.outline for sighting in self.sightings)
+        return PIECE_OF_MASS.covers(self.cuboid, other) and any(
+            outline is None or outline.cropped(other).voxels.any() for outline in outlines
+        )
+
 
 def merge_searches(searches: Sequence[Search]) -> list[Lesion]:
     """The lesions of a case, best score first.
@@ -137,7 +144,7 @@ def _without_pieces(lesions: Sequence[Lesion]) -> list[Lesion]:
     """A mass is one finding. Only what is far surer than the mass around it stays apart."""
     whole: list[Lesion] = []
     for lesion in sorted(lesions, key=lambda lesion: -lesion.cuboid.volume_mm3):
-        around = (mass for mass in whole if PIECE_OF_MASS.covers(mass.cuboid, lesion.cuboid))
+        around = (mass for mass in whole if mass.includes(lesion.cuboid))
         mass = max(around, key=lambda mass: mass.score, default=None)
         if mass and mass.score >= AS_SURE * lesion.score:
             mass.pieces.append(lesion)

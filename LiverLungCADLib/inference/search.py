@@ -7,7 +7,7 @@ from ..core.finding import Proposal
 from ..core.volume import Volume
 from ..imaging.study import Scan
 from ..util.threads import in_background
-from .candidates import Candidate, extract_candidates
+from .candidates import extract_candidates
 from .detector import RawDetections, Report, run_detector
 from .merge import LOWEST_KEPT_SCORE, Search, merge_searches
 from .model_set import ModelSet
@@ -37,7 +37,7 @@ def search_phases(
 def with_candidates(search: Search, raw: RawDetections, volume: Volume) -> Search:
     """The search with its candidates, whose cuboids lie on the edges of `volume`'s voxels."""
     candidates = [
-        Candidate(volume.cuboid_of(volume.region_of(candidate.cuboid)), candidate.evidence)
+        replace(candidate, cuboid=volume.cuboid_of(volume.region_of(candidate.cuboid)))
         for candidate in extract_candidates(raw, search.card.architecture.network.gives)
         if candidate.cuboid.axial_edge_mm >= min(search.card.sizes_mm or [0])
     ]

@@ -8,6 +8,7 @@ import pytest
 from scipy.special import logit
 
 from LiverLungCADLib.core.cuboid import Cuboid
+from LiverLungCADLib.core.volume import Volume, grid_affine
 from LiverLungCADLib.inference.candidates import Candidate, Evidence
 from LiverLungCADLib.inference.merge import Search
 from LiverLungCADLib.inference.search import proposals_of
@@ -39,6 +40,15 @@ def test_a_mass_takes_its_pieces_but_not_a_lesion_in_the_corner_of_its_cuboid(si
     corner = cube(np.multiply(signs, 42), 12, 0.7)
     assert cuboids(phases([piece, corner, mass])) == [mass.cuboid, corner.cuboid]
     assert cuboids(phases([mass, corner], [piece, corner, mass])) == [mass.cuboid, corner.cuboid]
+
+
+def test_a_mass_with_an_outline_takes_what_touches_it_but_not_a_satellite():
+    voxels = np.ones((20, 20, 20))
+    voxels[:, 10:, 10:] = 0
+    outline = Volume(voxels, grid_affine((5, 5, 5), (-47.5, -47.5, -47.5)))
+    mass = replace(cube((0, 0, 0), 100), outline=outline)
+    satellite, at_its_edge = cube((20, 20, 0), 12, 0.7), cube((2, 30, 0), 12, 0.6)
+    assert cuboids(phases([mass, satellite, at_its_edge])) == [mass.cuboid, satellite.cuboid]
 
 
 def test_a_doubtful_mass_does_not_swallow_a_sure_lesion():
