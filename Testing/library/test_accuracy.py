@@ -1,7 +1,7 @@
 """The shipped models on real scans: a guard against getting worse, and no measure of accuracy.
 
-No model has seen HCC_007, and the liver's detector none of the chests. The other tests use patients
-that the detectors learned from.
+No model has seen HCC_007, the liver's detector none of the chests, and the lung's no abdomen. The
+other tests use patients that the detectors learned from.
 """
 
 from dataclasses import replace
@@ -74,6 +74,13 @@ def test_the_lesions_of_lits_patients_are_found():
 def test_lung_lesions_are_found_among_scars_and_ground_glass():
     _, metrics = searched("lung-more", "lung", "CPTAC", "Lung-PET", "RICORD", "LIDC-IDRI-0028")
     assert metrics["recall"] == 1 and metrics["false_positives_per_scan"] <= 0.5
+
+
+def test_the_lung_bases_of_unseen_abdomens_give_few_findings():
+    abdomens = sorted(SHARED.glob("liver-more/hcc_*_portal.nii.gz"))
+    findings = [finding for scan in abdomens for finding in cad.detect(scan, "lung").findings]
+    assert len(abdomens) == 3 and len(findings) <= 3 * len(abdomens)
+    assert sum(finding.cuboid.axial_edge_mm >= 10 for finding in findings) <= 1
 
 
 def test_a_whole_body_gives_its_lung_mass_and_nothing_in_the_head_or_the_bowel():
