@@ -107,3 +107,10 @@ def test_a_click_takes_the_faint_boxes_around_it_and_not_the_sure_ones_beside_it
     cuboid, shown = cuboid_at((34, 37, 53), [boxes_of([], []), faint])
     assert cuboid.iou(Cuboid.centred((30, 40, 50), [40] * 3)) > 0.7 and shown == [False, True]
     assert cuboid_at((80, 85, 50), [faint]) is None
+
+
+def test_a_candidate_from_a_map_carries_its_own_outline_alone():
+    lesions = [ball((40, 40, 40), 20), ball((58, 58, 56), 3)]
+    found = from_map(0.9 * np.any(lesions, axis=0))
+    voxels = sorted(np.count_nonzero(own.outline.voxels) for own in found)
+    assert voxels == sorted(lesion.sum() for lesion in lesions)
