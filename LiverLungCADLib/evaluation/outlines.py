@@ -1,6 +1,6 @@
 """How well an outliner draws lesions that people outlined, from a click and from a loose box."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -24,6 +24,7 @@ from .reporting import plain
 
 LOOSE_MM = 3
 """The margin of the box from which a lesion is outlined."""
+_THRESHOLDS = (0.3, 0.4, 0.5)
 
 
 @dataclass(frozen=True)
@@ -69,6 +70,23 @@ def off_centre_click(lesion: Volume, rng: Generator) -> Point:
     depth = ndimage.distance_transform_edt(np.pad(lesion.voxels > 0, 1), lesion.spacing[::-1])
     voxel = rng.choice(np.argwhere(depth >= depth.max() / 2))[::-1] - 1
     return as_point(lesion.to_patient(voxel + rng.uniform(-0.4, 0.4, 3)))
+
+
+def best_outlines(
+    trials: Callable[[], Iterable[OutlineTrial]], organ: OrganName
+) -> tuple[float, dict[str, Any]]:
+    """The threshold with the best overlap less the long axis's error, and its metrics.
+
+    By the long axis alone, an outline would swell until it spans a lesion's spicules.
+    """
+    metrics = {level: outline_metrics(trials(), level, organ) for level in _THRESHOLDS}
+
+    def merit(level: float) -> float:
+        own = metrics[level]["figures"]
+        return float((own["dice_from_click"] + own["dice_from_box"]) / 2 - own["long_axis_error"])
+
+    best = max(metrics, key=merit)
+    return best, metrics[best]
 
 
 def outline_metrics(

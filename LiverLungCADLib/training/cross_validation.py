@@ -11,7 +11,7 @@ from ..core.cuboid import Cuboid
 from ..datasets.nodule_crops import NoduleCrop
 from ..datasets.scans import DataSet, GroundTruth, LabelledScan
 from ..evaluation.metrics import choose_threshold, dice
-from ..evaluation.outlines import OutlineTrial, outline_metrics, outlined_lesions
+from ..evaluation.outlines import OutlineTrial, best_outlines, outlined_lesions
 from ..evaluation.report import metrics_by_size
 from ..evaluation.reporting import plain
 from ..evaluation.simulated import with_hard_lesions, with_pasted_nodules
@@ -32,7 +32,6 @@ from .recipe import Recipe
 
 OUTCOME_VERSION = 1
 SIMULATED_COPIES = 2
-_OUTLINE_THRESHOLDS = (0.3, 0.4, 0.5)
 _STAGE = "Scoring held-out patients"
 
 
@@ -151,15 +150,9 @@ class HeldOut:
                 yield OutlineTrial(crop.patient, image, mask.cropped(crop.cuboid), outliner)
 
     def _of_outliner(self) -> Outcome:
-        """Its threshold is the one at which long axes are neither too long nor too short."""
-        errors = [
-            [trial.long_axis_error(trial.from_box(level)) for level in _OUTLINE_THRESHOLDS]
-            for trial in self.outline_trials()
-        ]
-        if not errors:
+        if next(self.outline_trials(), None) is None:
             return Outcome(self.recipe.threshold, self.recipe.scoring)
-        threshold = _OUTLINE_THRESHOLDS[np.abs(np.median(errors, axis=0)).argmin()]
-        results = outline_metrics(self.outline_trials(), threshold, self.recipe.organ)
+        threshold, results = best_outlines(self.outline_trials, self.recipe.organ)
         return Outcome(threshold, self.recipe.scoring, results)
 
     def _of_segmenter(self) -> Outcome:

@@ -14,8 +14,10 @@ from test_training import CPU, TINY
 
 import LiverLungCADLib as cad
 from LiverLungCADLib.core.cuboid import Cuboid
+from LiverLungCADLib.core.volume import Volume
 from LiverLungCADLib.datasets.layouts import read_data_set
 from LiverLungCADLib.evaluation.metrics import FalsePositive, ScanResult, choose_threshold
+from LiverLungCADLib.evaluation.outlines import OutlineTrial, best_outlines
 from LiverLungCADLib.evaluation.simulated import with_hard_lesions
 from LiverLungCADLib.evaluation.studies import StudyLabels, assemble_study
 from LiverLungCADLib.inference.candidates import Candidate, Evidence
@@ -56,6 +58,21 @@ def test_the_threshold_gives_the_false_findings_that_were_asked_for(rate, shown)
     scores = np.linspace(0.15, 0.85, 12).reshape(4, 3)
     scans = [ScanResult("", "", (), tuple(FalsePositive(FIELD, s) for s in own)) for own in scores]
     assert (scores >= choose_threshold(scans, rate)).sum() == shown
+
+
+def test_an_outline_does_not_swell_to_span_a_spicule():
+    z, y, x = np.ogrid[-15:16, -15:16, -15:16]
+    radii, affine = np.sqrt(z**2 + y**2 + x**2), np.eye(4)
+    spiked = (radii <= 10) | ((z == 0) & (y == 0) & (abs(x) <= 12))
+
+    class Round(OutlineTrial):
+        def outline(self, prompt, threshold):
+            return Volume(radii <= {0.3: 12, 0.4: 10, 0.5: 9}[threshold], affine)
+
+    trial = Round("p", None, Volume(spiked, affine).trimmed(), None)
+    assert abs(trial.long_axis_error(trial.from_box(0.3))) < 0.02
+    threshold, results = best_outlines(lambda: [trial], "lung")
+    assert threshold == 0.4 and results["figures"]["dice_from_box"] > 0.99
 
 
 def test_a_false_positive_is_mined_and_a_hit_is_not(data):
