@@ -1,6 +1,6 @@
 """How well an outliner draws lesions that people outlined, from a click and from a loose box."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -25,6 +25,8 @@ from .reporting import plain
 LOOSE_MM = 3
 """The margin of the box from which a lesion is outlined."""
 _THRESHOLDS = (0.3, 0.4, 0.5)
+_Row = tuple[float, float, float, float]
+"""A lesion's size in mm, Dice from a click and from a box, and the long axis's error."""
 
 
 @dataclass(frozen=True)
@@ -73,33 +75,40 @@ def off_centre_click(lesion: Volume, rng: Generator) -> Point:
 
 
 def best_outlines(
-    trials: Callable[[], Iterable[OutlineTrial]], organ: OrganName
-) -> tuple[float, dict[str, Any]]:
+    trials: Iterable[OutlineTrial], organ: OrganName
+) -> tuple[float, dict[str, Any]] | None:
     """The threshold with the best overlap less the long axis's error, and its metrics.
 
-    By the long axis alone, an outline would swell until it spans a lesion's spicules.
+    By the long axis alone, an outline would swell until it spans a lesion's spicules. No trials
+    give None.
     """
-    metrics = {level: outline_metrics(trials(), level, organ) for level in _THRESHOLDS}
+    rng, patients = np.random.default_rng(0), set()
+    rows: dict[float, list[_Row]] = {level: [] for level in _THRESHOLDS}
+    for trial in trials:
+        patients.add(trial.patient)
+        click = Prompt((off_centre_click(trial.lesion, rng),))
+        for level in _THRESHOLDS:
+            rows[level].append(_measured(trial, click, level))
+    if not patients:
+        return None
+    metrics = {level: _medians(rows[level], organ) for level in _THRESHOLDS}
 
     def merit(level: float) -> float:
         own = metrics[level]["figures"]
         return float((own["dice_from_click"] + own["dice_from_box"]) / 2 - own["long_axis_error"])
 
     best = max(metrics, key=merit)
-    return best, metrics[best]
+    return best, {"patients": len(patients), **metrics[best]}
 
 
-def outline_metrics(
-    trials: Iterable[OutlineTrial], threshold: float, organ: OrganName
-) -> dict[str, Any]:
-    """Median Dice and long-axis error over the trials, and over each of the organ's size groups."""
-    rng, rows, patients = np.random.default_rng(0), [], set()
-    for trial in trials:
-        patients.add(trial.patient)
-        clicked = trial.outline(Prompt((off_centre_click(trial.lesion, rng),)), threshold)
-        boxed = trial.from_box(threshold)
-        overlaps = dice(clicked, trial.lesion), dice(boxed, trial.lesion)
-        rows.append((trial.lesion.bounds.axial_edge_mm, *overlaps, trial.long_axis_error(boxed)))
+def _measured(trial: OutlineTrial, click: Prompt, threshold: float) -> _Row:
+    clicked, boxed = trial.outline(click, threshold), trial.from_box(threshold)
+    overlaps = dice(clicked, trial.lesion), dice(boxed, trial.lesion)
+    return trial.lesion.bounds.axial_edge_mm, *overlaps, trial.long_axis_error(boxed)
+
+
+def _medians(rows: Sequence[_Row], organ: OrganName) -> dict[str, Any]:
+    """Dice and long-axis error over all lesions, and over each of the organ's size groups."""
 
     def of_size(low: float, high: float) -> dict[str, Any]:
         group = np.abs([row for row in rows if low <= row[0] < high]).reshape(-1, 4)
@@ -113,7 +122,6 @@ def outline_metrics(
 
     groups = organ_named(organ).size_groups_mm
     return {
-        "patients": len(patients),
         **of_size(0, np.inf),
         "by_size": {size_name(*sizes): of_size(*sizes) for sizes in groups},
     }

@@ -150,9 +150,8 @@ class HeldOut:
                 yield OutlineTrial(crop.patient, image, mask.cropped(crop.cuboid), outliner)
 
     def _of_outliner(self) -> Outcome:
-        if next(self.outline_trials(), None) is None:
-            return Outcome(self.recipe.threshold, self.recipe.scoring)
-        threshold, results = best_outlines(self.outline_trials, self.recipe.organ)
+        best = best_outlines(self.outline_trials(), self.recipe.organ)
+        threshold, results = best or (self.recipe.threshold, {})
         return Outcome(threshold, self.recipe.scoring, results)
 
     def _of_segmenter(self) -> Outcome:

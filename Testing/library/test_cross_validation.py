@@ -71,7 +71,7 @@ def test_an_outline_does_not_swell_to_span_a_spicule():
 
     trial = Round("p", None, Volume(spiked, affine).trimmed(), None)
     assert abs(trial.long_axis_error(trial.from_box(0.3))) < 0.02
-    threshold, results = best_outlines(lambda: [trial], "lung")
+    threshold, results = best_outlines([trial], "lung")
     assert threshold == 0.4 and results["figures"]["dice_from_box"] > 0.99
 
 
