@@ -59,3 +59,5 @@ ACROSS_SEARCHES = SameLesion(0.25, math.inf)
 """Candidates of two phases or two detectors."""
 PIECE_OF_MASS = SameLesion(math.inf, 0.6, max_volume_ratio=10, takes_pieces=True)
 """A candidate, against a larger one around it."""
+PARTS_OF_GIANT = SameLesion(math.inf, 0.3)
+"""Two candidates that are each about as wide as a lobe of the liver."""

@@ -11,7 +11,7 @@ from scipy.special import expit, logit
 
 from ..core.cuboid import Cuboid
 from ..core.finding import Proposal
-from ..core.matching import ACROSS_SEARCHES, PIECE_OF_MASS
+from ..core.matching import ACROSS_SEARCHES, PARTS_OF_GIANT, PIECE_OF_MASS
 from ..core.phase import PHASES, Phase
 from ..registry.card import ModelCard
 from .candidates import Candidate
@@ -23,6 +23,8 @@ AS_SURE = 0.5
 _UNSEEN = float(logit(0.02))
 """The log odds in a phase that shows nothing at a place."""
 SCANNED_SHARE = 0.8
+GIANT_MM, FAINTEST_PART = 90, 0.15
+"""From this width and this score, a cuboid may be one part of a giant mass."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -100,7 +102,7 @@ def merge_searches(searches: Sequence[Search]) -> list[Lesion]:
     ]
     credible = (sighting for sighting in sightings if sighting.log_odds > _UNSEEN)
     lesions = [_lesion_of(group, searches) for group in _same_lesions(list(credible))]
-    return sorted(_without_pieces(lesions), key=lambda lesion: -lesion.score)
+    return sorted(_without_pieces(_giants_joined(lesions)), key=lambda lesion: -lesion.score)
 
 
 def _odds_of_threshold(card: ModelCard) -> float:
@@ -138,6 +140,21 @@ def _fits(sighting: Sighting) -> float:
     """A detector's cuboid is trusted less beyond the sizes that it is for."""
     size = sighting.candidate.cuboid.axial_edge_mm
     return 1.0 if size <= max(sighting.search.card.sizes_mm or [size]) else AS_SURE
+
+
+def _giants_joined(lesions: Sequence[Lesion]) -> list[Lesion]:
+    """Boxes hold only parts of a giant mass. The surest part's cuboid grows to span the others."""
+    giants: list[Lesion] = []
+    others = []
+    for lesion in sorted(lesions, key=lambda lesion: -lesion.score):
+        cuboid, is_boxed = lesion.cuboid, lesion.sightings[0].candidate.outline is None
+        if not is_boxed or cuboid.axial_edge_mm < GIANT_MM or lesion.score < FAINTEST_PART:
+            others.append(lesion)
+        elif giant := next((g for g in giants if PARTS_OF_GIANT.matches(g.cuboid, cuboid)), None):
+            giant.cuboid = Cuboid.around([*giant.cuboid.corners, *cuboid.corners])
+        else:
+            giants.append(lesion)
+    return giants + others
 
 
 def _without_pieces(lesions: Sequence[Lesion]) -> list[Lesion]:

@@ -38,6 +38,7 @@ OF_BOXES = {
     "Faint boxes do not widen": patch.object(candidates, "FADED_SHARE", 0),
     "The median over slices": patch.object(candidates, "MEDIAN_SLICES", 1),
     "Merging phases": patch.object(merge, "ACROSS_SEARCHES", NEVER),
+    "Joining the parts of a giant mass": patch.object(merge, "PARTS_OF_GIANT", NEVER),
 }
 OF_MAPS = {
     "Cutting at a share of the peak": patch.multiple(candidates, OF_PEAK=1e-6, OF_MASS_PEAK=1e-6),

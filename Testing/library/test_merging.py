@@ -61,6 +61,23 @@ def test_masses_that_touch_stay_apart_in_several_phases():
     assert cuboids(phases(masses, masses[::-1])) == [mass.cuboid for mass in masses]
 
 
+def test_the_parts_of_a_giant_mass_become_one_cuboid_with_the_best_score():
+    sure, lobe = cube((0, 0, 0), 100, 0.95), cube((65, 0, 0), 100, 0.3)
+    (found,) = proposals_of(phases([lobe, sure]))
+    assert found.cuboid == Cuboid((-50, -50, -50), (115, 50, 50))
+    assert found.score == 0.95
+
+
+@pytest.mark.parametrize(
+    "other",
+    [cube((90, 0, 0), 100, 0.8), cube((55, 0, 0), 70, 0.8), cube((65, 0, 0), 100, 0.1)],
+    ids=["only touching", "smaller", "doubtful"],
+)
+def test_a_giant_mass_keeps_its_cuboid_beside_another(other):
+    giant = cube((0, 0, 0), 100, 0.95)
+    assert cuboids(phases([giant, other])) == [giant.cuboid, other.cuboid]
+
+
 def test_a_faint_wider_candidate_does_not_change_a_sure_lesions_cuboid():
     sure, faint = cube((0, 0, 0), 66, 0.95), cube((5, 0, 0), 80, 0.2)
     assert cuboids(phases([sure], [faint])) == [sure.cuboid]
