@@ -1,17 +1,20 @@
-"""How well a click sizes a liver lesion, on held-out patients. Usage: outlines DATA RUNS
+"""How well a click sizes a liver lesion, in livers that no model saw. Usage: outlines DATA [RUNS]
 
-A fold's detector works with the active outliner, as in the panel, on the scans that neither learned
-from. The reference is a lesion's box, so the model-labelled and the SIMULATED masses count too. A
-click lies within the inner third of the box.
+The active models are tried on HCC_007 and on the livers that chest scans show. With RUNS, so are
+the detector's and the outliner's folds on the patients that both held out. The reference is a
+lesion's box, so the model-labelled and the SIMULATED masses count too. A click lies within the
+inner third of the box.
 """
 
 import sys
 from collections import defaultdict
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 
 from benchmarks.held_out import fitted_models, held_out
+from benchmarks.unseen import Trial
 from LiverLungCADLib import load_models
 from LiverLungCADLib.core.outline import Prompt
 from LiverLungCADLib.evaluation.simulated import with_hard_lesions
@@ -19,8 +22,8 @@ from LiverLungCADLib.evaluation.studies import assemble_study
 from LiverLungCADLib.imaging.study import Study
 from LiverLungCADLib.inference.assess import Assessment
 
-SMALLEST_MM, NEAR, SEEDS = 20, 0.25, range(10, 16)
-data, runs = sys.argv[1:]
+SMALLEST_MM, NEAR, SEEDS = 20, 0.25, range(10, 14)
+data, runs = Path(sys.argv[1]), sys.argv[2:]
 rng, errors = np.random.default_rng(0), defaultdict(list)
 
 
@@ -38,17 +41,24 @@ def click_on(study, lesions, models, group):
         errors[group].append(np.divide(edges, box.axial_edge_mm) - 1)
 
 
-outliner = load_models("liver").outliner
-for scans, folder in held_out(data, runs, "liver-detector").studies():
-    if any(truth.identity.voxels_sha256 in outliner.card.training.scans for _, truth in scans):
-        continue
-    models = replace(fitted_models(runs, int(folder.name), "liver-detector"), outliner=outliner)
-    study = assemble_study(scans, models)
-    own = study.labels.lesions
-    click_on(study, own, models, "LiTS" if study.truth.organ_is_labelled else "Other hospitals")
+def click_on_painted(study, models, group):
     for seed in SEEDS:
         hard = with_hard_lesions(study, seed)
-        click_on(hard, hard.labels.lesions[len(own) :], models, "Simulated masses")
+        click_on(hard, hard.labels.lesions[len(study.labels.lesions) :], models, group)
+
+
+active = load_models("liver")
+hcc, chests = Trial("liver", ["liver-detector"], SMALLEST_MM).livers(data)
+for study in hcc:
+    click_on(study, study.labels.lesions, active, "Active models, HCC_007")
+for study in hcc + chests:
+    click_on_painted(study, active, "Active models, SIMULATED")
+
+for scans, folder in held_out(data, *runs, "liver-outliner").studies() if runs else ():
+    models = fitted_models(*runs, int(folder.name), "liver-detector", "liver-outliner")
+    study = assemble_study(scans, models)
+    click_on(study, study.labels.lesions, models, "Folds")
+    click_on_painted(study, models, "Folds, SIMULATED")
 
 print(f"Lesions; within {NEAR:.0%} from a click, from a click without the detector, from a box:")
 for group, rows in errors.items():

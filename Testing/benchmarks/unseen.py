@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from benchmarks.common import labelled_boxes
 from LiverLungCADLib import load_models
 from LiverLungCADLib.datasets.scans import GroundTruth, mask_from_cuboids
 from LiverLungCADLib.evaluation.metrics import detection_metrics
@@ -34,6 +35,17 @@ class Trial:
         truth = GroundTruth(scan.record.identity, ((scan.phase, scan.volume),), mask, ())
         labels = StudyLabels(name, name, lesions, doubtful, self.smallest_mm, {})
         return LabelledStudy(labels, truth, scans)
+
+    def livers(self, data):
+        """HCC_007 with all its phases and with single ones, and the livers that chests show."""
+        phases = self.scans_in(data / "liver-three-phase")
+        boxes = [labelled_boxes(data, "hcc_007_portal", counted) for counted in (True, False)]
+        hcc = [
+            self.study_of(f"HCC_007 {name}", scans, *boxes)
+            for name, scans in {"all phases": phases, **{s.phase: [s] for s in phases[:2]}}.items()
+        ]
+        found = {path.name: self.scans_in(path) for path in sorted(data.glob("lung-*/*.nii.gz"))}
+        return hcc, [self.study_of(name, scans) for name, scans in found.items() if scans]
 
     def show(self, title, studies):
         results = {detector: [] for detector in self.sets}

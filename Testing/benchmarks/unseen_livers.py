@@ -9,7 +9,6 @@ import sys
 from dataclasses import replace
 from pathlib import Path
 
-from benchmarks.common import labelled_boxes
 from benchmarks.unseen import Trial
 from LiverLungCADLib.evaluation.simulated import with_hard_lesions
 
@@ -25,16 +24,9 @@ def painted_into(study):
         yield replace(hard, labels=replace(hard.labels, lesions=painted, doubtful=known))
 
 
-phases = trial.scans_in(data / "liver-three-phase")
-boxes = [labelled_boxes(data, "hcc_007_portal", counted) for counted in (True, False)]
-hcc = [
-    trial.study_of(f"HCC_007 {name}", scans, *boxes)
-    for name, scans in {"all phases": phases, **{s.phase: [s] for s in phases[:2]}}.items()
-]
+hcc, chests = trial.livers(data)
 for study in hcc:
     trial.show(study.labels.name, [study])
-found = {path.name: trial.scans_in(path) for path in sorted(data.glob("lung-*/*.nii.gz"))}
-chests = [trial.study_of(name, scans) for name, scans in found.items() if scans]
 trial.show("Chests", chests)
 trial.show("SIMULATED in HCC_007", (copy for study in hcc for copy in painted_into(study)))
 trial.show("SIMULATED in chests", (copy for study in chests for copy in painted_into(study)))

@@ -6,6 +6,7 @@ other tests use patients that the detectors learned from.
 
 from dataclasses import replace
 
+import numpy as np
 import pytest
 
 import LiverLungCADLib as cad
@@ -18,6 +19,7 @@ from made_ct import SHARED, needs_shared_data
 
 pytestmark = [needs_shared_data, pytest.mark.slow]
 MASS_OF_HCC_007 = cad.Cuboid((-157, -84, -181), (-62, 33, -66))
+BEHIND_THE_MASS = cad.Cuboid((-123, 36, -160), (-105, 54, -141))
 
 
 def searched(folder, organ, *prefixes, phase=None):
@@ -35,8 +37,7 @@ def searched(folder, organ, *prefixes, phase=None):
 def test_the_held_out_hcc_study_gives_its_mass_first_and_the_lesion_behind_it():
     first, *others = cad.detect(SHARED / "liver-three-phase", organ="liver").findings
     assert first.cuboid.iou(MASS_OF_HCC_007) > 0.6
-    behind = cad.Cuboid((-123, 36, -160), (-105, 54, -141))
-    wrong = [finding for finding in others if finding.cuboid.iou(behind) < 0.3]
+    wrong = [finding for finding in others if finding.cuboid.iou(BEHIND_THE_MASS) < 0.3]
     assert len(wrong) == len(others) - 1
     assert sum(finding.cuboid.axial_edge_mm >= 10 for finding in wrong) <= 1
 
@@ -46,6 +47,14 @@ def test_one_phase_of_the_held_out_study_shows_its_mass_as_one_finding(volume):
     findings = cad.detect(SHARED / "liver-three-phase", organ="liver", volumes=[volume]).findings
     (mass,) = (finding for finding in findings if finding.cuboid.axial_edge_mm > 50)
     assert mass.cuboid.iou(MASS_OF_HCC_007) > 0.6
+
+
+def test_a_click_off_centre_sizes_each_lesion_of_the_held_out_study():
+    lesions = MASS_OF_HCC_007, BEHIND_THE_MASS
+    clicks = [np.add(lesion.centre, np.multiply(lesion.size, 0.12)) for lesion in lesions]
+    findings = cad.classify(SHARED / "liver-three-phase", "liver", points=clicks).findings
+    sizes = sorted((finding.cuboid.axial_edge_mm for finding in findings), reverse=True)
+    assert sizes == pytest.approx([lesion.axial_edge_mm for lesion in lesions], rel=0.25)
 
 
 def test_the_livers_of_unseen_chests_give_few_findings():
