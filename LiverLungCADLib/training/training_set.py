@@ -152,7 +152,8 @@ def prepared_scan(recipe: Recipe, cache: Path, scan: LabelledScan) -> PreparedSc
     )
     outlined = [lesion.cuboid for lesion in truth.lesions if lesion.is_outlined]
     voxels = [int((truth.mask.cropped(cuboid).voxels == LESION).sum()) for cuboid in outlined]
-    labels = [cuboid.low + cuboid.high for cuboid in (*truth.cuboids, *truth.rejected)], voxels
+    kinds = truth.cuboids, truth.rejected
+    labels = [[cuboid.low + cuboid.high for cuboid in kind] for kind in kinds], voxels
     digest, fingerprint = truth.identity.voxels_sha256, truth.landmarks.fingerprint
     return PreparedScan(scan.patient, scan.fold, digest, fingerprint, labels, grids)
 

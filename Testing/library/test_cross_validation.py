@@ -144,7 +144,8 @@ def test_the_last_run_goes_on_from_the_fold_and_every_scan_is_mined(data, tmp_pa
             model.network.mask_head[2].bias.data[0] = 7
             save_model(model, fold)
 
-    cad.train("liver-detector", data, tmp_path, settings=TINY, progress=mark_the_fold)
+    settings = [*TINY, "cross_validation.folds=1"]
+    cad.train("liver-detector", data, tmp_path, settings=settings, progress=mark_the_fold)
     assert load_model(tmp_path).network.mask_head[2].bias[0].item() == pytest.approx(7, abs=0.1)
     mined = json.loads((tmp_path / "cross-validation/results.json").read_text())["proposals"]
     assert set(mined) == set(read_card(tmp_path).training.scans)

@@ -23,6 +23,7 @@ from LiverLungCADLib.registry.card import CARD_VERSION, read_card
 from LiverLungCADLib.registry.comparison import Comparison
 from LiverLungCADLib.registry.store import SHIPPED
 from LiverLungCADLib.training.recipe_files import read_recipe
+from LiverLungCADLib.training.training_set import prepared_scan
 from LiverLungCADLib.util.records import to_json
 from LiverLungCADLib.workspace.store import read_labels
 from made_workspace import correct
@@ -75,6 +76,19 @@ def test_corrections_become_a_model_that_is_compared_activated_and_rolled_back(d
     assert "other labels" in output
     output = run("train", "liver-finder", "--data", cases, "--out", tmp_path / "f", status=2).output
     assert "outlines that people drew" in output
+
+
+def test_rejecting_or_deleting_the_last_lesion_changes_a_runs_labels(data, tmp_path):
+    scan, recipe = read_data_set(data).scans[0], read_recipe("liver-finder")
+    truth = scan.read()
+    fewer, last = replace(truth, lesions=truth.lesions[:-1]), (truth.cuboids[-1],)
+    versions = truth, fewer, replace(fewer, rejected=last)
+    labels = set()
+    for version in versions:
+        boxes = tuple(replace(lesion, is_outlined=False) for lesion in version.lesions)
+        boxed = MagicMock(**{"read.return_value": replace(version, lesions=boxes)})
+        labels.add(repr(prepared_scan(recipe, tmp_path, boxed).labels))
+    assert len(labels) == len(versions)
 
 
 def test_the_demo_and_evaluate_ignore_activated_models(tmp_path, run, monkeypatch):
