@@ -14,9 +14,9 @@ from slicer_host.hands import (
     hover,
     press,
     press_on_keypad,
-    settle,
     turn_wheel,
     type_text,
+    wait_until,
 )
 from slicer_host.probes import coloured, ras, rois, saved_findings, saved_statuses
 
@@ -149,7 +149,7 @@ def test_a_scripts_change_to_our_roi_is_an_edit_and_others_are_left_alone(window
     theirs = slicer.mrmlScene.AddNewNodeByClass("vtkMRMLMarkupsROINode", "crop box")
     theirs.SetSize(5, 5, 5)
     rois()["liver-1"].SetSize(12, 12, 12)
-    settle(0.5)
+    wait_until(lambda: saved_statuses(logic)[0] != "unreviewed", seconds=10)
     assert saved_statuses(logic) == ["accepted", "unreviewed", "unreviewed"]
     assert saved_findings(logic)["liver-1"].cuboid.size == (12, 12, 12)
     logic.cases.close()
